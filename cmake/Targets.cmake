@@ -1,0 +1,15 @@
+# tandem_library(NAME [libraries...]): the .cpp files of the current folder, as the static library tandem_NAME.
+function(tandem_library name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_library(tandem_${name} STATIC ${sources})
+  target_link_libraries(tandem_${name} PUBLIC tandem_headers ${ARGN})
+endfunction()
+
+# tandem_test(NAME [libraries...]): the .cpp files of the current folder, as the GoogleTest program NAME_test.
+function(tandem_test name)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${name}_test ${sources})
+  target_link_libraries(${name}_test PRIVATE test_support ${ARGN})
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${name})
+endfunction()

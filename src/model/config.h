@@ -1,0 +1,54 @@
+// The sizes and constants of a deepseek4 model, read from its file.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "gguf/container.h"
+
+namespace tandem::model {
+
+struct LayerConfig {
+    int ratio = 0;  // tokens per compressed row: 0 (none), 4 (with an indexer) or 128
+    bool hash_routed = false;
+    float expert_clamp = 0;  // infinity where the file turns the clamp off
+    float shared_clamp = 0;
+};
+
+struct RopeConfig {
+    double base = 0;
+    double compressed_base = 0;
+    double yarn_factor = 1;
+    double yarn_context = 0;
+    double beta_fast = 0;
+    double beta_slow = 0;
+};
+
+struct Config {
+    std::string name;
+    int width = 0;  // D
+    int vocabulary = 0;
+    int max_context = 0;
+    int heads = 0;
+    int query_rank = 0;
+    int output_groups = 0;
+    int output_rank = 0;
+    int window = 0;
+    int index_heads = 0;
+    int index_top_k = 0;
+    int experts = 0;
+    int experts_used = 0;
+    int expert_width = 0;  // F
+    float route_scale = 0;
+    bool normalise_routes = true;
+    float norm_epsilon = 0;
+    float mix_epsilon = 0;  // of the hyper-connections
+    int sinkhorn_rounds = 0;
+    RopeConfig rope;
+    std::vector<LayerConfig> layers;
+};
+
+// Refuses another architecture, and sizes that are absurd or that the operations are not built for.
+Config read_config(const gguf::Container& file);
+
+}  // namespace tandem::model

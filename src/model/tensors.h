@@ -1,0 +1,46 @@
+// The tensors of a deepseek4 file, by their role.
+#pragma once
+
+#include <vector>
+
+#include "gguf/container.h"
+#include "model/config.h"
+
+namespace tandem::model {
+
+// Pointers into the container. Those that a layer does not have are null.
+using TensorRef = const gguf::Tensor*;
+
+struct MixTensors {
+    TensorRef fn{}, base{}, scale{};
+    TensorRef norm{};  // of the sublayer's input
+};
+
+struct CompressorTensors {
+    TensorRef kv{}, gate{}, ape{}, norm{};
+};
+
+struct MlpTensors {
+    TensorRef gate{}, up{}, down{};
+};
+
+struct LayerTensors {
+    MixTensors attention_mix, ffn_mix;
+    TensorRef q_a{}, q_a_norm{}, q_b{}, kv{}, kv_norm{}, sinks{}, output_a{}, output_b{};
+    CompressorTensors compressor, index_compressor;
+    TensorRef index_q_b{}, index_proj{};
+    TensorRef router{}, router_bias{}, route_table{};
+    MlpTensors experts, shared;
+};
+
+struct Tensors {
+    TensorRef embedding{}, output{};
+    MixTensors output_mix;
+    std::vector<LayerTensors> layers;
+};
+
+// Finds every tensor that the configuration calls for. Refuses one that is missing or has the wrong shape or type, and
+// a routing table that names an expert out of range.
+Tensors find_tensors(const gguf::Container& file, const Config& config);
+
+}  // namespace tandem::model

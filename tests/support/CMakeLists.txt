@@ -1,0 +1,5 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(test_support STATIC ${sources})
+target_include_directories(test_support PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_compile_definitions(test_support PRIVATE SHARED_FOLDER="${PROJECT_SOURCE_DIR}/../shared")
+target_link_libraries(test_support PUBLIC tandem_base GTest::gtest GTest::gmock GTest::gtest_main)

@@ -1,0 +1,37 @@
+#include "support/files.h"
+
+#include <cstdlib>
+#include <fstream>
+#include <sstream>
+
+#include "base/error.h"
+
+namespace tandem::test {
+
+std::filesystem::path shared_folder() { return SHARED_FOLDER; }
+
+std::string read_file(const std::filesystem::path& path) {
+    const std::ifstream in(path, std::ios::binary);
+    if (!in) fail("cannot read {}", path.string());
+    std::ostringstream bytes;
+    bytes << in.rdbuf();
+    return bytes.str();
+}
+
+void write_file(const std::filesystem::path& path, std::string_view bytes) {
+    std::ofstream out(path, std::ios::binary);
+    if (!(out << bytes).flush()) fail("cannot write {}", path.string());
+}
+
+TemporaryFolder::TemporaryFolder() {
+    std::string name = std::filesystem::temp_directory_path() / "tandem-test-XXXXXX";
+    if (mkdtemp(name.data()) == nullptr) fail("cannot create {}", name);
+    path_ = name;
+}
+
+TemporaryFolder::~TemporaryFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path_, ignored);
+}
+
+}  // namespace tandem::test
