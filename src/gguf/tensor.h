@@ -25,4 +25,16 @@ struct Tensor {
     std::function<void(uint64_t offset, std::span<std::byte> out)> read;
 };
 
+// A tensor that owns a copy of its bytes.
+Tensor make_tensor(std::string name, TensorType type, std::vector<uint64_t> dims, std::span<const std::byte> bytes);
+
+// The size of a tensor's data. Refuses, by the tensor's name, an unknown type and a shape that the type cannot have.
+uint64_t tensor_bytes(std::string_view name, TensorType type, std::span<const uint64_t> dims);
+
+// Guards an implementation of `read`.
+void check_range(std::string_view name, uint64_t tensor_size, uint64_t offset, uint64_t size);
+
+// "4096 x 2048 x 256".
+std::string format_shape(std::span<const uint64_t> dims);
+
 }  // namespace tandem::gguf

@@ -5,7 +5,16 @@
 
 namespace tandem::gguf {
 
-enum class TensorType : uint32_t { F32 = 0, F16 = 1, Q8_0 = 8, Q2_K = 10, Q4_K = 12, IQ2_XXS = 16, I32 = 26, BF16 = 30 };
+enum class TensorType : uint32_t {
+    F32 = 0,
+    F16 = 1,
+    Q8_0 = 8,
+    Q2_K = 10,
+    Q4_K = 12,
+    IQ2_XXS = 16,
+    I32 = 26,
+    BF16 = 30
+};
 
 struct TypeSize {
     const char* name;  // null for an id that Tandem does not read

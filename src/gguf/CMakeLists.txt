@@ -1,0 +1,1 @@
+tandem_library(gguf tandem_base)

@@ -1,0 +1,48 @@
+#include "gguf/container.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "base/error.h"
+#include "gguf/file.h"
+#include "gguf/header.h"
+
+namespace tandem::gguf {
+namespace {
+
+ParsedHeader parse_mapped(const File& file, const Mapping& mapping) {
+    try {
+        return parse_header({reinterpret_cast<const char*>(mapping.bytes().data()), mapping.bytes().size()});
+    } catch (const InputError& error) {
+        refuse("{}: {}", file.name(), error.what());
+    }
+}
+
+}  // namespace
+
+const Tensor* Container::find(std::string_view name) const {
+    for (const Tensor& tensor : tensors) {
+        if (tensor.name == name) return &tensor;
+    }
+    return nullptr;
+}
+
+Container open(const std::filesystem::path& path) {
+    const auto file = std::make_shared<const File>(path, O_RDONLY);
+    if (file->size() == 0) refuse("{} is empty", file->name());
+    const auto mapping = std::make_shared<const Mapping>(*file, file->size(), PROT_READ);
+    ParsedHeader header = parse_mapped(*file, *mapping);
+    for (size_t i = 0; i < header.tensors.size(); ++i) {
+        Tensor& tensor = header.tensors[i];
+        const uint64_t start = header.offsets[i];
+        tensor.mapped = mapping->bytes().data() + start;
+        tensor.read = [file, start, name = tensor.name, bytes = tensor.bytes](uint64_t offset,
+                                                                              std::span<std::byte> out) {
+            check_range(name, bytes, offset, out.size());
+            file->read_at(start + offset, out);
+        };
+    }
+    return {std::move(header.metadata), std::move(header.tensors), mapping};
+}
+
+}  // namespace tandem::gguf
