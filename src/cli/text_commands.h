@@ -1,0 +1,25 @@
+// The commands that need only a model's tokenizer. Both throw InputError for bad input.
+#pragma once
+
+#include <filesystem>
+#include <iosfwd>
+#include <optional>
+
+#include "gguf/metadata.h"
+#include "text/checkpoint.h"
+
+namespace tandem::cli {
+
+// `tokenize MODEL --jsonl`: a JSON array of ids for each line {"text": ...}. Blank lines are skipped.
+void tokenize_jsonl(const gguf::Metadata& metadata, std::istream& in, std::ostream& out);
+
+struct RenderOptions {
+    std::filesystem::path model{};                 // only its name is read, to tell the checkpoint
+    std::filesystem::path request{};               // "-" reads `in`
+    std::optional<text::Checkpoint> checkpoint{};  // nothing: detect it
+};
+
+// `render MODEL REQUEST.json`: {"prompt": ..., "ids": [...]} for a Chat Completions request.
+void render_request(const gguf::Metadata& metadata, const RenderOptions& options, std::istream& in, std::ostream& out);
+
+}  // namespace tandem::cli

@@ -1,0 +1,13 @@
+// The part of a Chat Completions request that decides the prompt.
+#pragma once
+
+#include "text/conversation.h"
+#include "text/json.h"
+
+namespace tandem::text {
+
+// `request` comes from parse_json. `defaults` applies where the request is silent about thinking. Other fields, such
+// as the sampling settings, are left to the caller. A refusal names the field, as in "messages[2].role".
+Conversation read_chat_request(const Json& request, Thinking defaults = {});
+
+}  // namespace tandem::text

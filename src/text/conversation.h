@@ -1,0 +1,52 @@
+// What a prompt is made from, whichever command or protocol it came through.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tandem::text {
+
+enum class Role { System, User, Assistant, Tool };
+
+struct ToolCall {
+    std::string id{};
+    std::string name{};
+    std::string arguments{};  // the text of a JSON object; anything else is passed on as one raw string
+};
+
+struct Message {
+    Role role = Role::User;
+    std::string content{};
+    std::string reasoning{};        // Assistant only
+    std::vector<ToolCall> calls{};  // Assistant only
+    std::string call_id{};          // Tool only: the call that this answers
+};
+
+struct Tool {
+    std::string name{};
+    std::optional<std::string> description{};
+    std::optional<std::string> parameters{};  // a JSON schema as text, with any spacing
+};
+
+enum class Effort { Low, High, Max };
+
+struct Thinking {
+    bool enabled = true;
+    Effort effort = Effort::Low;
+};
+
+// "none" turns thinking off. "minimal", "low", "medium", "high", "xhigh" and "max" turn it on. Refuses other names.
+Thinking thinking_for_effort(std::string_view name);
+
+struct Conversation {
+    std::vector<Message> messages{};
+    Thinking thinking{};
+    std::vector<Tool> tools{};
+    std::optional<std::string> response_schema{};  // JSON text
+    bool force_call = false;                       // the reply must start with a tool call
+    bool continue_last = false;                    // the last message, if the assistant's, is unfinished
+};
+
+}  // namespace tandem::text

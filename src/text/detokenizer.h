@@ -1,0 +1,27 @@
+// Tokens to text, one token at a time.
+#pragma once
+
+#include <string>
+#include <utility>
+
+#include "text/tokenizer.h"
+
+namespace tandem::text {
+
+// Every result is valid UTF-8. A character split over tokens waits for its last byte, and bytes that can never
+// complete one become U+FFFD. Added tokens appear as their spellings.
+class Detokenizer {
+public:
+    explicit Detokenizer(Tokenizer tokenizer) : tokenizer_(std::move(tokenizer)) {}
+
+    [[nodiscard]] std::string push(Token token);
+
+    // Ends the text: U+FFFD if a character is still incomplete. The next push starts a new text.
+    [[nodiscard]] std::string finish();
+
+private:
+    Tokenizer tokenizer_;
+    std::string held_;
+};
+
+}  // namespace tandem::text

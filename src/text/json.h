@@ -1,0 +1,24 @@
+// JSON as clients send it, and as the model saw it in training.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <string>
+#include <string_view>
+
+namespace tandem::text {
+
+using Json = nlohmann::ordered_json;
+
+// Keeps the order of keys, skips a byte-order mark and reads a lone surrogate escape as U+FFFD. An integer beyond
+// 64 bits becomes a binary value that holds its digits. Refuses bad syntax, bad UTF-8 and nesting beyond kMaxJsonDepth.
+Json parse_json(std::string_view text);
+constexpr size_t kMaxJsonDepth = 256;
+
+// The spelling of Python's json.dumps(value, ensure_ascii=False).
+std::string python_json(const Json& value);
+
+// A string in that spelling, with its quotes.
+std::string quote_json(std::string_view text);
+
+}  // namespace tandem::text

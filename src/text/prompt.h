@@ -1,0 +1,26 @@
+// A conversation as the model reads it. The layout is in docs/chat-format.md.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "text/checkpoint.h"
+#include "text/conversation.h"
+#include "text/tokenizer.h"
+
+namespace tandem::text {
+
+struct Prompt {
+    std::string text;
+    // BOS included. Not always the encoding of `text`: a control token's spelling inside a message stays ordinary text.
+    std::vector<Token> ids;
+    // Whether the reply starts as reasoning.
+    bool reasoning_open = false;
+    // To be fed to the model when that reasoning ends: the opening of a forced tool call. Otherwise empty.
+    std::vector<Token> after_reasoning;
+};
+
+// Refuses a vocabulary without the chat tokens, and a schema that is not JSON.
+Prompt render_prompt(const Tokenizer& tokenizer, const Conversation& conversation, Checkpoint checkpoint);
+
+}  // namespace tandem::text
