@@ -48,6 +48,14 @@ struct Config {
     std::vector<LayerConfig> layers;
 };
 
+// The sizes that every file must have, because the operations are built for them.
+struct FixedSizes {
+    static constexpr int kHead = 512;
+    static constexpr int kRope = 64;
+    static constexpr int kIndexHead = 128;
+    static constexpr int kStreams = 4;
+};
+
 // Refuses another architecture, and sizes that are absurd or that the operations are not built for.
 Config read_config(const gguf::Container& file);
 

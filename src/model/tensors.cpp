@@ -1,0 +1,158 @@
+#include "model/tensors.h"
+
+#include <algorithm>
+#include <span>
+#include <string>
+
+#include "base/error.h"
+
+namespace tandem::model {
+namespace {
+
+using gguf::TensorType;
+using Shape = std::initializer_list<int>;
+
+constexpr int kStreams = FixedSizes::kStreams;
+
+// Finds the tensors under one prefix by name, and checks the shape and type that their role calls for.
+class Finder {
+public:
+    Finder(const gguf::Container& file, std::string prefix) : file_(file), prefix_(std::move(prefix)) {}
+
+    [[nodiscard]] Finder under(std::string_view prefix) const { return {file_, prefix_ + std::string(prefix)}; }
+
+    [[nodiscard]] TensorRef matrix(std::string_view name, Shape shape) const {
+        const TensorRef tensor = shaped(name, shape);
+        return typed(tensor, tensor->type != TensorType::I32, "a float or quantised type");
+    }
+
+    [[nodiscard]] TensorRef vector(std::string_view name, int size) const {
+        const TensorRef tensor = shaped(name, {size});
+        const TensorType type = tensor->type;
+        return typed(tensor, type == TensorType::F32 || type == TensorType::F16 || type == TensorType::BF16,
+                     "F32, F16 or BF16");
+    }
+
+    [[nodiscard]] TensorRef table(std::string_view name, Shape shape) const {
+        const TensorRef tensor = shaped(name, shape);
+        return typed(tensor, tensor->type == TensorType::I32, "I32");
+    }
+
+private:
+    [[nodiscard]] TensorRef shaped(std::string_view name, Shape shape) const {
+        const std::string full_name = prefix_ + std::string(name);
+        const TensorRef tensor = file_.find(full_name);
+        if (tensor == nullptr) refuse("the model lacks the tensor {}", full_name);
+        const std::vector<uint64_t> dims(shape.begin(), shape.end());
+        if (tensor->dims != dims) {
+            refuse("the tensor {} has the shape {}, but the model's sizes call for {}", full_name,
+                   gguf::format_shape(tensor->dims), gguf::format_shape(dims));
+        }
+        return tensor;
+    }
+
+    static TensorRef typed(TensorRef tensor, bool fits, const char* wanted) {
+        if (!fits)
+            refuse("the tensor {} has the type {}, but needs {}", tensor->name, size_of(tensor->type).name, wanted);
+        return tensor;
+    }
+
+    const gguf::Container& file_;
+    std::string prefix_;
+};
+
+// Kernels index experts by these entries without a check of their own.
+void check_route_table(const gguf::Tensor& table, const Config& config) {
+    constexpr uint64_t kChunk = 1 << 16;
+    const uint64_t total = table.bytes / sizeof(int32_t);
+    std::vector<int32_t> entries;
+    for (uint64_t first = 0; first < total; first += kChunk) {
+        entries.resize(std::min(kChunk, total - first));
+        table.read(first * sizeof(int32_t), std::as_writable_bytes(std::span(entries)));
+        for (size_t i = 0; i < entries.size(); ++i) {
+            if (entries[i] >= 0 && entries[i] < config.experts) continue;
+            refuse("the tensor {} routes token {} to expert {}, but the model has {} experts", table.name,
+                   (first + i) / config.experts_used, entries[i], config.experts);
+        }
+    }
+}
+
+MixTensors find_mix(const Finder& find, int width, int outputs, int scales, TensorRef norm) {
+    return {.fn = find.matrix("fn.weight", {kStreams * width, outputs}),
+            .base = find.vector("base.weight", outputs),
+            .scale = find.vector("scale.weight", scales),
+            .norm = norm};
+}
+
+// A weight to read each stream, one to write each, and the matrix that mixes them, with a scale for each of the three.
+MixTensors find_sublayer_mix(const Finder& find, const std::string& sublayer, int width) {
+    return find_mix(find.under("hc_" + sublayer + "_"), width, 2 * kStreams + kStreams * kStreams, 3,
+                    find.vector(sublayer + "_norm.weight", width));
+}
+
+CompressorTensors find_compressor(const Finder& find, int width, int ratio, int head) {
+    const int outputs = ratio == 4 ? 2 * head : head;  // at ratio 4 each token feeds two overlapping groups
+    return {.kv = find.matrix("kv.weight", {width, outputs}),
+            .gate = find.matrix("gate.weight", {width, outputs}),
+            .ape = find.matrix("ape.weight", {outputs, ratio}),
+            .norm = find.vector("norm.weight", head)};
+}
+
+void find_attention(const Finder& find, const Config& config, int ratio, LayerTensors& layer) {
+    constexpr int kHead = FixedSizes::kHead, kIndexHead = FixedSizes::kIndexHead;
+    const int width = config.width, queries = config.heads * kHead,
+              low_rank = config.output_groups * config.output_rank;
+    layer.attention_mix = find_sublayer_mix(find, "attn", width);
+    layer.q_a = find.matrix("attn_q_a.weight", {width, config.query_rank});
+    layer.q_a_norm = find.vector("attn_q_a_norm.weight", config.query_rank);
+    layer.q_b = find.matrix("attn_q_b.weight", {config.query_rank, queries});
+    layer.kv = find.matrix("attn_kv.weight", {width, kHead});
+    layer.kv_norm = find.vector("attn_kv_a_norm.weight", kHead);
+    layer.sinks = find.vector("attn_sinks.weight", config.heads);
+    layer.output_a = find.matrix("attn_output_a.weight", {queries / config.output_groups, low_rank});
+    layer.output_b = find.matrix("attn_output_b.weight", {low_rank, width});
+    if (ratio != 0) layer.compressor = find_compressor(find.under("attn_compressor_"), width, ratio, kHead);
+    if (ratio == 4) {
+        layer.index_compressor = find_compressor(find.under("indexer_compressor_"), width, ratio, kIndexHead);
+        layer.index_q_b = find.matrix("indexer.attn_q_b.weight", {config.query_rank, config.index_heads * kIndexHead});
+        layer.index_proj = find.matrix("indexer.proj.weight", {width, config.index_heads});
+    }
+}
+
+void find_experts(const Finder& find, const Config& config, bool hash_routed, LayerTensors& layer) {
+    const int width = config.width, hidden = config.expert_width, experts = config.experts;
+    layer.ffn_mix = find_sublayer_mix(find, "ffn", width);
+    layer.router = find.matrix("ffn_gate_inp.weight", {width, experts});
+    if (hash_routed) {
+        layer.route_table = find.table("ffn_gate_tid2eid.weight", {config.experts_used, config.vocabulary});
+        check_route_table(*layer.route_table, config);
+    } else {
+        layer.router_bias = find.vector("exp_probs_b.bias", experts);
+    }
+    layer.experts = {.gate = find.matrix("ffn_gate_exps.weight", {width, hidden, experts}),
+                     .up = find.matrix("ffn_up_exps.weight", {width, hidden, experts}),
+                     .down = find.matrix("ffn_down_exps.weight", {hidden, width, experts})};
+    layer.shared = {.gate = find.matrix("ffn_gate_shexp.weight", {width, hidden}),
+                    .up = find.matrix("ffn_up_shexp.weight", {width, hidden}),
+                    .down = find.matrix("ffn_down_shexp.weight", {hidden, width})};
+}
+
+}  // namespace
+
+Tensors find_tensors(const gguf::Container& file, const Config& config) {
+    const Finder find(file, "");
+    Tensors tensors;
+    tensors.embedding = find.matrix("token_embd.weight", {config.width, config.vocabulary});
+    tensors.output = find.matrix("output.weight", {config.width, config.vocabulary});
+    tensors.output_mix =
+        find_mix(find.under("output_hc_"), config.width, kStreams, 1, find.vector("output_norm.weight", config.width));
+    tensors.layers.resize(config.layers.size());
+    for (size_t i = 0; i < config.layers.size(); ++i) {
+        const Finder in_layer = find.under(fmt::format("blk.{}.", i));
+        find_attention(in_layer, config, config.layers[i].ratio, tensors.layers[i]);
+        find_experts(in_layer, config, config.layers[i].hash_routed, tensors.layers[i]);
+    }
+    return tensors;
+}
+
+}  // namespace tandem::model
