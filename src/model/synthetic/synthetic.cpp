@@ -1,0 +1,34 @@
+#include "model/synthetic/synthetic.h"
+
+#include "model/synthetic/shape.h"
+#include "model/synthetic/vocabulary.h"
+#include "model/synthetic/weights.h"
+
+namespace tandem::model {
+namespace {
+
+constexpr std::string_view kPrefix = "synthetic:";
+
+}  // namespace
+
+gguf::Container make_synthetic(const SyntheticOptions& options) {
+    synthetic::Shape shape = synthetic::shape_of(options);
+    const synthetic::Vocabulary vocabulary = options.tokenizer ? synthetic::borrow_vocabulary(*options.tokenizer)
+                                                               : synthetic::make_vocabulary(shape.vocabulary);
+    shape.vocabulary = static_cast<uint32_t>(vocabulary.special.size());
+
+    gguf::Container model;
+    model.metadata = synthetic::describe(shape);
+    for (const auto& [key, value] : vocabulary.keys.entries()) model.metadata.set(key, value);
+    model.tensors = synthetic::make_weights(shape, vocabulary.special);
+    return model;
+}
+
+bool is_synthetic(std::string_view name) { return name.starts_with(kPrefix); }
+
+gguf::Container open_model(std::string_view name) {
+    if (!is_synthetic(name)) return gguf::open(name);
+    return make_synthetic({.preset = std::string(name.substr(kPrefix.size()))});
+}
+
+}  // namespace tandem::model
