@@ -1,0 +1,32 @@
+// The shapes and strides that every fast back end supports. Each check refuses others, naming the operation.
+#pragma once
+
+#include "backend/backend.h"
+
+namespace tandem::backend {
+
+void check_weights(const gguf::Tensor& tensor, Use use);
+void check(const Limits& limits);
+
+// `forms` is what the back end's forms_for gives for the matrix.
+void check_input(const char* operation, const Operand& input, const Matrix& matrix, unsigned forms);
+
+void check(const MixStreams& op);
+void check(const Multiply& op);
+void check(const MakeOperand& op);
+void check(const StoreKeys& op);
+void check(const SelectKeys& op);
+void check(const Attend& op);
+void check(const Remember& op);
+void check(const Route& op);
+void check(const Activate& op);
+void check(const RunExperts& op);
+void check(const Sample& op);
+
+// Output rows in each group of a grouped product are a multiple of this.
+constexpr int group_output_unit = 128;
+constexpr int max_operand_width = 8192;  // of a normalised row
+constexpr int max_experts = 1024;
+constexpr int max_experts_used = 8;
+
+}  // namespace tandem::backend

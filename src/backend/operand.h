@@ -1,0 +1,54 @@
+// The two sides of a matrix product: weights in a back end's layout, and activations in the forms that they need.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "gguf/tensor_type.h"
+
+namespace tandem::backend {
+
+// What a tensor is for, which decides its layout.
+enum class Use { Product, Experts, Lookup };
+
+// `count` matrices of `outputs` rows by `inputs` weights.
+struct Matrix {
+    const std::byte* data = nullptr;
+    gguf::TensorType type = gguf::TensorType::F32;
+    int inputs = 0;
+    int outputs = 0;
+    int count = 1;
+    const char* role = "";  // for messages and profiles; on the host
+
+    [[nodiscard]] uint64_t file_bytes() const { return gguf::row_bytes(type, inputs) * outputs; }  // of one matrix
+};
+
+// The forms of activations, as bits of a set.
+enum Form : unsigned { floats = 1, halves = 2, bfloats = 4, int8_by_32 = 8, int8_by_256 = 16 };
+
+struct Int8Rows {
+    int8_t* codes = nullptr;  // [rows][width]
+    float* scales = nullptr;  // [rows][width / block]
+    int16_t* sums = nullptr;  // [rows][width / 16], of the codes; only in blocks of 256
+};
+
+// Rows that products will read. The operation that makes them fills each form that is not null, so they are rounded
+// once for all the matrices that share them.
+struct Operand {
+    int width = 0;  // a multiple of `segment_width`
+    float* values = nullptr;
+    uint16_t* half_values = nullptr;
+    uint16_t* bfloat_values = nullptr;
+    Int8Rows by_32, by_256;
+
+    // The same operand without its first rows.
+    [[nodiscard]] Operand from_row(int row) const;
+};
+
+// Rows of floats that may be columns of something wider. The stride, in floats, is a multiple of 4.
+struct FloatRows {
+    float* data = nullptr;
+    int stride = 0;
+};
+
+}  // namespace tandem::backend
