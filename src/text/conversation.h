@@ -37,7 +37,9 @@ struct Thinking {
     Effort effort = Effort::Low;
 };
 
-// "none" turns thinking off. "minimal", "low", "medium", "high", "xhigh" and "max" turn it on. Refuses other names.
+constexpr std::string_view kEffortNames = "none, minimal, low, medium, high, xhigh or max";
+
+// "none" turns thinking off, and the rest of kEffortNames turn it on. Refuses other names.
 Thinking thinking_for_effort(std::string_view name);
 
 struct Conversation {

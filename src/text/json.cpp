@@ -1,0 +1,167 @@
+#include "text/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include <charconv>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "base/error.h"
+#include "base/format.h"
+
+namespace tandem::text {
+namespace {
+
+constexpr size_t kEscapeSize = 6;  // \uXXXX
+
+// The value of the \uXXXX escape that starts `text`, or 0.
+unsigned escaped_unit(std::string_view text) {
+    if (text.size() < kEscapeSize || !text.starts_with("\\u")) return 0;
+    unsigned unit = 0;
+    const char* const end = text.data() + kEscapeSize;
+    return std::from_chars(text.data() + 2, end, unit, 16).ptr == end ? unit : 0;
+}
+
+bool is_high_surrogate(unsigned unit) { return unit >= 0xd800 && unit <= 0xdbff; }
+bool is_low_surrogate(unsigned unit) { return unit >= 0xdc00 && unit <= 0xdfff; }
+
+// JavaScript clients send half a pair when they cut a string, and the library's parser would reject the request.
+std::string replace_lone_surrogates(std::string_view text) {
+    std::string repaired(text);
+    for (size_t at = text.find('\\'); at != std::string_view::npos; at = text.find('\\', at + 2)) {
+        const unsigned unit = escaped_unit(text.substr(at));
+        if (is_high_surrogate(unit) && is_low_surrogate(escaped_unit(text.substr(at + kEscapeSize)))) {
+            at += kEscapeSize;
+        } else if (is_high_surrogate(unit) || is_low_surrogate(unit)) {
+            repaired.replace(at, kEscapeSize, "\\ufffd");
+        }
+    }
+    return repaired;
+}
+
+// The library's own builder rounds long integers, has no depth limit, and is quadratic in an object's keys.
+class TreeBuilder final : public Json::json_sax_t {
+public:
+    TreeBuilder() : open_(1) {}
+
+    Json take() { return std::move(open_.front().values.front()); }
+
+    bool null() override { return add(nullptr); }
+    bool boolean(bool value) override { return add(value); }
+    bool number_integer(int64_t value) override { return add(value); }
+    bool number_unsigned(uint64_t value) override { return add(value); }
+    bool string(std::string& value) override { return add(std::move(value)); }
+    bool binary(Json::binary_t& value) override { return add(std::move(value)); }
+
+    bool number_float(double value, const std::string& spelling) override {
+        if (spelling.find_first_not_of("-0123456789") != std::string::npos) return add(value);
+        return add(Json::binary(std::vector<uint8_t>(spelling.begin(), spelling.end())));
+    }
+
+    bool key(std::string& name) override {
+        open_.back().keys.push_back(std::move(name));
+        return true;
+    }
+
+    bool start_object(size_t /*size*/) override { return open(); }
+    bool start_array(size_t /*size*/) override { return open(); }
+    bool end_array() override { return add(close().values); }
+
+    // As in Python, a repeated key keeps its first place and its last value.
+    bool end_object() override {
+        Container source = close();
+        Json::object_t members;
+        members.reserve(source.keys.size());
+        std::unordered_map<std::string_view, Json*> value_of_key;
+        for (size_t i = 0; i < source.keys.size(); ++i) {
+            Json*& value = value_of_key[source.keys[i]];
+            if (value == nullptr) value = &members.emplace_back(source.keys[i], nullptr).second;
+            *value = std::move(source.values[i]);
+        }
+        return add(std::move(members));
+    }
+
+    bool parse_error(size_t /*offset*/, const std::string& /*token*/, const Json::exception& error) override {
+        // Without the library's error code, and without its quotation of the input, which may be long and not UTF-8.
+        std::string_view cause = error.what();
+        cause.remove_prefix(cause.find("] ") + 2);
+        refuse("not valid UTF-8 JSON: {}", printable(cause.substr(0, cause.find("; last read")), 200));
+    }
+
+private:
+    struct Container {
+        std::vector<std::string> keys;
+        Json::array_t values;
+    };
+
+    bool add(Json value) {
+        open_.back().values.push_back(std::move(value));
+        return true;
+    }
+
+    bool open() {
+        if (open_.size() > kMaxJsonDepth) refuse("JSON is nested more than {} deep", kMaxJsonDepth);
+        open_.emplace_back();
+        return true;
+    }
+
+    Container close() {
+        Container closed = std::move(open_.back());
+        open_.pop_back();
+        return closed;
+    }
+
+    std::vector<Container> open_;  // the first receives the root
+};
+
+// fmt, like Python, writes the shortest digits, with an exponent below 1e-4 and from 1e16.
+std::string python_float(double value) {
+    const std::string text = fmt::format("{}", value);
+    return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+}
+
+void append_python_json(const Json& value, std::string& out) {
+    std::string_view separator;
+    if (value.is_object()) {
+        out += '{';
+        for (const auto& [name, member] : value.get_ref<const Json::object_t&>()) {
+            out.append(std::exchange(separator, ", ")).append(quote_json(name)).append(": ");
+            append_python_json(member, out);
+        }
+        out += '}';
+    } else if (value.is_array()) {
+        out += '[';
+        for (const Json& element : value) {
+            out += std::exchange(separator, ", ");
+            append_python_json(element, out);
+        }
+        out += ']';
+    } else if (value.is_string()) {
+        out += quote_json(value.get_ref<const std::string&>());
+    } else if (value.is_binary()) {
+        out.append(value.get_binary().begin(), value.get_binary().end());
+    } else {
+        out += value.is_number_float() ? python_float(value.get<double>()) : value.dump();
+    }
+}
+
+}  // namespace
+
+Json parse_json(std::string_view text) {
+    TreeBuilder builder;
+    Json::sax_parse(replace_lone_surrogates(text), &builder);
+    return builder.take();
+}
+
+std::string python_json(const Json& value) {
+    std::string out;
+    append_python_json(value, out);
+    return out;
+}
+
+std::string quote_json(std::string_view text) {
+    return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace tandem::text

@@ -1,0 +1,71 @@
+#include "text/json_field.h"
+
+#include <nlohmann/json.hpp>
+
+#include <utility>
+
+#include "base/error.h"
+#include "base/format.h"
+
+namespace tandem::text {
+namespace {
+
+std::string describe(const Json& value) {
+    if (value.is_string()) return '"' + printable(value.get_ref<const std::string&>(), 60) + '"';
+    if (value.is_object()) return "an object";
+    if (value.is_array()) return value.empty() ? "an empty array" : "an array";
+    return printable(python_json(value), 60);
+}
+
+}  // namespace
+
+JsonField::JsonField(const Json& root) : value_(&root) {}
+
+JsonField::JsonField(const Json* value, std::string path)
+    : value_(value != nullptr && !value->is_null() ? value : nullptr), path_(std::move(path)) {}
+
+JsonField JsonField::operator[](std::string_view key) const {
+    const Json* member = nullptr;
+    if (present()) {
+        if (const auto found = object().find(std::string(key)); found != value_->end()) member = &*found;
+    }
+    return {member, path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key)};
+}
+
+bool JsonField::is_string() const { return present() && value_->is_string(); }
+
+bool JsonField::is_array() const { return present() && value_->is_array(); }
+
+bool JsonField::boolean() const {
+    if (!present() || !value_->is_boolean()) refuse_as_not("true or false");
+    return value_->get<bool>();
+}
+
+const std::string& JsonField::string() const {
+    if (!is_string()) refuse_as_not("a string");
+    return value_->get_ref<const std::string&>();
+}
+
+std::string JsonField::string_or(std::string_view if_absent) const {
+    return present() ? string() : std::string(if_absent);
+}
+
+const Json& JsonField::object() const {
+    if (!present() || !value_->is_object()) refuse_as_not("an object");
+    return *value_;
+}
+
+std::vector<JsonField> JsonField::elements() const {
+    if (!present()) return {};
+    if (!is_array()) refuse_as_not("an array");
+    std::vector<JsonField> fields;
+    for (const Json& element : *value_) fields.push_back({&element, fmt::format("{}[{}]", path_, fields.size())});
+    return fields;
+}
+
+void JsonField::refuse_as_not(std::string_view expected) const {
+    if (!present()) refuse("{} is missing: it must be {}", path_, expected);
+    refuse("{} must be {}, not {}", path_.empty() ? "the JSON" : path_, expected, describe(*value_));
+}
+
+}  // namespace tandem::text

@@ -1,0 +1,41 @@
+// A place in a request, so that a refusal can name it.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "text/json.h"
+
+namespace tandem::text {
+
+// A null counts as absent. Each reader refuses a field that is absent or of another type. The JSON must outlive this.
+class JsonField {
+public:
+    explicit JsonField(const Json& root);
+
+    // Refuses a parent that is present and not an object. The members of an absent field are absent.
+    JsonField operator[](std::string_view key) const;
+
+    [[nodiscard]] bool present() const { return value_ != nullptr; }
+    [[nodiscard]] bool is_string() const;
+    [[nodiscard]] bool is_array() const;
+
+    [[nodiscard]] bool boolean() const;
+    [[nodiscard]] const std::string& string() const;
+    [[nodiscard]] std::string string_or(std::string_view if_absent) const;
+    [[nodiscard]] const Json& object() const;
+    // Empty if absent.
+    [[nodiscard]] std::vector<JsonField> elements() const;
+
+    // Refuses with "<path> must be <expected>, not <what it is>".
+    [[noreturn]] void refuse_as_not(std::string_view expected) const;
+
+private:
+    JsonField(const Json* value, std::string path);
+
+    const Json* value_;
+    std::string path_;
+};
+
+}  // namespace tandem::text

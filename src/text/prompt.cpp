@@ -1,0 +1,170 @@
+#include "text/prompt.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <span>
+#include <unordered_map>
+
+#include "base/error.h"
+#include "text/json.h"
+#include "text/markup.h"
+#include "text/prompt_builder.h"
+
+namespace tandem::text {
+namespace {
+
+using namespace markup;
+using Messages = std::span<const Message* const>;
+// The place of each call id in its assistant message.
+using CallOrder = std::unordered_map<std::string_view, size_t>;
+
+constexpr std::string_view kBlankLine = "\n\n";
+
+std::string_view effort_prefix(Thinking thinking, Checkpoint checkpoint) {
+    if (!thinking.enabled || thinking.effort == Effort::Low) return {};
+    if (checkpoint == Checkpoint::Preview) return thinking.effort == Effort::Max ? kAbsoluteEffort : "";
+    return thinking.effort == Effort::Max ? kBeyondEffort : kAbsoluteEffort;
+}
+
+std::string function_json(const Tool& tool) {
+    std::string json = "{\"name\": " + quote_json(tool.name);
+    if (tool.description) json += ", \"description\": " + quote_json(*tool.description);
+    if (tool.parameters) json += ", \"parameters\": " + python_json(parse_json(*tool.parameters));
+    return json + "}";
+}
+
+void write_system(PromptBuilder& out, Messages system, const Conversation& conversation) {
+    for (size_t i = 0; i < system.size(); ++i) out.text(i > 0 ? kBlankLine : "").text(system[i]->content);
+    if (const std::vector<Tool>& tools = conversation.tools; !tools.empty()) {
+        out.text(kBlankLine).markup(kToolsHead);
+        for (size_t i = 0; i < tools.size(); ++i) out.text(i > 0 ? "\n" : "").text(function_json(tools[i]));
+        out.markup(kToolsTail);
+    }
+    if (conversation.response_schema) {
+        out.text(kBlankLine).markup(kResponseFormatHead).text(python_json(parse_json(*conversation.response_schema)));
+    }
+}
+
+// Ids never reach the prompt, so only their order tells the model which result answers which call.
+std::vector<const Message*> results_in_call_order(Messages turn, const CallOrder& order) {
+    std::vector<const Message*> results;
+    for (const Message* message : turn) {
+        if (message->role == Role::Tool) results.push_back(message);
+    }
+    std::ranges::stable_sort(results, {}, [&](const Message* result) {
+        const auto found = order.find(result->call_id);
+        return found == order.end() ? 0 : found->second;
+    });
+    return results;
+}
+
+// A system message here is user text: moved to the front, it would change the start of a cached prompt.
+void write_user_turn(PromptBuilder& out, Messages turn, const CallOrder& order) {
+    const std::vector<const Message*> results = results_in_call_order(turn, order);
+    auto next_result = results.begin();
+    for (size_t i = 0; i < turn.size(); ++i) {
+        out.markup(i == 0 ? kUser : kBlankLine);
+        if (turn[i]->role == Role::Tool) {
+            out.markup(kResultOpen).text((*next_result++)->content).markup(kResultClose);
+        } else {
+            out.text(turn[i]->content);
+        }
+    }
+}
+
+// Clients send back whatever the model wrote, so damaged arguments must not stop a conversation.
+Json arguments_object(const std::string& arguments) {
+    Json parsed;
+    try {
+        parsed = parse_json(arguments);
+    } catch (const InputError&) {
+        parsed = nullptr;
+    }
+    if (parsed.is_object()) return parsed;
+    return Json::object({{"arguments", arguments}});
+}
+
+void write_call(PromptBuilder& out, const ToolCall& call) {
+    out.markup(kInvokeStart).text(" name=\"").text(call.name).text("\">\n");
+    const Json arguments = arguments_object(call.arguments);
+    for (const auto& [name, value] : arguments.get_ref<const Json::object_t&>()) {
+        out.markup(kParameterStart).text(" name=\"").text(name);
+        if (value.is_string()) {
+            out.text(R"(" string="true">)").text(value.get_ref<const std::string&>());
+        } else {
+            out.text(R"(" string="false">)").text(python_json(value));
+        }
+        out.markup(kParameterClose).text("\n");
+    }
+    if (arguments.empty()) out.text("\n");
+    out.markup(kInvokeClose).text("\n");
+}
+
+PromptBuilder& open_calls(PromptBuilder& out) { return out.text(kBlankLine).markup(kCallsOpen).text("\n"); }
+
+void write_assistant_turn(PromptBuilder& out, const Message& message, bool with_reasoning) {
+    out.markup(kAssistant);
+    if (with_reasoning) out.markup(kThinkOpen).text(message.reasoning);
+    out.markup(kThinkClose).text(message.content);
+    if (message.calls.empty()) return;
+    open_calls(out);
+    for (const ToolCall& call : message.calls) write_call(out, call);
+    out.markup(kCallsClose);
+}
+
+Prompt open_reply(PromptBuilder& out, const Conversation& conversation) {
+    const bool thinking = conversation.thinking.enabled;
+    out.markup(kAssistant).markup(thinking ? kThinkOpen : kThinkClose);
+    if (conversation.force_call && !thinking) open_calls(out);
+    Prompt prompt = out.finish();
+    prompt.reasoning_open = thinking;
+    if (conversation.force_call && thinking) prompt.after_reasoning = open_calls(out).finish().ids;
+    return prompt;
+}
+
+CallOrder order_of(const std::vector<ToolCall>& calls) {
+    CallOrder order;
+    for (size_t i = 0; i < calls.size(); ++i) {
+        if (!calls[i].id.empty()) order[calls[i].id] = i;
+    }
+    return order;
+}
+
+// Removes and returns the messages before the first that does not satisfy `belongs`.
+template <class Belongs>
+Messages take_while(Messages& messages, Belongs belongs) {
+    const Messages taken(messages.begin(), std::ranges::find_if_not(messages, belongs, &Message::role));
+    messages = messages.subspan(taken.size());
+    return taken;
+}
+
+}  // namespace
+
+Prompt render_prompt(const Tokenizer& tokenizer, const Conversation& conversation, Checkpoint checkpoint) {
+    std::vector<const Message*> kept;
+    for (const Message& message : conversation.messages) {
+        if (message.role != Role::System || !message.content.empty()) kept.push_back(&message);
+    }
+    Messages rest = kept;
+
+    PromptBuilder out(tokenizer);
+    out.token(tokenizer.bos()).markup(effort_prefix(conversation.thinking, checkpoint));
+    write_system(out, take_while(rest, [](Role role) { return role == Role::System; }), conversation);
+
+    CallOrder order;
+    while (true) {
+        write_user_turn(out, take_while(rest, [](Role role) { return role != Role::Assistant; }), order);
+        if (rest.empty()) return open_reply(out, conversation);
+
+        const Message& assistant = *rest.front();
+        rest = rest.subspan(1);
+        const bool is_last = rest.empty();
+        write_assistant_turn(out, assistant, conversation.thinking.enabled && (is_last || !conversation.tools.empty()));
+        if (!is_last || !conversation.continue_last) out.token(tokenizer.eos());
+        if (is_last) return out.finish();
+        if (!assistant.calls.empty()) order = order_of(assistant.calls);
+    }
+}
+
+}  // namespace tandem::text

@@ -1,0 +1,204 @@
+#include "text/tokenizer.h"
+
+#include <array>
+#include <optional>
+#include <unordered_map>
+#include <utility>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "text/merges.h"
+#include "text/pretokenizer.h"
+#include "text/spelling_finder.h"
+#include "text/unicode.h"
+
+namespace tandem::text {
+namespace {
+
+constexpr std::string_view kModelKey = "tokenizer.ggml.model";
+constexpr std::string_view kPreKey = "tokenizer.ggml.pre";
+constexpr std::string_view kTokensKey = "tokenizer.ggml.tokens";
+constexpr std::string_view kTypesKey = "tokenizer.ggml.token_type";
+constexpr std::string_view kMergesKey = "tokenizer.ggml.merges";
+constexpr int64_t kNormalType = 1;  // every other type is an added token
+
+// An ordinary token is spelled with one character a byte. A visible byte is its own code point, and the other 68 take
+// U+0100 onwards.
+constexpr auto kByteOfCharacter = [] {
+    std::array<std::optional<uint8_t>, 256 + 68> bytes{};
+    size_t stand_in = 256;
+    for (size_t byte = 0; byte < 256; ++byte) {
+        const bool visible = (byte >= 33 && byte <= 126) || (byte >= 161 && byte != 173);
+        bytes[visible ? byte : stand_in++] = std::optional(static_cast<uint8_t>(byte));
+    }
+    return bytes;
+}();
+
+std::string bytes_of_spelling(std::string_view spelling, Token token) {
+    std::string bytes;
+    for (std::string_view rest = spelling; !rest.empty();) {
+        const Utf8Char c = first_char(rest);
+        const auto byte = c.code_point < kByteOfCharacter.size() ? kByteOfCharacter[c.code_point] : std::nullopt;
+        if (!byte) refuse("{}[{}] is not a byte-level token: \"{}\"", kTokensKey, token, printable(spelling));
+        bytes += static_cast<char>(*byte);
+        rest.remove_prefix(c.size);
+    }
+    return bytes;
+}
+
+template <class Value>
+Value required(std::optional<Value> value, std::string_view key) {
+    if (!value) refuse("the model has no usable tokenizer: {} is missing", key);
+    return std::move(*value);
+}
+
+void check_kind(const gguf::Metadata& metadata) {
+    const std::string_view model = required(metadata.string(kModelKey), kModelKey);
+    if (model != "gpt2") refuse("{} is \"{}\", not the byte-level BPE \"gpt2\"", kModelKey, printable(model));
+    // V4 splits text as V3 does, and its files give those rules the name "joyai-llm".
+    const std::optional<std::string_view> pre = metadata.string(kPreKey);
+    if (pre && pre != "joyai-llm" && pre != "deepseek-v3") {
+        refuse("{} is \"{}\", not DeepSeek V4's \"joyai-llm\" or \"deepseek-v3\"", kPreKey, printable(*pre));
+    }
+}
+
+Token read_token_id(const gguf::Metadata& metadata, std::string_view key, int64_t vocabulary_size) {
+    const int64_t id = required(metadata.integer(key), key);
+    if (id < 0 || id >= vocabulary_size) refuse("{} is {}, but there are {} tokens", key, id, vocabulary_size);
+    return static_cast<Token>(id);
+}
+
+using TokenOfSpelling = std::unordered_map<std::string_view, Token>;
+
+std::array<Token, 256> find_byte_tokens(const TokenOfSpelling& ordinary) {
+    std::array<Token, 256> tokens{};
+    for (size_t c = 0; c < kByteOfCharacter.size(); ++c) {
+        const std::optional<uint8_t> byte = kByteOfCharacter[c];
+        if (!byte) continue;
+        const std::string spelling =
+            c < 0x80 ? std::string{static_cast<char>(c)}
+                     : std::string{static_cast<char>(0xc0 | c >> 6), static_cast<char>(0x80 | (c & 0x3f))};
+        const auto found = ordinary.find(spelling);
+        if (found == ordinary.end()) refuse("{} has no token for the byte {:#04x}", kTokensKey, *byte);
+        tokens[*byte] = found->second;
+    }
+    return tokens;
+}
+
+Merges read_merges(const gguf::Metadata& metadata, const TokenOfSpelling& ordinary) {
+    const std::vector<std::string_view> lines = required(metadata.strings(kMergesKey), kMergesKey);
+    Merges merges;
+    for (size_t rank = 0; rank < lines.size(); ++rank) {
+        const std::string_view line = lines[rank];
+        const size_t gap = line.find(' ');
+        if (gap == std::string_view::npos) refuse("{}[{}] is not a pair: \"{}\"", kMergesKey, rank, printable(line));
+        const auto token = [&](std::string_view spelling) {
+            const auto found = ordinary.find(spelling);
+            if (found != ordinary.end()) return found->second;
+            refuse("{}[{}] needs \"{}\", which is not a token", kMergesKey, rank, printable(spelling));
+        };
+        const std::string_view left = line.substr(0, gap);
+        const std::string_view right = line.substr(gap + 1);
+        const Token joined = token(std::string(left).append(right));
+        merges.add(token(left), token(right), joined);
+    }
+    return merges;
+}
+
+}  // namespace
+
+struct Tokenizer::Tables {
+    struct Entry {
+        std::string bytes;
+        bool added;
+    };
+
+    explicit Tables(const gguf::Metadata& metadata) {
+        check_kind(metadata);
+        const std::vector<std::string_view> spellings = required(metadata.strings(kTokensKey), kTokensKey);
+        const std::vector<int64_t> types = required(metadata.integers(kTypesKey), kTypesKey);
+        if (types.size() != spellings.size()) {
+            refuse("{} has {} entries for {} tokens", kTypesKey, types.size(), spellings.size());
+        }
+
+        TokenOfSpelling ordinary(spellings.size());
+        entries.reserve(spellings.size());
+        for (Token token = 0; token < std::ssize(spellings); ++token) {
+            const std::string_view spelling = spellings[token];
+            if (types[token] == kNormalType) {
+                entries.push_back({bytes_of_spelling(spelling, token), false});
+                ordinary.try_emplace(spelling, token);
+            } else {
+                entries.push_back({std::string(spelling), true});
+                added_tokens.add(spelling, token);
+            }
+        }
+        token_of_byte = find_byte_tokens(ordinary);
+        merges = read_merges(metadata, ordinary);
+        bos = read_token_id(metadata, "tokenizer.ggml.bos_token_id", std::ssize(entries));
+        eos = read_token_id(metadata, "tokenizer.ggml.eos_token_id", std::ssize(entries));
+    }
+
+    [[nodiscard]] const Entry& entry(Token token) const {
+        if (token < 0 || token >= std::ssize(entries)) {
+            refuse("token id {} is out of range: there are {} tokens", token, entries.size());
+        }
+        return entries[token];
+    }
+
+    void append_plain(std::string_view text, std::vector<Token>& out) const {
+        std::vector<Token> tokens;
+        for (const std::string_view piece : pretokenize(text)) {
+            tokens.clear();
+            for (const char byte : piece) tokens.push_back(token_of_byte[static_cast<uint8_t>(byte)]);
+            merges.apply(tokens);
+            out.insert(out.end(), tokens.begin(), tokens.end());
+        }
+    }
+
+    std::vector<Entry> entries;
+    SpellingFinder added_tokens;
+    std::array<Token, 256> token_of_byte{};
+    Merges merges;
+    Token bos = 0;
+    Token eos = 0;
+};
+
+Tokenizer::Tokenizer(const gguf::Metadata& metadata) : tables_(std::make_shared<const Tables>(metadata)) {}
+
+std::vector<Token> Tokenizer::encode(std::string_view text, AddedTokens added) const {
+    std::vector<Token> tokens;
+    if (added == AddedTokens::Recognised) {
+        while (const auto match = tables_->added_tokens.find(text)) {
+            tables_->append_plain(text.substr(0, match->offset), tokens);
+            tokens.push_back(match->token);
+            text.remove_prefix(match->offset + match->size);
+        }
+    }
+    tables_->append_plain(text, tokens);
+    return tokens;
+}
+
+std::string Tokenizer::decode(std::span<const Token> tokens) const {
+    std::string text;
+    for (const Token token : tokens) text += bytes(token);
+    return text;
+}
+
+std::string_view Tokenizer::bytes(Token token) const { return tables_->entry(token).bytes; }
+
+bool Tokenizer::is_added(Token token) const { return tables_->entry(token).added; }
+
+Token Tokenizer::added_token(std::string_view spelling) const {
+    const auto match = tables_->added_tokens.find(spelling);
+    if (!match || match->size != spelling.size()) refuse("the model's tokenizer has no token {}", printable(spelling));
+    return match->token;
+}
+
+int Tokenizer::size() const { return static_cast<int>(tables_->entries.size()); }
+
+Token Tokenizer::bos() const { return tables_->bos; }
+
+Token Tokenizer::eos() const { return tables_->eos; }
+
+}  // namespace tandem::text
