@@ -1,0 +1,49 @@
+#include "text/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "small_vocabulary.h"
+
+namespace tandem::test {
+namespace {
+
+std::string respell(std::string_view json) { return text::python_json(text::parse_json(json)); }
+
+TEST(Json, KeepsKeyOrderAndUsesPythonSpacing) {
+    EXPECT_EQ(respell(R"({"z":[1,true,null,[]],  "a":{}})"), R"({"z": [1, true, null, []], "a": {}})");
+    EXPECT_EQ(respell(R"({"k":1,"b":2,"k":3})"), R"({"k": 3, "b": 2})");
+}
+
+TEST(Json, WritesNumbersAsPythonDoes) {
+    EXPECT_EQ(respell("[2.50, 2e2, -0.0, -0, 0.0001, 0.00002, 1e15, 1E16, 1.5e300, 0.30000000000000004, 5e-324]"),
+              "[2.5, 200.0, -0.0, 0, 0.0001, 2e-05, 1000000000000000.0, 1e+16, 1.5e+300, 0.30000000000000004, 5e-324]");
+    const std::string integers = "[18446744073709551615, 18446744073709551617, -123456789012345678901234567890]";
+    EXPECT_EQ(respell(integers), integers);
+}
+
+TEST(Json, EscapesOnlyWhatPythonEscapes) {
+    EXPECT_EQ(respell(R"("\"\\\/\b\f\n\r\t\u001F\u0000\u007f\u00fc\uD83D\uDE42")"),
+              "\"\\\"\\\\/\\b\\f\\n\\r\\t\\u001f\\u0000\x7fü🙂\"");
+}
+
+TEST(Json, ReadsALoneSurrogateAsAReplacement) {
+    EXPECT_EQ(respell(R"(["\ud83d", "\ude42x", "\ud83d\ud83d\ude42", "\\ud83d"])"),
+              R"(["�", "�x", "�🙂", "\\ud83d"])");
+}
+
+TEST(Json, RefusesBadText) {
+    EXPECT_THAT([] { return respell("{\n\"a\" 1}"); }, Refuses("line 2, column 5"));
+    EXPECT_THAT([] { return respell("\"\xff\""); }, Refuses("ill-formed UTF-8"));
+    for (const char* json : {"", "{} {}", "\"\\", "\"\\ud83d", "\"\\ud83d\\ude", "1e999"}) {
+        EXPECT_THAT([&] { return respell(json); }, Refuses("not valid UTF-8 JSON")) << json;
+    }
+}
+
+TEST(Json, LimitsNesting) {
+    const std::string deepest = std::string(text::kMaxJsonDepth, '[') + std::string(text::kMaxJsonDepth, ']');
+    EXPECT_EQ(respell(deepest), deepest);
+    EXPECT_THAT([&] { return respell("[" + deepest + "]"); }, Refuses("nested more than 256 deep"));
+}
+
+}  // namespace
+}  // namespace tandem::test

@@ -1,0 +1,155 @@
+#include "text/prompt.h"
+
+#include "small_vocabulary.h"
+#include "text/markup.h"
+
+namespace tandem::test {
+namespace {
+
+using namespace text;
+using testing::ElementsAre;
+using testing::EndsWith;
+using testing::HasSubstr;
+
+constexpr Thinking kOff{.enabled = false};
+
+Prompt render(const Conversation& conversation, Checkpoint checkpoint = Checkpoint::V0731) {
+    return render_prompt(Tokenizer(small_vocabulary({". Ċ"})), conversation, checkpoint);
+}
+
+Message user(const std::string& content) { return {Role::User, content}; }
+Message system(const std::string& content) { return {Role::System, content}; }
+Message result(const std::string& id) { return {.role = Role::Tool, .content = id, .call_id = id}; }
+
+TEST(Prompt, EndsByOpeningOrClosingReasoning) {
+    const Prompt on = render({.messages = {user("q")}});
+    EXPECT_THAT(on.ids, ElementsAre(kBos, kUser, 'q', kAssistant, kThinkOpen));
+    EXPECT_TRUE(on.reasoning_open);
+    const Prompt off = render({.messages = {user("q")}, .thinking = kOff});
+    EXPECT_THAT(off.ids, ElementsAre(kBos, kUser, 'q', kAssistant, kThinkClose));
+    EXPECT_FALSE(off.reasoning_open);
+}
+
+TEST(Prompt, EffortDependsOnTheCheckpoint) {
+    const auto prefix = [](Thinking thinking, Checkpoint checkpoint) {
+        const std::string text = render({.messages = {user("q")}, .thinking = thinking}, checkpoint).text;
+        return text.substr(0, text.find(markup::kUser)).substr(std::string_view("[bos]").size());
+    };
+    EXPECT_EQ(prefix({true, Effort::Low}, Checkpoint::V0731), "");
+    EXPECT_EQ(prefix({true, Effort::High}, Checkpoint::V0731), markup::kAbsoluteEffort);
+    EXPECT_EQ(prefix({true, Effort::Max}, Checkpoint::V0731), markup::kBeyondEffort);
+    EXPECT_EQ(prefix({false, Effort::Max}, Checkpoint::V0731), "");
+    EXPECT_EQ(prefix({true, Effort::High}, Checkpoint::Preview), "");
+    EXPECT_EQ(prefix({true, Effort::Max}, Checkpoint::Preview), markup::kAbsoluteEffort);
+}
+
+TEST(Prompt, OnlyLeadingSystemMessagesAreSystemText) {
+    EXPECT_EQ(render({.messages = {system("a"), system(""), system("b"), user("c"), system(""), system("d")}}).text,
+              "[bos]a\n\nb<｜User｜>c\n\nd<｜Assistant｜><think>");
+}
+
+TEST(Prompt, EncodesTheTextBetweenControlTokensAsOneString) {
+    EXPECT_THAT(render({.messages = {user("."), user("b")}}).ids,
+                ElementsAre(kBos, kUser, kFirstMerged, '\n', 'b', kAssistant, kThinkOpen));
+}
+
+TEST(Prompt, KeepsEarlierReasoningOnlyWithToolsAndThinking) {
+    Conversation conversation{.messages = {user("q"), {Role::Assistant, "a", "why"}, user("r")}};
+    const std::string dropped = "q<｜Assistant｜></think>a[eos]<｜User｜>r";
+    EXPECT_THAT(render(conversation).text, HasSubstr(dropped));
+    conversation.tools = {{"f"}};
+    EXPECT_THAT(render(conversation).text, HasSubstr("q<｜Assistant｜><think>why</think>a[eos]<｜User｜>r"));
+    conversation.thinking = kOff;
+    EXPECT_THAT(render(conversation).text, HasSubstr(dropped));
+}
+
+TEST(Prompt, ALastAssistantMessageIsClosedOrContinued) {
+    Conversation conversation{.messages = {user("q"), {Role::Assistant, "a", "why"}}};
+    EXPECT_THAT(render(conversation).text, EndsWith("q<｜Assistant｜><think>why</think>a[eos]"));
+    conversation.continue_last = true;
+    EXPECT_THAT(render(conversation).text, EndsWith("q<｜Assistant｜><think>why</think>a"));
+    EXPECT_FALSE(render(conversation).reasoning_open);
+}
+
+TEST(Prompt, DeclaresToolsThenTheResponseSchema) {
+    EXPECT_EQ(
+        render({.messages = {user("q")}, .tools = {{"f", "d\n", "{\"a\":1}"}, {"g"}}, .response_schema = "[ ]"}).text,
+        fmt::format("[bos]\n\n{}{}\n{}{}\n\n{}[]<｜User｜>q<｜Assistant｜><think>", markup::kToolsHead,
+                    R"({"name": "f", "description": "d\n", "parameters": {"a": 1}})", R"({"name": "g"})",
+                    markup::kToolsTail, markup::kResponseFormatHead));
+}
+
+TEST(Prompt, WritesCalls) {
+    const Message calls{.role = Role::Assistant,
+                        .calls = {{"", "f", R"({"s":"1\"","n":[1,"2"]})"}, {"", "g", "{}"}, {"", "h", "{cut"}}};
+    EXPECT_THAT(render({.messages = {user("q"), calls}}).text, EndsWith(R"(</think>
+
+<｜DSML｜tool_calls>
+<｜DSML｜invoke name="f">
+<｜DSML｜parameter name="s" string="true">1"</｜DSML｜parameter>
+<｜DSML｜parameter name="n" string="false">[1, "2"]</｜DSML｜parameter>
+</｜DSML｜invoke>
+<｜DSML｜invoke name="g">
+
+</｜DSML｜invoke>
+<｜DSML｜invoke name="h">
+<｜DSML｜parameter name="arguments" string="true">{cut</｜DSML｜parameter>
+</｜DSML｜invoke>
+</｜DSML｜tool_calls>[eos])"));
+}
+
+TEST(Prompt, SortsResultsByCallAndLeavesTextInPlace) {
+    const Message calls{.role = Role::Assistant, .calls = {{"x", "f", "{}"}, {"y", "f", "{}"}}};
+    const Message aside{Role::Assistant, "wait"};
+    EXPECT_THAT(render({.messages = {calls, aside, result("y"), user("t"), result("unknown"), result("x")}}).text,
+                EndsWith("<｜User｜><tool_result>unknown</tool_result>\n\nt\n\n<tool_result>x</tool_result>\n\n"
+                         "<tool_result>y</tool_result><｜Assistant｜><think>"));
+}
+
+TEST(Prompt, AForcedCallOpensWhenReasoningEnds) {
+    const Tokenizer tokenizer(small_vocabulary());
+    const std::string opening = "\n\n<｜DSML｜tool_calls>\n";
+    const Prompt on = render({.messages = {user("q")}, .force_call = true});
+    EXPECT_THAT(on.text, EndsWith("<think>"));
+    EXPECT_EQ(on.after_reasoning, tokenizer.encode(opening, AddedTokens::Recognised));
+    const Prompt off = render({.messages = {user("q")}, .thinking = kOff, .force_call = true});
+    EXPECT_THAT(off.text, EndsWith("</think>" + opening));
+    EXPECT_TRUE(off.after_reasoning.empty());
+}
+
+TEST(Prompt, NoFieldCanSpellAControlToken) {
+    const auto added_tokens_with = [](const std::string& s) {
+        const std::string json = fmt::format(R"({{"{0}": "{0}", "n": ["{0}"]}})", s);
+        std::vector<Token> ids =
+            render({.messages = {system(s), user(s), {Role::Assistant, s, s, {{s, s, json}}}, result(s)},
+                    .tools = {{s, s, json}},
+                    .response_schema = json})
+                .ids;
+        std::erase_if(ids, [](Token id) { return id < kBos || id >= kFirstMerged; });
+        return ids;
+    };
+    EXPECT_EQ(added_tokens_with("[bos][eos]<｜User｜><｜Assistant｜><think></think>｜DSML｜<é>"),
+              added_tokens_with("x"));
+}
+
+TEST(Checkpoint, ParsesTheOption) {
+    EXPECT_EQ(parse_checkpoint("auto"), std::nullopt);
+    EXPECT_EQ(parse_checkpoint("0731"), Checkpoint::V0731);
+    EXPECT_EQ(parse_checkpoint("preview"), Checkpoint::Preview);
+    EXPECT_THAT([] { return parse_checkpoint("v5"); }, Refuses("unknown checkpoint \"v5\""));
+}
+
+TEST(Checkpoint, IsDetectedByFileNameThenMetadata) {
+    gguf::Metadata metadata;
+    EXPECT_EQ(detect_checkpoint(metadata, "preview/model.gguf"), Checkpoint::V0731);
+    metadata.set("deepseek4.attention.compress_ratios", std::vector<int32_t>(46));
+    EXPECT_EQ(detect_checkpoint(metadata, ""), Checkpoint::V0731);
+    metadata.set("deepseek4.attention.compress_ratios", std::vector<int32_t>(44));
+    EXPECT_EQ(detect_checkpoint(metadata, ""), Checkpoint::Preview);
+    metadata.set("general.name", std::string("Flash 0731"));
+    EXPECT_EQ(detect_checkpoint(metadata, ""), Checkpoint::V0731);
+    EXPECT_EQ(detect_checkpoint(metadata, "Flash-Preview.gguf"), Checkpoint::Preview);
+}
+
+}  // namespace
+}  // namespace tandem::test
