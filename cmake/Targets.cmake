@@ -5,11 +5,18 @@ function(tandem_library name)
   target_link_libraries(tandem_${name} PUBLIC tandem_headers ${ARGN})
 endfunction()
 
-# tandem_test(NAME [libraries...]): the .cpp files of the current folder, as the GoogleTest program NAME_test.
+# tandem_test_program(NAME SOURCES files... LIBRARIES libraries...): the GoogleTest program NAME_test.
+function(tandem_test_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
+  add_executable(${name}_test ${arg_SOURCES})
+  target_link_libraries(${name}_test PRIVATE test_support ${arg_LIBRARIES})
+  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
+                       PROPERTIES LABELS ${name})
+endfunction()
+
+# tandem_test(NAME [libraries...]): the same, from the .cpp files of the current folder.
 function(tandem_test name)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-  add_executable(${name}_test ${sources})
-  target_link_libraries(${name}_test PRIVATE test_support ${ARGN})
-  set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST PROPERTIES LABELS ${name})
+  tandem_test_program(${name} SOURCES ${sources} LIBRARIES ${ARGN})
 endfunction()

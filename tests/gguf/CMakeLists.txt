@@ -1,0 +1,2 @@
+find_package(rapidcheck REQUIRED)
+tandem_test(gguf tandem_gguf rapidcheck)
