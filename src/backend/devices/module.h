@@ -1,0 +1,21 @@
+// What a GPU module gives the program that loads it. Both are built together, so C++ types and exceptions may cross.
+#pragma once
+
+#include "backend/backend.h"
+
+namespace tandem::backend {
+
+// Raised with every change to this file, Backend or the operations, so that a module of another build is refused.
+constexpr int gpu_interface_version = 1;
+
+struct GpuModule {
+    int interface_version;
+    // In the order of their indices. Throws a RunError with the reason where there is no driver or no device.
+    std::vector<DeviceInfo> (*list)();
+    std::unique_ptr<Backend> (*open)(int index);
+};
+
+}  // namespace tandem::backend
+
+// The one symbol that a module exports.
+extern "C" [[gnu::visibility("default")]] const tandem::backend::GpuModule* tandem_gpu_module();

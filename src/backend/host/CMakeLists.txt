@@ -1,0 +1,1 @@
+tandem_library(host tandem_backend)
