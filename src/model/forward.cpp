@@ -1,0 +1,116 @@
+#include "model/forward.h"
+
+#include <array>
+
+namespace tandem::model {
+namespace {
+
+using namespace backend;
+
+// The products that read one input. A matrix that the layer does not have is left out.
+class Products {
+public:
+    Products& add(const Matrix& matrix, FloatRows out, int groups = 1) {
+        if (matrix.outputs > 0) list_.at(count_++) = {matrix, out, groups};
+        return *this;
+    }
+    // An entry of a compressor's projections is its values, then its scores.
+    Products& add(const CompressorWeights& compressor, float* entries) {
+        const int channels = compressor.kv.outputs;
+        return add(compressor.kv, {entries, 2 * channels}).add(compressor.gate, {entries + channels, 2 * channels});
+    }
+    [[nodiscard]] Multiply of(const Operand& input, int rows) const { return {rows, input, {list_.data(), count_}}; }
+
+private:
+    std::array<Product, max_products> list_{};
+    size_t count_ = 0;
+};
+
+Recent with_fresh(Recent ring, void* entries) {
+    ring.fresh = static_cast<std::byte*>(entries);
+    return ring;
+}
+
+}  // namespace
+
+void Forward::run_layers() const {
+    ops.embed({rows, weights.embedding, work.streams});
+    SublayerOutput finished;
+    for (size_t layer = 0; layer < weights.layers.size(); ++layer) {
+        mix(finished, weights.layers[layer].attention_mix, work.attention_input);
+        finished = attention(layer);
+        mix(finished, weights.layers[layer].ffn_mix, work.ffn_input);
+        finished = mixture_of_experts(layer);
+    }
+    mix(finished, weights.output_mix, work.head_input);
+}
+
+void Forward::run_head(int first_row, int count) const {
+    ops.multiply(Products().add(weights.output, work.logits).of(work.head_input.from_row(first_row), count));
+    ops.sample({{rows.at + first_row, count, rows.context}, work.logits, config.vocabulary, work.sampling, work.drawn});
+}
+
+void Forward::mix(const SublayerOutput& finished, const MixWeights& next, const Operand& input) const {
+    ops.mix_streams({rows.count, work.streams, work.mixing, finished, next, config.norm_epsilon, config.mix_epsilon,
+                     config.sinkhorn_rounds, input});
+}
+
+SublayerOutput Forward::attention(size_t layer) const {
+    const LayerWeights& w = weights.layers[layer];
+    const LayerState& kept = state.layers[layer];
+    const float epsilon = config.norm_epsilon;
+    const Recent window = with_fresh(kept.window, work.keys);
+    const Compressor compressor{with_fresh(kept.projections, work.projections), w.compressor.position_bias,
+                                w.compressor.norm, kept.keys};
+    const Compressor indexer{with_fresh(kept.index_projections, work.index_projections),
+                             w.index_compressor.position_bias, w.index_compressor.norm, kept.index_keys};
+    // While every compressed row would be selected, the indexer needs no query.
+    const bool selecting = selects && kept.index_keys.visible(rows.context - 1) > config.index_top_k;
+
+    ops.multiply(Products()
+                     .add(w.q_a, work.low_rank_query)
+                     .add(w.kv, work.projected_key)
+                     .add(w.compressor, work.projections)
+                     .add(w.index_compressor, work.index_projections)
+                     .add(selecting ? w.index_proj : Matrix{}, work.index_weights)
+                     .of(work.attention_input, rows.count));
+    ops.store_keys({rows, work.projected_key, w.kv_norm, window, compressor, indexer, w.frequencies, epsilon});
+    ops.make_operand({rows.count, work.low_rank_query, w.q_norm, epsilon, work.query_input});
+    ops.multiply(Products()
+                     .add(w.q_b, work.queries)
+                     .add(selecting ? w.index_q_b : Matrix{}, work.index_queries)
+                     .of(work.query_input, rows.count));
+    if (selecting)
+        ops.select_keys({rows, work.index_queries, work.index_weights, config.index_heads, kept.index_keys,
+                         w.frequencies, config.index_top_k, work.selected});
+    ops.attend({rows, work.queries, config.heads, w.sinks, window, config.window, kept.keys,
+                selecting ? work.selected : nullptr, config.index_top_k, w.frequencies, epsilon, work.heads_output});
+    ops.remember({rows, {window, compressor.projections, indexer.projections}});
+
+    ops.multiply(
+        Products().add(w.output_a, work.low_rank_output, config.output_groups).of(work.heads_output, rows.count));
+    ops.make_operand({rows.count, work.low_rank_output, nullptr, epsilon, work.low_rank_input});
+    ops.multiply(Products().add(w.output_b, work.sublayer_output).of(work.low_rank_input, rows.count));
+    return {work.sublayer_output.data};
+}
+
+SublayerOutput Forward::mixture_of_experts(size_t layer) const {
+    const LayerWeights& w = weights.layers[layer];
+    const LayerConfig& limits = config.layers[layer];
+    int32_t* chosen = work.chosen[layer];
+
+    ops.multiply(Products()
+                     .add(w.router, work.router_logits)
+                     .add(w.shared.gate, work.shared_gate)
+                     .add(w.shared.up, work.shared_up)
+                     .of(work.ffn_input, rows.count));
+    ops.route({rows, work.router_logits, config.experts, config.experts_used, w.route_table, w.router_bias,
+               config.route_scale, config.normalise_routes, chosen, work.route_weights});
+    ops.activate({rows.count, work.shared_gate, work.shared_up, limits.shared_clamp, work.shared_hidden});
+    ops.multiply(Products().add(w.shared.down, work.sublayer_output).of(work.shared_hidden, rows.count));
+    ops.run_experts({rows.count, work.ffn_input, chosen, config.experts_used, w.experts.gate, w.experts.up,
+                     w.experts.down, limits.expert_clamp, work.route_outputs});
+    return {work.sublayer_output.data, work.route_outputs, work.route_weights, config.experts_used};
+}
+
+}  // namespace tandem::model

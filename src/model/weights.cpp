@@ -1,0 +1,103 @@
+#include "model/weights.h"
+
+#include <numeric>
+
+#include "model/rope.h"
+#include "quant/dequantise.h"
+
+namespace tandem::model {
+
+using backend::Use;
+
+WeightLayout::WeightLayout(const Config& config, const Tensors& tensors, backend::Backend& backend,
+                           backend::Arena& arena)
+    : backend_(backend), arena_(arena) {
+    const uint64_t* plain = frequencies(plain_frequencies(config.rope));
+    const uint64_t* stretched = frequencies(yarn_frequencies(config.rope));
+    weights_.embedding = matrix(tensors.embedding, "token_embd", Use::Lookup);
+    for (size_t i = 0; i < tensors.layers.size(); ++i) {
+        weights_.layers.push_back(layer(tensors.layers[i]));
+        weights_.layers.back().frequencies = config.layers[i].ratio == 0 ? plain : stretched;
+    }
+    weights_.output_mix = mix(tensors.output_mix);
+    weights_.output = matrix(tensors.output, "output");
+}
+
+Matrix WeightLayout::matrix(TensorRef tensor, const char* role, Use use) {
+    if (tensor == nullptr) return {};
+    const auto dimension = [&](size_t i) { return i < tensor->dims.size() ? int(tensor->dims[i]) : 1; };
+    Matrix result{tensor->mapped, tensor->type, dimension(0), dimension(1), dimension(2), role};
+    if (const size_t bytes = backend_.stored_bytes(*tensor, use); bytes > 0) {
+        matrices_.push_back({tensor, use, arena_.take(bytes)});
+        result.data = matrices_.back().to;
+    }
+    return result;
+}
+
+// Vectors, tables and the hyper-connections' projections: float32 whatever the file's type, or int32.
+template <class T>
+const T* WeightLayout::small(TensorRef tensor) {
+    if (tensor == nullptr) return nullptr;
+    T* to = arena_.take<T>(std::accumulate(tensor->dims.begin(), tensor->dims.end(), size_t{1}, std::multiplies{}));
+    small_.push_back({tensor, to});
+    return to;
+}
+
+const uint64_t* WeightLayout::frequencies(std::vector<uint64_t> values) {
+    auto* to = arena_.take<uint64_t>(values.size());
+    frequencies_.push_back({std::move(values), to});
+    return to;
+}
+
+backend::MixWeights WeightLayout::mix(const MixTensors& tensors) {
+    return {small(tensors.fn), small(tensors.base), small(tensors.scale), small(tensors.norm),
+            int(tensors.base->dims[0])};
+}
+
+LayerWeights WeightLayout::layer(const LayerTensors& tensors) {
+    const auto compressor = [&](const CompressorTensors& of, const char* kv, const char* gate) {
+        return CompressorWeights{matrix(of.kv, kv), matrix(of.gate, gate), small(of.ape), small(of.norm)};
+    };
+    LayerWeights layer;
+    layer.attention_mix = mix(tensors.attention_mix);
+    layer.q_a = matrix(tensors.q_a, "attn_q_a");
+    layer.kv = matrix(tensors.kv, "attn_kv");
+    layer.compressor = compressor(tensors.compressor, "attn_compressor_kv", "attn_compressor_gate");
+    layer.index_compressor = compressor(tensors.index_compressor, "indexer_compressor_kv", "indexer_compressor_gate");
+    layer.index_proj = matrix(tensors.index_proj, "indexer.proj");
+    layer.q_norm = small(tensors.q_a_norm);
+    layer.kv_norm = small(tensors.kv_norm);
+    layer.q_b = matrix(tensors.q_b, "attn_q_b");
+    layer.index_q_b = matrix(tensors.index_q_b, "indexer.attn_q_b");
+    layer.sinks = small(tensors.sinks);
+    layer.output_a = matrix(tensors.output_a, "attn_output_a");
+    layer.output_b = matrix(tensors.output_b, "attn_output_b");
+
+    layer.ffn_mix = mix(tensors.ffn_mix);
+    layer.router = matrix(tensors.router, "ffn_gate_inp");
+    layer.router_bias = small(tensors.router_bias);
+    layer.route_table = small<int32_t>(tensors.route_table);
+    layer.shared = {matrix(tensors.shared.gate, "ffn_gate_shexp"), matrix(tensors.shared.up, "ffn_up_shexp"),
+                    matrix(tensors.shared.down, "ffn_down_shexp")};
+    layer.experts = {matrix(tensors.experts.gate, "ffn_gate_exps", Use::Experts),
+                     matrix(tensors.experts.up, "ffn_up_exps", Use::Experts),
+                     matrix(tensors.experts.down, "ffn_down_exps", Use::Experts)};
+    return layer;
+}
+
+void WeightLayout::load(const backend::Progress& progress) const {
+    for (const auto& [values, to] : frequencies_) backend_.upload(to, values.data(), values.size() * sizeof values[0]);
+    for (const auto& [tensor, to] : small_) {
+        if (tensor->type == gguf::TensorType::I32) {
+            std::vector<std::byte> bytes(tensor->bytes);
+            tensor->read(0, bytes);
+            backend_.upload(to, bytes.data(), bytes.size());
+        } else {
+            const std::vector<float> values = quant::dequantise(*tensor);
+            backend_.upload(to, values.data(), values.size() * sizeof(float));
+        }
+    }
+    backend_.load(matrices_, progress);
+}
+
+}  // namespace tandem::model

@@ -1,0 +1,84 @@
+#include "model/workspace.h"
+
+#include <algorithm>
+
+namespace tandem::model {
+namespace {
+
+using backend::head_width;
+using backend::index_width;
+using backend::Use;
+
+// For each operand, the forms that any layer's matrices read.
+struct OperandForms {
+    unsigned attention = 0, query = 0, heads = 0, low_rank = 0, ffn = 0, shared_hidden = 0;
+
+    OperandForms(const Weights& weights, const backend::Backend& backend) {
+        const auto read_by = [&](std::initializer_list<Matrix> matrices, Use use = Use::Product) {
+            unsigned forms = 0;
+            for (const Matrix& matrix : matrices)
+                if (matrix.outputs > 0) forms |= backend.forms_for(matrix.type, use);
+            return forms;
+        };
+        for (const LayerWeights& layer : weights.layers) {
+            attention |= read_by({layer.q_a, layer.kv, layer.compressor.kv, layer.compressor.gate,
+                                  layer.index_compressor.kv, layer.index_compressor.gate, layer.index_proj});
+            query |= read_by({layer.q_b, layer.index_q_b});
+            heads |= read_by({layer.output_a});
+            low_rank |= read_by({layer.output_b});
+            ffn |= read_by({layer.router, layer.shared.gate, layer.shared.up});
+            ffn |= read_by({layer.experts.gate, layer.experts.up}, Use::Experts);
+            shared_hidden |= read_by({layer.shared.down});
+        }
+    }
+};
+
+}  // namespace
+
+Workspace::Workspace(const Config& config, const Weights& weights, const backend::Backend& backend,
+                     backend::Arena& arena, int max_rows) {
+    const OperandForms forms(weights, backend);
+    const auto floats = [&](int width) { return arena.take<float>(size_t(max_rows) * width); };
+    const auto float_rows = [&](int width) { return arena.take_rows(max_rows, width); };
+    const auto operand = [&](int width, unsigned in_forms) { return arena.take_operand(max_rows, width, in_forms); };
+    const int all_heads = config.heads * head_width;
+    const int low_rank = config.output_groups * config.output_rank;
+    const int shared_width = weights.layers.front().shared.gate.outputs;
+
+    rows = arena.take<backend::Row>(max_rows);
+    streams = floats(backend::stream_count * config.width);
+    mixing = floats(backend::mixing_width);
+    sublayer_output = float_rows(config.width);
+
+    attention_input = operand(config.width, forms.attention);
+    query_input = operand(config.query_rank, forms.query);
+    heads_output = operand(all_heads, forms.heads);
+    low_rank_input = operand(low_rank, forms.low_rank);
+    low_rank_query = float_rows(config.query_rank);
+    projected_key = float_rows(head_width);
+    queries = {floats(std::max(all_heads, config.experts_used * config.width)), all_heads};
+    low_rank_output = float_rows(low_rank);
+    keys = arena.take(size_t(max_rows) * backend.key_bytes());
+    projections = floats(4 * head_width);
+    index_projections = floats(4 * index_width);
+    index_queries = float_rows(config.index_heads * index_width);
+    index_weights = float_rows(config.index_heads);
+    selected = arena.take<int32_t>(size_t(max_rows) * config.index_top_k);
+
+    ffn_input = operand(config.width, forms.ffn);
+    shared_hidden = operand(shared_width, forms.shared_hidden);
+    router_logits = float_rows(config.experts);
+    shared_gate = float_rows(shared_width);
+    shared_up = float_rows(shared_width);
+    for (size_t i = 0; i < config.layers.size(); ++i)
+        chosen.push_back(arena.take<int32_t>(size_t(max_rows) * config.experts_used));
+    route_weights = floats(config.experts_used);
+    route_outputs = queries.data;
+
+    head_input = operand(config.width, backend.forms_for(weights.output.type, Use::Product));
+    logits = arena.take_rows(backend::max_decode_rows, config.vocabulary);
+    sampling = arena.take<backend::Sampling>(backend::max_decode_rows);
+    drawn = arena.take<int32_t>(backend::max_decode_rows);
+}
+
+}  // namespace tandem::model
