@@ -3,11 +3,19 @@ project(tandem VERSION 0.1.0 LANGUAGES CXX)
 
 option(TANDEM_TESTS "Build the tests" ON)
 option(TANDEM_CUDA "Build the CUDA module where nvcc exists" ON)
+option(TANDEM_WERROR "Treat compiler warnings as errors" OFF)
+option(TANDEM_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
 
 include(cmake/Compiler.cmake)
+include(cmake/Cuda.cmake)
 include(cmake/Targets.cmake)
 
 add_subdirectory(src)
+tandem_program_target()
 if(TANDEM_TESTS)
   enable_testing()
   add_subdirectory(tests)

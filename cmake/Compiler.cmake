@@ -12,3 +12,17 @@ endif()
 
 # Contraction would let the compiler choose where a * b + c is fused, and with that the bits of the answer.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wextra;-Wshadow>")
+if(TANDEM_WERROR)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror>)
+endif()
+
+if(TANDEM_SANITIZE)
+  add_compile_options(-O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+# A copied program finds its modules beside it and bundled libraries in lib/. RPATH, unlike RUNPATH, also serves the
+# libraries that those libraries need.
+set(CMAKE_BUILD_RPATH "$ORIGIN;$ORIGIN/lib")
+add_link_options(LINKER:--disable-new-dtags)

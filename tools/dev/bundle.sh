@@ -1,0 +1,69 @@
+#!/usr/bin/env bash
+# ./dev bundle: a folder that runs on a bare Ubuntu 24.04 with an NVIDIA driver and CUDA 13.
+set -euo pipefail
+
+root=$(readlink -f "$(dirname "$0")/../..")
+release=$root/build/release
+# shellcheck source=tools/dev/common.sh
+source "$root/tools/dev/common.sh"
+
+destination='' architectures=90 with_tests=false
+while (($# > 0)); do
+    case $1 in
+        --tests) with_tests=true ;;
+        --arch)
+            [[ ${2:-} =~ ^[0-9]+[af]?(,[0-9]+[af]?)*$ ]] || refuse "--arch takes a list such as 80,90"
+            architectures=${2//,/;}
+            shift
+            ;;
+        -*) refuse "bundle has no option $1" ;;
+        *)
+            [[ -z $destination ]] || refuse "bundle takes one folder"
+            destination=$1
+            ;;
+    esac
+    shift
+done
+[[ -n $destination ]] || refuse "usage: ./dev bundle DIR [--tests] [--arch LIST]"
+mkdir -p -- "$destination" || refuse "cannot create the folder $destination"
+[[ ! $destination -ef $release ]] || refuse "the bundle cannot go into the build folder itself"
+
+# Prints the libraries that the files need and the target machine lacks.
+foreign_libraries() {
+    local provided='^lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|cuda|cudart|cublas|cublasLt|nvidia-[a-z-]+)\.so'
+    ldd "$@" | provided=$provided awk '$2 == "=>" && $3 ~ /^\// && $1 !~ ENVIRON["provided"] { print $3 }' | sort -u
+}
+
+# warn_if_newer PREFIX VERSION FILES...: a newer distribution's binaries can need more than the target's libraries have.
+warn_if_newer() {
+    local newest
+    newest=$({
+        echo "$1_$2"
+        objdump -p "${@:3}" | grep -oE "\b$1_[0-9.]+" || true
+    } | sort -V | tail -n 1)
+    [[ $newest == "$1_$2" ]] || say "this bundle needs $newest, which Ubuntu 24.04 lacks; build it there or on Debian 12"
+}
+
+configure release
+if $with_tests; then build "$release" all; else build "$release" tandem; fi
+programs=("$release/tandem")
+if $with_tests; then programs+=("$release"/*_test); fi
+
+# The module has a build folder of its own, so that other architectures disturb nothing in build/release.
+if grep -q '^CMAKE_CUDA_COMPILER:[A-Z]*=/' "$release/CMakeCache.txt"; then
+    modules=$root/build/bundle-modules
+    configure release -B "$modules" -DTANDEM_TESTS=OFF "-DCMAKE_CUDA_ARCHITECTURES=$architectures" \
+        "-D$(grep '^CMAKE_CUDA_COMPILER:' "$release/CMakeCache.txt")"
+    build "$modules" tandem_cuda
+    programs+=("$modules/libtandem_cuda.so")
+else
+    say "there is no nvcc here, so this bundle runs on the CPU only"
+fi
+
+mapfile -t libraries < <(foreign_libraries "${programs[@]}")
+install -s -t "$destination" "${programs[@]}"
+if ((${#libraries[@]} > 0)); then install -D -m 644 -t "$destination/lib" "${libraries[@]}"; fi
+[[ $destination -ef $root ]] || install -m 644 -t "$destination" "$root/LICENSE" "$root/NOTICE"
+warn_if_newer GLIBC 2.39 "${programs[@]}" "${libraries[@]}"
+warn_if_newer GLIBCXX 3.4.33 "${programs[@]}" "${libraries[@]}"
+say "bundled $(du -sh "$destination" | cut -f 1) in $destination"
