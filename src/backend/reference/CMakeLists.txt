@@ -1,0 +1,1 @@
+tandem_library(reference tandem_host tandem_gguf)
