@@ -1,0 +1,1 @@
+tandem_library(devices tandem_cpu ${CMAKE_DL_LIBS})
