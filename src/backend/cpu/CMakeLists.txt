@@ -1,0 +1,24 @@
+find_path(HWLOC_INCLUDE_DIR hwloc.h REQUIRED)
+find_library(HWLOC_LIBRARY hwloc REQUIRED)
+
+tandem_library(cpu tandem_backend tandem_host)
+target_include_directories(tandem_cpu SYSTEM PRIVATE ${HWLOC_INCLUDE_DIR})
+target_link_libraries(tandem_cpu PRIVATE ${HWLOC_LIBRARY})
+
+# One build of kernels/, with the compiler options of an instruction set.
+function(tandem_cpu_kernels name)
+  file(GLOB sources CONFIGURE_DEPENDS kernels/*.cpp)
+  add_library(tandem_cpu_${name} OBJECT ${sources})
+  target_link_libraries(tandem_cpu_${name} PRIVATE tandem_headers)
+  # Float exceptions are never read. Saying so changes no value, and lets loops with comparisons be vectorised.
+  target_compile_options(tandem_cpu_${name} PRIVATE -fno-trapping-math ${ARGN})
+  target_sources(tandem_cpu PRIVATE $<TARGET_OBJECTS:tandem_cpu_${name}>)
+endfunction()
+
+tandem_cpu_kernels(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set(avx2 -mavx2 -mfma -mf16c)
+  tandem_cpu_kernels(avx2 -DTANDEM_KERNELS_AVX2 ${avx2})
+  tandem_cpu_kernels(avx512 -DTANDEM_KERNELS_AVX512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni
+                     -mavx512vbmi -mprefer-vector-width=512)
+endif()

@@ -1,0 +1,165 @@
+// o_h = Σ_a exp(s_a) · a / (exp(sink_h) + Σ_a exp(s_a)), with s_a = q_h · a / sqrt(512), for some heads of one row.
+//
+// The row's keys are taken in splits of 64, each unpacked to floats once for all the task's heads. A score is a dot
+// product in the order of dot_tile.h. For each split, a head raises its maximum (at first its sink), rescales what it
+// has, and adds the keys in ascending order. Its weights are added in 16 lanes. The multipliers set the speed.
+#include "backend/cpu/kernels/dot_tile.h"
+#include "backend/cpu/kernels/entries.h"
+#include "backend/cpu/kernels/rowwise.h"
+
+namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET {
+namespace {
+
+constexpr int split_keys = 64;
+constexpr int tile_heads = vector_registers >= 32 ? 4 : 1;
+constexpr int tile_vectors = 4;
+constexpr int padded_width = head_width + lanes;  // so that rows do not compete for the same cache sets
+
+struct AttentionMemory {
+    float keys[split_keys][padded_width];
+    float queries[max_attention_heads][padded_width];
+    float values[max_attention_heads][padded_width];
+    float weights[max_attention_heads][split_keys];  // first the scores
+    Floats totals[max_attention_heads];
+    float largest[max_attention_heads], rescale[max_attention_heads];
+};
+
+// The window in ascending position, then the compressed rows in ascending index.
+class KeyList {
+public:
+    KeyList(const Attend& op, int row)
+        : op_(op),
+          row_(row),
+          position_(op.rows.at[row].position),
+          in_window_(smaller(position_ + 1, op.window_length)),
+          selected_(op.selected != nullptr ? op.selected + size_t(row) * op.top_k : nullptr) {}
+
+    [[nodiscard]] int size() const {
+        const int visible = op_.compressed.visible(position_);
+        return in_window_ + (selected_ != nullptr ? smaller(visible, op_.top_k) : visible);
+    }
+
+    const PackedKey& operator[](int i) const {
+        const Row& row = op_.rows.at[row_];
+        const int index = i - in_window_;
+        const std::byte* entry = index < 0 ? op_.window.entry(row, row_, position_ + 1 + index)
+                                           : op_.compressed.entry(row, selected_ != nullptr ? selected_[index] : index);
+        return *reinterpret_cast<const PackedKey*>(entry);
+    }
+
+private:
+    const Attend& op_;
+    int row_, position_, in_window_;
+    const int32_t* selected_;
+};
+
+// As fp8_value does. Extending a code's sign and shifting it leaves one bit too many, under the sign.
+void unpack_key(const PackedKey& key, float* __restrict values) {
+    alignas(cache_line) uint16_t halves[unrotated_width];
+    for (int i = 0; i < unrotated_width; ++i) halves[i] = uint16_t(int8_t(key.codes[i]) * 128) & 0xbfffU;
+    for (int first = 0; first < unrotated_width; first += fp8_block) {
+        const Floats scale = all_floats(power_of_two(key.exponents[first / fp8_block] + 8));
+        for (int at = first; at < first + fp8_block; at += lanes) store(values + at, load_halves(halves + at) * scale);
+    }
+    for (int at = 0; at < rotated_width; at += lanes)
+        store(values + unrotated_width + at, load_halves(key.rotated + at));
+}
+
+void score(AttentionMemory& memory, int heads, int keys) {
+    for (int head = 0; head < heads; head += tile_heads) {
+        const float* queries[tile_heads];
+        for (int h = 0; h < tile_heads; ++h) queries[h] = memory.queries[head + h];
+        for (int key = 0; key < keys; key += dot_outputs) {
+            const uint8_t* rows[dot_outputs];
+            for (int k = 0; k < dot_outputs; ++k)
+                rows[k] = reinterpret_cast<const uint8_t*>(memory.keys[smaller(key + k, keys - 1)]);
+            float scores[tile_heads][dot_outputs];
+            dot_tile<quant::F32, tile_heads, false>(rows, queries, head_width, nullptr, scores);
+            for (int h = 0; h < tile_heads; ++h) memcpy(&memory.weights[head + h][key], scores[h], sizeof scores[h]);
+        }
+    }
+}
+
+void weigh(AttentionMemory& memory, int head, int keys) {
+    float* weights = memory.weights[head];
+    for (int key = keys; key < split_keys; ++key) weights[key] = -INFINITY;
+    Floats by_lane = all_floats(memory.largest[head]);
+    for (int at = 0; at < split_keys; at += lanes) by_lane = larger(load_floats(weights + at), by_lane);
+    float candidates[lanes];
+    store(candidates, by_lane);
+    for (int half = lanes / 2; half > 0; half /= 2)
+        for (int i = 0; i < half; ++i) candidates[i] = larger(candidates[i], candidates[i + half]);
+    const float largest = candidates[0];
+
+    memory.rescale[head] = exponential(memory.largest[head] - largest);
+    memory.largest[head] = largest;
+    for (int key = 0; key < split_keys; ++key) weights[key] = exponential(weights[key] - largest);
+    Floats total = memory.totals[head] * all_floats(memory.rescale[head]);
+    for (int at = 0; at < split_keys; at += lanes) total = total + load_floats(weights + at);
+    memory.totals[head] = total;
+}
+
+TANDEM_PORTABLE void add_values(AttentionMemory& memory, int head, int column, int keys) {
+    constexpr int count = tile_heads * tile_vectors;  // sum s is of head s / tile_vectors and vector s % tile_vectors
+    const auto column_of = [column](int s) { return column + s % tile_vectors * lanes; };
+    Floats sums[count];
+#pragma GCC unroll 16
+    for (int s = 0; s < count; ++s) {
+        const int h = head + s / tile_vectors;
+        sums[s] = load_floats(&memory.values[h][column_of(s)]) * all_floats(memory.rescale[h]);
+    }
+    for (int key = 0; key < keys; ++key) {
+#pragma GCC unroll 16
+        for (int s = 0; s < count; ++s)
+            sums[s] = fma(all_floats(memory.weights[head + s / tile_vectors][key]),
+                          load_floats(&memory.keys[key][column_of(s)]), sums[s]);
+    }
+#pragma GCC unroll 16
+    for (int s = 0; s < count; ++s) store(&memory.values[head + s / tile_vectors][column_of(s)], sums[s]);
+}
+
+}  // namespace
+
+void attend(const Attend& op, int row, Range heads, Workspace& workspace) {
+    auto& memory = memory_of<AttentionMemory>(workspace);
+    const Rope rope(op.frequencies, op.rows.at[row].position);
+    const float* queries = op.queries.data + size_t(row) * op.queries.stride;
+    // A last tile is filled by repeating the last head.
+    const int padded_heads = round_up(heads.size(), tile_heads);
+    for (int h = 0; h < padded_heads; ++h) {
+        const int head = smaller(heads.begin + h, heads.end - 1);
+        float* query = memory.queries[h];
+        normalise(queries + size_t(head) * head_width, head_width, nullptr, op.epsilon, query);
+        rope.turn(query + head_width);
+        for (int i = 0; i < head_width; ++i) query[i] *= 1.0F / sqrtf(float(head_width));
+        memset(memory.values[h], 0, sizeof memory.values[h]);
+        memory.totals[h] = {};
+        memory.largest[h] = op.sinks[head];
+    }
+
+    const KeyList list(op, row);
+    const int size = list.size();
+    for (int first = 0; first < size; first += split_keys) {
+        constexpr int lead = 4;
+        const int keys = smaller(split_keys, size - first);
+        for (int key = 0; key < keys; ++key) {
+            prefetch(&list[smaller(first + key + lead, size - 1)], sizeof(PackedKey));
+            unpack_key(list[first + key], memory.keys[key]);
+        }
+        score(memory, padded_heads, keys);
+        for (int h = 0; h < padded_heads; ++h) weigh(memory, h, keys);
+        for (int column = 0; column < head_width; column += tile_vectors * lanes)
+            for (int h = 0; h < padded_heads; h += tile_heads) add_values(memory, h, column, keys);
+    }
+
+    for (int h = 0; h < heads.size(); ++h) {
+        const int head = heads.begin + h;
+        const float factor = 1.0F / (folded(memory.totals[h]) + exponential(op.sinks[head] - memory.largest[h]));
+        float* values = memory.values[h];
+        for (int i = 0; i < head_width; ++i) values[i] *= factor;
+        rope.turn_back(values + head_width);
+        write_operand(values, op.out, row, {head * head_width, (head + 1) * head_width});
+    }
+}
+
+}  // namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET

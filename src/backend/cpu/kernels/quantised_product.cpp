@@ -1,0 +1,255 @@
+// out = weights · input for quantised weights: 0 plus the value of each segment, ascending (see quantised_sums.h).
+//
+// A few rows stream: weights go from memory through registers once, in address order, and memory sets the speed.
+// More rows are tiled: a segment of a strip of outputs is unpacked into the first-level cache and meets every row of
+// the task, while the running sums wait in the second level. There the byte multipliers set the speed.
+#include "backend/cpu/kernels/entries.h"
+#include "backend/cpu/kernels/quantised_sums.h"
+
+namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET {
+namespace {
+
+// A register tile. With 32 registers it holds twelve sums and their twelve running values.
+constexpr int tile_vectors = vector_registers >= 32 ? 4 : 1;
+constexpr int tile_rows = vector_registers >= 32 ? 3 : 4;
+constexpr int tile_outputs = tile_vectors * lanes;
+static_assert(max_tile_rows % tile_rows == 0 && max_tile_outputs % tile_outputs == 0);
+
+// Finds the blocks of a job's weights.
+template <class U>
+class Weights {
+public:
+    explicit Weights(const ProductJob& job)
+        : first_(reinterpret_cast<const uint8_t*>(job.weights)),
+          row_bytes_(job.inputs / segment_width * U::segment_bytes),
+          outputs_(job.outputs) {}
+
+    [[nodiscard]] size_t row_bytes() const { return row_bytes_; }
+
+    // In the interleaved layout, an output's share of its strip's segment.
+    [[nodiscard]] const uint8_t* at(int output, int segment) const {
+        if constexpr (!U::interleaved) return first_ + output * row_bytes_ + segment * U::segment_bytes;
+        return first_ + (output - output % lanes) * row_bytes_ + (segment * lanes + output % lanes) * U::segment_bytes;
+    }
+
+    // The last rows of a matrix in the file's layout are copied, so that nothing beyond it is read.
+    Blocks blocks(int output, int segment) {
+        if (U::interleaved || output + lanes <= outputs_) return {at(output, segment), row_bytes_};
+        memset(padded_, 0, sizeof padded_);
+        for (int row = output; row < outputs_; ++row) memcpy(padded_[row - output], at(row, segment), U::segment_bytes);
+        return {reinterpret_cast<const uint8_t*>(padded_), U::segment_bytes};
+    }
+
+private:
+    const uint8_t* first_;
+    size_t row_bytes_;
+    int outputs_;
+    uint8_t padded_[lanes][U::segment_bytes];
+};
+
+TANDEM_PORTABLE void store_outputs(float* to, const Floats& values, int count) {
+    if (count >= lanes) {
+        store(to, values);
+    } else {
+        float all[lanes];
+        store(all, values);
+        memcpy(to, all, count * sizeof(float));
+    }
+}
+
+struct StreamMemory {
+    InputSegment inputs[max_product_inputs / segment_width * max_decode_rows];  // [segments][rows]
+};
+
+// Multiplies each group by every row as it is unpacked.
+template <class U, int MaxRows>
+struct StreamSink {
+    static constexpr size_t group_bytes = lanes * U::segment_bytes / segment_groups;
+
+    const InputSegment* inputs;
+    int rows;
+    const uint8_t* ahead;
+    Words running[MaxRows];
+
+    TANDEM_PORTABLE void operator()(int g, const Group& group) {
+        prefetch(ahead + g * group_bytes, group_bytes);
+        for (int row = 0; row < (MaxRows == 1 ? 1 : rows); ++row) {
+            const InputSegment& input = inputs[row];
+            // Two chains, because each addition waits for the one before.
+            Words sums[2] = {start_group<U>(running[row], input, g), {}};
+#pragma GCC unroll 8
+            for (int i = 0; i < group_words; ++i)
+                sums[i % 2] =
+                    add_byte_products<U::signed_codes>(sums[i % 2], group.codes[i], all_words_at(input.codes[g][i]));
+            running[row] = finish_group<U>(running[row], sums[0] + sums[1], group.scale, input, g);
+        }
+    }
+};
+
+template <class U, int MaxRows>
+[[gnu::noinline]] void stream(const ProductJob& job, Range outputs, const InputSegment* inputs) {
+    const int rows = MaxRows == 1 ? 1 : job.rows, segments = job.inputs / segment_width;
+    const U unpacker;
+    Weights<U> weights(job);
+    // The file's layout is read 16 rows at a time, which the processor cannot foresee: fetch the whole next strip.
+    const size_t lead = U::interleaved ? sizeof(InterleavedSegment) : lanes * weights.row_bytes();
+    for (int output = outputs.begin; output < outputs.end; output += lanes) {
+        Floats totals[MaxRows];
+        StreamSink<U, MaxRows> sink;
+        sink.rows = rows;
+        for (int row = 0; row < rows; ++row) totals[row] = {};
+        for (int segment = 0; segment < segments; ++segment) {
+            sink.inputs = inputs + ptrdiff_t(segment) * rows;
+            sink.ahead = weights.at(output, 0) + lead + segment * U::segment_bytes * lanes;
+            for (int row = 0; row < rows; ++row) sink.running[row] = {};
+            SegmentScales scales;
+            unpacker.unpack(weights.blocks(output, segment), scales, sink);
+            for (int row = 0; row < rows; ++row)
+                totals[row] = totals[row] + segment_value<U>(sink.running[row], scales, sink.inputs[row]);
+        }
+        for (int row = 0; row < rows; ++row)
+            store_outputs(job.out_row(row) + output, totals[row], outputs.end - output);
+    }
+}
+
+template <class U>
+void multiply_streaming(const ProductJob& job, Range outputs, Workspace& workspace) {
+    InputSegment* inputs = memory_of<StreamMemory>(workspace).inputs;
+    if (workspace.packed_job != job.serial) {
+        for (int row = 0; row < job.rows; ++row)
+            for (int segment = 0; segment < job.inputs / segment_width; ++segment)
+                pack_input<U>(job, row, segment, inputs[segment * job.rows + row]);
+        workspace.packed_job = job.serial;
+    }
+    if (job.rows == 1) {
+        stream<U, 1>(job, outputs, inputs);
+    } else {
+        stream<U, max_decode_rows>(job, outputs, inputs);
+    }
+}
+
+struct WeightTile {
+    Group groups[segment_groups][tile_vectors];
+    SegmentScales scales[tile_vectors];
+};
+
+struct TileMemory {
+    WeightTile weights;
+    InputSegment inputs[max_tile_rows];
+    Floats totals[max_tile_outputs / tile_outputs * max_tile_rows][tile_vectors];  // [strips][rows]
+};
+
+struct TileSink {
+    WeightTile& tile;
+    int vector;
+
+    TANDEM_PORTABLE void operator()(int g, const Group& group) const {
+#pragma GCC unroll 8
+        for (int i = 0; i < group_words; ++i) tile.groups[g][vector].codes[i] = group.codes[i];
+        tile.groups[g][vector].scale = group.scale;
+    }
+};
+
+template <class U>
+[[gnu::noinline]] void add_tile(const WeightTile& tile, const InputSegment* inputs, Floats (*totals)[tile_vectors]) {
+    constexpr int count = tile_rows * tile_vectors;  // sum s is of row s / tile_vectors and vector s % tile_vectors
+    Words running[count];
+#pragma GCC unroll 16
+    for (Words& value : running) value = {};
+#pragma GCC unroll 1
+    for (int g = 0; g < segment_groups; ++g) {
+        const Group* groups = tile.groups[g];
+        Words sums[count];
+#pragma GCC unroll 16
+        for (int s = 0; s < count; ++s) sums[s] = start_group<U>(running[s], inputs[s / tile_vectors], g);
+#pragma GCC unroll 8
+        for (int i = 0; i < group_words; ++i) {
+#pragma GCC unroll 16
+            for (int s = 0; s < count; ++s)
+                sums[s] = add_byte_products<U::signed_codes>(sums[s], groups[s % tile_vectors].codes[i],
+                                                             all_words_at(inputs[s / tile_vectors].codes[g][i]));
+        }
+#pragma GCC unroll 16
+        for (int s = 0; s < count; ++s)
+            running[s] =
+                finish_group<U>(running[s], sums[s], groups[s % tile_vectors].scale, inputs[s / tile_vectors], g);
+    }
+#pragma GCC unroll 16
+    for (int s = 0; s < count; ++s) {
+        Floats& total = totals[s / tile_vectors][s % tile_vectors];
+        total = total + segment_value<U>(running[s], tile.scales[s % tile_vectors], inputs[s / tile_vectors]);
+    }
+}
+
+template <class U>
+void pack_rows(const ProductJob& job, Range rows, int segment, InputSegment* inputs) {
+    constexpr int lead = 8;
+    for (int row = rows.begin; row < rows.end; ++row) {
+        const size_t ahead = job.input_offset(smaller(row + lead, rows.end - 1)) + size_t(segment) * segment_width;
+        prefetch(rounded_input<U>(job).codes + ahead, segment_width);
+        pack_input<U>(job, row, segment, inputs[row - rows.begin]);
+    }
+}
+
+template <class U>
+void multiply_tiled(const ProductJob& job, Range rows, Range outputs, Workspace& workspace) {
+    auto& memory = memory_of<TileMemory>(workspace);
+    workspace.packed_job = 0;
+    const int padded_rows = round_up(rows.size(), tile_rows), strips = divide_up(outputs.size(), tile_outputs);
+    const int segments = job.inputs / segment_width;
+    const int fetches = divide_up(tile_outputs, padded_rows / tile_rows);  // of the next tile's rows, with each step
+    const U unpacker;
+    Weights<U> weights(job);
+    memset(memory.inputs + rows.size(), 0, (padded_rows - rows.size()) * sizeof(InputSegment));
+    memset(memory.totals, 0, sizeof memory.totals[0] * strips * padded_rows);
+
+    for (int segment = 0; segment < segments; ++segment) {
+        pack_rows<U>(job, rows, segment, memory.inputs);
+        for (int strip = 0; strip < strips; ++strip) {
+            const int first = outputs.begin + strip * tile_outputs;
+            for (int vector = 0; vector < tile_vectors; ++vector) {
+                TileSink sink{memory.weights, vector};
+                const int output = first + vector * lanes < outputs.end ? first + vector * lanes : first;
+                unpacker.unpack(weights.blocks(output, segment), memory.weights.scales[vector], sink);
+            }
+            const bool last = strip + 1 == strips;
+            const int next_first = last ? outputs.begin : first + tile_outputs, next_segment = segment + int(last);
+            for (int row = 0, fetched = 0; row < padded_rows; row += tile_rows) {
+                for (const int end = smaller(fetched + fetches, tile_outputs); fetched < end; ++fetched)
+                    prefetch(weights.at(next_first + fetched, next_segment), U::segment_bytes + cache_line - 1);
+                add_tile<U>(memory.weights, memory.inputs + row, memory.totals + strip * padded_rows + row);
+            }
+        }
+    }
+
+    for (int row = 0; row < rows.size(); ++row) {
+        float* out = job.out_row(rows.begin + row) + outputs.begin;
+        for (int at = 0; at < outputs.size(); at += lanes) {
+            const Floats* totals = memory.totals[at / tile_outputs * padded_rows + row];
+            store_outputs(out + at, totals[at % tile_outputs / lanes], outputs.size() - at);
+        }
+    }
+}
+
+template <class U>
+void multiply(const ProductJob& job, Range rows, Range outputs, Workspace& workspace) {
+    if (job.rows <= max_decode_rows) {
+        multiply_streaming<U>(job, outputs, workspace);
+    } else {
+        multiply_tiled<U>(job, rows, outputs, workspace);
+    }
+}
+
+}  // namespace
+
+void multiply_quantised(const ProductJob& job, Range rows, Range outputs, Workspace& workspace) {
+    if (job.interleaved) {
+        multiply<InterleavedUnpacker>(job, rows, outputs, workspace);
+        return;
+    }
+    quant::with_type(job.type, [&]<class T>(T) {
+        if constexpr (T::quantised) multiply<Unpacker<T>>(job, rows, outputs, workspace);
+    });
+}
+
+}  // namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET

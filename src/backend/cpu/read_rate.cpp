@@ -1,0 +1,34 @@
+#include "backend/cpu/read_rate.h"
+
+#include <chrono>
+
+#include "backend/cpu/allowance.h"
+
+namespace tandem::backend::cpu {
+
+double measure_read_rate(Workers& workers) {
+    using Clock = std::chrono::steady_clock;
+    constexpr size_t piece_bytes = size_t{256} << 10;
+    constexpr auto duration = std::chrono::milliseconds(300);
+
+    // Caches grow with the number of cores, and so does the speed at which the buffer is filled.
+    const uint64_t wanted = uint64_t(std::clamp(workers.size(), 4, 32)) << 27;
+    const int pieces = std::max(int(std::min(wanted, read_allowance().free_bytes / 2) / piece_bytes), 1);
+    const Memory buffer = allocate_pages(pieces * piece_bytes);
+    // Pages that were never written would all be the system's one page of zeros.
+    workers.run(pieces,
+                [&](int piece, Workspace&) { memset(buffer.get() + piece * piece_bytes, piece | 1, piece_bytes); });
+
+    std::chrono::duration<double> fastest = std::chrono::duration<double>::max();
+    const Clock::time_point deadline = Clock::now() + duration;
+    do {
+        const Clock::time_point start = Clock::now();
+        workers.run(pieces, [&](int piece, Workspace&) {
+            workers.kernels().checksum(buffer.get() + piece * piece_bytes, piece_bytes);
+        });
+        fastest = std::min<std::chrono::duration<double>>(fastest, Clock::now() - start);
+    } while (Clock::now() < deadline);
+    return double(pieces * piece_bytes) / fastest.count();
+}
+
+}  // namespace tandem::backend::cpu

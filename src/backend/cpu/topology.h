@@ -1,0 +1,35 @@
+// How many threads to run, and where.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tandem::backend::cpu {
+
+// The system's numbers of some logical processors.
+using Processors = std::vector<int>;
+
+struct Topology {
+    std::string name;
+    std::vector<Processors> cores;  // neighbours adjacent, and only what the affinity mask allows
+};
+
+Topology find_topology();
+
+struct ThreadPlan {
+    std::vector<Processors> places;  // one for each thread; empty where it is not pinned
+    bool crowded = false;            // the threads cannot all run at once
+};
+
+constexpr int max_threads = 1024;
+
+// With `threads` 0, there is one for each core, but no more than a container's limit of processor time pays for.
+// The places do not overlap and together cover every core, so that a process with few threads on a large shared host
+// is not tied to the cores that its neighbours also chose.
+ThreadPlan plan_threads(const std::vector<Processors>& cores, std::optional<double> processor_limit, int threads);
+
+// A place that the system refuses leaves the thread where it may already run.
+void pin_this_thread(const Processors& place);
+
+}  // namespace tandem::backend::cpu
