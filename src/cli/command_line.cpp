@@ -1,0 +1,229 @@
+#include "cli/command_line.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include <iostream>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "cli/commands.h"
+#include "cli/text_commands.h"
+#include "cli/values.h"
+
+namespace tandem::cli {
+namespace {
+
+// CLI11 splits the words and writes the help. The values are read here, because it takes "010" as octal and "-1" as
+// an unsigned number.
+class Command {
+public:
+    Command(CLI::App& program, const char* name, const char* summary) : app_(program.add_subcommand(name, summary)) {}
+
+    void runs(std::function<void()> action) { app_->callback(std::move(action)); }
+    void group(const char* title) { app_->option_defaults()->group(title); }
+
+    CLI::Option* option(const char* names, const char* value_name, const char* help,
+                        const std::function<void(const std::string&)>& take) {
+        return app_->add_option_function<std::string>(names, take, help)
+            ->type_name(value_name)
+            ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+    }
+    CLI::Option* flag(const char* names, const char* help, std::function<void()> take) {
+        return app_->add_flag_callback(names, std::move(take), help);
+    }
+    CLI::Option* flag(const char* names, const char* help, bool& target) {
+        return flag(names, help, [&target] { target = true; });
+    }
+    template <class Target>
+    CLI::Option* text(const char* names, const char* value_name, const char* help, Target& target) {
+        return option(names, value_name, help, [&target](const std::string& value) { target = value; });
+    }
+    // `parse` takes the option's name and its value.
+    template <class Target, class Parse>
+    CLI::Option* parsed(const char* name, const char* value_name, const char* help, Target& target, Parse* parse) {
+        return option(name, value_name, help, [=, &target](const std::string& value) { target = parse(name, value); });
+    }
+    void model(std::string& target) {
+        text("MODEL", "", "a GGUF file, or synthetic:tiny, synthetic:slice or synthetic:full", target)->required();
+    }
+
+private:
+    CLI::App* app_;
+};
+
+// Returns --prefill.
+CLI::Option* add_engine_options(Command& command, engine::Options& options) {
+    command.group("Engine options");
+    command.text("--device,--target-device", "DEVICE", "auto (default), cpu, cuda or cuda:N", options.device);
+    command.parsed("--device-memory", "SIZE", "cap on the device's memory, as in 32GiB", options.device_memory,
+                   parse_size);
+    command.parsed("--max-ctx", "N", "tokens of context", options.max_context, parse_count);
+    command.parsed("--chunk", "N", "tokens in a step of prefill", options.chunk, parse_count);
+    command.parsed("--threads", "N", "threads of the CPU device", options.threads, parse_number<int>);
+    command.flag("--reference", "use plain float32 on the CPU, which is slow", options.reference);
+    command.flag("--no-cache-rounding", "with --reference: no FP8, FP4 or 16-bit storage",
+                 [&options] { options.cache_rounding = false; });
+    return command.option("--prefill,--ds4-prefill", "MODE", "exact (default), sparse or dense",
+                          [&options](const std::string& name) { options.prefill = engine::parse_prefill_mode(name); });
+}
+
+void add_checkpoint_option(Command& command, std::optional<text::Checkpoint>& checkpoint) {
+    command.option("--checkpoint", "NAME", "auto (default), 0731 or preview: the wording of the effort levels",
+                   [&checkpoint](const std::string& name) { checkpoint = text::parse_checkpoint(name); });
+}
+
+void add_sampling_options(Command& command, RunArguments& arguments) {
+    engine::Sampling& sampling = arguments.sampling;
+    const auto real = [&](const char* name, const char* help, float& target) {
+        command.parsed(name, "X", help, target, parse_number<float>);
+    };
+    command.group("Sampling options");
+    real("--temperature", "default 1; 0 takes the most likely token", sampling.temperature);
+    command.parsed("--top-k", "N", "keep the N most likely tokens; default 0, all", sampling.top_k, parse_number<int>);
+    real("--top-p", "keep the most likely tokens up to this probability; default 1", sampling.top_p);
+    real("--min-p", "keep tokens at least X times as likely as the best; default 0", sampling.min_p);
+    real("--repeat-penalty", "divides the logits of the answer's tokens; default 1", sampling.repeat_penalty);
+    real("--presence-penalty", "subtracted once from their logits; default 0", sampling.presence_penalty);
+    real("--frequency-penalty", "subtracted for each time they came; default 0", sampling.frequency_penalty);
+    command.parsed("--seed", "N", "default: random", arguments.seed, parse_number<uint64_t>);
+}
+
+void add_run(CLI::App& program, RunArguments& arguments) {
+    Command command(program, "run", "Answer one message, or chat");
+    command.model(arguments.model);
+    CLI::Option* prompt = command.text("-p,--prompt", "TEXT", "the message; without one, chat", arguments.prompt);
+    command.text("-f,--prompt-file", "FILE", "the message, from a file; - is standard input", arguments.prompt_file)
+        ->excludes(prompt);
+    CLI::Option* system = command.text("--system", "TEXT", "a system message", arguments.system);
+    CLI::Option* effort =
+        command.option("--effort", "LEVEL", "of thinking: none, low (default), high or max",
+                       [&arguments](const std::string& name) { arguments.thinking = text::thinking_for_effort(name); });
+    command.flag("--no-think", "the same as --effort none", [&arguments] { arguments.thinking = {.enabled = false}; })
+        ->excludes(effort);
+    command.flag("--raw", "continue the text, without the chat format", arguments.raw)
+        ->excludes(system)
+        ->excludes(effort);
+    command.parsed("--max-tokens", "N", "limit on an answer's length", arguments.max_tokens, parse_count);
+    command.flag("--ignore-eos", "go on after the end token", arguments.ignore_eos);
+    command.flag("--json", "print one JSON object for each answer", arguments.json);
+    add_checkpoint_option(command, arguments.checkpoint);
+    add_sampling_options(command, arguments);
+    add_engine_options(command, arguments.engine);
+    command.runs([&arguments] { run(arguments); });
+}
+
+void add_bench(CLI::App& program, BenchArguments& arguments) {
+    Command command(program, "bench", "Measure prefill and decode");
+    command.model(arguments.model);
+    command.parsed("--context", "N,...", "prompt lengths; default 2048", arguments.contexts, parse_counts);
+    command.parsed("--rows", "N,...", "rows in a step of decode, 1 to 8; 1 is always measured", arguments.rows,
+                   parse_counts);
+    command.parsed("--repeats", "N", "runs of prefill; default 3", arguments.repeats, parse_count);
+    command.parsed("--steps", "N", "steps in each of the five runs of decode; default 128", arguments.steps,
+                   parse_count);
+    command.parsed("--seed", "N", "of the random tokens; default 1", arguments.seed, parse_number<uint64_t>);
+    command.flag("--per-op", "also time each operation", arguments.per_op);
+    command.flag("--json", "print one JSON object", arguments.json);
+    add_engine_options(command, arguments.engine);
+    command.runs([&arguments] { bench(arguments); });
+}
+
+void add_logits(CLI::App& program, LogitsArguments& arguments) {
+    Command command(program, "logits", "Write every position's logits, by decode or, with --prefill, by prefill");
+    command.model(arguments.model);
+    command.text("--tokens", "FILE", "token ids; - is standard input", arguments.tokens)->required();
+    command.text("-o,--out", "FILE", "gets little-endian float32, a row for each token", arguments.out)->required();
+    CLI::Option* rows =
+        command.parsed("--rows", "N", "tokens in a step of decode, 1 (default) to 8", arguments.rows, parse_count);
+    CLI::Option* prefill = add_engine_options(command, arguments.engine)->excludes(rows);
+    command.runs([&arguments, prefill] {
+        arguments.prefill = prefill->count() > 0;
+        logits(arguments);
+    });
+}
+
+void add_tokenize(CLI::App& program, std::string& model) {
+    Command command(program, "tokenize", "Turn text into token ids");
+    command.model(model);
+    command.flag("--jsonl", R"(for each input line {"text": ...}, print an array of ids)", [] {})->required();
+    command.runs([&model] { tokenize_jsonl(model::open_model(model).metadata, std::cin, std::cout); });
+}
+
+void add_render(CLI::App& program, RenderOptions& options) {
+    Command command(program, "render", "Print the prompt and ids of a Chat Completions request");
+    command.text("MODEL", "", "a model, or a GGUF that holds only a tokenizer", options.model)->required();
+    command.text("REQUEST", "", "a JSON file; - is standard input", options.request)->required();
+    add_checkpoint_option(command, options.checkpoint);
+    command.runs([&options] {
+        render_request(model::open_model(options.model.string()).metadata, options, std::cin, std::cout);
+    });
+}
+
+void add_inspect(CLI::App& program, InspectArguments& arguments) {
+    Command command(program, "inspect", "Describe and validate a model");
+    command.model(arguments.model);
+    command.flag("--metadata", "list every key instead, of any GGUF", arguments.metadata);
+    command.flag("--tensors", "list every tensor instead, of any GGUF", arguments.tensors);
+    command.runs([&arguments] { inspect(arguments); });
+}
+
+model::SyntheticExperts parse_experts(std::string_view option, std::string_view name) {
+    if (name != "q2" && name != "q4") refuse("{} takes q2 or q4, not '{}'", option, printable(name));
+    return name == "q2" ? model::SyntheticExperts::Q2 : model::SyntheticExperts::Q4;
+}
+
+void add_synth(CLI::App& program, SynthArguments& arguments) {
+    Command command(program, "synth", "Write a GGUF with the real layout and random weights");
+    model::SyntheticOptions& model = arguments.model;
+    command.text("--preset", "NAME", "tiny (36 MiB), slice (1.3 GiB) or full (80.8 GiB)", model.preset)->required();
+    command.text("-o,--out", "FILE", "the file to write", arguments.out);
+    command.flag("--list", "print the tensors and write nothing", arguments.list);
+    command.parsed("--seed", "N", "default 1", model.seed, parse_number<uint64_t>);
+    command.parsed("--layers", "N", "replaces the preset's number of layers", model.layers, parse_count);
+    command.parsed("--experts", "TYPE", "q2 (default) or q4", model.experts, parse_experts);
+    command.parsed("--expert-count", "N", "routed experts in a layer", model.expert_count, parse_count);
+    command.parsed("--top-k", "N", "compressed rows that the indexer keeps", model.top_k, parse_count);
+    command.text("--tokenizer", "GGUF", "take the tokenizer from this file", model.tokenizer);
+    command.parsed("--threads", "N", "default: one for each core", arguments.threads, parse_count);
+    command.runs([&arguments] { synth(arguments); });
+}
+
+}  // namespace
+
+void run_command_line(int count, const char* const* words) {
+    CLI::App program("Runs DeepSeek V4 Flash on a GPU or the CPU. `tandem COMMAND --help` lists a command's options.",
+                     "tandem");
+    program.set_version_flag("--version", "tandem " TANDEM_VERSION);
+    program.require_subcommand(0, 1);
+    program.get_formatter()->column_width(36);
+
+    RunArguments for_run;
+    BenchArguments for_bench;
+    LogitsArguments for_logits;
+    std::string for_tokenize;
+    RenderOptions for_render;
+    InspectArguments for_inspect;
+    SynthArguments for_synth;
+    add_run(program, for_run);
+    add_bench(program, for_bench);
+    add_logits(program, for_logits);
+    add_tokenize(program, for_tokenize);
+    add_render(program, for_render);
+    add_inspect(program, for_inspect);
+    Command(program, "devices", "List the devices and measure how fast they read").runs(devices);
+    add_synth(program, for_synth);
+
+    try {
+        program.parse(count, words);
+    } catch (const CLI::Success& request) {
+        program.exit(request);
+        return;
+    } catch (const CLI::ParseError& error) {
+        refuse("{}; see --help", printable(error.what(), 400));
+    }
+    if (program.get_subcommands().empty()) refuse("name a command, as in `tandem run MODEL`; see --help");
+}
+
+}  // namespace tandem::cli

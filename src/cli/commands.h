@@ -1,0 +1,65 @@
+// The commands, and the arguments of each. They throw InputError for bad input and RunError for a failed run.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/options.h"
+#include "model/synthetic/synthetic.h"
+#include "text/checkpoint.h"
+#include "text/conversation.h"
+
+namespace tandem::cli {
+
+struct RunArguments {
+    std::string model;
+    engine::Options engine;
+    engine::Sampling sampling;
+    std::optional<uint64_t> seed;
+    std::optional<int> max_tokens;
+    std::optional<std::string> prompt, prompt_file, system;
+    std::optional<text::Thinking> thinking;
+    std::optional<text::Checkpoint> checkpoint;
+    bool raw = false, json = false, ignore_eos = false;
+};
+void run(const RunArguments& arguments);
+
+struct LogitsArguments {
+    std::string model;
+    engine::Options engine;
+    std::string tokens, out;
+    std::optional<int> rows;
+    bool prefill = false;
+};
+void logits(const LogitsArguments& arguments);
+
+struct BenchArguments {
+    std::string model;
+    engine::Options engine;
+    std::vector<int> contexts{2048};
+    std::vector<int> rows{1};
+    int repeats = 3;  // of prefill
+    int steps = 128;  // in a run of decode
+    uint64_t seed = 1;
+    bool per_op = false, json = false;
+};
+void bench(const BenchArguments& arguments);
+
+struct InspectArguments {
+    std::string model;
+    bool metadata = false, tensors = false;
+};
+void inspect(const InspectArguments& arguments);
+
+struct SynthArguments {
+    model::SyntheticOptions model;
+    std::optional<std::string> out;
+    int threads = 0;
+    bool list = false;
+};
+void synth(const SynthArguments& arguments);
+
+void devices();
+
+}  // namespace tandem::cli

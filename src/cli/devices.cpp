@@ -1,0 +1,23 @@
+// `tandem devices`
+#include "backend/devices/devices.h"
+
+#include <fmt/core.h>
+
+#include "base/format.h"
+#include "cli/commands.h"
+#include "cli/terminal.h"
+
+namespace tandem::cli {
+
+void devices() {
+    const backend::DeviceList list = backend::list_devices();
+    print(fmt::format("{:<8}{:>11}{:>11}{:>14}  {}\n", "device", "memory", "free", "reads", "name"));
+    for (const backend::DeviceInfo& device : list.devices) {
+        const double rate = backend::open_device(device.id)->measure_read_rate();
+        print(fmt::format("{:<8}{:>11}{:>11}{:>9.1f} GB/s  {}\n", device.id, format_bytes(device.total_bytes),
+                          format_bytes(device.free_bytes), rate / 1e9, device.name));
+    }
+    if (!list.without_gpu.empty()) log("no GPU: " + list.without_gpu);
+}
+
+}  // namespace tandem::cli

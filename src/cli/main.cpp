@@ -1,0 +1,23 @@
+// The program: a command's outcome becomes an exit status, and its failure one line.
+#include <new>
+
+#include "base/error.h"
+#include "cli/command_line.h"
+#include "cli/terminal.h"
+
+int main(int count, char** words) {
+    using namespace tandem;
+    try {
+        cli::run_command_line(count, words);
+        cli::print("");  // finds out whether the last output was written
+        return 0;
+    } catch (const InputError& error) {
+        cli::log(error.what());
+        return 2;
+    } catch (const std::bad_alloc&) {
+        cli::log("out of memory");
+    } catch (const std::exception& error) {
+        cli::log(error.what());
+    }
+    return 1;
+}

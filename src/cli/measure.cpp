@@ -1,0 +1,139 @@
+#include "cli/measure.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/error.h"
+#include "cli/terminal.h"
+
+namespace tandem::cli {
+namespace {
+
+constexpr int warm_up_tokens = 256;
+constexpr int warm_up_steps = 8;
+constexpr int timed_steps = 9;
+
+double median(std::vector<double> values) {
+    std::ranges::sort(values);
+    return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+std::vector<int> row_counts(const BenchArguments& arguments) {
+    std::vector<int> counts{1};
+    std::ranges::copy_if(arguments.rows, std::back_inserter(counts), [](int rows) { return rows != 1; });
+    return counts;
+}
+
+// Wider steps get shorter runs, so that the depth stays near the one asked for.
+int steps_in_run(const BenchArguments& arguments, int rows) {
+    return rows == 1 ? arguments.steps : std::max(1, arguments.steps / 4);
+}
+
+}  // namespace
+
+int64_t context_needed(const BenchArguments& arguments) {
+    int64_t needed = int64_t{std::ranges::max(arguments.contexts)} + engine::max_step_rows;
+    for (const int rows : row_counts(arguments))
+        needed +=
+            warm_up_steps + int64_t{decode_runs} * steps_in_run(arguments, rows) + (arguments.per_op ? timed_steps : 0);
+    return needed;
+}
+
+Benchmark::Benchmark(engine::Engine& engine, const BenchArguments& arguments)
+    : engine_(engine), arguments_(arguments), session_(engine.open_session()), random_(arguments.seed) {
+    prefill(std::min(warm_up_tokens, std::ranges::max(arguments.contexts)));
+}
+
+std::vector<text::Token> Benchmark::random_tokens(int count) {
+    std::vector<text::Token> tokens(count);
+    for (text::Token& token : tokens) token = text::Token(random_() % engine_.file().vocabulary());
+    return tokens;
+}
+
+// From an empty context to the first token of the answer.
+double Benchmark::prefill(int count) {
+    ProgressBar bar("prefill");
+    bar.show(0, count);
+    const auto show = [&](int done, int total) {
+        bar.show(done, total);
+        return true;
+    };
+    session_.truncate(0);
+    return session_.generate(random_tokens(count), {.max_tokens = 1, .on_chunk = show}).prefill.seconds;
+}
+
+// The session keeps only the first row, as after drafts that were all rejected.
+double Benchmark::step(int rows, const engine::LogitsCallback& on_logits) {
+    const std::vector<text::Token> tokens = random_tokens(rows);
+    const engine::Stopwatch clock;
+    session_.decode(tokens, {.seed = arguments_.seed}, on_logits);
+    session_.truncate(session_.length() - rows + 1);
+    return clock.seconds();
+}
+
+StepResult Benchmark::measure_steps(int rows) {
+    ProgressBar bar("decode");
+    StepResult result{.rows = rows, .first_position = session_.length()};
+    for (int i = 0; i < warm_up_steps; ++i) {
+        step(rows);
+        result.distinct_experts += engine_.distinct_experts() / warm_up_steps;
+    }
+    const int steps = steps_in_run(arguments_, rows);
+    std::vector<double> runs(decode_runs);
+    for (int run = 0; run < decode_runs; ++run) {
+        bar.show(run, decode_runs);
+        for (int i = 0; i < steps; ++i) runs[run] += step(rows) / steps;
+    }
+    result.seconds = median(runs);
+    result.end_position = session_.length();
+    if (arguments_.per_op) result.operations = time_operations(rows);
+    return result;
+}
+
+std::vector<engine::OperationTime> Benchmark::time_operations(int rows) {
+    engine_.time_operations(true);
+    std::vector<std::vector<engine::OperationTime>> samples;
+    for (int i = 0; i < timed_steps; ++i) {
+        step(rows);
+        samples.push_back(engine_.operation_times());
+    }
+    engine_.time_operations(false);
+
+    // By name, because selection may begin among the samples.
+    std::vector<engine::OperationTime> operations = samples.back();
+    for (engine::OperationTime& operation : operations) {
+        std::vector<double> seconds, bytes;
+        for (const auto& sample : samples) {
+            const auto same = std::ranges::find(sample, operation.name, &engine::OperationTime::name);
+            if (same == sample.end()) continue;
+            seconds.push_back(same->seconds);
+            bytes.push_back(double(same->bytes));
+        }
+        operation.seconds = median(seconds);
+        operation.bytes = uint64_t(median(bytes));
+    }
+    return operations;
+}
+
+ContextResult Benchmark::measure(int context) {
+    ContextResult result{.context = context, .last_chunk = (context - 1) % engine_.plan().chunk + 1};
+    std::vector<double> prefills;
+    for (int run = 1; run <= arguments_.repeats; ++run) {
+        engine_.time_operations(arguments_.per_op && run == arguments_.repeats);
+        prefills.push_back(prefill(context));
+    }
+    result.prefill_seconds = median(prefills);
+    if (arguments_.per_op) result.last_chunk_operations = engine_.operation_times();
+    engine_.time_operations(false);
+
+    for (const int rows : row_counts(arguments_)) result.steps.push_back(measure_steps(rows));
+    const StepResult& single = result.steps.front();
+    result.bytes_per_token = engine_.file().bytes_per_token((single.first_position + single.end_position) / 2);
+    step(1, [](int position, std::span<const float> logits) {
+        if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }))
+            fail("the logits at position {} are not finite, so the timings mean nothing", position);
+    });
+    return result;
+}
+
+}  // namespace tandem::cli

@@ -1,0 +1,59 @@
+// The measurements of `tandem bench`. Every token is random, because a model's own output can loop and hit caches.
+#pragma once
+
+#include <random>
+#include <vector>
+
+#include "cli/commands.h"
+#include "engine/engine.h"
+
+namespace tandem::cli {
+
+constexpr int decode_runs = 5;
+
+struct StepResult {
+    int rows = 0;
+    double seconds = 0;           // of a whole step, as the median over the runs
+    double distinct_experts = 0;  // read in a layer
+    int first_position = 0, end_position = 0;
+    std::vector<engine::OperationTime> operations{};
+};
+
+struct ContextResult {
+    int context = 0;
+    double prefill_seconds = 0;
+    int last_chunk = 0;  // in tokens
+    std::vector<engine::OperationTime> last_chunk_operations{};
+    std::vector<StepResult> steps{};  // one row first
+    uint64_t bytes_per_token = 0;
+
+    [[nodiscard]] double prefill_rate() const { return context / prefill_seconds; }
+    [[nodiscard]] double decode_rate() const { return 1 / steps.front().seconds; }
+    [[nodiscard]] double decode_bytes_rate() const { return double(bytes_per_token) * decode_rate(); }
+};
+
+// The longest that a session gets.
+int64_t context_needed(const BenchArguments& arguments);
+
+class Benchmark {
+public:
+    // Warms up prefill.
+    Benchmark(engine::Engine& engine, const BenchArguments& arguments);
+
+    // Fails if the last logits are not finite.
+    ContextResult measure(int context);
+
+private:
+    std::vector<text::Token> random_tokens(int count);
+    double prefill(int count);
+    double step(int rows, const engine::LogitsCallback& on_logits = {});
+    StepResult measure_steps(int rows);
+    std::vector<engine::OperationTime> time_operations(int rows);
+
+    engine::Engine& engine_;
+    const BenchArguments& arguments_;
+    engine::Session session_;
+    std::mt19937_64 random_;
+};
+
+}  // namespace tandem::cli

@@ -1,0 +1,133 @@
+// `tandem run`
+#include <random>
+
+#include "base/error.h"
+#include "cli/answer_view.h"
+#include "cli/commands.h"
+#include "cli/files.h"
+#include "cli/line_reader.h"
+#include "cli/loading.h"
+#include "cli/terminal.h"
+#include "text/prompt.h"
+
+namespace tandem::cli {
+namespace {
+
+// Random weights end neither their reasoning nor their answer, so by default they get no thinking and this limit.
+constexpr int synthetic_max_tokens = 128;
+
+class Chat {
+public:
+    Chat(const RunArguments& arguments, const engine::ModelFile& file)
+        : arguments_(arguments),
+          tokenizer_(file.make_tokenizer()),
+          checkpoint_(arguments.checkpoint.value_or(file.checkpoint())) {
+        request_.sampling = arguments.sampling;
+        request_.sampling.seed = arguments.seed ? *arguments.seed : std::random_device()();
+        request_.max_tokens =
+            arguments.max_tokens.value_or(file.synthetic() ? synthetic_max_tokens : request_.max_tokens);
+        if (!arguments.ignore_eos) request_.end_token = tokenizer_.eos();
+        conversation_.thinking = arguments.thinking.value_or(text::Thinking{.enabled = !file.synthetic()});
+        restart();
+    }
+
+    void restart() {
+        conversation_.messages.clear();
+        if (arguments_.system) conversation_.messages.push_back({text::Role::System, *arguments_.system});
+    }
+
+    [[nodiscard]] text::Prompt prompt_for(const std::string& message) const {
+        if (arguments_.raw) return raw_prompt(message);
+        text::Conversation asked = conversation_;
+        asked.messages.push_back({text::Role::User, message});
+        return text::render_prompt(tokenizer_, asked, checkpoint_);
+    }
+
+    // `prompt` is that of `message`. A message that got no answer at all is forgotten.
+    void answer(engine::Session& session, const std::string& message, const text::Prompt& prompt) {
+        AnswerView view(arguments_.json);
+        const engine::Generation generation = generate(session, prompt, view);
+        view.finish(generation, prompt.ids.size(), request_.sampling.seed);
+        if (generation.tokens.empty()) return;
+        conversation_.messages.push_back({text::Role::User, message});
+        conversation_.messages.push_back({text::Role::Assistant, view.whole().content, view.whole().reasoning});
+    }
+
+private:
+    [[nodiscard]] text::Prompt raw_prompt(const std::string& text) const {
+        text::Prompt prompt;
+        prompt.ids = tokenizer_.encode(text, text::AddedTokens::Recognised);
+        if (prompt.ids.empty() || prompt.ids.front() != tokenizer_.bos())
+            prompt.ids.insert(prompt.ids.begin(), tokenizer_.bos());
+        return prompt;
+    }
+
+    engine::Generation generate(engine::Session& session, const text::Prompt& prompt, AnswerView& view) const {
+        const Interruption interruption;
+        ProgressBar bar("reading the prompt");
+        bar.show(0, 1);
+        text::Detokenizer raw(tokenizer_);
+        std::optional<text::ReplySplitter> reply;
+        if (!arguments_.raw) reply.emplace(tokenizer_, prompt.reasoning_open);
+
+        engine::GenerateRequest request = request_;
+        request.on_chunk = [&](int done, int total) {
+            bar.show(done, total);
+            return !interruption.requested();
+        };
+        request.on_token = [&](text::Token token) {
+            bar.erase();
+            if (token != request_.end_token)
+                view.add(reply ? reply->push(token) : text::ReplyDelta{"", raw.push(token)});
+            return !interruption.requested();
+        };
+        engine::Generation generation = session.generate(prompt.ids, request);
+        view.add(reply ? reply->finish() : text::ReplyDelta{"", raw.finish()});
+        return generation;
+    }
+
+    const RunArguments& arguments_;
+    text::Tokenizer tokenizer_;
+    text::Checkpoint checkpoint_;
+    engine::GenerateRequest request_;
+    text::Conversation conversation_;
+};
+
+void converse(Chat& chat, engine::Session& session) {
+    LineReader reader;
+    if (reader.interactive()) log("Ctrl-C stops an answer, /new starts again and Ctrl-D leaves");
+    while (const std::optional<std::string> message = reader.next()) {
+        if (reader.interactive() && *message == "/new") {
+            chat.restart();
+            continue;
+        }
+        try {
+            chat.answer(session, *message, chat.prompt_for(*message));
+        } catch (const InputError& error) {
+            if (!reader.interactive()) throw;
+            log(fmt::format("{}, or start again with /new", error.what()));
+        }
+    }
+}
+
+}  // namespace
+
+void run(const RunArguments& arguments) {
+    check(arguments.sampling);
+    const engine::ModelFile file(arguments.model);
+    Chat chat(arguments, file);
+    const std::optional<std::string> message =
+        arguments.prompt_file ? read_text_file(*arguments.prompt_file) : arguments.prompt;
+    // In a chat, the empty message finds a system message that is too long, and a vocabulary without the chat tokens.
+    const text::Prompt first = chat.prompt_for(message.value_or(""));
+    engine::Engine engine(file, arguments.engine);
+    engine.check_prompt(first.ids);
+
+    load(engine);
+    if (file.synthetic()) log("this model's weights are random, so its text is noise");
+    engine::Session session = engine.open_session();
+    if (message) return chat.answer(session, *message, first);
+    converse(chat, session);
+}
+
+}  // namespace tandem::cli

@@ -1,0 +1,56 @@
+// What a user chooses: where and how a model runs, and how its tokens are drawn.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tandem::engine {
+
+constexpr int max_step_rows = 8;  // of decode
+constexpr int max_chunk = 16384;
+
+enum class PrefillMode {
+    Exact,   // the same bytes as decode
+    Sparse,  // the same attention, in the fastest arithmetic that the device has
+    Dense,   // as Sparse, but attending to every compressed row, which the model does not
+};
+
+std::string_view name_of(PrefillMode mode);
+// Refuses any name but "exact", "sparse" and "dense".
+PrefillMode parse_prefill_mode(std::string_view name);
+
+// Whatever is absent is chosen automatically.
+struct Options {
+    std::string device = "auto";  // or "cpu", "cuda", "cuda:N"
+    std::optional<int> threads{};
+    std::optional<int> chunk{};        // tokens in a step of prefill
+    std::optional<int> max_context{};  // tokens in a session
+    PrefillMode prefill = PrefillMode::Exact;
+    std::optional<uint64_t> device_memory{};  // a cap, in bytes
+    int sequences = 1;                        // sessions that may be open at once
+    bool reference = false;                   // plain float32 on the CPU: slow, and the definition of the others
+    bool cache_rounding = true;               // only the reference can do without
+};
+
+// Refuses a value out of range, and options that contradict each other.
+void check(const Options& options);
+
+// A draw depends on the logits, the seed and the position, never on earlier draws.
+struct Sampling {
+    uint64_t seed = 0;
+    float temperature = 1;  // 0 takes the most likely token
+    int top_k = 0;          // 0 is off
+    float top_p = 1;
+    float min_p = 0;
+    // The penalties count the tokens of the answer, not those that the session held before it.
+    float repeat_penalty = 1;
+    float presence_penalty = 0;
+    float frequency_penalty = 0;
+};
+
+// Refuses a value out of range.
+void check(const Sampling& sampling);
+
+}  // namespace tandem::engine

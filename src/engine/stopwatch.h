@@ -1,0 +1,17 @@
+// The clock of every timing that the engine reports.
+#pragma once
+
+#include <chrono>
+
+namespace tandem::engine {
+
+class Stopwatch {
+public:
+    [[nodiscard]] double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
+private:
+    using Clock = std::chrono::steady_clock;
+    Clock::time_point start_ = Clock::now();
+};
+
+}  // namespace tandem::engine
