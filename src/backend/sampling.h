@@ -11,9 +11,14 @@
 // Ties go to the lower id.
 #pragma once
 
+#include <cfloat>
+
 #include "backend/numerics.h"
 
 namespace tandem::backend {
+
+// A NaN counts as the lowest logit.
+TANDEM_PORTABLE float finite_logit(float logit) { return logit > -FLT_MAX ? fminf(logit, FLT_MAX) : -FLT_MAX; }
 
 struct Sampling {
     uint64_t seed = 0;
@@ -41,7 +46,7 @@ struct Sampling {
         return uint64_t(relative_probability(logit, largest) * 0x1p36F);
     }
     TANDEM_PORTABLE uint64_t required_mass(uint64_t total) const {
-        const auto required = uint64_t(double(total) * double(top_p));
+        const auto required = top_p > 0 ? uint64_t(double(total) * double(top_p)) : 0;
         return required > 0 ? required : 1;
     }
     // The noise depends on the seed, the position and the token alone, so no other draw can shift it.

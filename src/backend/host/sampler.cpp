@@ -12,20 +12,15 @@ namespace {
 // Always in ascending order of token, which is what sends ties to the lower id.
 using Candidates = std::span<Candidate>;
 
-float finite(float logit) {
-    constexpr float limit = std::numeric_limits<float>::max();
-    return logit > -limit ? std::min(logit, limit) : -limit;
-}
-
 void read_logits(const float* logits, const Row& row, const Sampling& sampling, Candidates all) {
-    for (size_t token = 0; token < all.size(); ++token) all[token] = {finite(logits[token]), int32_t(token), 0};
+    for (size_t token = 0; token < all.size(); ++token) all[token] = {finite_logit(logits[token]), int32_t(token), 0};
     if (!sampling.penalises()) return;
     for (int position = std::max(sampling.penalty_begin, 0); position <= row.position; ++position) {
         const auto token = size_t(token_at(row, position));
         if (token < all.size()) ++all[token].weight;
     }
     for (Candidate& candidate : all)
-        candidate.logit = finite(sampling.penalised(candidate.logit, int(candidate.weight)));
+        candidate.logit = finite_logit(sampling.penalised(candidate.logit, int(candidate.weight)));
 }
 
 template <class Predicate>
@@ -66,7 +61,7 @@ Candidates keep_top_p(Candidates candidates, const Sampling& sampling, float lar
         candidate.weight = sampling.mass(candidate.logit, largest);
         total += candidate.weight;
     }
-    return keep_heaviest(candidates, sampling.top_p > 0 ? sampling.required_mass(total) : 1);
+    return keep_heaviest(candidates, sampling.required_mass(total));
 }
 
 Candidates keep_min_p(Candidates candidates, const Sampling& sampling, float largest) {

@@ -1,0 +1,150 @@
+// The back end of a GPU, and the module's entry point.
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "backend/checks.h"
+#include "backend/devices/module.h"
+#include "backend/gpu/kernels/kernels.h"
+#include "backend/gpu/loader.h"
+#include "backend/packed_keys.h"
+#include "base/error.h"
+#include "base/format.h"
+
+namespace tandem::backend::gpu {
+
+void Queue::check_fits(const char* operation, const Arena& taken) const {
+    if (taken.used() > scratch_bytes) refuse("{}: the sizes exceed those that the device was prepared for", operation);
+}
+
+namespace {
+
+class GpuBackend final : public Backend {
+public:
+    explicit GpuBackend(int index)
+        : device_(index, any_kernel()), stream_(device_), marks_(device_.allocate(max_marks * sizeof(uint64_t))) {}
+
+    [[nodiscard]] DeviceInfo info() const override { return device_.info(); }
+
+    double measure_read_rate() override {
+        // Far more than the cache holds, if there is room.
+        const size_t bytes = std::min<size_t>(info().free_bytes / 2, size_t{2} << 30) >> 20 << 20;
+        const Memory memory = allocate(bytes);
+        constexpr int passes = 9;
+        mark(0);
+        for (int pass = 1; pass <= passes; ++pass) {
+            read_through(queue(), memory.get(), bytes);
+            mark(pass);
+        }
+        std::vector<double> seconds = marks(passes + 1);
+        std::adjacent_difference(seconds.begin(), seconds.end(), seconds.begin());
+        std::ranges::sort(seconds);
+        return double(bytes) / seconds[1 + passes / 2];
+    }
+
+    Memory allocate(size_t bytes) override { return device_.allocate(bytes); }
+    void upload(void* to, const void* from, size_t bytes) override { stream_.upload(to, from, bytes); }
+    void download(void* to, const void* from, size_t bytes) override { stream_.download(to, from, bytes); }
+    void wait() override { stream_.wait(); }
+
+    [[nodiscard]] size_t stored_bytes(const gguf::Tensor& tensor, Use use) const override {
+        check_weights(tensor, use);
+        if (!is_tiled(tensor.type, use)) return tensor.bytes;
+        if (tensor.dims[0] > max_matrix_inputs)
+            refuse("multiply: {} has rows of {} weights; a GPU takes at most {}", printable(tensor.name),
+                   tensor.dims[0], max_matrix_inputs);
+        return round_up(tensor.bytes, tile_rows * gguf::row_bytes(tensor.type, tensor.dims[0]));
+    }
+
+    void load(std::span<const WeightLoad> weights, const Progress& progress) override {
+        wait();
+        const Memory staging = scratch_ ? scratch_ : allocate(loader_staging_bytes());
+        load_weights(device_, weights, staging.get(), progress);
+    }
+
+    [[nodiscard]] unsigned forms_for(gguf::TensorType type, Use use) const override { return form_for(type, use); }
+    [[nodiscard]] int key_bytes() const override { return sizeof(PackedKey); }
+    [[nodiscard]] int index_key_bytes() const override { return sizeof(PackedIndexKey); }
+
+    [[nodiscard]] size_t scratch_bytes(const Limits& limits) const override {
+        check(limits);
+        return std::max({mix_streams_scratch(limits), select_keys_scratch(limits), attend_scratch(limits),
+                         run_experts_scratch(limits), sample_scratch(limits), loader_staging_bytes()});
+    }
+
+    void prepare(const Limits& limits) override {
+        const size_t bytes = scratch_bytes(limits);
+        wait();
+        graphs_.clear();
+        if (bytes == scratch_bytes_) return;
+        scratch_.reset();
+        scratch_bytes_ = 0;
+        scratch_ = allocate(bytes);
+        scratch_bytes_ = bytes;
+    }
+
+    [[nodiscard]] bool records() const override { return true; }
+    void replay(int key, const std::function<void()>& operations) override {
+        Graph& graph = graphs_[key];
+        if (!graph) graph = stream_.record(operations);
+        stream_.replay(graph);
+    }
+
+    void mark(int index) override { stamp_time(stream_, reinterpret_cast<uint64_t*>(marks_.get()) + index); }
+    std::vector<double> marks(int count) override {
+        std::vector<uint64_t> nanoseconds(count);
+        download(nanoseconds.data(), marks_.get(), count * sizeof(uint64_t));
+        std::vector<double> seconds(count);
+        for (int i = 0; i < count; ++i) seconds[i] = double(nanoseconds[i] - nanoseconds[0]) * 1e-9;
+        return seconds;
+    }
+
+    void embed(const Embed& op) override { run(queue(), op); }
+    void mix_streams(const MixStreams& op) override { check_and_run(op); }
+    void make_operand(const MakeOperand& op) override { check_and_run(op); }
+    void store_keys(const StoreKeys& op) override { check_and_run(op); }
+    void select_keys(const SelectKeys& op) override { check_and_run(op); }
+    void attend(const Attend& op) override { check_and_run(op); }
+    void remember(const Remember& op) override { check_and_run(op); }
+    void route(const Route& op) override { check_and_run(op); }
+    void activate(const Activate& op) override { check_and_run(op); }
+    void sample(const Sample& op) override { check_and_run(op); }
+
+    void multiply(const Multiply& op) override {
+        for (const Product& product : op.products)
+            check_input("multiply", op.input, product.matrix, form_for(product.matrix.type, Use::Product));
+        check_and_run(op);
+    }
+
+    void run_experts(const RunExperts& op) override {
+        for (const Matrix& matrix : {op.gate, op.up})
+            check_input("run_experts", op.input, matrix, form_for(matrix.type, Use::Experts));
+        check_and_run(op);
+    }
+
+private:
+    [[nodiscard]] Queue queue() const { return {device_, stream_, scratch_.get(), scratch_bytes_}; }
+
+    template <class Operation>
+    void check_and_run(const Operation& op) {
+        check(op);
+        run(queue(), op);
+    }
+
+    Device device_;
+    Stream stream_;
+    Memory marks_, scratch_;
+    size_t scratch_bytes_ = 0;
+    std::map<int, Graph> graphs_;
+};
+
+std::unique_ptr<Backend> open(int index) { return std::make_unique<GpuBackend>(index); }
+
+}  // namespace
+}  // namespace tandem::backend::gpu
+
+extern "C" [[gnu::visibility("default")]] const tandem::backend::GpuModule* tandem_gpu_module() {
+    using namespace tandem::backend;
+    static const GpuModule module{gpu_interface_version, gpu::list_devices, gpu::open};
+    return &module;
+}

@@ -1,0 +1,53 @@
+// What the kernels offer to the back end: a launcher for each operation, and the scratch that it needs.
+#pragma once
+
+#include "backend/arena.h"
+#include "backend/gpu/cuda/runtime.h"
+
+namespace tandem::backend::gpu {
+
+// Operations run one after another, so each may use all of the scratch.
+struct Queue {
+    const Device& device;
+    const Stream& stream;
+    std::byte* scratch;
+    size_t scratch_bytes;
+
+    // Refuses an operation that took more from the scratch than the prepared limits allowed for.
+    void check_fits(const char* operation, const Arena& taken) const;
+};
+
+void run(const Queue& queue, const Embed& op);
+void run(const Queue& queue, const MixStreams& op);
+void run(const Queue& queue, const Multiply& op);
+void run(const Queue& queue, const MakeOperand& op);
+void run(const Queue& queue, const StoreKeys& op);
+void run(const Queue& queue, const SelectKeys& op);
+void run(const Queue& queue, const Attend& op);
+void run(const Queue& queue, const Remember& op);
+void run(const Queue& queue, const Route& op);
+void run(const Queue& queue, const Activate& op);
+void run(const Queue& queue, const RunExperts& op);
+void run(const Queue& queue, const Sample& op);
+
+size_t mix_streams_scratch(const Limits& limits);
+size_t select_keys_scratch(const Limits& limits);
+size_t attend_scratch(const Limits& limits);
+size_t run_experts_scratch(const Limits& limits);
+size_t sample_scratch(const Limits& limits);
+
+// Matrices are stored in tiles of this many rows, the last one filled up, unless they keep the file's layout.
+constexpr int tile_rows = 16;
+constexpr int max_matrix_inputs = 16384;
+bool is_tiled(gguf::TensorType type, Use use);
+Form form_for(gguf::TensorType type, Use use);
+
+// Turns `rows` rows in the file's layout into tiles.
+void repack(const Stream& stream, gguf::TensorType type, int inputs, int rows, const std::byte* from, std::byte* to);
+
+void stamp_time(const Stream& stream, uint64_t* nanoseconds);
+// Reads every byte, for measuring how long that takes.
+void read_through(const Queue& queue, std::byte* memory, size_t bytes);
+const void* any_kernel();
+
+}  // namespace tandem::backend::gpu

@@ -1,0 +1,57 @@
+// RoPE and the indexer's rounding, for lanes that hold four adjacent values each.
+#pragma once
+
+#include "backend/gpu/kernels/warp.cuh"
+#include "backend/packed_keys.h"
+
+namespace tandem::backend::gpu {
+
+// The two rotations of the values from `column` of a row that is `width` wide. Before the tail they do nothing.
+class Rope {
+public:
+    TANDEM_DEVICE Rope(const uint64_t* frequencies, int position, int column, int width)
+        : pair_((column - (width - rotated_width)) / 2),
+          first_(frequencies[max(pair_, 0)], position),
+          second_(frequencies[max(pair_, 0) + 1], position) {}
+
+    TANDEM_DEVICE float4 operator()(float4 v) const {
+        if (pair_ >= 0) {
+            first_.apply(v.x, v.y);
+            second_.apply(v.z, v.w);
+        }
+        return v;
+    }
+
+private:
+    int pair_;
+    Rotation first_, second_;
+};
+
+struct Fp4Quad {
+    uint32_t codes;  // four nibbles
+    int exponent;
+};
+
+// fp4(hadamard(x)) of the 128 values that a warp holds. The butterflies go from the nearest partner to the furthest.
+TANDEM_DEVICE Fp4Quad round_index_row(float4 v) {
+    v = {v.x + v.y, v.x - v.y, v.z + v.w, v.z - v.w};
+    v = {v.x + v.z, v.y + v.w, v.x - v.z, v.y - v.w};
+#pragma unroll
+    for (int partner = 1; partner < warp_size; partner *= 2) {
+        const float4 other{from_partner(v.x, partner), from_partner(v.y, partner), from_partner(v.z, partner),
+                           from_partner(v.w, partner)};
+        v = multiply_add((lane_index() & partner) != 0 ? -1.0F : 1.0F, v, other);
+    }
+    v = v * 0.0883883476F;  // 128^(-1/2)
+    const int exponent = fp4_exponent(max_of_lanes<fp4_block / 4>(largest_magnitude(v)));
+    const auto code = [&](float value) { return uint32_t(fp4_code(value, exponent)); };
+    return {code(v.x) | code(v.y) << 4 | code(v.z) << 8 | code(v.w) << 12, exponent};
+}
+
+// Four FP4 codes as bfloat16, which holds them exactly.
+TANDEM_DEVICE uint2 fp4_as_bfloats(uint32_t codes, int exponent) {
+    const auto bits = [&](int i) { return bits_of(fp4_value(codes >> (4 * i), exponent)); };
+    return {pick_bytes(bits(0), bits(1), 0x7632), pick_bytes(bits(2), bits(3), 0x7632)};
+}
+
+}  // namespace tandem::backend::gpu

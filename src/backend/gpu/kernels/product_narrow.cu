@@ -1,0 +1,73 @@
+// out = W · x for up to eight input rows a batch, reading each weight once.
+//
+// A block takes 16 weight rows. Its warps take the segments in turn and leave each one's value in shared memory; the
+// first warp then adds them in ascending order. Dense weights are fetched while the kernel before is still running.
+#include "backend/gpu/kernels/products.cuh"
+#include "backend/gpu/kernels/segment_product.cuh"
+
+namespace tandem::backend::gpu {
+namespace {
+
+constexpr int max_warps = 8;
+
+template <class T>
+__global__ void __launch_bounds__(max_warps* warp_size, T::quantised ? 3 : 2)
+    narrow_product(const __grid_constant__ Products p) {
+    using Sizes = InputSizes<T>;
+    extern __shared__ float4 segment_values[];
+    __shared__ typename Tile<T>::Table table;
+    const int lane = lane_index(), g = lane / 4, t = lane % 4;
+    release_next_kernel();
+    table.fill();
+    if (p.routed()) wait_for_inputs();
+    const Batch batch = p.batch(int(blockIdx.y), narrow_batch);
+    if (batch.count == 0) return;
+
+    const Products::Part& part = p.part_of(int(blockIdx.x));
+    const int tile_row = int(blockIdx.x) - part.first_block;
+    const std::byte* tiles =
+        part.weights + batch.expert * part.expert_bytes + size_t(tile_row) * p.segments * tile_bytes<T>;
+    auto packed = Tile<T>::load(tiles + warp_index() * tile_bytes<T>);
+    for (int ahead = warp_count() * tile_bytes<T> + int(threadIdx.x) * cache_line; ahead < p.segments * tile_bytes<T>;
+         ahead += int(blockDim.x) * cache_line)
+        prefetch_line(tiles + ahead);
+    if (!p.routed()) wait_for_inputs();
+
+    const int own_row = p.output_row(batch, g);
+    const int own = p.first_segment(part, tile_row * tile_rows, own_row);
+    const int scaled[2] = {from_lane(own, 8 * t), from_lane(own, 8 * t + 4)};
+    for (int segment = warp_index();;) {
+        const InputSegment input{p.input + size_t(own + segment) * Sizes::code_bytes,
+                                 p.input_sums + size_t(own + segment) * Sizes::sums,
+                                 {p.input_scales + size_t(scaled[0] + segment) * Sizes::scales,
+                                  p.input_scales + size_t(scaled[1] + segment) * Sizes::scales}};
+        segment_values[segment * warp_size + lane] = segment_product(Tile<T>::unpack(packed, table), input);
+        segment += warp_count();
+        if (segment >= p.segments) break;
+        packed = Tile<T>::load(tiles + segment * tile_bytes<T>);
+    }
+    __syncthreads();
+    if (warp_index() > 0) return;
+
+    float4 sum{};
+#pragma unroll 8
+    for (int segment = 0; segment < p.segments; ++segment) sum = sum + segment_values[segment * warp_size + lane];
+    const int rows[2] = {from_lane(own_row, 8 * t), from_lane(own_row, 8 * t + 4)};
+    const int output = tile_row * tile_rows + 2 * g;
+    if (2 * t < batch.count) store_outputs(part, rows[0], output, sum.x, sum.z);
+    if (2 * t + 1 < batch.count) store_outputs(part, rows[1], output, sum.y, sum.w);
+}
+
+}  // namespace
+
+void launch_narrow(const Queue& queue, gguf::TensorType type, const Products& products, int batches) {
+    // Experts' tiles are small, so fewer warps a block keep more blocks in flight.
+    const int warps = std::min(products.segments, products.sorted.batches != nullptr ? max_warps / 2 : max_warps);
+    const LaunchShape shape{
+        {products.blocks, batches}, warps * warp_size, sizeof(float4) * warp_size * products.segments};
+    quant::with_type(type, [&]<class T>(T) {
+        if constexpr (!std::is_same_v<T, quant::F32>) queue.stream.launch(narrow_product<T>, shape, products);
+    });
+}
+
+}  // namespace tandem::backend::gpu

@@ -1,0 +1,84 @@
+// What the three product kernels share: a launch serves several matrices of one type, for batches of input rows.
+#pragma once
+
+#include "backend/gpu/kernels/warp.cuh"
+
+namespace tandem::backend::gpu {
+
+// Rows that go through the same weights: consecutive rows of the step, or routes to one expert.
+struct alignas(16) Batch {
+    int expert, begin, count;
+};
+
+// The routes of a step, sorted by expert and cut into batches. Batches beyond the last are empty.
+struct SortedRoutes {
+    const Batch* batches = nullptr;  // null for a dense product
+    const int32_t* routes = nullptr;
+    int batch_count = 0;
+    int routes_per_input = 1;
+};
+
+constexpr int narrow_batch = 8;
+constexpr int wide_batch(bool quantised) { return quantised ? 128 : 64; }
+constexpr int wide_block_outputs = 128;
+
+struct Products {
+    struct Part {
+        const std::byte* weights;
+        size_t expert_bytes;
+        FloatRows out;
+        int outputs, group_outputs;
+        int first_block;
+    };
+
+    Part parts[max_products];
+    int part_count, blocks;  // blocks of weight rows, over all parts
+    int segments;            // of a weight row
+    const std::byte* input;  // float32, 16-bit or int8, as the type needs
+    const float* input_scales;
+    const int16_t* input_sums;
+    int input_segments;  // of an input row, over all groups
+    int rows;
+    SortedRoutes sorted;
+
+    TANDEM_DEVICE const Part& part_of(int block) const {
+        int index = 0;
+        while (index + 1 < part_count && block >= parts[index + 1].first_block) ++index;
+        return parts[index];
+    }
+    TANDEM_DEVICE bool routed() const { return sorted.batches != nullptr; }
+    TANDEM_DEVICE Batch batch(int index, int size) const {
+        return routed() ? sorted.batches[index] : Batch{0, index * size, min(size, rows - index * size)};
+    }
+    // Places beyond a batch's end repeat its last row, so that no load needs a guard.
+    TANDEM_DEVICE int output_row(const Batch& of, int place) const {
+        const int index = of.begin + min(place, of.count - 1);
+        return routed() ? sorted.routes[index] : index;
+    }
+    // The index, in the input's planes, of the first segment that `output` reads for that row.
+    TANDEM_DEVICE int first_segment(const Part& part, int output, int output_row) const {
+        return output_row / sorted.routes_per_input * input_segments + output / part.group_outputs * segments;
+    }
+};
+
+// Stores a lane's results for one input row: outputs `output` and the next.
+TANDEM_DEVICE void store_outputs(const Products::Part& part, int row, int output, float first, float second) {
+    float* to = part.out.data + size_t(row) * part.out.stride + output;
+    if (output + 1 < part.outputs)
+        at<float2>(to) = {first, second};
+    else if (output < part.outputs)
+        *to = first;
+}
+
+// A block for each 16 weight rows, their segments spread over warps: limited by memory.
+void launch_narrow(const Queue& queue, gguf::TensorType type, const Products& products, int batches);
+// A block for 128 weight rows and a wide batch: limited by the matrix units.
+void launch_wide(const Queue& queue, gguf::TensorType type, const Products& products, int batches);
+// For float weights in the file's layout, in narrow batches.
+void launch_in_lanes(const Queue& queue, gguf::TensorType type, const Products& products, int batches);
+
+// Joins the products of one type and input width into one launch. `wide` applies to those that are tiled.
+void launch_products(const Queue& queue, std::span<const Product> products, const Operand& input, int rows, Use use,
+                     bool wide, const SortedRoutes& sorted);
+
+}  // namespace tandem::backend::gpu

@@ -1,0 +1,54 @@
+// Turns rows of the file into the tiles of tiles.cuh. A warp makes one tile.
+#include "backend/gpu/kernels/tiles.cuh"
+
+namespace tandem::backend::gpu {
+namespace {
+
+constexpr int warps = 4;
+
+struct Parameters {
+    const uint8_t* from;
+    std::byte* to;
+    int rows, segments, tiles;
+};
+
+template <class T>
+__global__ void __launch_bounds__(warps* warp_size) pack_tiles(const Parameters p) {
+    begin_kernel();
+    const int tile = int(blockIdx.x) * warps + warp_index();
+    if (tile >= p.tiles) return;
+    // Rows beyond the matrix repeat its last. Their results are never stored.
+    const auto segment_of = [&](int row_in_tile) {
+        const int row = min(tile / p.segments * tile_rows + row_in_tile, p.rows - 1);
+        return p.from + (size_t(row) * p.segments + tile % p.segments) * (tile_bytes<T> / tile_rows);
+    };
+    const RowPair rows = {segment_of(lane_index() / 4 * 2), segment_of(lane_index() / 4 * 2 + 1)};
+    Tile<T>::pack(rows, p.to + size_t(tile) * tile_bytes<T>);
+}
+
+}  // namespace
+
+// Float experts must match the CPU bit for bit, which float matrix units cannot.
+bool is_tiled(gguf::TensorType type, Use use) {
+    if (use == Use::Lookup || type == gguf::TensorType::F32) return false;
+    return use == Use::Product || gguf::size_of(type).block_weights > 1;
+}
+
+Form form_for(gguf::TensorType type, Use use) {
+    if (!is_tiled(type, use)) return floats;
+    if (type == gguf::TensorType::F16) return halves;
+    if (type == gguf::TensorType::BF16) return bfloats;
+    return gguf::size_of(type).block_weights == 32 ? int8_by_32 : int8_by_256;
+}
+
+void repack(const Stream& stream, gguf::TensorType type, int inputs, int rows, const std::byte* from, std::byte* to) {
+    const int segments = inputs / segment_width;
+    const Parameters parameters{reinterpret_cast<const uint8_t*>(from), to, rows, segments,
+                                divide_up(rows, tile_rows) * segments};
+    quant::with_type(type, [&]<class T>(T) {
+        if constexpr (!std::is_same_v<T, quant::F32>)
+            stream.launch(pack_tiles<T>, {{divide_up(parameters.tiles, warps)}, warps * warp_size}, parameters);
+    });
+}
+
+}  // namespace tandem::backend::gpu

@@ -1,0 +1,353 @@
+// How each weight type lies in GPU memory, and becomes operands of the matrix unit.
+//
+// A tile is 16 rows by one segment of 256 weights, and is exactly as large as in the file. A matrix is its tiles, the
+// segments of 16 rows side by side. Lane (g, t) owns rows 2g and 2g + 1, and in each group of 32 weights the eight from
+// 8t, so that the activations need no special order. A tile is a few planes, each of one vector a lane, or a row pair.
+//
+// Tile<T>::pack writes a lane's part from its two rows of the file, `load` reads it into registers, and `unpack` makes
+// what segment_product.cuh multiplies.
+#pragma once
+
+#include "backend/gpu/kernels/warp.cuh"
+#include "quant/types.h"
+
+namespace tandem::backend::gpu {
+
+constexpr int groups_per_segment = segment_width / 32;
+
+// Blocks of 32 weights, each with a float scale.
+struct ScaledBlocks {
+    uint4 codes[groups_per_segment];
+    float2 scales[groups_per_segment];
+};
+
+// One block of 256. Without GroupScales they are already in the codes.
+template <bool GroupScales, bool Offsets>
+struct WholeBlock {
+    uint4 codes[groups_per_segment];
+    int2 group_scales[groups_per_segment];
+    uint2 offsets;  // of each row, for the four groups of 16 weights from 4t
+    float2 scale, offset_scale;
+};
+
+template <class T>
+struct FloatBlock {
+    uint4 values[2 * groups_per_segment];
+};
+
+using RowPair = const uint8_t* [2];
+
+// Vector `index` of a tile's plane that starts at byte `plane`.
+template <class Vector, class Byte>
+TANDEM_DEVICE auto* vector_at(Byte* tile, int plane, int index) {
+    using Qualified = std::conditional_t<std::is_const_v<Byte>, const Vector, Vector>;
+    return reinterpret_cast<Qualified*>(tile + plane) + index;
+}
+
+template <int Count>
+TANDEM_DEVICE void load_lane_planes(const std::byte* tile, uint4 (&planes)[Count]) {
+#pragma unroll
+    for (int i = 0; i < Count; ++i) planes[i] = load_weights(vector_at<uint4>(tile, 0, i * warp_size + lane_index()));
+}
+
+template <int Count>
+TANDEM_DEVICE void store_lane_planes(std::byte* tile, const uint32_t (&words)[Count]) {
+#pragma unroll
+    for (int i = 0; i < Count; i += 4)
+        *vector_at<uint4>(tile, 0, i / 4 * warp_size + lane_index()) = {words[i], words[i + 1], words[i + 2],
+                                                                        words[i + 3]};
+}
+
+// `index` must be known at compile time, or the vectors leave the registers.
+TANDEM_DEVICE uint32_t word_of(const uint4* vectors, int index) {
+    const uint4& v = vectors[index / 4];
+    return index % 4 == 0 ? v.x : index % 4 == 1 ? v.y : index % 4 == 2 ? v.z : v.w;
+}
+
+TANDEM_DEVICE int byte_of(uint32_t word, int index) { return int(pick_bytes(word, 0, 0x4440 + index)); }
+
+// Word `part` of this lane's matrix operand for a group: four codes of row part % 2.
+template <class T>
+TANDEM_DEVICE uint32_t operand_word(const RowPair& rows, int group, int part) {
+    uint32_t word = 0;
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+        const int j = 32 * group + 8 * (lane_index() % 4) + 4 * (part / 2) + i;
+        word |= uint32_t(T::code(rows[part % 2] + j / T::weights * T::bytes, j % T::weights) & 255) << (8 * i);
+    }
+    return word;
+}
+
+TANDEM_DEVICE uint32_t halves_of_rows(const RowPair& rows, int offset) {
+    return read_unaligned<uint16_t>(rows[0] + offset) | uint32_t(read_unaligned<uint16_t>(rows[1] + offset)) << 16;
+}
+
+template <class T>
+constexpr int tile_bytes = tile_rows*(segment_width / T::weights) * T::bytes;
+
+struct NoTable {
+    TANDEM_DEVICE void fill() {}
+};
+
+// F16 and BF16: sixteen operands, two for each group.
+template <class T>
+struct Tile {
+    using Packed = FloatBlock<T>;
+    using Table = NoTable;
+
+    TANDEM_DEVICE static void pack(const RowPair& rows, std::byte* tile) {
+        uint32_t words[64];
+#pragma unroll
+        for (int i = 0; i < 64; ++i)
+            words[i] = read_unaligned<uint32_t>(rows[i % 2] + 64 * (i / 8) + 16 * (lane_index() % 4) + 4 * (i % 8 / 2));
+        store_lane_planes(tile, words);
+    }
+    TANDEM_DEVICE static Packed load(const std::byte* tile) {
+        Packed packed;
+        load_lane_planes(tile, packed.values);
+        return packed;
+    }
+    TANDEM_DEVICE static Packed unpack(const Packed& packed, const Table&) { return packed; }
+};
+
+// Eight operands, then the scales of each row pair.
+template <>
+struct Tile<quant::Q8_0> {
+    using T = quant::Q8_0;
+    using Table = NoTable;
+    static constexpr int scales_plane = 4096;
+    struct Packed {
+        uint4 codes[8], scales[2];
+    };
+
+    TANDEM_DEVICE static void pack(const RowPair& rows, std::byte* tile) {
+        uint32_t words[32];
+#pragma unroll
+        for (int i = 0; i < 32; ++i) words[i] = operand_word<T>(rows, i / 4, i % 4);
+        store_lane_planes(tile, words);
+        for (int half = 0; half < 2; ++half)
+            *vector_at<uint32_t>(tile, scales_plane, half * warp_size + lane_index()) =
+                halves_of_rows(rows, (4 * half + lane_index() % 4) * T::bytes);
+    }
+    TANDEM_DEVICE static Packed load(const std::byte* tile) {
+        Packed packed;
+        load_lane_planes(tile, packed.codes);
+#pragma unroll
+        for (int half = 0; half < 2; ++half)
+            packed.scales[half] = load_weights(vector_at<uint4>(tile, scales_plane, 8 * half + lane_index() / 4));
+        return packed;
+    }
+    TANDEM_DEVICE static ScaledBlocks unpack(const Packed& packed, const Table&) {
+        ScaledBlocks blocks;
+#pragma unroll
+        for (int group = 0; group < 8; ++group) {
+            blocks.codes[group] = packed.codes[group];
+            blocks.scales[group] = unpack_halves(word_of(packed.scales, group));
+        }
+        return blocks;
+    }
+};
+
+// A word of codes for each group, its four operand words two bits apart. Then group scales (a nibble a group, shared
+// by two lanes), offsets (a nibble for each row) and the float scales.
+template <>
+struct Tile<quant::Q2_K> {
+    using T = quant::Q2_K;
+    using Table = NoTable;
+    static constexpr int group_scales_plane = 1024, offsets_plane = 1152, scales_plane = 1280;
+    struct Packed {
+        uint4 codes[2];
+        uint2 group_scales, scales;
+        uint32_t offsets;
+    };
+
+    TANDEM_DEVICE static void pack(const RowPair& rows, std::byte* tile) {
+        const int lane = lane_index(), t = lane % 4;
+        uint32_t words[8] = {}, group_scales = 0, offsets = 0;
+#pragma unroll
+        for (int i = 0; i < 32; ++i) words[i / 4] |= operand_word<T>(rows, i / 4, i % 4) << (2 * (i % 4));
+        store_lane_planes(tile, words);
+#pragma unroll
+        for (int i = 0; i < 8; ++i) {
+            group_scales |= uint32_t(T::group_scale(t % 2 == 0 ? rows[0] : rows[1], 2 * i + t / 2)) << (4 * i);
+            offsets |= uint32_t(T::group_offset(rows[i % 2], 4 * t + i / 2)) << (4 * i);
+        }
+        *vector_at<uint32_t>(tile, group_scales_plane, lane) = group_scales;
+        *vector_at<uint32_t>(tile, offsets_plane, lane) = offsets;
+        if (t == 0)
+            *vector_at<uint2>(tile, scales_plane, lane / 4) = {halves_of_rows(rows, 80), halves_of_rows(rows, 82)};
+    }
+    TANDEM_DEVICE static Packed load(const std::byte* tile) {
+        Packed packed;
+        load_lane_planes(tile, packed.codes);
+        packed.group_scales = load_weights(vector_at<uint2>(tile, group_scales_plane, lane_index() / 2));
+        packed.offsets = load_weights(vector_at<uint32_t>(tile, offsets_plane, lane_index()));
+        packed.scales = load_weights(vector_at<uint2>(tile, scales_plane, lane_index() / 4));
+        return packed;
+    }
+    TANDEM_DEVICE static WholeBlock<false, true> unpack(const Packed& packed, const Table&) {
+        WholeBlock<false, true> block;
+#pragma unroll
+        for (int group = 0; group < 8; ++group) {
+            // A code times its group's scale is at most 45, so the four bytes multiply at once.
+            const uint32_t word = word_of(packed.codes, group), two_bits = 0x03030303;
+            const uint32_t first = (packed.group_scales.x >> (4 * group)) & 15;
+            const uint32_t second = (packed.group_scales.y >> (4 * group)) & 15;
+            block.codes[group] = {(word & two_bits) * first, (word >> 2 & two_bits) * second,
+                                  (word >> 4 & two_bits) * first, (word >> 6 & two_bits) * second};
+        }
+        block.offsets = {packed.offsets & 0x0f0f0f0f, packed.offsets >> 4 & 0x0f0f0f0f};
+        block.scale = unpack_halves(packed.scales.x);
+        block.offset_scale = unpack_halves(packed.scales.y);
+        return block;
+    }
+};
+
+// Two words of codes for each group, a nibble for each row. Then each row's first 16 bytes, as in the file.
+template <>
+struct Tile<quant::Q4_K> {
+    using T = quant::Q4_K;
+    using Table = NoTable;
+    static constexpr int headers_plane = 2048;
+    struct Packed {
+        uint4 codes[4], headers[2];
+    };
+
+    TANDEM_DEVICE static void pack(const RowPair& rows, std::byte* tile) {
+        uint32_t words[16] = {};
+#pragma unroll
+        for (int i = 0; i < 32; ++i) words[i / 2] |= operand_word<T>(rows, i / 4, i % 4) << (4 * (i % 2));
+        store_lane_planes(tile, words);
+#pragma unroll
+        for (int row = 0; row < 2; ++row)
+            *vector_at<uint32_t>(tile, headers_plane, row * warp_size + lane_index()) =
+                read_unaligned<uint32_t>(rows[row] + 4 * (lane_index() % 4));
+    }
+    TANDEM_DEVICE static Packed load(const std::byte* tile) {
+        Packed packed;
+        load_lane_planes(tile, packed.codes);
+#pragma unroll
+        for (int row = 0; row < 2; ++row)
+            packed.headers[row] = load_weights(vector_at<uint4>(tile, headers_plane, 8 * row + lane_index() / 4));
+        return packed;
+    }
+    // Eight 6-bit numbers as bytes: four whole in `first`, and four split between its top bits and `nibbles`.
+    TANDEM_DEVICE static uint2 six_bit_numbers(uint32_t first, uint32_t nibbles) {
+        return {first & 0x3f3f3f3f, (nibbles & 0x0f0f0f0f) | (first >> 2 & 0x30303030)};
+    }
+    TANDEM_DEVICE static WholeBlock<true, true> unpack(const Packed& packed, const Table&) {
+        WholeBlock<true, true> block;
+        uint2 scales[2];
+        uint32_t offsets[2];
+        float2 floats[2];
+#pragma unroll
+        for (int row = 0; row < 2; ++row) {
+            const uint4 header = packed.headers[row];
+            const uint2 all_offsets = six_bit_numbers(header.z, header.w >> 4);
+            scales[row] = six_bit_numbers(header.y, header.w);
+            offsets[row] = pick_bytes(all_offsets.x, all_offsets.y, 0x1100 + 0x2222 * (lane_index() % 4));
+            floats[row] = unpack_halves(header.x);
+        }
+#pragma unroll
+        for (int group = 0; group < 8; ++group) {
+            const uint32_t low = word_of(packed.codes, 2 * group), high = word_of(packed.codes, 2 * group + 1);
+            block.codes[group] = {low & 0x0f0f0f0f, low >> 4 & 0x0f0f0f0f, high & 0x0f0f0f0f, high >> 4 & 0x0f0f0f0f};
+            block.group_scales[group] = {byte_of(group < 4 ? scales[0].x : scales[0].y, group % 4),
+                                         byte_of(group < 4 ? scales[1].x : scales[1].y, group % 4)};
+        }
+        block.offsets = {offsets[0], offsets[1]};
+        block.scale = {floats[0].x, floats[1].x};
+        block.offset_scale = {floats[0].y, floats[1].y};
+        return block;
+    }
+};
+
+// A lane has 16 octets; octet n is row n % 2 of group n / 2. First their grid indices. Then four words of signs, with
+// sign i of octet n at bit 4i + n % 4 of word n / 4, so that a shift lines them up with byte selectors. The eighth sign
+// follows from the others; its nibble holds the scale of the word's octet t. Last, the float scales.
+template <>
+struct Tile<quant::IQ2_XXS> {
+    using T = quant::IQ2_XXS;
+    static constexpr int scales_plane = 1024;
+    struct Packed {
+        uint4 indices_and_signs[2];
+        uint32_t scales;
+    };
+    // The grid with a nibble for each level.
+    struct Table {
+        uint32_t selectors[256];
+
+        TANDEM_DEVICE void fill() {
+            for (int i = int(threadIdx.x); i < 256; i += int(blockDim.x)) {
+                uint32_t spread = quant::iq2_xxs_pattern(i);
+                spread = (spread | spread << 8) & 0x00ff00ff;
+                spread = (spread | spread << 4) & 0x0f0f0f0f;
+                selectors[i] = (spread | spread << 2) & 0x33333333;
+            }
+            __syncthreads();
+        }
+    };
+
+    TANDEM_DEVICE static void pack(const RowPair& rows, std::byte* tile) {
+        const int t = lane_index() % 4;
+        uint32_t words[8] = {};
+#pragma unroll
+        for (int n = 0; n < 16; ++n) {
+            const uint8_t* block = rows[n % 2];
+            const uint32_t signs = T::signs(block, 4 * (n / 2) + t);
+            words[n / 4] |= uint32_t(T::grid_index(block, 4 * (n / 2) + t)) << (8 * (n % 4));
+#pragma unroll
+            for (int i = 0; i < 7; ++i) words[4 + n / 4] |= (signs >> i & 1) << (4 * i + n % 4);
+            if (n % 4 == t) words[4 + n / 4] |= uint32_t(T::group_scale(block, n / 2) / 2) << 28;
+        }
+        store_lane_planes(tile, words);
+        if (t == 0) *vector_at<uint32_t>(tile, scales_plane, lane_index() / 4) = halves_of_rows(rows, 0);
+    }
+    TANDEM_DEVICE static Packed load(const std::byte* tile) {
+        Packed packed;
+        load_lane_planes(tile, packed.indices_and_signs);
+        packed.scales = load_weights(vector_at<uint32_t>(tile, scales_plane, lane_index() / 4));
+        return packed;
+    }
+    TANDEM_DEVICE static uint32_t with_eighth_signs(uint32_t word) {
+        uint32_t parity = word << 4;
+        parity ^= parity << 16;
+        parity ^= parity << 8;
+        parity ^= parity << 4;
+        return (word & 0x0fffffff) | (parity & 0xf0000000);
+    }
+    TANDEM_DEVICE static WholeBlock<true, false> unpack(const Packed& packed, const Table& table) {
+        constexpr uint32_t negated_levels = 0x01010100 - T::levels;
+        const uint4 sign_words = packed.indices_and_signs[1];
+        const uint32_t top_bytes = pick_bytes(pick_bytes(sign_words.x, sign_words.y, 0x73),
+                                              pick_bytes(sign_words.z, sign_words.w, 0x73), 0x5410);
+        const uint32_t own_scales = (top_bytes >> 3 & 0x1e1e1e1e) | 0x01010101;
+        uint32_t scales[4];
+#pragma unroll
+        for (int t = 0; t < 4; ++t) scales[t] = from_lane(own_scales, (lane_index() & ~3) + t);
+
+        WholeBlock<true, false> block;
+#pragma unroll
+        for (int group = 0; group < 8; ++group) {
+            const uint32_t signs = with_eighth_signs(word_of(&sign_words, group / 2));
+            uint32_t selectors[2];
+#pragma unroll
+            for (int row = 0; row < 2; ++row) {
+                const int place = 2 * (group % 2) + row;
+                const uint32_t lined_up = place == 3 ? signs >> 1 : signs << (2 - place);
+                selectors[row] = table.selectors[byte_of(word_of(packed.indices_and_signs, group / 2), place)] |
+                                 (lined_up & 0x44444444);
+            }
+            const auto codes = [&](uint32_t four) { return pick_bytes(T::levels, negated_levels, four); };
+            block.codes[group] = {codes(selectors[0]), codes(selectors[1]), codes(selectors[0] >> 16),
+                                  codes(selectors[1] >> 16)};
+            block.group_scales[group] = {byte_of(scales[2 * (group % 2)], group / 2),
+                                         byte_of(scales[2 * (group % 2) + 1], group / 2)};
+        }
+        const float2 scale = unpack_halves(packed.scales);
+        block.scale = {scale.x * 0.125F, scale.y * 0.125F};
+        return block;
+    }
+};
+
+}  // namespace tandem::backend::gpu

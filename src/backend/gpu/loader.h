@@ -1,0 +1,14 @@
+// Brings weights to the device: several threads each read a piece into pinned memory, send it, and have it repacked.
+#pragma once
+
+#include "backend/gpu/kernels/kernels.h"
+
+namespace tandem::backend::gpu {
+
+// The device memory that load_weights borrows.
+size_t loader_staging_bytes();
+
+void load_weights(const Device& device, std::span<const WeightLoad> weights, std::byte* staging,
+                  const Progress& progress);
+
+}  // namespace tandem::backend::gpu
