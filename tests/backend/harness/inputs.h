@@ -1,0 +1,52 @@
+// Seeded inputs for the operations.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "gguf/tensor.h"
+
+namespace tandem::test {
+
+using gguf::TensorType;
+using Floats = std::vector<float>;
+
+constexpr TensorType weight_types[] = {TensorType::F32,  TensorType::F16,  TensorType::BF16,   TensorType::Q8_0,
+                                       TensorType::Q2_K, TensorType::Q4_K, TensorType::IQ2_XXS};
+
+// The same numbers on every platform, and cheap enough for millions under a sanitizer.
+class Random {
+public:
+    explicit Random(uint64_t seed) : state_(seed * 0x2545f4914f6cdd1dULL) {}
+
+    uint64_t bits();
+    int below(int limit) { return int(bits() % uint64_t(limit)); }
+    float uniform(float low, float high) { return low + (high - low) * float(bits() >> 40) * 0x1p-24F; }
+    // Nearly normal, with unit variance.
+    float normal();
+
+    Floats normals(size_t count, float deviation = 1, float mean = 0);
+    // As trained models have them: about one value in 200 is 20 times larger than the rest.
+    Floats activations(size_t count, float deviation = 1);
+
+private:
+    uint64_t state_;
+};
+
+// `count` matrices in the file's layout.
+struct Weights {
+    TensorType type;
+    int inputs, outputs, count;
+    std::vector<std::byte> bytes;
+
+    [[nodiscard]] const uint8_t* row(size_t index) const;
+    [[nodiscard]] gguf::Tensor tensor() const;
+};
+
+// A product keeps about the size of its input. The first two quantised rows have the extreme codes and group scales.
+Weights random_weights(Random& random, TensorType type, int inputs, int outputs, int count = 1);
+
+// The 32 frequencies of plain RoPE with base 10000.
+std::vector<uint64_t> rope_frequencies();
+
+}  // namespace tandem::test
