@@ -8,7 +8,12 @@
 
 namespace tandem::test {
 
-std::filesystem::path shared_folder() { return SHARED_FOLDER; }
+std::filesystem::path shared_folder() {
+    // A bundled test program runs far from the checkout that it was built in.
+    for (const char* folder : {SHARED_FOLDER, "../shared", "shared"})
+        if (std::filesystem::exists(folder)) return std::filesystem::absolute(folder);
+    return SHARED_FOLDER;
+}
 
 std::string read_file(const std::filesystem::path& path) {
     const std::ifstream in(path, std::ios::binary);

@@ -38,9 +38,11 @@ TANDEM_PORTABLE Words add_short_products(Words sum, Words a, Words b) {
     return Words(_mm512_dpwssd_epi32(__m512i(sum), __m512i(a), __m512i(b)));
 }
 
+// Around the intrinsic, GCC 12 copies every sum and loads every weight again.
 template <bool Signed>
 TANDEM_PORTABLE Words add_byte_products(Words sum, Words weights, Words inputs) {
-    return Words(_mm512_dpbusd_epi32(__m512i(sum), __m512i(weights), __m512i(inputs)));
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(weights), "v"(inputs));
+    return sum;
 }
 
 template <int Entries>

@@ -162,7 +162,7 @@ template <class U>
         Words sums[count];
 #pragma GCC unroll 16
         for (int s = 0; s < count; ++s) sums[s] = start_group<U>(running[s], inputs[s / tile_vectors], g);
-#pragma GCC unroll 8
+#pragma GCC unroll 1
         for (int i = 0; i < group_words; ++i) {
 #pragma GCC unroll 16
             for (int s = 0; s < count; ++s)

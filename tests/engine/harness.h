@@ -1,0 +1,44 @@
+// Tests that run once on each kind of device, and the models and tokens that they share.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+#include "model/synthetic/synthetic.h"
+
+namespace tandem::test {
+
+using Tokens = std::vector<engine::Token>;
+
+// Why "cpu" or "cuda" cannot run here, or "" if it can.
+std::string why_absent(const std::string& device);
+// "Cpu" or "Cuda".
+std::string device_label(const std::string& device);
+
+class DeviceTest : public testing::TestWithParam<const char*> {
+protected:
+    void SetUp() override;
+    [[nodiscard]] static std::string device() { return GetParam(); }
+};
+
+#define ON_EACH_DEVICE(suite)                                         \
+    INSTANTIATE_TEST_SUITE_P(, suite, testing::Values("cpu", "cuda"), \
+                             [](const auto& test) { return tandem::test::device_label(test.param); })
+
+// The fewest layers that have every kind of attention and of routing.
+inline const model::SyntheticOptions small_model{.layers = 4};
+
+Tokens random_tokens(int count, uint64_t seed = 1, int vocabulary = 384);
+engine::Engine load_engine(const model::SyntheticOptions& model, const engine::Options& options);
+
+// Appends each row to `all`.
+engine::LogitsCallback collect_into(std::vector<float>& all);
+
+// |got - want| / |want|, and infinity if that is not a number.
+double relative_error(std::span<const float> got, std::span<const float> want);
+
+}  // namespace tandem::test

@@ -1,0 +1,148 @@
+#include "engine/rig.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace tandem::test {
+namespace {
+
+std::vector<model::Run> runs_of(const std::vector<Track*>& tracks,
+                                const std::vector<std::span<const int32_t>>& tokens) {
+    std::vector<model::Run> runs;
+    for (size_t i = 0; i < tracks.size(); ++i) runs.push_back({tracks[i]->sequence.get(), tokens[i]});
+    return runs;
+}
+
+}  // namespace
+
+std::span<const int32_t> next_tokens(const Track& track, std::span<const int32_t> tokens, int count) {
+    const std::span<const int32_t> rest = tokens.subspan(track.sequence->length());
+    return rest.first(std::min<size_t>(count, rest.size()));
+}
+
+Rig::Rig(const model::SyntheticOptions& options, std::unique_ptr<backend::Backend> backend,
+         const model::Capacity& capacity)
+    : container_(model::make_synthetic(options)),
+      config_(model::read_config(container_)),
+      backend_(std::move(backend)),
+      layout_(config_, *backend_),
+      model_(config_, model::find_tensors(container_, config_), *backend_, capacity, {}),
+      context_(capacity.context) {}
+
+Track Rig::start() {
+    Track track{model_.new_sequence()};
+    std::vector<backend::Row> rows;
+    track.sequence->extend(Tokens(context_), rows);
+    std::vector<std::byte*> pages(divide_up(context_, backend::page_tokens));
+    backend_->download(pages.data(), rows.front().pages, pages.size() * sizeof(std::byte*));
+    const std::vector<std::byte> not_numbers(std::max(layout_.ring_bytes, layout_.page_bytes), std::byte{0xff});
+    backend_->upload(rows.front().rings, not_numbers.data(), layout_.ring_bytes);
+    for (std::byte* page : pages) backend_->upload(page, not_numbers.data(), layout_.page_bytes);
+    track.sequence->truncate(0);
+    return track;
+}
+
+void Rig::keep_logits(Track& track, int first_row, int count) {
+    for (int row = first_row; row < first_row + count; ++row) {
+        track.logits.resize(track.logits.size() + config_.vocabulary);
+        model_.read_logits(row, std::span(track.logits).last(config_.vocabulary));
+    }
+}
+
+void Rig::decode(const std::vector<Track*>& tracks, const std::vector<std::span<const int32_t>>& tokens) {
+    model_.decode(runs_of(tracks, tokens));
+    for (size_t i = 0, row = 0; i < tracks.size(); row += tokens[i++].size())
+        keep_logits(*tracks[i], int(row), int(tokens[i].size()));
+}
+
+void Rig::prefill(const std::vector<Track*>& tracks, const std::vector<std::span<const int32_t>>& tokens) {
+    model_.prefill(runs_of(tracks, tokens));
+    int row = 0;
+    for (size_t i = 0; i < tracks.size(); ++i) {
+        for (const int end = row + int(tokens[i].size()); row < end;) {
+            const int count = std::min(backend::max_decode_rows, end - row);
+            model_.draw(row, count, {});
+            keep_logits(*tracks[i], 0, count);
+            row += count;
+        }
+    }
+}
+
+void Rig::truncate(Track& track, int length) const {
+    track.sequence->truncate(length);
+    track.logits.resize(size_t(length) * config_.vocabulary);
+}
+
+Outcome Rig::finish(Track track) {
+    return {track.sequence->length(), std::move(track.logits), track.sequence->live_state()};
+}
+
+Outcome Rig::decoded(std::span<const int32_t> tokens, int rows) {
+    Track track = start();
+    while (track.sequence->length() < std::ssize(tokens)) decode({&track}, {next_tokens(track, tokens, rows)});
+    return finish(std::move(track));
+}
+
+Outcome Rig::prefilled(std::span<const int32_t> tokens, int chunk) {
+    Track track = start();
+    while (track.sequence->length() < std::ssize(tokens)) prefill({&track}, {next_tokens(track, tokens, chunk)});
+    return finish(std::move(track));
+}
+
+std::string Rig::compare_logits(const Outcome& got, const Outcome& want) const {
+    const size_t width = config_.vocabulary;
+    std::string first;
+    int differing = 0;
+    for (int position = 0; position < want.length; ++position) {
+        const auto a = std::span(got.logits).subspan(position * width, width);
+        const auto b = std::span(want.logits).subspan(position * width, width);
+        // Equal NaNs are no success.
+        const double error = relative_error(a, b);
+        if ((std::memcmp(a.data(), b.data(), a.size_bytes()) != 0 || error != 0) && differing++ < 4)
+            first += fmt::format(" {} (error {:.2g})", position, error);
+    }
+    return differing == 0 ? "" : fmt::format("\nlogits differ at {} of {} positions:{}", differing, want.length, first);
+}
+
+// Walks the state in the order of Sequence::live_state.
+std::string Rig::compare_state(const Outcome& got, const Outcome& want) const {
+    if (got.state == want.state) return "";
+    std::string report = "\nthe state differs";
+    size_t offset = 0;
+    int parts_shown = 0;
+    const auto compare = [&](size_t layer, const char* part, int first, int end, size_t entry_bytes) {
+        int differing = 0, first_differing = 0;
+        for (int entry = first; entry < end; ++entry, offset += entry_bytes)
+            if (std::memcmp(&got.state[offset], &want.state[offset], entry_bytes) != 0 && differing++ == 0)
+                first_differing = entry;
+        if (differing > 0 && parts_shown++ < 4)
+            report += fmt::format("; layer {} {} {} ({} of {})", layer, part, first_differing, differing, end - first);
+    };
+    for (size_t i = 0; i < layout_.layers.size(); ++i) {
+        const auto ring = [&](const char* part, const backend::Recent& of) {
+            compare(i, part, std::max(0, want.length - (of.slots - model::rollback_slack)), want.length,
+                    of.entry_bytes);
+        };
+        const auto paged = [&](const char* part, const backend::Compressed& of) {
+            compare(i, part, 0, of.visible(want.length - 1), of.entry_bytes);
+        };
+        const model::LayerState& layer = layout_.layers[i];
+        ring("window at position", layer.window);
+        ring("projections at position", layer.projections);
+        ring("index projections at position", layer.index_projections);
+        paged("compressed key", layer.keys);
+        paged("index key", layer.index_keys);
+    }
+    return report;
+}
+
+testing::AssertionResult Rig::identical(const Outcome& got, const Outcome& want) const {
+    if (got.length != want.length || got.logits.size() != want.logits.size() || got.state.size() != want.state.size())
+        return testing::AssertionFailure() << "the sizes differ, at lengths " << got.length << " and " << want.length;
+    const std::string differences = compare_logits(got, want) + compare_state(got, want);
+    return differences.empty() ? testing::AssertionSuccess() : testing::AssertionFailure() << differences;
+}
+
+}  // namespace tandem::test

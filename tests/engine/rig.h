@@ -1,0 +1,57 @@
+// Drives a model step by step, below the engine, and compares what two ways of computing the same tokens left.
+#pragma once
+
+#include "engine/harness.h"
+#include "model/model.h"
+
+namespace tandem::test {
+
+// A sequence, and the logits of each of its positions.
+struct Track {
+    std::unique_ptr<model::Sequence> sequence;
+    std::vector<float> logits{};
+};
+
+struct Outcome {
+    int length = 0;
+    std::vector<float> logits;
+    std::vector<std::byte> state;
+};
+
+class Rig {
+public:
+    Rig(const model::SyntheticOptions& options, std::unique_ptr<backend::Backend> backend,
+        const model::Capacity& capacity);
+
+    // Its memory is filled with NaNs, so that what an earlier sequence left cannot stand in for a missing write.
+    Track start();
+    // Both take one step, in which tracks[i] gets tokens[i].
+    void decode(const std::vector<Track*>& tracks, const std::vector<std::span<const int32_t>>& tokens);
+    void prefill(const std::vector<Track*>& tracks, const std::vector<std::span<const int32_t>>& tokens);
+    void truncate(Track& track, int length) const;
+    static Outcome finish(Track track);
+
+    // From an empty sequence.
+    Outcome decoded(std::span<const int32_t> tokens, int rows = 1);
+    Outcome prefilled(std::span<const int32_t> tokens, int chunk);
+
+    // Says where they first differ, and by how much.
+    [[nodiscard]] testing::AssertionResult identical(const Outcome& got, const Outcome& want) const;
+
+private:
+    void keep_logits(Track& track, int first_row, int count);
+    [[nodiscard]] std::string compare_logits(const Outcome& got, const Outcome& want) const;
+    [[nodiscard]] std::string compare_state(const Outcome& got, const Outcome& want) const;
+
+    gguf::Container container_;
+    model::Config config_;
+    std::unique_ptr<backend::Backend> backend_;
+    model::StateLayout layout_;
+    model::Model model_;
+    int context_;
+};
+
+// Up to `count` tokens from where the track has got to.
+std::span<const int32_t> next_tokens(const Track& track, std::span<const int32_t> tokens, int count);
+
+}  // namespace tandem::test
