@@ -26,13 +26,13 @@ endfunction()
 # Why nvcc cannot be used, or nothing. One that is too old, or rejects this C++ compiler, must not stop the build.
 function(tandem_find_cuda_obstacle nvcc result)
   set(probe ${PROJECT_BINARY_DIR}/CMakeFiles/nvcc_probe.cu)
-  file(WRITE ${probe} "#include <span>\n__global__ void probe() {}\n")
+  file(WRITE ${probe} "#include <cublasLt.h>\n#include <span>\n__global__ void probe() {}\n")
   execute_process(COMMAND ${nvcc} -std=c++20 -arch=sm_80 -c ${probe} -o ${probe}.o
                   RESULT_VARIABLE status OUTPUT_QUIET ERROR_VARIABLE errors)
   if(status EQUAL 0)
     set(${result} "" PARENT_SCOPE)
   else()
-    set(${result} "${nvcc} cannot compile C++20 (CUDA 12 or later is needed): ${errors}" PARENT_SCOPE)
+    set(${result} "${nvcc} cannot compile the module (CUDA 12 or later is needed, with the headers of cuBLAS): ${errors}" PARENT_SCOPE)
   endif()
 endfunction()
 

@@ -32,6 +32,7 @@ struct Limits {
     int heads = 0, window = 0;
     int index_heads = 0, index_top_k = 0;
     int experts = 0, experts_used = 0, expert_width = 0;
+    size_t approximate_weights = 0;  // of one matrix in an approximate Multiply
 };
 
 struct WeightLoad {
@@ -59,6 +60,10 @@ public:
     virtual void load(std::span<const WeightLoad> weights, const Progress& progress) = 0;
     // The set of Form that a product with such weights reads.
     [[nodiscard]] virtual unsigned forms_for(gguf::TensorType type, Use use) const = 0;
+    // The same for an approximate Multiply. It includes the exact one's.
+    [[nodiscard]] virtual unsigned approximate_forms_for(gguf::TensorType type) const {
+        return forms_for(type, Use::Product);
+    }
 
     // Of one stored key and one stored index key.
     [[nodiscard]] virtual int key_bytes() const = 0;

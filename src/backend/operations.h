@@ -65,6 +65,7 @@ struct Multiply {
     int rows;
     Operand input;
     std::span<const Product> products;  // on the host
+    bool approximate = false;           // allows the fastest arithmetic, whose bytes may depend on the number of rows
 };
 
 // out = N(input; weight), or the input itself where there is no weight.

@@ -55,6 +55,11 @@ void Forward::mix(const SublayerOutput& finished, const MixWeights& next, const 
                      config.sinkhorn_rounds, input});
 }
 
+void Forward::multiply(Multiply op) const {
+    op.approximate = approximate;
+    ops.multiply(op);
+}
+
 SublayerOutput Forward::attention(size_t layer) const {
     const LayerWeights& w = weights.layers[layer];
     const LayerState& kept = state.layers[layer];
@@ -67,19 +72,19 @@ SublayerOutput Forward::attention(size_t layer) const {
     // While every compressed row would be selected, the indexer needs no query.
     const bool selecting = selects && kept.index_keys.visible(rows.context - 1) > config.index_top_k;
 
-    ops.multiply(Products()
-                     .add(w.q_a, work.low_rank_query)
-                     .add(w.kv, work.projected_key)
-                     .add(w.compressor, work.projections)
-                     .add(w.index_compressor, work.index_projections)
-                     .add(selecting ? w.index_proj : Matrix{}, work.index_weights)
-                     .of(work.attention_input, rows.count));
+    multiply(Products()
+                 .add(w.q_a, work.low_rank_query)
+                 .add(w.kv, work.projected_key)
+                 .add(w.compressor, work.projections)
+                 .add(w.index_compressor, work.index_projections)
+                 .add(selecting ? w.index_proj : Matrix{}, work.index_weights)
+                 .of(work.attention_input, rows.count));
     ops.store_keys({rows, work.projected_key, w.kv_norm, window, compressor, indexer, w.frequencies, epsilon});
     ops.make_operand({rows.count, work.low_rank_query, w.q_norm, epsilon, work.query_input});
-    ops.multiply(Products()
-                     .add(w.q_b, work.queries)
-                     .add(selecting ? w.index_q_b : Matrix{}, work.index_queries)
-                     .of(work.query_input, rows.count));
+    multiply(Products()
+                 .add(w.q_b, work.queries)
+                 .add(selecting ? w.index_q_b : Matrix{}, work.index_queries)
+                 .of(work.query_input, rows.count));
     if (selecting)
         ops.select_keys({rows, work.index_queries, work.index_weights, config.index_heads, kept.index_keys,
                          w.frequencies, config.index_top_k, work.selected});
@@ -87,10 +92,9 @@ SublayerOutput Forward::attention(size_t layer) const {
                 selecting ? work.selected : nullptr, config.index_top_k, w.frequencies, epsilon, work.heads_output});
     ops.remember({rows, {window, compressor.projections, indexer.projections}});
 
-    ops.multiply(
-        Products().add(w.output_a, work.low_rank_output, config.output_groups).of(work.heads_output, rows.count));
+    multiply(Products().add(w.output_a, work.low_rank_output, config.output_groups).of(work.heads_output, rows.count));
     ops.make_operand({rows.count, work.low_rank_output, nullptr, epsilon, work.low_rank_input});
-    ops.multiply(Products().add(w.output_b, work.sublayer_output).of(work.low_rank_input, rows.count));
+    multiply(Products().add(w.output_b, work.sublayer_output).of(work.low_rank_input, rows.count));
     return {work.sublayer_output.data};
 }
 
@@ -99,15 +103,15 @@ SublayerOutput Forward::mixture_of_experts(size_t layer) const {
     const LayerConfig& limits = config.layers[layer];
     int32_t* chosen = work.chosen[layer];
 
-    ops.multiply(Products()
-                     .add(w.router, work.router_logits)
-                     .add(w.shared.gate, work.shared_gate)
-                     .add(w.shared.up, work.shared_up)
-                     .of(work.ffn_input, rows.count));
+    multiply(Products()
+                 .add(w.router, work.router_logits)
+                 .add(w.shared.gate, work.shared_gate)
+                 .add(w.shared.up, work.shared_up)
+                 .of(work.ffn_input, rows.count));
     ops.route({rows, work.router_logits, config.experts, config.experts_used, w.route_table, w.router_bias,
                config.route_scale, config.normalise_routes, chosen, work.route_weights});
     ops.activate({rows.count, work.shared_gate, work.shared_up, limits.shared_clamp, work.shared_hidden});
-    ops.multiply(Products().add(w.shared.down, work.sublayer_output).of(work.shared_hidden, rows.count));
+    multiply(Products().add(w.shared.down, work.sublayer_output).of(work.shared_hidden, rows.count));
     ops.run_experts({rows.count, work.ffn_input, chosen, config.experts_used, w.experts.gate, w.experts.up,
                      w.experts.down, limits.expert_clamp, work.route_outputs});
     return {work.sublayer_output.data, work.route_outputs, work.route_weights, config.experts_used};

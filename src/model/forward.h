@@ -13,7 +13,8 @@ struct Forward {
     const Workspace& work;
     backend::Operations& ops;
     backend::Rows rows;
-    bool selects = true;  // false attends to every compressed row, which departs from the model
+    bool approximate = false;  // lets the layers' dense products round otherwise than decode
+    bool selects = true;       // false attends to every compressed row, which departs from the model
 
     // From the rows' tokens to the input of the output head.
     void run_layers() const;
@@ -21,6 +22,7 @@ struct Forward {
     void run_head(int first_row, int count) const;
 
 private:
+    void multiply(backend::Multiply op) const;
     void mix(const backend::SublayerOutput& finished, const backend::MixWeights& next,
              const backend::Operand& input) const;
     [[nodiscard]] backend::SublayerOutput attention(size_t layer) const;

@@ -15,7 +15,19 @@ constexpr int prefill_key = 0;
 
 int max_rows(const Capacity& capacity) { return std::max(capacity.chunk, max_decode_rows); }
 
-backend::Limits limits_of(const Config& config, const Capacity& capacity) {
+bool approximates(const Capacity& capacity) { return capacity.prefill != PrefillMode::Exact; }
+
+// The layers' other dense matrices are no larger than these.
+size_t most_dense_weights(const Tensors& tensors) {
+    size_t most = 0;
+    for (const LayerTensors& layer : tensors.layers)
+        for (const TensorRef tensor : {layer.q_a, layer.q_b, layer.kv, layer.output_a, layer.output_b,
+                                       layer.compressor.kv, layer.index_q_b, layer.router, layer.shared.gate})
+            if (tensor != nullptr) most = std::max<size_t>(most, tensor->dims[0] * tensor->dims[1]);
+    return most;
+}
+
+backend::Limits limits_of(const Config& config, const Tensors& tensors, const Capacity& capacity) {
     return {.rows = max_rows(capacity),
             .context = capacity.context,
             .width = config.width,
@@ -26,13 +38,14 @@ backend::Limits limits_of(const Config& config, const Capacity& capacity) {
             .index_top_k = config.index_top_k,
             .experts = config.experts,
             .experts_used = config.experts_used,
-            .expert_width = config.expert_width};
+            .expert_width = config.expert_width,
+            .approximate_weights = approximates(capacity) ? most_dense_weights(tensors) : 0};
 }
 
 backend::Memory allocate(const Config& config, const Tensors& tensors, backend::Backend& backend,
                          const Capacity& capacity) {
     const MemoryPlan plan = plan_memory(config, tensors, backend, capacity);
-    const backend::Limits limits = limits_of(config, capacity);
+    const backend::Limits limits = limits_of(config, tensors, capacity);
     backend.prepare(limits);
     return backend.allocate(plan.total() - backend.scratch_bytes(limits));
 }
@@ -51,8 +64,9 @@ MemoryPlan plan_memory(const Config& config, const Tensors& tensors, backend::Ba
     backend::Arena for_work;
     const WeightLayout layout(config, tensors, backend, for_weights);
     const StatePool pool(config, backend, for_state, capacity.sequences, capacity.context);
-    const Workspace work(config, layout.weights(), backend, for_work, max_rows(capacity));
-    return {for_weights.used(), for_state.used(), for_work.used() + backend.scratch_bytes(limits_of(config, capacity))};
+    const Workspace work(config, layout.weights(), backend, for_work, max_rows(capacity), approximates(capacity));
+    return {for_weights.used(), for_state.used(),
+            for_work.used() + backend.scratch_bytes(limits_of(config, tensors, capacity))};
 }
 
 Model::Model(const Config& config, const Tensors& tensors, backend::Backend& backend, const Capacity& capacity,
@@ -64,7 +78,7 @@ Model::Model(const Config& config, const Tensors& tensors, backend::Backend& bac
       arena_(memory_.get()),
       weights_(load(WeightLayout(config, tensors, backend, arena_), progress)),
       pool_(config, backend, arena_, capacity.sequences, capacity.context),
-      work_(config, weights_, backend, arena_, max_rows(capacity)) {
+      work_(config, weights_, backend, arena_, max_rows(capacity), approximates(capacity)) {
     rows_.reserve(max_rows(capacity));
     drawn_.reserve(max_decode_rows);
 }
@@ -120,6 +134,7 @@ void Model::prefill(std::span<const Run> runs) {
     begin_step(runs, max_rows(capacity_));
     last_key_ = prefill_key;
     Forward forward{config_, weights_, pool_.layout(), work_, operations_for(prefill_key), step_rows()};
+    forward.approximate = approximates(capacity_);
     forward.selects = capacity_.prefill != PrefillMode::Dense;
     forward.run_layers();
     backend_.wait();

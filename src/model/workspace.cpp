@@ -13,11 +13,14 @@ using backend::Use;
 struct OperandForms {
     unsigned attention = 0, query = 0, heads = 0, low_rank = 0, ffn = 0, shared_hidden = 0;
 
-    OperandForms(const Weights& weights, const backend::Backend& backend) {
+    OperandForms(const Weights& weights, const backend::Backend& backend, bool approximate) {
         const auto read_by = [&](std::initializer_list<Matrix> matrices, Use use = Use::Product) {
             unsigned forms = 0;
-            for (const Matrix& matrix : matrices)
-                if (matrix.outputs > 0) forms |= backend.forms_for(matrix.type, use);
+            for (const Matrix& matrix : matrices) {
+                if (matrix.outputs == 0) continue;
+                forms |= approximate && use == Use::Product ? backend.approximate_forms_for(matrix.type)
+                                                            : backend.forms_for(matrix.type, use);
+            }
             return forms;
         };
         for (const LayerWeights& layer : weights.layers) {
@@ -36,8 +39,8 @@ struct OperandForms {
 }  // namespace
 
 Workspace::Workspace(const Config& config, const Weights& weights, const backend::Backend& backend,
-                     backend::Arena& arena, int max_rows) {
-    const OperandForms forms(weights, backend);
+                     backend::Arena& arena, int max_rows, bool approximate) {
+    const OperandForms forms(weights, backend, approximate);
     const auto floats = [&](int width) { return arena.take<float>(size_t(max_rows) * width); };
     const auto float_rows = [&](int width) { return arena.take_rows(max_rows, width); };
     const auto operand = [&](int width, unsigned in_forms) { return arena.take_operand(max_rows, width, in_forms); };

@@ -8,7 +8,7 @@ namespace tandem::model {
 
 struct Workspace {
     Workspace(const Config& config, const Weights& weights, const backend::Backend& backend, backend::Arena& arena,
-              int max_rows);
+              int max_rows, bool approximate);
 
     backend::Row* rows;
     float* streams;

@@ -19,6 +19,7 @@ struct Products {
     std::vector<MatrixShape> shapes;
     std::vector<Weights> weights;
     Floats input;
+    bool approximate = false;
 
     Products(int row_count, int input_width, std::vector<MatrixShape> matrices)
         : rows(row_count), width(input_width), shapes(std::move(matrices)) {
@@ -50,7 +51,8 @@ struct Products {
         unsigned forms = 0;
         std::vector<Product> products;
         for (size_t i = 0; i < shapes.size(); ++i) {
-            forms |= stage.device.forms_for(shapes[i].type, Use::Product);
+            forms |= approximate ? stage.device.approximate_forms_for(shapes[i].type)
+                                 : stage.device.forms_for(shapes[i].type, Use::Product);
             products.push_back({stage.put_matrix(weights[i], Use::Product),
                                 stage.output_rows(plane_name(i), shapes[i].outputs), shapes[i].groups});
         }
@@ -58,7 +60,7 @@ struct Products {
         return [=, &stage](Slice slice) {
             std::vector<Product> sliced = products;
             for (Product& product : sliced) product.out = slice.of(product.out);
-            stage.device.multiply({slice.count, slice.of(operand), sliced});
+            stage.device.multiply({slice.count, slice.of(operand), sliced, approximate});
         };
     }
 
@@ -130,6 +132,17 @@ TEST_P(Operation, MultiplyTakesMatricesOfMixedTypes) {
         expect_bits(products.test(), products.exact(device()));
         products.make_input_exact();
         expect_like_reference(products.test(), product_noise);
+    }
+}
+
+TEST_P(Operation, ApproximateMultiplyMatchesTheReference) {
+    // Binary16 moves a weight by up to 2^-11 of itself.
+    constexpr Tolerance half_rounding{5e-4};
+    for (const int rows : {5, 300}) {
+        Products products(rows, 512, mixed_matrices());
+        products.approximate = true;
+        products.make_input_exact();
+        expect_like_reference(products.test(), half_rounding);
     }
 }
 

@@ -4,7 +4,7 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp cuda/*.cpp kernels/*.cu)
 add_library(tandem_cuda MODULE ${sources})
-target_link_libraries(tandem_cuda PRIVATE tandem_backend tandem_gguf)
+target_link_libraries(tandem_cuda PRIVATE tandem_backend tandem_gguf ${CMAKE_DL_LIBS})
 target_include_directories(tandem_cuda SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 target_compile_options(tandem_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--expt-relaxed-constexpr>")
 set_target_properties(tandem_cuda PROPERTIES CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden)

@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <optional>
 
 #include "backend/checks.h"
 #include "backend/devices/module.h"
+#include "backend/gpu/cuda/library_product.h"
 #include "backend/gpu/kernels/kernels.h"
 #include "backend/gpu/loader.h"
 #include "backend/packed_keys.h"
@@ -63,19 +65,25 @@ public:
     }
 
     [[nodiscard]] unsigned forms_for(gguf::TensorType type, Use use) const override { return form_for(type, use); }
+    [[nodiscard]] unsigned approximate_forms_for(gguf::TensorType type) const override {
+        return form_for(type, Use::Product) | (LibraryProduct::pays_on(device_) && expands(type) ? halves : 0U);
+    }
     [[nodiscard]] int key_bytes() const override { return sizeof(PackedKey); }
     [[nodiscard]] int index_key_bytes() const override { return sizeof(PackedIndexKey); }
 
     [[nodiscard]] size_t scratch_bytes(const Limits& limits) const override {
         check(limits);
+        if (needs_library(limits)) LibraryProduct::require();
         return std::max({mix_streams_scratch(limits), select_keys_scratch(limits), attend_scratch(limits),
-                         run_experts_scratch(limits), sample_scratch(limits), loader_staging_bytes()});
+                         run_experts_scratch(limits), sample_scratch(limits), loader_staging_bytes(),
+                         needs_library(limits) ? approximate_scratch(limits) : 0});
     }
 
     void prepare(const Limits& limits) override {
         const size_t bytes = scratch_bytes(limits);
         wait();
         graphs_.clear();
+        if (needs_library(limits) && !library_) library_.emplace(device_);
         if (bytes == scratch_bytes_) return;
         scratch_.reset();
         scratch_bytes_ = 0;
@@ -111,19 +119,28 @@ public:
     void sample(const Sample& op) override { check_and_run(op); }
 
     void multiply(const Multiply& op) override {
-        for (const Product& product : op.products)
-            check_input("multiply", op.input, product.matrix, form_for(product.matrix.type, Use::Product));
-        check_and_run(op);
+        check(op);
+        for (const Product& product : op.products) {
+            const gguf::TensorType type = product.matrix.type;
+            check_input("multiply", op.input, product.matrix,
+                        op.approximate ? approximate_forms_for(type) : forms_for(type, Use::Product));
+        }
+        op.approximate&& library_ ? run_approximately(queue(), *library_, op) : run(queue(), op);
     }
 
     void run_experts(const RunExperts& op) override {
+        check(op);
         for (const Matrix& matrix : {op.gate, op.up})
             check_input("run_experts", op.input, matrix, form_for(matrix.type, Use::Experts));
-        check_and_run(op);
+        run(queue(), op);
     }
 
 private:
     [[nodiscard]] Queue queue() const { return {device_, stream_, scratch_.get(), scratch_bytes_}; }
+
+    [[nodiscard]] bool needs_library(const Limits& limits) const {
+        return limits.approximate_weights > 0 && LibraryProduct::pays_on(device_);
+    }
 
     template <class Operation>
     void check_and_run(const Operation& op) {
@@ -135,6 +152,7 @@ private:
     Stream stream_;
     Memory marks_, scratch_;
     size_t scratch_bytes_ = 0;
+    std::optional<LibraryProduct> library_;
     std::map<int, Graph> graphs_;
 };
 

@@ -29,7 +29,8 @@ constexpr backend::Limits test_limits{.rows = 300,
                                       .index_top_k = 512,
                                       .experts = 256,
                                       .experts_used = 8,
-                                      .expert_width = 2048};
+                                      .expert_width = 2048,
+                                      .approximate_weights = 1 << 22};
 
 // The parameter is the name of an instruction set, or "Cuda". A process opens each device once.
 class Operation : public testing::TestWithParam<std::string> {

@@ -49,13 +49,14 @@ std::vector<DeviceInfo> list_devices() {
 Device::Device(int index, const void* any_kernel) : index_(index) {
     make_current();
     const cudaDeviceProp properties = properties_of(index);
+    architecture_ = 10 * properties.major + properties.minor;
     multiprocessors_ = properties.multiProcessorCount;
     shared_limit_ = properties.sharedMemPerBlockOptin;
     cudaFuncAttributes built{};
     if (cudaFuncGetAttributes(&built, any_kernel) != cudaSuccess) {
         cudaGetLastError();
-        refuse("the CUDA module was not built for {}; build it with CMAKE_CUDA_ARCHITECTURES={}{}", properties.name,
-               properties.major, properties.minor);
+        refuse("the CUDA module was not built for {}; build it with CMAKE_CUDA_ARCHITECTURES={}", properties.name,
+               architecture_);
     }
     // Code for an older architecture lacks the instruction that waits, even on a newer device.
     overlaps_launches_ = built.ptxVersion >= 90;

@@ -37,6 +37,7 @@ public:
     [[nodiscard]] Memory allocate(size_t bytes) const;
     [[nodiscard]] Memory allocate_pinned(size_t bytes) const;
 
+    [[nodiscard]] int architecture() const { return architecture_; }  // 90 for compute capability 9.0
     [[nodiscard]] int multiprocessors() const { return multiprocessors_; }
     [[nodiscard]] size_t shared_limit() const { return shared_limit_; }
     // Whether a kernel may start while the one before it drains. See wait_for_inputs.
@@ -44,6 +45,7 @@ public:
 
 private:
     int index_;
+    int architecture_ = 0;
     int multiprocessors_ = 0;
     size_t shared_limit_ = 0;
     bool overlaps_launches_ = false;
@@ -61,6 +63,7 @@ public:
     void upload(void* to, const void* from, size_t bytes) const;
     void download(void* to, const void* from, size_t bytes) const;
     void wait() const;
+    [[nodiscard]] CUstream_st* handle() const { return stream_.get(); }
 
     [[nodiscard]] Graph record(const std::function<void()>& launches) const;
     void replay(const Graph& graph) const;

@@ -30,6 +30,12 @@ void run(const Queue& queue, const Activate& op);
 void run(const Queue& queue, const RunExperts& op);
 void run(const Queue& queue, const Sample& op);
 
+class LibraryProduct;
+// Whether run_approximately gives matrices of the type to the library, which reads the `halves` form.
+bool expands(gguf::TensorType type);
+void run_approximately(const Queue& queue, const LibraryProduct& library, const Multiply& op);
+
+size_t approximate_scratch(const Limits& limits);
 size_t mix_streams_scratch(const Limits& limits);
 size_t select_keys_scratch(const Limits& limits);
 size_t attend_scratch(const Limits& limits);

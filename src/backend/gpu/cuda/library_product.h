@@ -1,0 +1,35 @@
+// The vendor's own product of binary16 matrices. It chooses its summation order, so only approximate modes use it.
+#pragma once
+
+#include "backend/gpu/cuda/runtime.h"
+
+struct cublasLtContext;
+
+namespace tandem::backend::gpu {
+
+// out[row][g · outputs + o] = Σ_i weights[g][o][i] · input[row][g][i], summed in float32.
+struct HalfProduct {
+    const uint16_t* weights;
+    const uint16_t* input;
+    FloatRows out;
+    int rows, inputs, outputs, groups;
+    std::byte* workspace;
+};
+
+class LibraryProduct {
+public:
+    static constexpr size_t workspace_bytes = size_t{32} << 20;
+
+    // Whether the device multiplies binary16 faster than our kernels do int8 with a scale for each 32.
+    static bool pays_on(const Device& device);
+    // Loads the library, which is large and so not linked. Refuses if it is not installed.
+    static void require();
+
+    explicit LibraryProduct(const Device& device);
+    void run(const Stream& stream, const HalfProduct& product) const;
+
+private:
+    std::shared_ptr<cublasLtContext> handle_;
+};
+
+}  // namespace tandem::backend::gpu
