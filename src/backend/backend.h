@@ -41,6 +41,15 @@ struct WeightLoad {
     std::byte* to;  // stored_bytes(*tensor, use) long
 };
 
+// Copies between the host and a device beside its operations, in no order with them. Any one thread may use it.
+class Copier {
+public:
+    virtual ~Copier() = default;
+    // In order with earlier copies. Both sides must stay as they are until `wait` returns.
+    virtual void copy(void* to, const void* from, size_t bytes) = 0;
+    virtual void wait() = 0;
+};
+
 class Backend : public Operations {
 public:
     // With the memory that is free now.
@@ -54,6 +63,16 @@ public:
     virtual void download(void* to, const void* from, size_t bytes) = 0;
     // Returns when every operation so far is done.
     virtual void wait() = 0;
+
+    // Whether its memory is the host's.
+    [[nodiscard]] virtual bool is_host() const = 0;
+    // While the result lives, operations can reach these whole pages of host memory, and copies run at the link's rate.
+    [[nodiscard]] virtual std::shared_ptr<void> pin(std::span<std::byte> pages) = 0;
+    [[nodiscard]] virtual std::unique_ptr<Copier> open_copier() = 0;
+    // Turn experts that lie side by side from the file's layout into this back end's, and back. Both layouts have the
+    // same size, both sides are in its memory, and both calls are ordered with the operations.
+    virtual void arrange(const Matrix& experts, std::byte* to) = 0;
+    virtual void restore(const Matrix& experts, std::byte* to) = 0;
 
     // The memory that a tensor needs here; 0 if it is used where it is mapped. Refuses an unsupported shape.
     [[nodiscard]] virtual size_t stored_bytes(const gguf::Tensor& tensor, Use use) const = 0;
@@ -78,9 +97,11 @@ public:
     // for is repeated after that.
     [[nodiscard]] virtual bool records() const = 0;
     virtual void replay(int key, const std::function<void()>& operations) = 0;
+    // Makes the recording now, and runs nothing. Recording may wait for the whole device.
+    virtual void record(int key, const std::function<void()>& operations) = 0;
 
     // Notes the device's clock, in order with the operations, as time number `index` of at most `max_marks`.
-    static constexpr int max_marks = 8192;
+    static constexpr int max_marks = 32768;
     virtual void mark(int index) = 0;
     // Waits, and gives the first `count` marks in seconds from the first.
     virtual std::vector<double> marks(int count) = 0;

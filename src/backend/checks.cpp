@@ -21,6 +21,11 @@ void check_at_most(const char* operation, const char* what, int value, int limit
     if (value > limit) refuse("{}: {} {} is not supported; the limit is {}", operation, what, value, limit);
 }
 
+void check_copy(const char* operation, const void* from, const void* to, size_t bytes) {
+    if ((reinterpret_cast<uintptr_t>(from) | reinterpret_cast<uintptr_t>(to) | bytes) % 16 != 0)
+        refuse("{}: a copy of {} bytes is not supported; sizes and addresses are multiples of 16", operation, bytes);
+}
+
 void check_ratio(const char* operation, const Compressed& rows) {
     if (rows.ratio != 0 && rows.ratio != 4 && rows.ratio != page_tokens)
         refuse("{}: a compression ratio of {} is not supported", operation, rows.ratio);
@@ -129,5 +134,12 @@ void check(const Sample& op) {
     check_rows("sample", op.logits, op.vocabulary);
     check_at_most("sample", "a row count of", op.rows.count, max_decode_rows);
 }
+
+void check(const Fork& op) {
+    check_at_most("fork", "a route count of", op.division.routes, max_forked_routes);
+    for (const Fork::Parcel& parcel : op.parcels) check_copy("fork", parcel.from, parcel.to, parcel.bytes);
+}
+
+void check(const CopyRows& op) { check_copy("copy_rows", op.from, op.to, op.row_bytes); }
 
 }  // namespace tandem::backend

@@ -22,6 +22,8 @@ void check(const Route& op);
 void check(const Activate& op);
 void check(const RunExperts& op);
 void check(const Sample& op);
+void check(const Fork& op);
+void check(const CopyRows& op);
 
 // Output rows in each group of a grouped product are a multiple of this.
 constexpr int group_output_unit = 128;

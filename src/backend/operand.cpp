@@ -17,4 +17,12 @@ Operand Operand::from_row(int row) const {
             skip_int8(by_256, 256)};
 }
 
+std::array<std::span<std::byte>, Operand::plane_count> Operand::planes(int rows) const {
+    const auto plane = [&](auto* first, int block) {
+        return std::as_writable_bytes(std::span(first, first != nullptr ? size_t(rows) * (width / block) : 0));
+    };
+    return {plane(values, 1),        plane(half_values, 1),  plane(bfloat_values, 1),   plane(by_32.codes, 1),
+            plane(by_32.scales, 32), plane(by_256.codes, 1), plane(by_256.scales, 256), plane(by_256.sums, 16)};
+}
+
 }  // namespace tandem::backend

@@ -1,8 +1,10 @@
 // The two sides of a matrix product: weights in a back end's layout, and activations in the forms that they need.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "gguf/tensor_type.h"
 
@@ -19,7 +21,13 @@ struct Matrix {
     int outputs = 0;
     int count = 1;
     const char* role = "";  // for messages and profiles; on the host
+    // Where each of the matrices is, if they do not lie side by side from `data`. In the back end's memory.
+    const std::byte* const* places = nullptr;
 
+    // Only where the back end's memory is the host's.
+    [[nodiscard]] const std::byte* place_of(int index) const {
+        return places != nullptr ? places[index] : data + index * file_bytes();
+    }
     [[nodiscard]] uint64_t file_bytes() const { return gguf::row_bytes(type, inputs) * outputs; }  // of one matrix
 };
 
@@ -43,6 +51,10 @@ struct Operand {
 
     // The same operand without its first rows.
     [[nodiscard]] Operand from_row(int row) const;
+
+    // Every array of the first rows, in a fixed order. That of an absent form is empty.
+    static constexpr int plane_count = 8;
+    [[nodiscard]] std::array<std::span<std::byte>, plane_count> planes(int rows) const;
 };
 
 // Rows of floats that may be columns of something wider. The stride, in floats, is a multiple of 4.

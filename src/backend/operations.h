@@ -7,6 +7,7 @@
 
 #include <span>
 
+#include "backend/handover.h"
 #include "backend/operand.h"
 #include "backend/rows.h"
 #include "backend/sampling.h"
@@ -162,7 +163,7 @@ struct Activate {
 struct RunExperts {
     int rows;
     Operand input;
-    const int32_t* chosen;  // [rows][used]
+    const int32_t* chosen;  // [rows][used]; may hold no_expert
     int used;
     Matrix gate, up, down;
     float clamp;
@@ -194,6 +195,11 @@ public:
     virtual void activate(const Activate& op) = 0;
     virtual void run_experts(const RunExperts& op) = 0;
     virtual void sample(const Sample& op) = 0;
+
+    virtual void fork(const Fork& op) = 0;
+    virtual void await(const Await& op) = 0;
+    virtual void raise(const Raise& op) = 0;
+    virtual void copy_rows(const CopyRows& op) = 0;
 };
 
 }  // namespace tandem::backend

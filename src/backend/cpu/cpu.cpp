@@ -20,6 +20,16 @@ DeviceInfo describe(const std::string& name) {
     return {"cpu", name, allowance.total_bytes, allowance.free_bytes};
 }
 
+ThreadPlan plan_pool(const Options& options, const Topology& topology) {
+    const std::optional<double> limit = read_allowance().processors;
+    ThreadPlan plan = plan_threads(topology.cores, limit, options.threads);
+    if (!options.half) return plan;
+    if (plan.places.size() == 1) return {{{}}, true};
+    const auto middle = plan.places.begin() + std::ssize(plan.places) / 2;
+    options.half == 0 ? plan.places.erase(middle, plan.places.end()) : plan.places.erase(plan.places.begin(), middle);
+    return plan;
+}
+
 // The hyper-connection's projection of each row.
 struct MixLayout {
     FloatRows projected;
@@ -32,7 +42,7 @@ public:
     CpuBackend(const Options& options, const Topology& topology)
         : name_(topology.name),
           kernels_(kernels_for(options.instruction_set)),
-          workers_(plan_threads(topology.cores, read_allowance().processors, options.threads), kernels_) {}
+          workers_(plan_pool(options, topology), kernels_) {}
 
     [[nodiscard]] DeviceInfo info() const override { return describe(name_); }
     double measure_read_rate() override { return cpu::measure_read_rate(workers_); }

@@ -19,6 +19,8 @@ const char* name_of(InstructionSet instruction_set);
 struct Options {
     int threads = 0;                                // 0 is one for each core that the process may use
     std::optional<InstructionSet> instruction_set;  // the fastest, if absent
+    // Of two pools in one process, which this is. It gets that half of the cores, and of `threads`.
+    std::optional<int> half{};
 };
 
 // Refuses an instruction set that the processor lacks.

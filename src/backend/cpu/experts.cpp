@@ -29,19 +29,23 @@ struct Experts::Layout {
           up(arena.take_rows(std::min(route_count, wave_routes), expert_width)),
           hidden(arena.take_operand(std::min(route_count, wave_routes), expert_width, hidden_forms)) {}
 
-    void sort_routes(const RunExperts& op) const {
+    // Gives the number of routes that have an expert.
+    [[nodiscard]] int sort_routes(const RunExperts& op) const {
         const int count = op.rows * op.used, experts = op.gate.count;
         std::fill_n(ends, experts, 0);
         for (const int32_t expert : std::span(op.chosen, count)) {
+            if (expert == no_expert) continue;
             if (expert < 0 || expert >= experts) refuse("run_experts: there is no expert {} among {}", expert, experts);
             ++ends[expert];
         }
         std::exclusive_scan(ends, ends + experts, ends, 0);
         for (int route = 0; route < count; ++route) {
+            if (op.chosen[route] == no_expert) continue;
             const int place = ends[op.chosen[route]]++;
             routes[place] = route;
             input_rows[place] = route / op.used;
         }
+        return ends[experts - 1];
     }
 
     // Calls visit(expert, places) for each expert with routes in the wave.
@@ -68,9 +72,8 @@ void Experts::run(const RunExperts& op) {
     for (const Matrix& matrix : {op.gate, op.up}) check_input("run_experts", op.input, matrix, form_for(matrix.type));
     for (const Matrix& matrix : {op.gate, op.down}) check_product_width("run_experts", matrix.role, matrix.inputs);
 
-    const int count = op.rows * op.used;
-    const auto layout = scratch_.hold<Layout>(count, op.down.inputs, unsigned(form_for(op.down.type)));
-    layout.sort_routes(op);
+    const auto layout = scratch_.hold<Layout>(op.rows * op.used, op.down.inputs, unsigned(form_for(op.down.type)));
+    const int count = layout.sort_routes(op);
     for (Range wave{0, 0}; wave.end < count;) {
         wave = {wave.end, std::min(wave.end + wave_routes, count)};
         // An expert is cut only if it fills a wave by itself.
@@ -83,7 +86,7 @@ void Experts::run(const RunExperts& op) {
 void Experts::run_wave(const RunExperts& op, const Layout& layout, Range wave) {
     const auto job_of = [](const Matrix& matrix, int expert, Range places) {
         ProductJob job;
-        job.weights = matrix.data + expert * matrix.file_bytes();
+        job.weights = matrix.place_of(expert);
         job.type = matrix.type;
         job.inputs = matrix.inputs;
         job.outputs = matrix.outputs;

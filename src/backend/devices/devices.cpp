@@ -39,7 +39,9 @@ std::optional<unsigned> index_in(std::string_view id, std::string_view kind) {
     return index;
 }
 
-std::unique_ptr<Backend> open_cpu(int threads) { return cpu::make_backend({threads, std::nullopt}); }
+std::unique_ptr<Backend> open_cpu(int threads, std::optional<int> half) {
+    return cpu::make_backend({threads, std::nullopt, half});
+}
 
 std::unique_ptr<Backend> open_cuda(std::string_view id, unsigned index) {
     const Gpus gpus = find_cuda_gpus();
@@ -49,9 +51,9 @@ std::unique_ptr<Backend> open_cuda(std::string_view id, unsigned index) {
     return gpus.module->open(int(index));
 }
 
-std::unique_ptr<Backend> open_best(int threads) {
+std::unique_ptr<Backend> open_best(int threads, std::optional<int> half) {
     const Gpus gpus = find_cuda_gpus();
-    if (gpus.devices.empty()) return open_cpu(threads);
+    if (gpus.devices.empty()) return open_cpu(threads, half);
     const auto best = std::max_element(gpus.devices.begin(), gpus.devices.end(),
                                        [](const auto& a, const auto& b) { return a.free_bytes < b.free_bytes; });
     return gpus.module->open(int(best - gpus.devices.begin()));
@@ -65,9 +67,9 @@ DeviceList list_devices() {
     return {std::move(gpus.devices), std::move(gpus.why_none)};
 }
 
-std::unique_ptr<Backend> open_device(std::string_view id, int threads) {
-    if (id == "auto") return open_best(threads);
-    if (id == "cpu") return open_cpu(threads);
+std::unique_ptr<Backend> open_device(std::string_view id, int threads, std::optional<int> half) {
+    if (id == "auto") return open_best(threads, half);
+    if (id == "cpu") return open_cpu(threads, half);
     if (const auto index = index_in(id, "cuda")) return open_cuda(id, *index);
     if (index_in(id, "hip")) refuse("the device {} is not available: this build has no HIP back end", id);
     refuse("unknown device '{}'; use auto, cpu, cuda or cuda:N", printable(id));

@@ -3,6 +3,7 @@
 #include <map>
 #include <numeric>
 #include <optional>
+#include <set>
 
 #include "backend/checks.h"
 #include "backend/devices/module.h"
@@ -20,6 +21,17 @@ void Queue::check_fits(const char* operation, const Arena& taken) const {
 }
 
 namespace {
+
+class GpuCopier final : public Copier {
+public:
+    explicit GpuCopier(const Device& device) : stream_(device) {}
+
+    void copy(void* to, const void* from, size_t bytes) override { stream_.copy(to, from, bytes); }
+    void wait() override { stream_.wait_asleep(); }
+
+private:
+    Stream stream_;
+};
 
 class GpuBackend final : public Backend {
 public:
@@ -48,6 +60,16 @@ public:
     void upload(void* to, const void* from, size_t bytes) override { stream_.upload(to, from, bytes); }
     void download(void* to, const void* from, size_t bytes) override { stream_.download(to, from, bytes); }
     void wait() override { stream_.wait(); }
+
+    [[nodiscard]] bool is_host() const override { return false; }
+    [[nodiscard]] std::shared_ptr<void> pin(std::span<std::byte> pages) override { return device_.pin(pages); }
+    [[nodiscard]] std::unique_ptr<Copier> open_copier() override { return std::make_unique<GpuCopier>(device_); }
+
+    void arrange(const Matrix& experts, std::byte* to) override { convert(repack, experts, to); }
+    void restore(const Matrix& experts, std::byte* to) override {
+        if (restorable_.insert(experts.type).second) learn_to_restore(queue(), experts.type);
+        convert(gpu::restore, experts, to);
+    }
 
     [[nodiscard]] size_t stored_bytes(const gguf::Tensor& tensor, Use use) const override {
         check_weights(tensor, use);
@@ -93,9 +115,11 @@ public:
 
     [[nodiscard]] bool records() const override { return true; }
     void replay(int key, const std::function<void()>& operations) override {
-        Graph& graph = graphs_[key];
-        if (!graph) graph = stream_.record(operations);
-        stream_.replay(graph);
+        record(key, operations);
+        stream_.replay(graphs_[key]);
+    }
+    void record(int key, const std::function<void()>& operations) override {
+        if (Graph& graph = graphs_[key]; !graph) graph = stream_.record(operations);
     }
 
     void mark(int index) override { stamp_time(stream_, reinterpret_cast<uint64_t*>(marks_.get()) + index); }
@@ -117,6 +141,10 @@ public:
     void route(const Route& op) override { check_and_run(op); }
     void activate(const Activate& op) override { check_and_run(op); }
     void sample(const Sample& op) override { check_and_run(op); }
+    void fork(const Fork& op) override { check_and_run(op); }
+    void await(const Await& op) override { run(queue(), op); }
+    void raise(const Raise& op) override { run(queue(), op); }
+    void copy_rows(const CopyRows& op) override { check_and_run(op); }
 
     void multiply(const Multiply& op) override {
         check(op);
@@ -138,6 +166,13 @@ public:
 private:
     [[nodiscard]] Queue queue() const { return {device_, stream_, scratch_.get(), scratch_bytes_}; }
 
+    void convert(decltype(repack)* between_layouts, const Matrix& experts, std::byte* to) const {
+        if (experts.outputs % tile_rows != 0) refuse("experts of {} rows cannot move between owners", experts.outputs);
+        if (!is_tiled(experts.type, Use::Experts))
+            return stream_.copy(to, experts.data, experts.count * experts.file_bytes());
+        between_layouts(stream_, experts.type, experts.inputs, experts.count * experts.outputs, experts.data, to);
+    }
+
     [[nodiscard]] bool needs_library(const Limits& limits) const {
         return limits.approximate_weights > 0 && LibraryProduct::pays_on(device_);
     }
@@ -153,6 +188,7 @@ private:
     Memory marks_, scratch_;
     size_t scratch_bytes_ = 0;
     std::optional<LibraryProduct> library_;
+    std::set<gguf::TensorType> restorable_;
     std::map<int, Graph> graphs_;
 };
 

@@ -3,10 +3,21 @@
 #include <algorithm>
 #include <new>
 
+#include "backend/checks.h"
+#include "backend/host/handover.h"
 #include "base/error.h"
 #include "base/format.h"
 
 namespace tandem::backend {
+namespace {
+
+class HostCopier final : public Copier {
+public:
+    void copy(void* to, const void* from, size_t bytes) override { memcpy(to, from, bytes); }
+    void wait() override {}
+};
+
+}  // namespace
 
 Memory HostBackend::allocate(size_t bytes) {
     static constexpr std::align_val_t alignment{256};
@@ -20,6 +31,25 @@ void HostBackend::upload(void* to, const void* from, size_t bytes) {
 }
 
 void HostBackend::download(void* to, const void* from, size_t bytes) { upload(to, from, bytes); }
+
+std::unique_ptr<Copier> HostBackend::open_copier() { return std::make_unique<HostCopier>(); }
+
+void HostBackend::arrange(const Matrix& experts, std::byte* to) {
+    upload(to, experts.data, experts.count * experts.file_bytes());
+}
+
+void HostBackend::fork(const Fork& op) {
+    check(op);
+    fork_on_host(op);
+}
+
+void HostBackend::await(const Await& op) { await_on_host(op); }
+void HostBackend::raise(const Raise& op) { raise_on_host(op); }
+
+void HostBackend::copy_rows(const CopyRows& op) {
+    check(op);
+    copy_rows_on_host(op);
+}
 
 void HostBackend::mark(int index) { marks_.at(index) = Clock::now(); }
 

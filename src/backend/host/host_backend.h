@@ -14,8 +14,21 @@ public:
     void download(void* to, const void* from, size_t bytes) override;
     void wait() override {}
 
+    [[nodiscard]] bool is_host() const override { return true; }
+    [[nodiscard]] std::shared_ptr<void> pin(std::span<std::byte> /*pages*/) override { return nullptr; }
+    [[nodiscard]] std::unique_ptr<Copier> open_copier() override;
+    // Experts keep the file's layout.
+    void arrange(const Matrix& experts, std::byte* to) override;
+    void restore(const Matrix& experts, std::byte* to) override { arrange(experts, to); }
+
+    void fork(const Fork& op) override;
+    void await(const Await& op) override;
+    void raise(const Raise& op) override;
+    void copy_rows(const CopyRows& op) override;
+
     [[nodiscard]] bool records() const override { return false; }
     void replay(int /*key*/, const std::function<void()>& operations) override { operations(); }
+    void record(int /*key*/, const std::function<void()>& /*operations*/) override {}
 
     void mark(int index) override;
     std::vector<double> marks(int count) override;

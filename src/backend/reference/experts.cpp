@@ -30,7 +30,7 @@ std::vector<int> choose_experts(const Route& op, int token, View affinities) {
 }
 
 void run_expert(const RunExperts& op, int expert, std::span<const View> inputs, std::span<const Span> outputs) {
-    const auto own = [&](const Matrix& all) { return rows_of(all, size_t(expert) * all.outputs, all.outputs); };
+    const auto own = [&](const Matrix& all) { return Matrix{all.place_of(expert), all.type, all.inputs, all.outputs}; };
     std::vector<Vector> gates(inputs.size(), Vector(op.down.inputs));
     std::vector<Vector> ups = gates;
     std::vector<Vector> hidden = gates;

@@ -77,6 +77,9 @@ TANDEM_DEVICE uint32_t load_weights(const uint32_t* from) {
     return v;
 }
 
+// For host memory that another owner may have written since the last read.
+TANDEM_DEVICE uint4 load_afresh(const uint4* from) { return __ldcv(from); }
+
 constexpr int cache_line = 128;
 TANDEM_DEVICE void prefetch_line(const void* line) { asm volatile("prefetch.global.L2 [%0];" ::"l"(line)); }
 

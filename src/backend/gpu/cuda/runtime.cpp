@@ -80,6 +80,22 @@ Memory Device::allocate_pinned(size_t bytes) const {
     return {static_cast<std::byte*>(memory), cudaFreeHost};
 }
 
+std::shared_ptr<void> Device::pin(std::span<std::byte> pages) const {
+    make_current();
+    const cudaError_t status =
+        cudaHostRegister(pages.data(), pages.size(), cudaHostRegisterPortable | cudaHostRegisterMapped);
+    if (status == cudaErrorHostMemoryAlreadyRegistered) {  // by another GPU, for all of them
+        cudaGetLastError();
+        return nullptr;
+    }
+    check(status, fmt::format("to pin {} of host memory", format_bytes(pages.size())).c_str());
+    std::shared_ptr<void> pinned(pages.data(), cudaHostUnregister);
+    void* on_device = nullptr;
+    check(cudaHostGetDevicePointer(&on_device, pages.data(), 0), "to map host memory");
+    if (on_device != pages.data()) fail("this system gives host memory other addresses on the GPU; use one owner");
+    return pinned;
+}
+
 Stream::Stream(const Device& device) : device_(device) {
     device.make_current();
     cudaStream_t stream = nullptr;
@@ -114,9 +130,24 @@ void Stream::download(void* to, const void* from, size_t bytes) const {
     wait();
 }
 
+void Stream::copy(void* to, const void* from, size_t bytes) const {
+    device_.make_current();
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()), "to copy");
+}
+
+void Stream::wait_asleep() const {
+    device_.make_current();
+    cudaEvent_t event = nullptr;
+    check(cudaEventCreateWithFlags(&event, cudaEventBlockingSync | cudaEventDisableTiming), "to create an event");
+    const std::shared_ptr<CUevent_st> owner(event, cudaEventDestroy);
+    check(cudaEventRecord(event, stream_.get()), "to record an event");
+    check(cudaEventSynchronize(event), "while copying");
+}
+
 void Stream::wait() const { check(cudaStreamSynchronize(stream_.get()), "while running"); }
 
 Graph Stream::record(const std::function<void()>& launches) const {
+    device_.make_current();
     cudaGraph_t recorded = nullptr;
     check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeThreadLocal), "to start recording");
     try {
@@ -130,7 +161,11 @@ Graph Stream::record(const std::function<void()>& launches) const {
     const cudaError_t status = cudaGraphInstantiate(&graph, recorded, 0);
     cudaGraphDestroy(recorded);
     check(status, "to build a step's graph");
-    return {graph, cudaGraphExecDestroy};
+    Graph owner(graph, cudaGraphExecDestroy);
+    // Otherwise the first replay would do it, perhaps while another owner on this GPU is waiting for that replay.
+    check(cudaGraphUpload(graph, stream_.get()), "to upload a step's graph");
+    wait();
+    return owner;
 }
 
 void Stream::replay(const Graph& graph) const {

@@ -36,6 +36,7 @@ public:
     [[nodiscard]] DeviceInfo info() const;
     [[nodiscard]] Memory allocate(size_t bytes) const;
     [[nodiscard]] Memory allocate_pinned(size_t bytes) const;
+    [[nodiscard]] std::shared_ptr<void> pin(std::span<std::byte> pages) const;
 
     [[nodiscard]] int architecture() const { return architecture_; }  // 90 for compute capability 9.0
     [[nodiscard]] int multiprocessors() const { return multiprocessors_; }
@@ -62,7 +63,11 @@ public:
     // Pinned memory is read later; other host memory may be reused at once.
     void upload(void* to, const void* from, size_t bytes) const;
     void download(void* to, const void* from, size_t bytes) const;
+    // In any direction, and perhaps later.
+    void copy(void* to, const void* from, size_t bytes) const;
     void wait() const;
+    // The same, but leaves the processor to other threads.
+    void wait_asleep() const;
     [[nodiscard]] CUstream_st* handle() const { return stream_.get(); }
 
     [[nodiscard]] Graph record(const std::function<void()>& launches) const;

@@ -29,6 +29,10 @@ void run(const Queue& queue, const Route& op);
 void run(const Queue& queue, const Activate& op);
 void run(const Queue& queue, const RunExperts& op);
 void run(const Queue& queue, const Sample& op);
+void run(const Queue& queue, const Fork& op);
+void run(const Queue& queue, const Await& op);
+void run(const Queue& queue, const Raise& op);
+void run(const Queue& queue, const CopyRows& op);
 
 class LibraryProduct;
 // Whether run_approximately gives matrices of the type to the library, which reads the `halves` form.
@@ -50,6 +54,9 @@ Form form_for(gguf::TensorType type, Use use);
 
 // Turns `rows` rows in the file's layout into tiles.
 void repack(const Stream& stream, gguf::TensorType type, int inputs, int rows, const std::byte* from, std::byte* to);
+// The reverse, for whole tiles of a quantised type that the device has learnt.
+void restore(const Stream& stream, gguf::TensorType type, int inputs, int rows, const std::byte* from, std::byte* to);
+void learn_to_restore(const Queue& queue, gguf::TensorType type);
 
 void stamp_time(const Stream& stream, uint64_t* nanoseconds);
 // Reads every byte, for measuring how long that takes.

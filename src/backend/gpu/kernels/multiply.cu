@@ -39,9 +39,9 @@ void launch_products(const Queue& queue, std::span<const Product> products, cons
         for (size_t i = first; i < products.size(); ++i) {
             const Matrix& matrix = products[i].matrix;
             if (matrix.type != like.type || matrix.inputs != like.inputs) continue;
-            joined.parts[joined.part_count++] = {
-                matrix.data,  matrix.file_bytes(), products[i].out, matrix.outputs, matrix.outputs / products[i].groups,
-                joined.blocks};
+            joined.parts[joined.part_count++] = {matrix.data,     matrix.places,  matrix.file_bytes(),
+                                                 products[i].out, matrix.outputs, matrix.outputs / products[i].groups,
+                                                 joined.blocks};
             joined.blocks += divide_up(matrix.outputs, in_wide ? wide_block_outputs : tile_rows);
             launched[i] = true;
         }

@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(tile_rows* lanes) product_in_lanes(const __gri
     const Products::Part& part = p.part_of(int(blockIdx.x));
     const int output = (int(blockIdx.x) - part.first_block) * tile_rows + int(threadIdx.x) / lanes;
     const int weight_row = min(output, part.outputs - 1), inputs = p.segments * segment_width;
-    const std::byte* weights = part.weights + batch.expert * part.expert_bytes + size_t(weight_row) * inputs * T::bytes;
+    const std::byte* weights = part.of(batch.expert) + size_t(weight_row) * inputs * T::bytes;
 
     const float* x[narrow_batch];
 #pragma unroll

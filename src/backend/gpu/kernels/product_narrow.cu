@@ -25,8 +25,7 @@ __global__ void __launch_bounds__(max_warps* warp_size, T::quantised ? 3 : 2)
 
     const Products::Part& part = p.part_of(int(blockIdx.x));
     const int tile_row = int(blockIdx.x) - part.first_block;
-    const std::byte* tiles =
-        part.weights + batch.expert * part.expert_bytes + size_t(tile_row) * p.segments * tile_bytes<T>;
+    const std::byte* tiles = part.of(batch.expert) + size_t(tile_row) * p.segments * tile_bytes<T>;
     auto packed = Tile<T>::load(tiles + warp_index() * tile_bytes<T>);
     for (int ahead = warp_count() * tile_bytes<T> + int(threadIdx.x) * cache_line; ahead < p.segments * tile_bytes<T>;
          ahead += int(blockDim.x) * cache_line)

@@ -68,8 +68,7 @@ __global__ void __launch_bounds__(threads, 1) wide_product(const __grid_constant
     const Products::Part& part = p.part_of(block);
     const int first_output = (block - part.first_block) * wide_block_outputs;
     const int tile_row = min(first_output / tile_rows + warp_index(), (part.outputs - 1) / tile_rows);
-    const std::byte* tiles =
-        part.weights + batch.expert * part.expert_bytes + size_t(tile_row) * p.segments * tile_bytes<T>;
+    const std::byte* tiles = part.of(batch.expert) + size_t(tile_row) * p.segments * tile_bytes<T>;
 
     auto packed = Tile<T>::load(tiles);
     if (threadIdx.x < rows) {

@@ -25,10 +25,15 @@ constexpr int wide_block_outputs = 128;
 struct Products {
     struct Part {
         const std::byte* weights;
+        const std::byte* const* places;
         size_t expert_bytes;
         FloatRows out;
         int outputs, group_outputs;
         int first_block;
+
+        TANDEM_DEVICE const std::byte* of(int expert) const {
+            return places != nullptr ? places[expert] : weights + expert * expert_bytes;
+        }
     };
 
     Part parts[max_products];

@@ -7,22 +7,29 @@ namespace {
 constexpr int warps = 4;
 
 struct Parameters {
-    const uint8_t* from;
+    const uint16_t* from;
     std::byte* to;
     int rows, segments, tiles;
 };
 
 template <class T>
 __global__ void __launch_bounds__(warps* warp_size) pack_tiles(const Parameters p) {
+    constexpr int row_units = tile_bytes<T> / tile_rows / 2;
+    // Packing reads single bytes all over the tile, which is many times faster from shared memory.
+    __shared__ __align__(16) uint16_t staged[warps][tile_rows * row_units];
     begin_kernel();
     const int tile = int(blockIdx.x) * warps + warp_index();
     if (tile >= p.tiles) return;
-    // Rows beyond the matrix repeat its last. Their results are never stored.
-    const auto segment_of = [&](int row_in_tile) {
-        const int row = min(tile / p.segments * tile_rows + row_in_tile, p.rows - 1);
-        return p.from + (size_t(row) * p.segments + tile % p.segments) * (tile_bytes<T> / tile_rows);
-    };
-    const RowPair rows = {segment_of(lane_index() / 4 * 2), segment_of(lane_index() / 4 * 2 + 1)};
+    uint16_t* own = staged[warp_index()];
+#pragma unroll 8
+    for (int i = lane_index(); i < tile_rows * row_units; i += warp_size) {
+        // Rows beyond the matrix repeat its last. Their results are never stored.
+        const int row = min(tile / p.segments * tile_rows + i / row_units, p.rows - 1);
+        own[i] = p.from[(size_t(row) * p.segments + tile % p.segments) * row_units + i % row_units];
+    }
+    sync_warp();
+    const auto row_of = [&](int row) { return reinterpret_cast<const uint8_t*>(own + row * row_units); };
+    const RowPair rows = {row_of(lane_index() / 4 * 2), row_of(lane_index() / 4 * 2 + 1)};
     Tile<T>::pack(rows, p.to + size_t(tile) * tile_bytes<T>);
 }
 
@@ -43,7 +50,7 @@ Form form_for(gguf::TensorType type, Use use) {
 
 void repack(const Stream& stream, gguf::TensorType type, int inputs, int rows, const std::byte* from, std::byte* to) {
     const int segments = inputs / segment_width;
-    const Parameters parameters{reinterpret_cast<const uint8_t*>(from), to, rows, segments,
+    const Parameters parameters{reinterpret_cast<const uint16_t*>(from), to, rows, segments,
                                 divide_up(rows, tile_rows) * segments};
     quant::with_type(type, [&]<class T>(T) {
         if constexpr (!std::is_same_v<T, quant::F32>)

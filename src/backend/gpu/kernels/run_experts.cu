@@ -28,7 +28,8 @@ __global__ void __launch_bounds__(max_experts) sort_routes(const Sort p) {
     __syncthreads();
     begin_kernel();
     for (int i = expert; i < p.batch_count; i += threads) p.batches[i] = {};
-    for (int route = expert; route < p.route_count; route += threads) atomicAdd(&counts[p.chosen[route]], 1);
+    for (int route = expert; route < p.route_count; route += threads)
+        if (p.chosen[route] != no_expert) atomicAdd(&counts[p.chosen[route]], 1);
     __syncthreads();
 
     const int count = counts[expert], batches = divide_up(count, p.batch_size);
@@ -39,7 +40,7 @@ __global__ void __launch_bounds__(max_experts) sort_routes(const Sort p) {
     counts[expert] = begin;
     __syncthreads();
     for (int route = expert; route < p.route_count; route += threads)
-        p.routes[atomicAdd(&counts[p.chosen[route]], 1)] = route;
+        if (p.chosen[route] != no_expert) p.routes[atomicAdd(&counts[p.chosen[route]], 1)] = route;
 }
 
 int most_batches(int routes, int experts, int batch_size) { return std::min(routes, experts + routes / batch_size); }

@@ -1,0 +1,82 @@
+// The operations of backend/handover.h. Host memory is read afresh each time, and fenced before a flag is raised.
+#include "backend/gpu/kernels/warp.cuh"
+
+namespace tandem::backend::gpu {
+namespace {
+
+constexpr int threads = 512;
+
+TANDEM_DEVICE void raise_flag(uint32_t* flag) { *static_cast<volatile uint32_t*>(flag) = 1; }
+TANDEM_DEVICE bool is_raised(const uint32_t* flag) { return *static_cast<const volatile uint32_t*>(flag) != 0; }
+
+TANDEM_DEVICE void copy_by_block(const std::byte* from, std::byte* to, size_t bytes) {
+#pragma unroll 2
+    for (size_t offset = threadIdx.x * sizeof(uint4); offset < bytes; offset += threads * sizeof(uint4))
+        at<uint4>(to + offset) = load_afresh(reinterpret_cast<const uint4*>(from + offset));
+}
+
+__global__ void __launch_bounds__(threads) fork_routes(const __grid_constant__ Fork op) {
+    begin_kernel();
+    const RouteDivision& division = op.division;
+    bool sends = false;
+    if (warp_index() == 0) {
+        for (int first = 0, held_so_far = 0; first < division.routes; first += warp_size) {
+            const int route = first + lane_index();
+            const int32_t expert = route < division.routes ? division.chosen[route] : no_expert;
+            const bool held = expert != no_expert && division.places[expert] != nullptr;
+            const uint32_t all_held = lanes_where(held);
+            const bool keeps = held && held_so_far + __popc(all_held & ((1U << lane_index()) - 1)) < division.quota;
+            held_so_far += __popc(all_held);
+            if (route >= division.routes) continue;
+            division.kept[route] = keeps ? expert : no_expert;
+            division.sent[route] = op.slip->sent[route] = keeps ? no_expert : expert;
+            op.slip->chosen[route] = expert;
+            sends = sends || !keeps;
+        }
+    }
+    if (__syncthreads_or(sends) != 0) {
+        for (const Fork::Parcel& parcel : op.parcels) copy_by_block(parcel.from, parcel.to, parcel.bytes);
+    } else if (threadIdx.x == 0) {
+        raise_flag(&op.slip->answered);
+    }
+    __syncthreads();
+    if (threadIdx.x > 0) return;
+    __threadfence_system();
+    raise_flag(&op.slip->posted);
+}
+
+// It does not release the next kernel, which would hold processors that a second owner on this GPU may need.
+__global__ void await_flag(const Await op) {
+    wait_for_inputs();
+    const uint64_t begin = clock_nanoseconds();
+    // Each look crosses the link, so `broken` gets few of them.
+    for (int look = 1; !is_raised(op.flag); ++look) {
+        if (look % 64 != 0) continue;
+        if (clock_nanoseconds() - begin > op.patience) raise_flag(op.broken);
+        if (is_raised(op.broken)) break;
+    }
+    op.clock[0] = begin;
+    op.clock[1] = clock_nanoseconds();
+}
+
+__global__ void raise_after(const Raise op) {
+    begin_kernel();
+    *op.clock = clock_nanoseconds();
+    __threadfence_system();
+    raise_flag(op.flag);
+}
+
+__global__ void __launch_bounds__(threads) copy_marked_rows(const CopyRows op) {
+    begin_kernel();
+    if (op.experts != nullptr && op.experts[blockIdx.x] == no_expert) return;
+    copy_by_block(op.from + blockIdx.x * op.row_bytes, op.to + blockIdx.x * op.row_bytes, op.row_bytes);
+}
+
+}  // namespace
+
+void run(const Queue& queue, const Fork& op) { queue.stream.launch(fork_routes, {{1}, threads}, op); }
+void run(const Queue& queue, const Await& op) { queue.stream.launch(await_flag, {{1}, 1}, op); }
+void run(const Queue& queue, const Raise& op) { queue.stream.launch(raise_after, {{1}, 1}, op); }
+void run(const Queue& queue, const CopyRows& op) { queue.stream.launch(copy_marked_rows, {{op.rows}, threads}, op); }
+
+}  // namespace tandem::backend::gpu
