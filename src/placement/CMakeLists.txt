@@ -1,0 +1,1 @@
+tandem_library(placement tandem_cpu tandem_gguf)

@@ -1,0 +1,68 @@
+// The experts that one owner holds, and the tables through which its kernels find them.
+#pragma once
+
+#include "backend/arena.h"
+#include "placement/layout.h"
+
+namespace tandem::placement {
+
+using Places = std::array<const std::byte*, expert_parts>;  // of one expert
+
+// Where one layer's experts are, kept on the host and in a back end's memory.
+class PlaceTable {
+public:
+    PlaceTable(int experts, backend::Arena& arena);
+
+    [[nodiscard]] Places of(int expert) const;
+    // One for each expert; null for one that is absent.
+    [[nodiscard]] std::span<const std::byte* const> present() const { return std::span(places_).first(experts_); }
+    void set(int expert, const Places& places);
+    void copy_from(const PlaceTable& other) { places_ = other.places_; }
+
+    // Operations after this see the changes.
+    void publish(backend::Backend& backend) const;
+    // Makes an operation find the layer's experts here.
+    void point(const ExpertLayer& layer, backend::RunExperts& op) const;
+
+private:
+    int experts_;
+    std::vector<const std::byte*> places_;  // [part][expert]
+    const std::byte** on_device_;
+};
+
+// Room for `count` experts of a layer. Each part's matrices lie side by side.
+struct Slots {
+    const ExpertLayer& layer;
+    std::byte* base;
+    int count;
+
+    [[nodiscard]] std::byte* at(int slot, int part) const;
+    [[nodiscard]] Places places(int slot) const { return {at(slot, 0), at(slot, 1), at(slot, 2)}; }
+};
+
+// For the parts of a slot, as opposed to those in a file's mapping.
+inline std::byte* writable(const std::byte* place) { return const_cast<std::byte*>(place); }
+
+class ExpertStore {
+public:
+    // Gives each of `held` a slot, reading none, and each layer a spare slot if asked.
+    ExpertStore(const Workload& workload, const HotSets& held, bool spares, backend::Arena& arena);
+    // Finds all experts in the file's mapping.
+    ExpertStore(const Workload& workload, backend::Arena& arena);
+
+    // Fills the slots and publishes the tables.
+    void load(backend::Backend& backend, const backend::Progress& progress) const;
+    [[nodiscard]] uint64_t bytes_to_load() const;
+
+    [[nodiscard]] const PlaceTable& table(int layer) const { return tables_[layer]; }
+    PlaceTable& table(int layer) { return tables_[layer]; }
+    Places& spare(int layer) { return spares_.at(layer); }
+
+private:
+    const Workload& workload_;
+    HotSets held_;
+    std::vector<PlaceTable> tables_;
+    std::vector<Places> spares_;
+};
+
+}  // namespace tandem::placement

@@ -1,0 +1,40 @@
+// The host memory in which two owners meet. Rows go to the second owner, and a vector for each route comes back.
+#pragma once
+
+#include "backend/arena.h"
+#include "placement/layout.h"
+
+namespace tandem::placement {
+
+struct Mailbox {
+    // In nanoseconds of each owner's own clock.
+    struct alignas(128) Clocks {
+        uint64_t peer_wait[2], peer_done;
+        alignas(64) uint64_t main_wait[2];
+    };
+
+    Mailbox(const Workload& workload, unsigned input_forms, backend::Arena& arena)
+        : broken(arena.take<uint32_t>(1)),
+          slips(arena.take<backend::Slip>(workload.layers.size())),
+          clocks(arena.take<Clocks>(workload.layers.size())),
+          sent(arena.take<int32_t>(size_t(workload.rows) * workload.routes)),
+          input(arena.take_operand(workload.rows, workload.width(), input_forms)),
+          routes(arena.take<float>(size_t(workload.rows) * workload.routes * workload.width())) {}
+
+    uint32_t* broken;      // raised by whoever gives up
+    backend::Slip* slips;  // by layer, in decode
+    Clocks* clocks;        // likewise
+    int32_t* sent;         // in prefill, where the host divides the routes
+    backend::Operand input;
+    float* routes;
+};
+
+// Calls visit(from, to, bytes) for each array that `to` has. Arenas pad, so the bytes can be rounded up for CopyRows.
+template <class Visit>
+void for_each_plane(const backend::Operand& from, const backend::Operand& to, int rows, const Visit& visit) {
+    const auto sources = from.planes(rows), targets = to.planes(rows);
+    for (size_t i = 0; i < targets.size(); ++i)
+        if (!targets[i].empty()) visit(sources[i].data(), targets[i].data(), round_up<size_t>(targets[i].size(), 16));
+}
+
+}  // namespace tandem::placement

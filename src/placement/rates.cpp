@@ -1,0 +1,126 @@
+#include "placement/rates.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tandem::placement {
+namespace {
+
+// Of an empty fork and join with 16 KiB each way, measured over PCIe 5.
+constexpr double handover_seconds = 10e-6;
+
+constexpr int narrow_rows = 4, wide_rows = 64;
+
+std::vector<int32_t> experts_in(const PlaceTable& table) {
+    std::vector<int32_t> held;
+    for (size_t expert = 0; expert < table.present().size(); ++expert)
+        if (table.present()[expert] != nullptr) held.push_back(int32_t(expert));
+    return held;
+}
+
+// The planner's split, unless rounding to a whole unit has made it slower than none.
+Split if_faster(int width, int alignment, Load main, Load peer) {
+    const Split split = balanced_split(width, alignment, main, peer), none = explicit_split(width, alignment, 0);
+    return finish_time(split, main, peer) < finish_time(none, main, peer) ? split : none;
+}
+
+}  // namespace
+
+std::optional<OwnerRates> measure_owner(backend::Backend& backend, const Workload& workload, const ExpertStore& store) {
+    const int most_rows = std::min(wide_rows, workload.rows);
+    backend::RunExperts op{};
+    op.used = workload.routes;
+    int32_t* chosen = nullptr;
+    const auto lay_out = [&](backend::Arena arena) {
+        op.input = arena.take_operand(most_rows, workload.width(), workload.input_forms(backend));
+        op.chosen = chosen = arena.take<int32_t>(size_t(most_rows) * op.used);
+        op.out = arena.take<float>(size_t(most_rows) * op.used * workload.width());
+        return arena.used();
+    };
+    const std::vector<std::byte> zeros(lay_out({}));
+    const backend::Memory memory = backend.allocate(zeros.size());
+    lay_out(backend::Arena(memory.get()));
+    backend.upload(memory.get(), zeros.data(), zeros.size());
+
+    // The best of a few layers, each of which is new to the caches. `spread` experts share the routes.
+    const auto seconds_per_byte = [&](int rows, int spread, bool by_route) {
+        double best = INFINITY;
+        for (int layer = 0, runs = 0; layer < std::ssize(workload.layers) && runs < 4; ++layer) {
+            const std::vector<int32_t> held = experts_in(store.table(layer));
+            if (held.empty()) continue;
+            const size_t experts = std::min<size_t>(spread, held.size());
+            std::vector<int32_t> routes(size_t(rows) * op.used, backend::no_expert);
+            const size_t live = by_route ? routes.size() : experts;
+            for (size_t route = 0; route < live; ++route) routes[route] = held[route % experts];
+            backend.upload(chosen, routes.data(), std::span(routes).size_bytes());
+            op.rows = rows;
+            store.table(layer).point(workload.layers[layer], op);
+            backend.mark(0);
+            backend.run_experts(op);
+            backend.mark(1);
+            const double seconds = std::max(backend.marks(2)[1], 1e-7);
+            best = std::min(best, seconds / double(live * workload.layers[layer].expert_bytes()));
+            ++runs;
+        }
+        return best;
+    };
+    const double read = seconds_per_byte(narrow_rows, narrow_rows * op.used, false);
+    if (std::isinf(read)) return std::nullopt;
+    return OwnerRates{read, std::min(read, seconds_per_byte(most_rows, op.used, true))};
+}
+
+int main_quota(const Workload& workload, const Rates& rates, int rows) {
+    const int routes = rows * workload.routes;
+    const uint64_t bytes = workload.largest_expert();
+    const auto seconds = [&](const OwnerRates& owner, int count) {
+        return owner.seconds(std::min(count, workload.experts()), count, bytes);
+    };
+    const double shared = rates.main.seconds(1, rows, workload.shared_bytes);
+    const double main_rate = routes / seconds(rates.main, routes), peer_rate = routes / seconds(rates.peer, routes);
+    const Split split =
+        balanced_split(routes, 1, {main_rate, shared * main_rate}, {peer_rate, handover_seconds * peer_rate});
+    // A small share costs more for each route than those rates say, because it reads an expert for each.
+    const double together =
+        std::max(shared + seconds(rates.main, split.main), handover_seconds + seconds(rates.peer, split.peer));
+    return together < shared + seconds(rates.main, routes) ? split.main : routes;
+}
+
+std::vector<int> experts_to_stream(const Workload& workload, int layer, const Rates& rates, int rows, int batches,
+                                   std::span<const double> shares, std::span<const std::byte* const> hot) {
+    std::vector<int> cold;
+    for (int expert = 0; expert < std::ssize(hot) && rates.link > 0; ++expert)
+        if (hot[expert] == nullptr) cold.push_back(expert);
+    std::sort(cold.begin(), cold.end(),
+              [&](int a, int b) { return std::pair(shares[b], a) < std::pair(shares[a], b); });
+
+    // The link works all through a layer, the peer only once main has the routes. So the peer starts that much later.
+    const uint64_t bytes = workload.layers[layer].expert_bytes();
+    const double main_seconds = rates.main.multiply * double(bytes) * rows * (workload.dense_work + workload.routes);
+    const auto peer_seconds = [&](int expert) {
+        const double routes = shares[expert] * rows * workload.routes;
+        return rates.peer.seconds(batches * -std::expm1(-routes / batches), routes, bytes);
+    };
+    // The peer gets the least used experts, so its rate depends on how many it gets. A few rounds settle both.
+    auto left = int(cold.size());
+    for (int round = 0; round < 4 && left > 0; ++round) {
+        double seconds = 0;
+        for (const int expert : std::span(cold).last(left)) seconds += peer_seconds(expert);
+        const double rate = left / seconds;
+        const int next =
+            if_faster(int(cold.size()), 1, {1 / (rates.link * double(bytes))}, {rate, main_seconds * rate}).peer;
+        left = round == 0 || next == 0 ? next : (left + next) / 2;
+    }
+    cold.resize(cold.size() - left);
+    return cold;
+}
+
+Split shared_expert_split(const Workload& workload, const Rates& rates, double hot_share) {
+    const double unit_bytes = double(workload.shared_bytes) / workload.shared_width;
+    const double routed = double(workload.largest_expert()) * workload.routes / unit_bytes;
+    const double peer_rate = 1 / (rates.peer.read * unit_bytes);
+    return if_faster(workload.shared_width, backend::segment_width,
+                     {1 / (rates.main.read * unit_bytes), hot_share * routed},
+                     {peer_rate, (1 - hot_share) * routed + handover_seconds * peer_rate});
+}
+
+}  // namespace tandem::placement
