@@ -15,7 +15,7 @@ namespace {
 using Operations = std::vector<engine::OperationTime>;
 
 struct Report {
-    double read_rate = 0;  // bytes a second
+    double read_rate = 0, peer_read_rate = 0;  // bytes a second
     double load_seconds = 0;
     uint64_t memory_before_load = 0, memory_before_runs = 0, memory_after_runs = 0;
     std::vector<ContextResult> results;
@@ -55,12 +55,36 @@ void print_heading(const engine::Engine& engine, const BenchArguments& arguments
     print(fmt::format("device  {}{}\n", describe(engine.plan()),
                       arguments.engine.threads ? fmt::format(", {} threads", *arguments.engine.threads) : ""));
     print(fmt::format("        reads {:.1f} GB/s; loaded in {:.2f} s\n", report.read_rate / 1e9, report.load_seconds));
+    if (engine.plan().experts)
+        print(fmt::format("experts {}\n        the second owner reads {:.1f} GB/s; the link carries {:.1f} GB/s\n",
+                          describe(*engine.plan().experts), report.peer_read_rate / 1e9,
+                          engine.placement_report().link_rate / 1e9));
     print(fmt::format(
         "method  random tokens; prefill: median of {}; decode: median of {} runs, each continuing the last\n",
         arguments.repeats, decode_runs));
 }
 
-void print_result(const ContextResult& result, double read_rate) {
+double peer_rate(const engine::OwnerActivity& owners) {
+    return owners.peer_busy > 0 ? double(owners.peer_bytes) / owners.peer_busy : 0;
+}
+
+std::string describe_owners(const engine::OwnerActivity& owners) {
+    return fmt::format("{:.1f}% of routes on main, busy {:.0f}%; second owner busy {:.0f}%",
+                       100 * owners.hot_route_share(), 100 * owners.main_busy / owners.seconds,
+                       100 * owners.peer_busy / owners.seconds);
+}
+
+void print_owners(const ContextResult& result, double peer_read_rate) {
+    print(fmt::format("  prefill: {}; {:.1f} GB streamed\n", describe_owners(result.prefill_owners),
+                      double(result.streamed_bytes) / 1e9));
+    for (const StepResult& step : result.steps)
+        print(fmt::format("  {}-row steps: {} at {:.1f} GB/s, {:.1f}% of its read; {} swaps\n", step.rows,
+                          describe_owners(step.owners), peer_rate(step.owners) / 1e9,
+                          100 * peer_rate(step.owners) / peer_read_rate, step.swaps));
+}
+
+void print_result(const ContextResult& result, const Report& report) {
+    const double read_rate = report.read_rate;
     print(fmt::format(
         "context {}: prefill {:.1f} tok/s, decode {:.2f} tok/s x {:.3f} GB = {:.1f} GB/s, {:.1f}% of read\n",
         result.context, result.prefill_rate(), result.decode_rate(), double(result.bytes_per_token) / 1e9,
@@ -68,6 +92,7 @@ void print_result(const ContextResult& result, double read_rate) {
     for (const StepResult& step : result.steps)
         print(fmt::format("  {}-row step {:.3f} ms, {:.1f} distinct experts a layer, positions {} to {}\n", step.rows,
                           step.seconds * 1e3, step.distinct_experts, step.first_position, step.end_position));
+    if (report.peer_read_rate > 0) print_owners(result, report.peer_read_rate);
     for (const StepResult& step : result.steps)
         if (!step.operations.empty())
             print_operations(fmt::format("{}-row step", step.rows), step.operations, read_rate);
@@ -88,7 +113,28 @@ std::vector<JsonObject> operations_json(const Operations& operations, double rea
     return list;
 }
 
-JsonObject result_json(const ContextResult& result, double read_rate) {
+JsonObject owners_json(const engine::OwnerActivity& owners) {
+    return JsonObject()
+        .add("hot_route_share", owners.hot_route_share())
+        .add("seconds", owners.seconds)
+        .add("main_busy_s", owners.main_busy)
+        .add("peer_busy_s", owners.peer_busy);
+}
+
+JsonObject all_owners_json(const ContextResult& result, double peer_read_rate) {
+    JsonObject decode;
+    for (const StepResult& step : result.steps)
+        decode.add(std::to_string(step.rows), owners_json(step.owners)
+                                                  .add("peer_gb_s", peer_rate(step.owners) / 1e9)
+                                                  .add("peer_bandwidth_share", peer_rate(step.owners) / peer_read_rate)
+                                                  .add("swaps", step.swaps));
+    return JsonObject()
+        .add("prefill", owners_json(result.prefill_owners).add("streamed_bytes", result.streamed_bytes))
+        .add("decode", decode);
+}
+
+JsonObject result_json(const ContextResult& result, const Report& report) {
+    const double read_rate = report.read_rate;
     JsonObject step_ms, experts, positions, step_operations;
     for (const StepResult& step : result.steps) {
         const std::string rows = std::to_string(step.rows);
@@ -102,12 +148,13 @@ JsonObject result_json(const ContextResult& result, double read_rate) {
         .add("prefill_tok_s", result.prefill_rate())
         .add("decode_tok_s", result.decode_rate())
         .add("step_ms", step_ms)
-        .add("hot_route_share", 1)
+        .add("hot_route_share", result.steps.front().owners.hot_route_share())
         .add("distinct_experts", experts)
         .add("positions", positions)
         .add("bytes_per_token", result.bytes_per_token)
         .add("decode_gb_s", result.decode_bytes_rate() / 1e9)
         .add("bandwidth_share", result.decode_bytes_rate() / read_rate);
+    if (report.peer_read_rate > 0) json.add("owners", all_owners_json(result, report.peer_read_rate));
     if (!result.last_chunk_operations.empty())
         json.add("per_op", JsonObject()
                                .add("decode", step_operations)
@@ -122,15 +169,16 @@ JsonObject report_json(const engine::Engine& engine, const BenchArguments& argum
     options.add("prefill", name_of(plan.prefill))
         .add("chunk", plan.chunk)
         .add("max_ctx", plan.context)
+        .add("routes", plan.routes)
         .add("repeats", arguments.repeats)
         .add("steps", arguments.steps)
         .add("seed", arguments.seed);
     if (arguments.engine.threads) options.add("threads", *arguments.engine.threads);
     if (arguments.engine.device_memory) options.add("device_memory", *arguments.engine.device_memory);
     std::vector<JsonObject> results;
-    for (const ContextResult& result : report.results) results.push_back(result_json(result, report.read_rate));
-    return JsonObject()
-        .add("model", without_controls(engine.file().title()))
+    for (const ContextResult& result : report.results) results.push_back(result_json(result, report));
+    JsonObject json;
+    json.add("model", without_controls(engine.file().title()))
         .add("synthetic", engine.file().synthetic())
         .add("device", plan.device)
         .add("device_name", plan.device_name)
@@ -143,6 +191,16 @@ JsonObject report_json(const engine::Engine& engine, const BenchArguments& argum
                            .add("before_runs", report.memory_before_runs)
                            .add("after_runs", report.memory_after_runs))
         .add("results", results);
+    if (plan.experts)
+        json.add("second_owner", JsonObject()
+                                     .add("device", plan.experts->device)
+                                     .add("device_name", plan.experts->device_name)
+                                     .add("placement", name_of(plan.experts->placement))
+                                     .add("hot_bytes", plan.experts->hot_bytes)
+                                     .add("read_gb_s", report.peer_read_rate / 1e9)
+                                     .add("link_gb_s", engine.placement_report().link_rate / 1e9)
+                                     .add("shared_width", engine.placement_report().shared_peer_width));
+    return json;
 }
 
 }  // namespace
@@ -150,8 +208,10 @@ JsonObject report_json(const engine::Engine& engine, const BenchArguments& argum
 void bench(const BenchArguments& arguments) {
     const engine::ModelFile file(arguments.model);
     engine::Engine engine(file, sized_options(arguments, file));
+    HotnessOutput hotness(arguments.engine, arguments.model);
     Report report;
     report.read_rate = engine.measure_read_rate();
+    report.peer_read_rate = engine.measure_peer_read_rate();
     report.memory_before_load = engine.device_memory_in_use();
     report.load_seconds = load(engine);
     report.memory_before_runs = engine.device_memory_in_use();
@@ -160,11 +220,15 @@ void bench(const BenchArguments& arguments) {
     Benchmark benchmark(engine, arguments);
     for (const int context : arguments.contexts) {
         report.results.push_back(benchmark.measure(context));
-        if (!arguments.json) print_result(report.results.back(), report.read_rate);
+        if (!arguments.json) print_result(report.results.back(), report);
     }
     report.memory_after_runs = engine.device_memory_in_use();
+    hotness.finish(engine);
 
     if (arguments.json) return print(report_json(engine, arguments, report).text() + "\n");
+    if (engine.plan().experts)
+        print(fmt::format("shared  the stage planner would give the second owner {} of the shared expert's width\n",
+                          engine.placement_report().shared_peer_width));
     print(fmt::format(
         "memory  {} MiB planned; the device had {} MiB in use before loading, {} before the runs, {} after\n",
         engine.plan().total_bytes() >> 20, report.memory_before_load >> 20, report.memory_before_runs >> 20,

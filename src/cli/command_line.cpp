@@ -54,14 +54,32 @@ private:
 };
 
 // Returns --prefill.
-CLI::Option* add_engine_options(Command& command, engine::Options& options) {
+CLI::Option* add_engine_options(Command& command, EngineArguments& options) {
     command.group("Engine options");
     command.text("--device,--target-device", "DEVICE", "auto (default), cpu, cuda or cuda:N", options.device);
     command.parsed("--device-memory", "SIZE", "cap on the device's memory, as in 32GiB", options.device_memory,
                    parse_size);
     command.parsed("--max-ctx", "N", "tokens of context", options.max_context, parse_count);
-    command.parsed("--chunk", "N", "tokens in a step of prefill", options.chunk, parse_count);
-    command.parsed("--threads", "N", "threads of the CPU device", options.threads, parse_number<int>);
+    command.parsed("--chunk", "N", "tokens in a batch of prefill", options.chunk, parse_count);
+    command.parsed("--threads", "N", "threads on the CPU", options.threads, parse_number<int>);
+    command.text("--expert-device", "DEVICE", "the second owner: auto (default), none, cpu or cuda:N",
+                 options.expert_device);
+    command.parsed("--expert-device-memory", "SIZE", "cap on the second owner's memory", options.expert_device_memory,
+                   parse_size);
+    command.parsed("--hot-experts", "N", "experts of each layer on the main device", options.hot_experts,
+                   parse_number<int>);
+    command.option("--placement", "NAME", "adaptive (default) or static",
+                   [&options](const std::string& name) { options.placement = engine::parse_placement(name); });
+    command.text("--hotness", "CSV", "a routing profile to start from", options.hotness);
+    command.text("--decode-hotness", "CSV", "one of decode, which then comes first", options.decode_hotness);
+    command.option("--save-hotness", "CSV", "write this run's routes as a profile",
+                   [&options](const std::string& path) {
+                       options.save_hotness = path;
+                       options.count_routes = true;
+                   });
+    command.option(
+        "--expert-top-k,--ds4-expert-top-k", "N", "use fewer experts than the model: an approximation",
+        [&options](const std::string& value) { options.expert_top_k = parse_number<int>("--expert-top-k", value); });
     command.flag("--reference", "use plain float32 on the CPU, which is slow", options.reference);
     command.flag("--no-cache-rounding", "with --reference: no FP8, FP4 or 16-bit storage",
                  [&options] { options.cache_rounding = false; });
@@ -128,6 +146,14 @@ void add_bench(CLI::App& program, BenchArguments& arguments) {
     command.flag("--json", "print one JSON object", arguments.json);
     add_engine_options(command, arguments.engine);
     command.runs([&arguments] { bench(arguments); });
+}
+
+void add_plan(CLI::App& program, PlanArguments& arguments) {
+    Command command(program, "plan", "Show memory use and expert placement, without loading weights");
+    command.model(arguments.model);
+    command.flag("--json", "print one JSON object", arguments.json);
+    add_engine_options(command, arguments.engine);
+    command.runs([&arguments] { plan(arguments); });
 }
 
 void add_logits(CLI::App& program, LogitsArguments& arguments) {
@@ -200,6 +226,7 @@ void run_command_line(int count, const char* const* words) {
     program.get_formatter()->column_width(36);
 
     RunArguments for_run;
+    PlanArguments for_plan;
     BenchArguments for_bench;
     LogitsArguments for_logits;
     std::string for_tokenize;
@@ -207,6 +234,7 @@ void run_command_line(int count, const char* const* words) {
     InspectArguments for_inspect;
     SynthArguments for_synth;
     add_run(program, for_run);
+    add_plan(program, for_plan);
     add_bench(program, for_bench);
     add_logits(program, for_logits);
     add_tokenize(program, for_tokenize);

@@ -12,9 +12,13 @@
 
 namespace tandem::cli {
 
+struct EngineArguments : engine::Options {
+    std::optional<std::string> save_hotness;
+};
+
 struct RunArguments {
     std::string model;
-    engine::Options engine;
+    EngineArguments engine;
     engine::Sampling sampling;
     std::optional<uint64_t> seed;
     std::optional<int> max_tokens;
@@ -27,7 +31,7 @@ void run(const RunArguments& arguments);
 
 struct LogitsArguments {
     std::string model;
-    engine::Options engine;
+    EngineArguments engine;
     std::string tokens, out;
     std::optional<int> rows;
     bool prefill = false;
@@ -36,7 +40,7 @@ void logits(const LogitsArguments& arguments);
 
 struct BenchArguments {
     std::string model;
-    engine::Options engine;
+    EngineArguments engine;
     std::vector<int> contexts{2048};
     std::vector<int> rows{1};
     int repeats = 3;  // of prefill
@@ -45,6 +49,13 @@ struct BenchArguments {
     bool per_op = false, json = false;
 };
 void bench(const BenchArguments& arguments);
+
+struct PlanArguments {
+    std::string model;
+    EngineArguments engine;
+    bool json = false;
+};
+void plan(const PlanArguments& arguments);
 
 struct InspectArguments {
     std::string model;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/error.h"
 #include "base/format.h"
 #include "cli/terminal.h"
 
@@ -12,8 +13,31 @@ std::string describe(const engine::Plan& plan) {
                        plan.context, plan.chunk, name_of(plan.prefill), format_bytes(plan.total_bytes()));
 }
 
+std::string describe(const engine::ExpertPlan& experts) {
+    size_t hot = 0;
+    for (const std::vector<int>& of_layer : experts.hot) hot += of_layer.size();
+    return fmt::format("{:.1f} of {} experts a layer are hot, {}; {} ({}) has the other {}",
+                       double(hot) / double(experts.hot.size()), experts.experts, name_of(experts.placement),
+                       experts.device, experts.device_name, format_bytes(experts.cold_bytes));
+}
+
+HotnessOutput::HotnessOutput(const EngineArguments& arguments, const std::string& model) {
+    if (!arguments.save_hotness) return;
+    if (std::error_code absent; std::filesystem::equivalent(model, *arguments.save_hotness, absent))
+        refuse("--save-hotness names the model's file");
+    file_.emplace(*arguments.save_hotness);
+}
+
+void HotnessOutput::finish(const engine::Engine& engine) {
+    if (!file_) return;
+    const std::string table = engine.hotness();
+    file_->write(std::as_bytes(std::span(table)));
+    file_->finish();
+}
+
 double load(engine::Engine& engine) {
     log(printable(engine.file().title()) + " on " + describe(engine.plan()));
+    if (engine.plan().experts) log(describe(*engine.plan().experts));
     for (const std::string& note : engine.plan().notes) log(note);
     const engine::Stopwatch clock;
     ProgressBar bar("loading");

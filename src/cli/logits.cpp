@@ -27,6 +27,7 @@ void logits(const LogitsArguments& arguments) {
     engine::Engine engine(file, options);
     engine.check_prompt(tokens);
     OutputFile out(arguments.out);
+    HotnessOutput hotness(arguments.engine, arguments.model);
     load(engine);
 
     const Interruption interruption;
@@ -45,6 +46,7 @@ void logits(const LogitsArguments& arguments) {
                            {.temperature = 0}, write);
     }
     out.finish();
+    hotness.finish(engine);
 }
 
 }  // namespace tandem::cli

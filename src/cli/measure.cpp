@@ -80,11 +80,14 @@ StepResult Benchmark::measure_steps(int rows) {
     }
     const int steps = steps_in_run(arguments_, rows);
     std::vector<double> runs(decode_runs);
+    const engine::PlacementReport before = engine_.placement_report();
     for (int run = 0; run < decode_runs; ++run) {
         bar.show(run, decode_runs);
         for (int i = 0; i < steps; ++i) runs[run] += step(rows) / steps;
     }
     result.seconds = median(runs);
+    result.owners = engine_.placement_report().decode.since(before.decode);
+    result.swaps = engine_.placement_report().swaps - before.swaps;
     result.end_position = session_.length();
     if (arguments_.per_op) result.operations = time_operations(rows);
     return result;
@@ -116,11 +119,15 @@ std::vector<engine::OperationTime> Benchmark::time_operations(int rows) {
 }
 
 ContextResult Benchmark::measure(int context) {
-    ContextResult result{.context = context, .last_chunk = (context - 1) % engine_.plan().chunk + 1};
+    const engine::Plan& plan = engine_.plan();
+    ContextResult result{.context = context, .last_chunk = (context - 1) % (plan.chunk * plan.batches) + 1};
     std::vector<double> prefills;
     for (int run = 1; run <= arguments_.repeats; ++run) {
         engine_.time_operations(arguments_.per_op && run == arguments_.repeats);
+        const engine::PlacementReport before = engine_.placement_report();
         prefills.push_back(prefill(context));
+        result.prefill_owners = engine_.placement_report().prefill.since(before.prefill);
+        result.streamed_bytes = engine_.placement_report().streamed_bytes - before.streamed_bytes;
     }
     result.prefill_seconds = median(prefills);
     if (arguments_.per_op) result.last_chunk_operations = engine_.operation_times();
@@ -128,7 +135,8 @@ ContextResult Benchmark::measure(int context) {
 
     for (const int rows : row_counts(arguments_)) result.steps.push_back(measure_steps(rows));
     const StepResult& single = result.steps.front();
-    result.bytes_per_token = engine_.file().bytes_per_token((single.first_position + single.end_position) / 2);
+    result.bytes_per_token =
+        engine_.file().bytes_per_token((single.first_position + single.end_position) / 2, plan.routes);
     step(1, [](int position, std::span<const float> logits) {
         if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }))
             fail("the logits at position {} are not finite, so the timings mean nothing", position);

@@ -16,12 +16,16 @@ struct StepResult {
     double seconds = 0;           // of a whole step, as the median over the runs
     double distinct_experts = 0;  // read in a layer
     int first_position = 0, end_position = 0;
+    engine::OwnerActivity owners{};  // over the runs
+    uint64_t swaps = 0;
     std::vector<engine::OperationTime> operations{};
 };
 
 struct ContextResult {
     int context = 0;
     double prefill_seconds = 0;
+    engine::OwnerActivity prefill_owners{};  // of the last run
+    uint64_t streamed_bytes = 0;
     int last_chunk = 0;  // in tokens
     std::vector<engine::OperationTime> last_chunk_operations{};
     std::vector<StepResult> steps{};  // one row first

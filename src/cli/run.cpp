@@ -122,12 +122,13 @@ void run(const RunArguments& arguments) {
     const text::Prompt first = chat.prompt_for(message.value_or(""));
     engine::Engine engine(file, arguments.engine);
     engine.check_prompt(first.ids);
+    HotnessOutput hotness(arguments.engine, arguments.model);
 
     load(engine);
     if (file.synthetic()) log("this model's weights are random, so its text is noise");
     engine::Session session = engine.open_session();
-    if (message) return chat.answer(session, *message, first);
-    converse(chat, session);
+    message ? chat.answer(session, *message, first) : converse(chat, session);
+    hotness.finish(engine);
 }
 
 }  // namespace tandem::cli

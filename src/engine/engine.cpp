@@ -7,24 +7,47 @@
 #include "backend/reference/reference.h"
 #include "base/error.h"
 #include "engine/internals.h"
+#include "engine/planner.h"
 
 namespace tandem::engine {
 namespace {
 
 static_assert(max_step_rows == backend::max_decode_rows);
 
-std::shared_ptr<Runtime> prepare(ModelFile file, const Options& options) {
+model::Config config_for(const ModelFile& file, const Options& options) {
     check(options);
-    std::unique_ptr<backend::Backend> backend = options.reference
-                                                    ? backend::reference::make_backend({options.cache_rounding})
-                                                    : backend::open_device(options.device, options.threads.value_or(0));
-    Plan plan = make_plan(file, options, *backend);
-    if (options.device == "auto" && plan.device == "cpu")
-        plan.notes.push_back("no GPU is in use: " + backend::list_devices().without_gpu);
-    return std::make_shared<Runtime>(std::move(file), std::move(backend), std::move(plan));
+    model::Config config = file.contents().config;
+    if (options.expert_top_k.value_or(0) < 0 || options.expert_top_k > config.experts_used)
+        refuse("--expert-top-k must be from 1 to the model's {}, not {}", config.experts_used, *options.expert_top_k);
+    if (options.expert_top_k > 0) config.experts_used = *options.expert_top_k;
+    return config;
+}
+
+std::unique_ptr<backend::Backend> open_main(const Options& options) {
+    if (options.reference) return backend::reference::make_backend({options.cache_rounding});
+    const bool shares_cores =
+        asks_for_two_owners(options) && (options.expert_device == "auto" || options.expert_device == "cpu");
+    return backend::open_device(options.device, options.threads.value_or(0),
+                                shares_cores ? std::optional(0) : std::nullopt);
+}
+
+OwnerActivity activity_of(const placement::Activity& of) {
+    return {of.routes, of.main_routes, of.peer_bytes, of.seconds, of.seconds - of.main_waiting, of.peer_busy};
 }
 
 }  // namespace
+
+OwnerActivity OwnerActivity::since(const OwnerActivity& earlier) const {
+    return {routes - earlier.routes,   main_routes - earlier.main_routes, peer_bytes - earlier.peer_bytes,
+            seconds - earlier.seconds, main_busy - earlier.main_busy,     peer_busy - earlier.peer_busy};
+}
+
+Runtime::Runtime(ModelFile opened, const Options& options)
+    : file(std::move(opened)),
+      config(config_for(file, options)),
+      backend(open_main(options)),
+      plan(make_plan({file, config, options, *backend}, second)),
+      counts_routes(options.count_routes) {}
 
 model::Model& Runtime::loaded() {
     if (!model) fail("the model has not been loaded");
@@ -40,7 +63,8 @@ void Runtime::check_prompt(std::span<const Token> prompt) const {
     file.check_tokens(prompt);
 }
 
-Engine::Engine(ModelFile file, const Options& options) : runtime_(prepare(std::move(file), options)) {}
+Engine::Engine(ModelFile file, const Options& options)
+    : runtime_(std::make_shared<Runtime>(std::move(file), options)) {}
 
 const ModelFile& Engine::file() const { return runtime_->file; }
 const Plan& Engine::plan() const { return runtime_->plan; }
@@ -49,7 +73,9 @@ void Engine::check_prompt(std::span<const Token> prompt) const { runtime_->check
 void Engine::load(const std::function<void(uint64_t, uint64_t)>& progress) {
     if (runtime_->model) fail("the model is already loaded");
     const ModelFile::Contents& contents = file().contents();
-    runtime_->model.emplace(contents.config, contents.tensors, *runtime_->backend, capacity_of(plan()), progress);
+    runtime_->model.emplace(runtime_->config, contents.tensors, *runtime_->backend, capacity_of(plan()), progress,
+                            runtime_->second);
+    if (runtime_->counts_routes) runtime_->model->count_routes();
     runtime_->logits.resize(contents.config.vocabulary);
     runtime_->backend->wait();
 }
@@ -57,6 +83,26 @@ void Engine::load(const std::function<void(uint64_t, uint64_t)>& progress) {
 Session Engine::open_session() { return Session(runtime_); }
 
 double Engine::measure_read_rate() { return runtime_->backend->measure_read_rate(); }
+
+double Engine::measure_peer_read_rate() {
+    return runtime_->second ? runtime_->second->backend->measure_read_rate() : 0;
+}
+
+PlacementReport Engine::placement_report() const {
+    const placement::TwoOwners* owners = runtime_->loaded().owners();
+    if (owners == nullptr) return {};
+    PlacementReport report{activity_of(owners->decode_activity()), activity_of(owners->prefill_activity()),
+                           owners->swaps(), owners->streamed_bytes()};
+    if (owners->rates().link > 0) report.link_rate = 1 / owners->rates().link;
+    report.shared_peer_width =
+        placement::shared_expert_split(owners->workload(), owners->rates(), report.decode.hot_route_share()).peer;
+    return report;
+}
+
+std::string Engine::hotness() const {
+    if (!runtime_->counts_routes) fail("routes were not counted");
+    return placement::format_hotness(runtime_->loaded().hotness(), file().contents().config.experts_used);
+}
 
 uint64_t Engine::device_memory_in_use() const {
     const backend::DeviceInfo info = runtime_->backend->info();
@@ -82,9 +128,11 @@ std::vector<OperationTime> Engine::operation_times() {
     for (const auto& [name, calls, seconds, bytes] : model.operation_times()) {
         times.push_back({name, calls, seconds, bytes});
         if (name != "run_experts") continue;
+        // Which of them each owner read is in the placement's report.
+        if (plan().experts) times.back().bytes = 0;
         // The model counts an expert for each route, but one that several rows chose is read once.
         const size_t counted = std::min(model.read_routes(0).size(), size_t(model.config().experts));
-        times.back().bytes = uint64_t(double(bytes) * distinct_experts() / double(counted));
+        times.back().bytes = uint64_t(double(times.back().bytes) * distinct_experts() / double(counted));
     }
     return times;
 }

@@ -14,31 +14,36 @@
 
 #include "engine/model_file.h"
 #include "engine/options.h"
+#include "engine/plan.h"
 #include "engine/session.h"
 
 namespace tandem::engine {
-
-// Every automatic choice, and the device memory that they need. Nothing more is allocated after loading.
-struct Plan {
-    std::string device;       // "cpu", "cuda:0" or "reference"
-    std::string device_name;  // "NVIDIA H200"
-    int context = 0;
-    int chunk = 0;
-    int sequences = 1;
-    PrefillMode prefill = PrefillMode::Exact;
-    uint64_t weight_bytes = 0;  // without those that are used where the file is mapped
-    uint64_t state_bytes = 0;
-    uint64_t scratch_bytes = 0;
-    std::vector<std::string> notes;  // for the log: approximations, and sizes that memory cut short
-
-    [[nodiscard]] uint64_t total_bytes() const { return weight_bytes + state_bytes + scratch_bytes; }
-};
 
 struct OperationTime {
     std::string name;
     int calls = 0;
     double seconds = 0;
     uint64_t bytes = 0;  // of the weights and stored keys that it read
+};
+
+// What the owners have done in decode, or in prefill.
+struct OwnerActivity {
+    uint64_t routes = 0, main_routes = 0;
+    uint64_t peer_bytes = 0;  // of the experts that the second owner read
+    double seconds = 0;       // of the steps
+    double main_busy = 0, peer_busy = 0;
+
+    [[nodiscard]] double hot_route_share() const { return routes > 0 ? double(main_routes) / double(routes) : 1; }
+    [[nodiscard]] OwnerActivity since(const OwnerActivity& earlier) const;
+};
+
+// Since loading. With one owner it is all zeros.
+struct PlacementReport {
+    OwnerActivity decode, prefill;
+    uint64_t swaps = 0;
+    uint64_t streamed_bytes = 0;
+    double link_rate = 0;       // in bytes a second, as measured at start
+    int shared_peer_width = 0;  // what the stage planner would give the second owner of the shared expert
 };
 
 class Engine {
@@ -51,13 +56,18 @@ public:
     // Refuses a prompt that is empty, beyond the context or has an id out of range. It needs no weights.
     void check_prompt(std::span<const Token> prompt) const;
 
-    // Progress is in bytes, and may throw to abandon the load.
+    // Progress may throw to abandon the load.
     void load(const std::function<void(uint64_t done, uint64_t total)>& progress = {});
     // A session keeps the loaded model alive.
     [[nodiscard]] Session open_session();
 
     // In bytes a second. It borrows device memory, so it is best called before loading.
     [[nodiscard]] double measure_read_rate();
+    // The same for the second owner, or 0.
+    [[nodiscard]] double measure_peer_read_rate();
+    [[nodiscard]] PlacementReport placement_report() const;
+    // The routes of every step so far, as a hotness CSV. It needs `count_routes`.
+    [[nodiscard]] std::string hotness() const;
     // As the driver or the system reports it, so with other programs' share.
     [[nodiscard]] uint64_t device_memory_in_use() const;
     // The number of different experts that the last step read, as a mean over the layers.

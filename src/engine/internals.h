@@ -20,21 +20,21 @@ struct ModelFile::Contents {
 
 // Shared by an engine and its sessions. Each member needs those above it.
 struct Runtime {
-    Runtime(ModelFile opened, std::unique_ptr<backend::Backend> device, Plan planned)
-        : file(std::move(opened)), backend(std::move(device)), plan(std::move(planned)) {}
+    // Opens the devices and plans.
+    Runtime(ModelFile opened, const Options& options);
 
     // Fails for an engine that has not been loaded.
     model::Model& loaded();
     void check_prompt(std::span<const Token> prompt) const;
 
     ModelFile file;
+    model::Config config;  // the file's, with the routes that are asked for
     std::unique_ptr<backend::Backend> backend;
+    std::optional<model::SecondOwner> second;
     Plan plan;
+    bool counts_routes;
     std::optional<model::Model> model;  // once loaded
     std::vector<float> logits;          // of one row
 };
-
-Plan make_plan(const ModelFile& file, const Options& options, backend::Backend& backend);
-model::Capacity capacity_of(const Plan& plan);
 
 }  // namespace tandem::engine

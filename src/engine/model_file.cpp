@@ -41,7 +41,7 @@ void ModelFile::check_tokens(std::span<const Token> tokens) const {
                    vocabulary());
 }
 
-uint64_t ModelFile::bytes_per_token(int position) const {
+uint64_t ModelFile::bytes_per_token(int position, std::optional<int> routes) const {
     const auto bytes = [](std::initializer_list<model::TensorRef> tensors) {
         uint64_t sum = 0;
         for (const model::TensorRef tensor : tensors) sum += tensor != nullptr ? tensor->bytes : 0;
@@ -59,7 +59,7 @@ uint64_t ModelFile::bytes_per_token(int position) const {
         total += bytes({layer.q_a, layer.q_a_norm, layer.q_b, layer.kv, layer.kv_norm, layer.output_a, layer.output_b});
         if (position >= first_selecting_position()) total += bytes({layer.index_q_b, layer.index_proj});
         total += mix(layer.ffn_mix) + bytes({layer.router}) + mlp(layer.shared);
-        total += mlp(layer.experts) / config.experts * config.experts_used;
+        total += mlp(layer.experts) / config.experts * routes.value_or(config.experts_used);
     }
     return total;
 }

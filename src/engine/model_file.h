@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -39,7 +40,7 @@ public:
     // The first position at which the indexer leaves a compressed row out.
     [[nodiscard]] int first_selecting_position() const;
     // The bytes of weights, as the file stores them, that decoding one token at a position has to read.
-    [[nodiscard]] uint64_t bytes_per_token(int position) const;
+    [[nodiscard]] uint64_t bytes_per_token(int position, std::optional<int> routes = {}) const;
 
     struct Contents;
     [[nodiscard]] const Contents& contents() const { return *contents_; }

@@ -26,6 +26,18 @@ PrefillMode parse_prefill_mode(std::string_view name) {
     refuse("there is no prefill mode '{}'; choose exact, sparse or dense", printable(name));
 }
 
+std::string_view name_of(Placement placement) { return placement == Placement::Adaptive ? "adaptive" : "static"; }
+
+Placement parse_placement(std::string_view name) {
+    for (const Placement placement : {Placement::Adaptive, Placement::Static})
+        if (name == name_of(placement)) return placement;
+    refuse("there is no placement '{}'; choose adaptive or static", printable(name));
+}
+
+bool asks_for_two_owners(const Options& options) {
+    return options.hot_experts || (options.expert_device != "auto" && options.expert_device != "none");
+}
+
 void check(const Options& options) {
     if (options.threads) check_range("--threads", *options.threads, 1, 1024);
     if (options.chunk) check_range("--chunk", *options.chunk, 1, max_chunk);
@@ -33,6 +45,8 @@ void check(const Options& options) {
         refuse("--max-ctx must be at least 1, not {}", *options.max_context);
     check_range("the number of sequences", options.sequences, 1, 64);
     if (!options.cache_rounding && !options.reference) refuse("--no-cache-rounding needs --reference");
+    if (options.hot_experts && options.expert_device == "none") refuse("--hot-experts needs a second owner");
+    if (options.reference && asks_for_two_owners(options)) refuse("--reference runs with one owner");
     if (options.reference && options.device != "auto" && options.device != "cpu")
         refuse("--reference runs on the CPU, not on --device {}", printable(options.device));
 }

@@ -21,19 +21,38 @@ std::string_view name_of(PrefillMode mode);
 // Refuses any name but "exact", "sparse" and "dense".
 PrefillMode parse_prefill_mode(std::string_view name);
 
+enum class Placement {
+    Adaptive,  // hot experts follow the routes of recent tokens
+    Static,
+};
+
+std::string_view name_of(Placement placement);
+// Refuses any name but "adaptive" and "static".
+Placement parse_placement(std::string_view name);
+
 // Whatever is absent is chosen automatically.
 struct Options {
     std::string device = "auto";  // or "cpu", "cuda", "cuda:N"
     std::optional<int> threads{};
-    std::optional<int> chunk{};        // tokens in a step of prefill
+    std::optional<int> chunk{};        // tokens in a batch of prefill
     std::optional<int> max_context{};  // tokens in a session
     PrefillMode prefill = PrefillMode::Exact;
     std::optional<uint64_t> device_memory{};  // a cap, in bytes
     int sequences = 1;                        // sessions that may be open at once
     bool reference = false;                   // plain float32 on the CPU: slow, and the definition of the others
     bool cache_rounding = true;               // only the reference can do without
+
+    // The second owner: a device, or "none". "auto" takes the CPU if the model is too large for a GPU.
+    std::string expert_device = "auto";
+    std::optional<uint64_t> expert_device_memory{};  // a cap, in bytes
+    std::optional<int> hot_experts{};                // in each layer, on the main device
+    Placement placement = Placement::Adaptive;
+    std::optional<std::string> hotness{}, decode_hotness{};  // paths of routing profiles
+    bool count_routes = false;                               // for Engine::hotness
+    std::optional<int> expert_top_k{};  // fewer routes than the model's, which is an approximation; 0 is the model's
 };
 
+bool asks_for_two_owners(const Options& options);
 // Refuses a value out of range, and options that contradict each other.
 void check(const Options& options);
 

@@ -1,6 +1,9 @@
-// Chooses the context and the chunk, so that what starts can finish.
+// Chooses the context, the chunk and the number of owners.
+#include "engine/planner.h"
+
 #include <algorithm>
 
+#include "backend/devices/devices.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "engine/internals.h"
@@ -11,111 +14,198 @@ namespace {
 constexpr int default_context = 131072;
 constexpr int gpu_chunk = 4096;
 constexpr int cpu_chunk = 512;
+constexpr int most_carried_tokens = 32768;
+
+struct Sizes {
+    int context, chunk;
+};
+
 // Automatic sizes go no lower: below these, a refusal serves the user better than a model that is of no use.
-constexpr int least_context = 2048;
-constexpr int least_chunk = 64;
+constexpr Sizes least{2048, 64};
+// Rather than go below these, a GPU gives some experts to a second owner.
+constexpr Sizes comfortable{32768, 1024};
 
 // A GPU's driver takes memory outside the plan: its context when the device opens, and kernels and graphs later.
 constexpr uint64_t driver_at_start = uint64_t{640} << 20;
 constexpr uint64_t driver_later = uint64_t{256} << 20;
 
 uint64_t less(uint64_t bytes, uint64_t taken) { return bytes - std::min(bytes, taken); }
-int halved(int size, int least) { return std::min(size, std::max(size / 2, least)); }
+int halved(int size, int floor) { return std::min(size, std::max(size / 2, floor)); }
 
 class Planner {
 public:
-    Planner(const ModelFile& file, const Options& options, backend::Backend& backend)
-        : file_(file),
-          options_(options),
-          backend_(backend),
-          device_(backend.info()),
-          gpu_(!options.reference && device_.id != "cpu"),
-          free_(less(device_.free_bytes, gpu_ ? driver_later : 0)),
-          budget_(std::min(
-              free_, less(options.device_memory.value_or(UINT64_MAX), gpu_ ? driver_at_start + driver_later : 0))) {}
+    explicit Planner(const Request& request)
+        : request_(request),
+          options_(request.options),
+          device_(request.main.info()),
+          budget_(request.main, options_.device_memory),
+          gpu_(!request.main.is_host()),
+          wanted_{options_.max_context.value_or(std::min(request.file.max_context(), default_context)),
+                  options_.chunk.value_or(gpu_ ? gpu_chunk : cpu_chunk)} {}
 
-    [[nodiscard]] Plan choose() const {
-        const Plan wanted = sized(options_.max_context.value_or(std::min(file_.max_context(), default_context)),
-                                  options_.chunk.value_or(gpu_ ? gpu_chunk : cpu_chunk));
-        Plan plan = wanted;
-        // Each round halves the automatic size that frees more.
-        while (plan.total_bytes() > budget_) {
-            const Plan shorter = options_.max_context ? plan : sized(halved(plan.context, least_context), plan.chunk);
-            const Plan narrower = options_.chunk ? plan : sized(plan.context, halved(plan.chunk, least_chunk));
-            const Plan& smaller = shorter.total_bytes() < narrower.total_bytes() ? shorter : narrower;
-            if (smaller.total_bytes() >= plan.total_bytes()) refuse_as_too_large(plan);
-            plan = smaller;
-        }
-        if (plan.total_bytes() < wanted.total_bytes())
-            plan.notes.push_back(fmt::format("memory is short, so the context is {} and the chunk {}, not {} and {}",
-                                             plan.context, plan.chunk, wanted.context, wanted.chunk));
-        return plan;
+    // Without its experts where it is for two owners.
+    struct Choice {
+        Plan plan;
+        bool two_owners;
+    };
+
+    [[nodiscard]] Choice choose() const {
+        if (asks_for_two_owners(options_)) return {for_two_owners(), true};
+        const bool may_split = gpu_ && options_.expert_device == "auto";
+        const Plan alone = shrunk(wanted_, may_split ? comfortable : least, budget_.bytes, false);
+        if (needed(alone, false) <= budget_.bytes) return {noted(alone), false};
+        if (!may_split) refuse_as_too_large(alone, false);
+        return {for_two_owners(), true};
     }
 
 private:
-    [[nodiscard]] Plan sized(int context, int chunk) const {
+    [[nodiscard]] Plan sized(Sizes sizes, bool two_owners, int batches = 1) const {
         Plan plan;
         plan.device = device_.id;
         plan.device_name = device_.name;
-        plan.context = context;
-        plan.chunk = std::min(chunk, context);
+        plan.context = sizes.context;
+        plan.chunk = std::min(sizes.chunk, sizes.context);
+        plan.batches = batches;
         plan.sequences = options_.sequences;
+        plan.routes = request_.config.experts_used;
         plan.prefill = options_.prefill;
-        const model::MemoryPlan memory =
-            model::plan_memory(file_.contents().config, file_.contents().tensors, backend_, capacity_of(plan));
+        plan.budget_bytes = budget_.bytes;
+        plan.reserve_bytes = budget_.reserve;
+        const model::MemoryPlan memory = model::plan_memory(request_.config, request_.file.contents().tensors,
+                                                            request_.main, capacity_of(plan), !two_owners);
         plan.weight_bytes = memory.weights;
         plan.state_bytes = memory.state;
         plan.scratch_bytes = memory.scratch;
         return plan;
     }
 
-    [[nodiscard]] std::string remedy(const Plan& plan) const {
-        if (plan.total_bytes() <= free_) return "raise --device-memory";
-        const int context = std::min(plan.context, least_context);
-        const int chunk = std::min(plan.chunk, least_chunk);
-        if (sized(context, plan.chunk).total_bytes() <= budget_) return "lower --max-ctx";
-        if (sized(plan.context, chunk).total_bytes() <= budget_) return "lower --chunk";
-        if (sized(context, chunk).total_bytes() <= budget_) return "lower --max-ctx and --chunk";
-        if (gpu_) return "use --device cpu";
-        return file_.contents().path.empty() ? "write it to a file with `tandem synth`, which is mapped instead"
-                                             : "free some memory";
+    [[nodiscard]] uint64_t needed(const Plan& plan, bool two_owners) const {
+        return plan.total_bytes() + (two_owners ? least_for_experts(request_, plan) : 0);
     }
 
-    [[noreturn]] void refuse_as_too_large(const Plan& plan) const {
-        refuse("the model does not fit {} ({}): it needs {} (weights {}, a context of {} {}, scratch {}) and {} {}; {}",
-               plan.device, plan.device_name, format_bytes(plan.total_bytes()), format_bytes(plan.weight_bytes),
-               plan.context, format_bytes(plan.state_bytes), format_bytes(plan.scratch_bytes), format_bytes(budget_),
-               budget_ < free_ ? "is allowed" : "is free", remedy(plan));
+    // Each round halves the automatic size that frees more, until the plan fits `bytes` or both are at the floor.
+    [[nodiscard]] Plan shrunk(Sizes from, Sizes floor, uint64_t bytes, bool two_owners) const {
+        Plan plan = sized(from, two_owners);
+        while (needed(plan, two_owners) > bytes) {
+            const int context = options_.max_context ? plan.context : halved(plan.context, floor.context);
+            const int chunk = options_.chunk ? plan.chunk : halved(plan.chunk, floor.chunk);
+            const Plan shorter = sized({context, plan.chunk}, two_owners);
+            const Plan narrower = sized({plan.context, chunk}, two_owners);
+            const Plan& smaller = shorter.total_bytes() < narrower.total_bytes() ? shorter : narrower;
+            if (smaller.total_bytes() >= plan.total_bytes()) break;
+            plan = smaller;
+        }
+        return plan;
     }
 
-    const ModelFile& file_;
+    // Every byte here is taken from the hot experts, so the state and scratch get a quarter of the room, if that is
+    // comfortable, and carrying more tokens through a layer a sixteenth.
+    [[nodiscard]] Plan for_two_owners() const {
+        const Plan wanted = sized(wanted_, true);
+        const uint64_t fixed = needed(wanted, true) - wanted.state_bytes - wanted.scratch_bytes;
+        const uint64_t room = less(budget_.bytes, fixed);
+        Plan plan = shrunk(wanted_, comfortable, fixed + room / 4, true);
+        plan = shrunk({plan.context, plan.chunk}, least, budget_.bytes, true);
+        if (needed(plan, true) > budget_.bytes) refuse_as_too_large(plan, true);
+
+        const Sizes sizes{plan.context, plan.chunk};
+        const uint64_t for_batch = sized(sizes, true, 2).scratch_bytes - plan.scratch_bytes;
+        const uint64_t spare = std::min(room / 16, budget_.bytes - needed(plan, true));
+        const int useful = divide_up(std::min(plan.context, most_carried_tokens), plan.chunk);
+        if (plan.chunk >= max_step_rows) {
+            const Plan carrying = sized(sizes, true, int(std::min<uint64_t>(useful, 1 + spare / for_batch)));
+            if (needed(carrying, true) <= budget_.bytes) plan = carrying;
+        }
+        return noted(plan);
+    }
+
+    [[nodiscard]] Plan noted(Plan plan) const {
+        const int chunk = std::min(wanted_.chunk, wanted_.context);
+        if (plan.context < wanted_.context || plan.chunk < chunk)
+            plan.notes.push_back(fmt::format("memory is short, so the context is {} and the chunk {}, not {} and {}",
+                                             plan.context, plan.chunk, wanted_.context, chunk));
+        return plan;
+    }
+
+    [[nodiscard]] std::string remedy(const Plan& plan, bool two_owners) const {
+        if (needed(plan, two_owners) <= budget_.free) return "raise --device-memory";
+        const auto fits = [&](int context, int chunk) {
+            return needed(sized({context, chunk}, two_owners), two_owners) <= budget_.bytes;
+        };
+        const int context = std::min(plan.context, least.context), chunk = std::min(plan.chunk, least.chunk);
+        if (fits(context, plan.chunk)) return "lower --max-ctx";
+        if (fits(plan.context, chunk)) return "lower --chunk";
+        if (fits(context, chunk)) return "lower --max-ctx and --chunk";
+        if (options_.hot_experts > 0) return "lower --hot-experts";
+        if (gpu_) return two_owners ? "use --device cpu" : "leave out --expert-device none";
+        return request_.file.contents().path.empty() ? "write it to a file with `tandem synth`, which is mapped instead"
+                                                     : "free some memory";
+    }
+
+    [[noreturn]] void refuse_as_too_large(const Plan& plan, bool two_owners) const {
+        const bool capped = budget_.bytes < budget_.free;
+        const uint64_t reserve = capped ? budget_.reserve : 0;
+        std::string parts = fmt::format("{}weights {}, a context of {} {}, scratch {}", two_owners ? "dense " : "",
+                                        format_bytes(plan.weight_bytes), plan.context, format_bytes(plan.state_bytes),
+                                        format_bytes(plan.scratch_bytes));
+        if (two_owners) parts += ", experts " + format_bytes(least_for_experts(request_, plan));
+        if (reserve > 0) parts += ", the driver " + format_bytes(reserve);
+        refuse("the model does not fit {} ({}): it needs {} ({}) and {} {}; {}", plan.device, plan.device_name,
+               format_bytes(needed(plan, two_owners) + reserve), parts,
+               format_bytes(capped ? *options_.device_memory : budget_.bytes), capped ? "is allowed" : "is free",
+               remedy(plan, two_owners));
+    }
+
+    const Request& request_;
     const Options& options_;
-    backend::Backend& backend_;
     backend::DeviceInfo device_;
+    Budget budget_;
     bool gpu_;
-    uint64_t free_;
-    uint64_t budget_;
+    Sizes wanted_;
 };
 
-}  // namespace
-
-model::Capacity capacity_of(const Plan& plan) {
-    const model::PrefillMode mode = plan.prefill == PrefillMode::Exact    ? model::PrefillMode::Exact
-                                    : plan.prefill == PrefillMode::Sparse ? model::PrefillMode::Sparse
-                                                                          : model::PrefillMode::Dense;
-    return {.context = plan.context, .chunk = plan.chunk, .sequences = plan.sequences, .prefill = mode};
-}
-
-Plan make_plan(const ModelFile& file, const Options& options, backend::Backend& backend) {
-    if (options.max_context > file.max_context())
-        refuse("--max-ctx {} is beyond the model's context of {}", *options.max_context, file.max_context());
-    Plan plan = Planner(file, options, backend).choose();
+void note_approximations(const Request& request, Plan& plan) {
     if (plan.prefill == PrefillMode::Sparse)
         plan.notes.emplace_back("sparse prefill may round otherwise than decode, which can change the text");
     if (plan.prefill == PrefillMode::Dense)
         plan.notes.push_back(fmt::format(
             "dense prefill attends to every compressed row, so it departs from the model beyond position {}",
-            file.first_selecting_position()));
+            request.file.first_selecting_position()));
+    if (const int own = request.file.contents().config.experts_used; plan.routes < own)
+        plan.notes.push_back(
+            fmt::format("--expert-top-k {} is an approximation: the model uses {} experts, and its answers change",
+                        plan.routes, own));
+}
+
+}  // namespace
+
+Budget::Budget(const backend::Backend& backend, std::optional<uint64_t> cap)
+    : reserve(backend.is_host() ? 0 : driver_at_start + driver_later),
+      free(less(backend.info().free_bytes, backend.is_host() ? 0 : driver_later)),
+      bytes(std::min(free, less(cap.value_or(UINT64_MAX), reserve))) {}
+
+model::Capacity capacity_of(const Plan& plan) {
+    const model::PrefillMode mode = plan.prefill == PrefillMode::Exact    ? model::PrefillMode::Exact
+                                    : plan.prefill == PrefillMode::Sparse ? model::PrefillMode::Sparse
+                                                                          : model::PrefillMode::Dense;
+    return {plan.context, plan.chunk, plan.sequences, mode, plan.batches};
+}
+
+Plan make_plan(const Request& request, std::optional<model::SecondOwner>& second) {
+    const Options& options = request.options;
+    if (options.max_context > request.file.max_context())
+        refuse("--max-ctx {} is beyond the model's context of {}", *options.max_context, request.file.max_context());
+    if (options.hot_experts.value_or(0) < 0 || options.hot_experts > request.config.experts)
+        refuse("--hot-experts must be from 0 to the model's {}, not {}", request.config.experts, *options.hot_experts);
+    const Profiles profiles(request);
+
+    auto [plan, two_owners] = Planner(request).choose();
+    if (two_owners) second = divide_experts(request, profiles, plan);
+    if (!two_owners && (profiles.prefill || profiles.decode))
+        plan.notes.emplace_back("one device has every expert, so the hotness table is not used");
+    note_approximations(request, plan);
+    if (options.device == "auto" && plan.device == "cpu")
+        plan.notes.push_back("no GPU is in use: " + backend::list_devices().without_gpu);
     return plan;
 }
 

@@ -57,7 +57,9 @@ PrefillReport Session::run_chunks(std::span<const Token> prompt, const PrefillRe
     PrefillReport report{.reused = length()};
     while (length() < total && !report.cancelled) {
         const int begin = length();
-        last_rows = chunk_end(begin, std::min(total, begin + runtime_->plan.chunk), request.cuts) - begin;
+        last_rows =
+            chunk_end(begin, std::min(total, begin + runtime_->plan.chunk * runtime_->plan.batches), request.cuts) -
+            begin;
         const model::Run run{sequence_.get(), prompt.subspan(begin, last_rows)};
         runtime_->model->prefill({&run, 1});
         if (request.on_logits) report_chunk_logits(begin, request);

@@ -33,21 +33,23 @@ Recent with_fresh(Recent ring, void* entries) {
 
 }  // namespace
 
-void Forward::run_layers() const {
+void Forward::embed() const {
     ops.embed({rows, weights.embedding, work.streams});
-    SublayerOutput finished;
-    for (size_t layer = 0; layer < weights.layers.size(); ++layer) {
-        mix(finished, weights.layers[layer].attention_mix, work.attention_input);
-        finished = attention(layer);
-        mix(finished, weights.layers[layer].ffn_mix, work.ffn_input);
-        finished = mixture_of_experts(layer);
-    }
-    mix(finished, weights.output_mix, work.head_input);
+    mix({}, weights.layers.front().attention_mix, work.attention_input);
 }
 
-void Forward::run_head(int first_row, int count) const {
-    ops.multiply(Products().add(weights.output, work.logits).of(work.head_input.from_row(first_row), count));
-    ops.sample({{rows.at + first_row, count, rows.context}, work.logits, config.vocabulary, work.sampling, work.drawn});
+void Forward::run_layer(size_t layer) const {
+    mix(attention(layer), weights.layers[layer].ffn_mix, work.ffn_input);
+    if (layer + 1 < weights.layers.size()) {
+        mix(mixture_of_experts(layer), weights.layers[layer + 1].attention_mix, work.attention_input);
+    } else {
+        mix(mixture_of_experts(layer), weights.output_mix, work.head_input);
+    }
+}
+
+void Forward::run_head() const {
+    ops.multiply(Products().add(weights.output, work.logits).of(work.head_input, rows.count));
+    ops.sample({rows, work.logits, config.vocabulary, work.sampling, work.drawn});
 }
 
 void Forward::mix(const SublayerOutput& finished, const MixWeights& next, const Operand& input) const {
@@ -101,7 +103,10 @@ SublayerOutput Forward::attention(size_t layer) const {
 SublayerOutput Forward::mixture_of_experts(size_t layer) const {
     const LayerWeights& w = weights.layers[layer];
     const LayerConfig& limits = config.layers[layer];
-    int32_t* chosen = work.chosen[layer];
+    int32_t* chosen = work.chosen_in(layer);
+    RunExperts routed{rows.count,          work.ffn_input,      chosen,
+                      config.experts_used, w.experts.gate,      w.experts.up,
+                      w.experts.down,      limits.expert_clamp, work.route_outputs};
 
     multiply(Products()
                  .add(w.router, work.router_logits)
@@ -110,10 +115,11 @@ SublayerOutput Forward::mixture_of_experts(size_t layer) const {
                  .of(work.ffn_input, rows.count));
     ops.route({rows, work.router_logits, config.experts, config.experts_used, w.route_table, w.router_bias,
                config.route_scale, config.normalise_routes, chosen, work.route_weights});
+    if (owners != nullptr) routed = owners->submit(ops, int(layer), routed);
     ops.activate({rows.count, work.shared_gate, work.shared_up, limits.shared_clamp, work.shared_hidden});
     multiply(Products().add(w.shared.down, work.sublayer_output).of(work.shared_hidden, rows.count));
-    ops.run_experts({rows.count, work.ffn_input, chosen, config.experts_used, w.experts.gate, w.experts.up,
-                     w.experts.down, limits.expert_clamp, work.route_outputs});
+    ops.run_experts(routed);
+    if (owners != nullptr) owners->join(ops, int(layer), routed);
     return {work.sublayer_output.data, work.route_outputs, work.route_weights, config.experts_used};
 }
 

@@ -3,6 +3,7 @@
 
 #include "model/state_layout.h"
 #include "model/workspace.h"
+#include "placement/two_owners.h"
 
 namespace tandem::model {
 
@@ -10,16 +11,19 @@ struct Forward {
     const Config& config;
     const Weights& weights;
     const StateLayout& state;
-    const Workspace& work;
     backend::Operations& ops;
-    backend::Rows rows;
+    placement::TwoOwners* owners;  // null where the device has every expert
+    Workspace work;                // both of one batch
+    backend::Rows rows{};
     bool approximate = false;  // lets the layers' dense products round otherwise than decode
     bool selects = true;       // false attends to every compressed row, which departs from the model
 
-    // From the rows' tokens to the input of the output head.
-    void run_layers() const;
-    // Logits and a drawn token for `count` of the rows, at most `max_decode_rows`.
-    void run_head(int first_row, int count) const;
+    // From the rows' tokens to the input of the first layer.
+    void embed() const;
+    // From there to the input of the next layer, or of the output head.
+    void run_layer(size_t layer) const;
+    // Logits and a drawn token for each row, of at most `max_decode_rows`.
+    void run_head() const;
 
 private:
     void multiply(backend::Multiply op) const;

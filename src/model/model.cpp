@@ -13,74 +13,52 @@ using backend::max_decode_rows;
 
 constexpr int prefill_key = 0;
 
-int max_rows(const Capacity& capacity) { return std::max(capacity.chunk, max_decode_rows); }
-
-bool approximates(const Capacity& capacity) { return capacity.prefill != PrefillMode::Exact; }
-
-// The layers' other dense matrices are no larger than these.
-size_t most_dense_weights(const Tensors& tensors) {
-    size_t most = 0;
-    for (const LayerTensors& layer : tensors.layers)
-        for (const TensorRef tensor : {layer.q_a, layer.q_b, layer.kv, layer.output_a, layer.output_b,
-                                       layer.compressor.kv, layer.index_q_b, layer.router, layer.shared.gate})
-            if (tensor != nullptr) most = std::max<size_t>(most, tensor->dims[0] * tensor->dims[1]);
-    return most;
-}
-
-backend::Limits limits_of(const Config& config, const Tensors& tensors, const Capacity& capacity) {
-    return {.rows = max_rows(capacity),
-            .context = capacity.context,
-            .width = config.width,
-            .vocabulary = config.vocabulary,
-            .heads = config.heads,
-            .window = config.window,
-            .index_heads = config.index_heads,
-            .index_top_k = config.index_top_k,
-            .experts = config.experts,
-            .experts_used = config.experts_used,
-            .expert_width = config.expert_width,
-            .approximate_weights = approximates(capacity) ? most_dense_weights(tensors) : 0};
-}
-
 backend::Memory allocate(const Config& config, const Tensors& tensors, backend::Backend& backend,
-                         const Capacity& capacity) {
-    const MemoryPlan plan = plan_memory(config, tensors, backend, capacity);
+                         const Capacity& capacity, bool with_experts) {
+    const MemoryPlan plan = plan_memory(config, tensors, backend, capacity, with_experts);
     const backend::Limits limits = limits_of(config, tensors, capacity);
     backend.prepare(limits);
     return backend.allocate(plan.total() - backend.scratch_bytes(limits));
 }
 
 Weights load(const WeightLayout& layout, const backend::Progress& progress) {
-    layout.load(progress ? progress : [](uint64_t, uint64_t) {});
+    layout.load(progress);
     return layout.weights();
 }
 
-}  // namespace
-
-MemoryPlan plan_memory(const Config& config, const Tensors& tensors, backend::Backend& backend,
-                       const Capacity& capacity) {
-    backend::Arena for_weights;
-    backend::Arena for_state;
-    backend::Arena for_work;
-    const WeightLayout layout(config, tensors, backend, for_weights);
-    const StatePool pool(config, backend, for_state, capacity.sequences, capacity.context);
-    const Workspace work(config, layout.weights(), backend, for_work, max_rows(capacity), approximates(capacity));
-    return {for_weights.used(), for_state.used(),
-            for_work.used() + backend.scratch_bytes(limits_of(config, tensors, capacity))};
+// Reports a stage of loading as the part of the whole between two fractions.
+backend::Progress stage_of(const backend::Progress& progress, double from, double to) {
+    return [=](uint64_t done, uint64_t total) {
+        constexpr double whole = 1 << 20;
+        if (!progress) return;
+        if (to - from == 1) return progress(done, total);
+        progress(uint64_t(whole * (from + (to - from) * double(done) / double(total))), uint64_t(whole));
+    };
 }
 
+// Of the real model's bytes.
+constexpr double dense_share = 0.1;
+
+}  // namespace
+
 Model::Model(const Config& config, const Tensors& tensors, backend::Backend& backend, const Capacity& capacity,
-             const backend::Progress& progress)
+             const backend::Progress& progress, const std::optional<SecondOwner>& second)
     : config_(config),
       backend_(backend),
       capacity_(capacity),
-      memory_(allocate(config, tensors, backend, capacity)),
+      memory_(allocate(config, tensors, backend, capacity, !second)),
       arena_(memory_.get()),
-      weights_(load(WeightLayout(config, tensors, backend, arena_), progress)),
+      weights_(load(WeightLayout(config, tensors, backend, arena_, !second),
+                    stage_of(progress, 0, second ? dense_share : 1))),
       pool_(config, backend, arena_, capacity.sequences, capacity.context),
-      work_(config, weights_, backend, arena_, max_rows(capacity), approximates(capacity)) {
-    rows_.reserve(max_rows(capacity));
+      work_(config, weights_, backend, arena_, capacity) {
+    rows_.reserve(capacity.step_rows());
     drawn_.reserve(max_decode_rows);
+    if (!second) return;
+    placement::Workload workload = workload_of(config, tensors, capacity);
+    workload.file = second->file;
+    owners_ = std::make_unique<placement::TwoOwners>(workload, second->layout, backend, second->backend,
+                                                     stage_of(progress, dense_share, 1));
 }
 
 void Model::begin_step(std::span<const Run> runs, int max_rows) {
@@ -98,11 +76,28 @@ void Model::begin_step(std::span<const Run> runs, int max_rows) {
     rows_.clear();
     drawn_.clear();
     for (const Run& run : runs) run.sequence->extend(run.tokens, rows_);
+    // To the operations, a run ends where its batch does.
+    const int batch_rows = capacity_.batch_rows();
+    for (int index = 0; index < std::ssize(rows_); ++index) {
+        backend::Row& row = rows_[index];
+        const int batch_begin = row.position - index % batch_rows;
+        row.run_begin = std::max(row.run_begin, batch_begin);
+        row.run_end = std::min(row.run_end, batch_begin + batch_rows);
+    }
     backend_.upload(work_.rows, rows_.data(), rows_.size() * sizeof(backend::Row));
 }
 
-backend::Rows Model::step_rows() const {
-    return {work_.rows, int(rows_.size()), std::ranges::max(rows_, {}, &backend::Row::run_end).run_end};
+void Model::end_step() {
+    for (int layer = 0; layer < std::ssize(hotness_.counts); ++layer) hotness_.add(layer, read_routes(layer));
+}
+
+void Model::count_routes() { hotness_ = {int(config_.layers.size()), config_.experts}; }
+
+Forward Model::forward(backend::Operations& ops, int first_row, int most_rows) const {
+    const auto rows = std::span(rows_).subspan(first_row, std::min<size_t>(most_rows, rows_.size() - first_row));
+    const Workspace work = work_.from_row(config_, first_row);
+    const int context = std::ranges::max(rows, {}, &backend::Row::run_end).run_end;
+    return {config_, weights_, pool_.layout(), ops, owners_.get(), work, {work.rows, int(rows.size()), context}};
 }
 
 backend::Operations& Model::operations_for(int key) {
@@ -120,24 +115,39 @@ std::span<const int32_t> Model::decode(std::span<const Run> runs) {
     backend_.upload(work_.sampling, sampling.data(), rows_.size() * sizeof(backend::Sampling));
 
     last_key_ = int(rows_.size()) + (timing_ ? max_decode_rows : 0);
-    backend_.replay(last_key_, [this] {
-        backend::Rows rows = step_rows();
-        if (backend_.records()) rows.context = capacity_.context;  // the recording must serve every position
-        const Forward forward{config_, weights_, pool_.layout(), work_, operations_for(last_key_), rows};
-        forward.run_layers();
-        forward.run_head(0, rows.count);
-    });
+    const auto operations = [this] {
+        Forward step = forward(operations_for(last_key_), 0, max_decode_rows);
+        if (backend_.records()) step.rows.context = capacity_.context;  // the recording must serve every position
+        step.embed();
+        for (size_t layer = 0; layer < config_.layers.size(); ++layer) step.run_layer(layer);
+        step.run_head();
+    };
+    const auto run = [&] { backend_.replay(last_key_, operations); };
+    backend_.record(last_key_, operations);
+    owners_ ? owners_->decode(int(rows_.size()), run) : run();
+    end_step();
     return read_drawn(int(rows_.size()));
 }
 
 void Model::prefill(std::span<const Run> runs) {
-    begin_step(runs, max_rows(capacity_));
+    begin_step(runs, capacity_.step_rows());
     last_key_ = prefill_key;
-    Forward forward{config_, weights_, pool_.layout(), work_, operations_for(prefill_key), step_rows()};
-    forward.approximate = approximates(capacity_);
-    forward.selects = capacity_.prefill != PrefillMode::Dense;
-    forward.run_layers();
+    const int rows = int(rows_.size()), batch_rows = capacity_.batch_rows();
+    const auto run = [&] {
+        backend::Operations& ops = operations_for(prefill_key);
+        const auto batch = [&](int first_row) {
+            Forward step = forward(ops, first_row, batch_rows);
+            step.approximate = capacity_.approximate();
+            step.selects = capacity_.prefill != PrefillMode::Dense;
+            return step;
+        };
+        for (int first = 0; first < rows; first += batch_rows) batch(first).embed();
+        for (size_t layer = 0; layer < config_.layers.size(); ++layer)
+            for (int first = 0; first < rows; first += batch_rows) batch(first).run_layer(layer);
+    };
+    owners_ ? owners_->prefill(rows, divide_up(rows, batch_rows), run) : run();
     backend_.wait();
+    end_step();
 }
 
 std::span<const int32_t> Model::draw(int first_row, int count, const backend::Sampling& sampling) {
@@ -146,7 +156,7 @@ std::span<const int32_t> Model::draw(int first_row, int count, const backend::Sa
     std::array<backend::Sampling, max_decode_rows> for_rows;
     for_rows.fill(sampling);
     backend_.upload(work_.sampling, for_rows.data(), count * sizeof sampling);
-    Forward{config_, weights_, pool_.layout(), work_, backend_, step_rows()}.run_head(first_row, count);
+    forward(backend_, first_row, count).run_head();
     return read_drawn(count);
 }
 
@@ -164,7 +174,7 @@ void Model::read_logits(int row, std::span<float> out) {
 
 std::vector<int32_t> Model::read_routes(int layer) {
     std::vector<int32_t> routes(rows_.size() * config_.experts_used);
-    backend_.download(routes.data(), work_.chosen.at(layer), routes.size() * sizeof(int32_t));
+    backend_.download(routes.data(), work_.chosen_in(layer), routes.size() * sizeof(int32_t));
     return routes;
 }
 

@@ -104,4 +104,24 @@ void TimedOperations::sample(const Sample& op) {
     done("sample", sizeof(float) * op.rows.count * op.vocabulary);
 }
 
+void TimedOperations::fork(const Fork& op) {
+    backend_.fork(op);
+    done("fork");
+}
+
+void TimedOperations::await(const Await& op) {
+    backend_.await(op);
+    done("await");
+}
+
+void TimedOperations::raise(const Raise& op) {
+    backend_.raise(op);
+    done("raise");
+}
+
+void TimedOperations::copy_rows(const CopyRows& op) {
+    backend_.copy_rows(op);
+    done("copy_rows");
+}
+
 }  // namespace tandem::model

@@ -37,6 +37,10 @@ public:
     void activate(const backend::Activate& op) override;
     void run_experts(const backend::RunExperts& op) override;
     void sample(const backend::Sample& op) override;
+    void fork(const backend::Fork& op) override;
+    void await(const backend::Await& op) override;
+    void raise(const backend::Raise& op) override;
+    void copy_rows(const backend::CopyRows& op) override;
 
 private:
     using BytesAtPosition = std::function<uint64_t(int position)>;

@@ -10,8 +10,8 @@ namespace tandem::model {
 using backend::Use;
 
 WeightLayout::WeightLayout(const Config& config, const Tensors& tensors, backend::Backend& backend,
-                           backend::Arena& arena)
-    : backend_(backend), arena_(arena) {
+                           backend::Arena& arena, bool with_experts)
+    : backend_(backend), arena_(arena), with_experts_(with_experts), routes_(config.experts_used) {
     const uint64_t* plain = frequencies(plain_frequencies(config.rope));
     const uint64_t* stretched = frequencies(yarn_frequencies(config.rope));
     weights_.embedding = matrix(tensors.embedding, "token_embd", Use::Lookup);
@@ -27,7 +27,7 @@ Matrix WeightLayout::matrix(TensorRef tensor, const char* role, Use use) {
     if (tensor == nullptr) return {};
     const auto dimension = [&](size_t i) { return i < tensor->dims.size() ? int(tensor->dims[i]) : 1; };
     Matrix result{tensor->mapped, tensor->type, dimension(0), dimension(1), dimension(2), role};
-    if (const size_t bytes = backend_.stored_bytes(*tensor, use); bytes > 0) {
+    if (const size_t bytes = backend_.stored_bytes(*tensor, use); bytes > 0 && (with_experts_ || use != Use::Experts)) {
         matrices_.push_back({tensor, use, arena_.take(bytes)});
         result.data = matrices_.back().to;
     }
@@ -91,7 +91,11 @@ void WeightLayout::load(const backend::Progress& progress) const {
         if (tensor->type == gguf::TensorType::I32) {
             std::vector<std::byte> bytes(tensor->bytes);
             tensor->read(0, bytes);
-            backend_.upload(to, bytes.data(), bytes.size());
+            // With fewer routes than the table lists, a token takes its first.
+            const size_t listed = tensor->dims[0] * sizeof(int32_t), taken = routes_ * sizeof(int32_t);
+            for (size_t row = 1; row < tensor->dims[1]; ++row)
+                memmove(&bytes[row * taken], &bytes[row * listed], taken);
+            backend_.upload(to, bytes.data(), tensor->dims[1] * taken);
         } else {
             const std::vector<float> values = quant::dequantise(*tensor);
             backend_.upload(to, values.data(), values.size() * sizeof(float));

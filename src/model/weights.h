@@ -43,10 +43,12 @@ struct Weights {
     std::vector<LayerWeights> layers;
 };
 
-// Gives every weight its place in an arena, reading none. `load` then fills those places.
+// Gives every weight its place in an arena, reading none. `load` then fills those places. Without experts, their
+// matrices have shapes and no data.
 class WeightLayout {
 public:
-    WeightLayout(const Config& config, const Tensors& tensors, backend::Backend& backend, backend::Arena& arena);
+    WeightLayout(const Config& config, const Tensors& tensors, backend::Backend& backend, backend::Arena& arena,
+                 bool with_experts);
 
     [[nodiscard]] const Weights& weights() const { return weights_; }
     void load(const backend::Progress& progress) const;
@@ -70,6 +72,8 @@ private:
 
     backend::Backend& backend_;
     backend::Arena& arena_;
+    bool with_experts_;
+    int routes_;
     std::vector<backend::WeightLoad> matrices_;
     std::vector<SmallLoad> small_;
     std::vector<FrequencyLoad> frequencies_;

@@ -39,8 +39,9 @@ struct OperandForms {
 }  // namespace
 
 Workspace::Workspace(const Config& config, const Weights& weights, const backend::Backend& backend,
-                     backend::Arena& arena, int max_rows, bool approximate) {
-    const OperandForms forms(weights, backend, approximate);
+                     backend::Arena& arena, const Capacity& capacity) {
+    const int max_rows = capacity.batch_rows(), step_rows = capacity.step_rows();
+    const OperandForms forms(weights, backend, capacity.approximate());
     const auto floats = [&](int width) { return arena.take<float>(size_t(max_rows) * width); };
     const auto float_rows = [&](int width) { return arena.take_rows(max_rows, width); };
     const auto operand = [&](int width, unsigned in_forms) { return arena.take_operand(max_rows, width, in_forms); };
@@ -48,12 +49,15 @@ Workspace::Workspace(const Config& config, const Weights& weights, const backend
     const int low_rank = config.output_groups * config.output_rank;
     const int shared_width = weights.layers.front().shared.gate.outputs;
 
-    rows = arena.take<backend::Row>(max_rows);
-    streams = floats(backend::stream_count * config.width);
-    mixing = floats(backend::mixing_width);
-    sublayer_output = float_rows(config.width);
+    rows = arena.take<backend::Row>(step_rows);
+    streams = arena.take<float>(size_t(step_rows) * backend::stream_count * config.width);
+    mixing = arena.take<float>(size_t(step_rows) * backend::mixing_width);
+    attention_input = arena.take_operand(step_rows, config.width, forms.attention);
+    head_input = arena.take_operand(step_rows, config.width, backend.forms_for(weights.output.type, Use::Product));
+    chosen_stride = size_t(step_rows) * config.experts_used;
+    chosen = arena.take<int32_t>(chosen_stride * config.layers.size());
 
-    attention_input = operand(config.width, forms.attention);
+    sublayer_output = float_rows(config.width);
     query_input = operand(config.query_rank, forms.query);
     heads_output = operand(all_heads, forms.heads);
     low_rank_input = operand(low_rank, forms.low_rank);
@@ -73,15 +77,23 @@ Workspace::Workspace(const Config& config, const Weights& weights, const backend
     router_logits = float_rows(config.experts);
     shared_gate = float_rows(shared_width);
     shared_up = float_rows(shared_width);
-    for (size_t i = 0; i < config.layers.size(); ++i)
-        chosen.push_back(arena.take<int32_t>(size_t(max_rows) * config.experts_used));
     route_weights = floats(config.experts_used);
     route_outputs = queries.data;
 
-    head_input = operand(config.width, backend.forms_for(weights.output.type, Use::Product));
     logits = arena.take_rows(backend::max_decode_rows, config.vocabulary);
     sampling = arena.take<backend::Sampling>(backend::max_decode_rows);
     drawn = arena.take<int32_t>(backend::max_decode_rows);
+}
+
+Workspace Workspace::from_row(const Config& config, int row) const {
+    Workspace batch = *this;
+    batch.rows += row;
+    batch.streams += size_t(row) * backend::stream_count * config.width;
+    batch.mixing += size_t(row) * backend::mixing_width;
+    batch.attention_input = attention_input.from_row(row);
+    batch.head_input = head_input.from_row(row);
+    batch.chosen += size_t(row) * config.experts_used;
+    return batch;
 }
 
 }  // namespace tandem::model

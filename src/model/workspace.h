@@ -2,20 +2,30 @@
 #pragma once
 
 #include "backend/arena.h"
+#include "model/capacity.h"
 #include "model/weights.h"
 
 namespace tandem::model {
 
 struct Workspace {
     Workspace(const Config& config, const Weights& weights, const backend::Backend& backend, backend::Arena& arena,
-              int max_rows, bool approximate);
+              const Capacity& capacity);
 
+    // The same for a batch that starts at that row of the step.
+    [[nodiscard]] Workspace from_row(const Config& config, int row) const;
+    [[nodiscard]] int32_t* chosen_in(size_t layer) const { return chosen + layer * chosen_stride; }
+
+    // For every row of the step: what passes from layer to layer, and each layer's routes, to be read afterwards.
     backend::Row* rows;
     float* streams;
     float* mixing;
-    backend::FloatRows sublayer_output;
+    backend::Operand attention_input, head_input;
+    int32_t* chosen;
+    size_t chosen_stride;
 
-    backend::Operand attention_input, query_input, heads_output, low_rank_input;
+    // For the rows of one batch.
+    backend::FloatRows sublayer_output;
+    backend::Operand query_input, heads_output, low_rank_input;
     backend::FloatRows low_rank_query, projected_key, queries, low_rank_output;
     std::byte* keys;
     float* projections;
@@ -25,12 +35,10 @@ struct Workspace {
 
     backend::Operand ffn_input, shared_hidden;
     backend::FloatRows router_logits, shared_gate, shared_up;
-    std::vector<int32_t*> chosen;  // by layer, so that a step's routes can be read after it
     float* route_weights;
     float* route_outputs;  // in the memory of `queries`, which is free by then
 
     // The head takes at most `max_decode_rows` at a time.
-    backend::Operand head_input;
     backend::FloatRows logits;
     backend::Sampling* sampling;
     int32_t* drawn;

@@ -1,0 +1,113 @@
+// `tandem plan`
+#include <algorithm>
+
+#include "base/format.h"
+#include "cli/commands.h"
+#include "cli/json_writer.h"
+#include "cli/loading.h"
+#include "cli/terminal.h"
+
+namespace tandem::cli {
+namespace {
+
+constexpr int picture_width = 64;
+
+void print_line(const std::string& what, uint64_t bytes, const std::string& remark = "") {
+    print(fmt::format("  {:<22}{:>11}{}\n", what, format_bytes(bytes), remark.empty() ? "" : "  " + remark));
+}
+
+void print_main(const engine::Plan& plan) {
+    print(fmt::format("{} ({})\n", plan.device, plan.device_name));
+    print_line(plan.experts ? "dense weights" : "weights", plan.weight_bytes,
+               plan.device == "cpu" ? "without those that stay mapped" : "");
+    print_line(
+        "caches", plan.state_bytes,
+        fmt::format("{} tokens{}", plan.context, plan.sequences > 1 ? fmt::format(" x {}", plan.sequences) : ""));
+    print_line(
+        "scratch", plan.scratch_bytes,
+        fmt::format("{} prefill, {} x {} tokens through a layer", name_of(plan.prefill), plan.batches, plan.chunk));
+    if (plan.experts) {
+        print_line("hot experts", plan.experts->hot_bytes);
+        print_line("experts in transit", plan.experts->transit_bytes,
+                   fmt::format("2 x {} slots", plan.experts->transit_slots));
+    }
+    print_line("total", plan.total_bytes(), "of " + format_bytes(plan.budget_bytes));
+    if (plan.reserve_bytes > 0) print_line("left to the driver", plan.reserve_bytes);
+}
+
+void print_experts(const engine::ExpertPlan& experts) {
+    print(fmt::format("\n{} ({}), the second owner\n", experts.device, experts.device_name));
+    print_line("cold experts", experts.cold_bytes,
+               experts.holds == "mapped" ? "read where the file is mapped"
+               : experts.holds == "all"  ? "with a copy of the hot ones"
+                                         : "");
+    if (experts.peer_bytes > 0) print_line("total on the device", experts.peer_bytes);
+    print_line("total on the host", experts.host_bytes);
+
+    print(fmt::format("\n{} placement, starting from {}: about {:.0f}% of routes are hot\n", name_of(experts.placement),
+                      experts.policy, 100 * experts.expected_hot_share));
+    print(fmt::format("  layer   hot  cold  # main, . second owner\n"));
+    for (size_t layer = 0; layer < experts.hot.size(); ++layer) {
+        const auto hot = int(experts.hot[layer].size());
+        const int filled = (hot * picture_width + experts.experts / 2) / experts.experts;
+        print(fmt::format("  {:>5}{:>6}{:>6}  {}{}\n", layer, hot, experts.experts - hot, std::string(filled, '#'),
+                          std::string(picture_width - filled, '.')));
+    }
+}
+
+JsonObject experts_json(const engine::ExpertPlan& experts) {
+    std::vector<size_t> counts;
+    for (const std::vector<int>& hot : experts.hot) counts.push_back(hot.size());
+    return JsonObject()
+        .add("device", experts.device)
+        .add("device_name", experts.device_name)
+        .add("holds", experts.holds)
+        .add("placement", name_of(experts.placement))
+        .add("policy", experts.policy)
+        .add("experts", experts.experts)
+        .add("expected_hot_route_share", experts.expected_hot_share)
+        .add("transit_slots", experts.transit_slots)
+        .add("cold_bytes", experts.cold_bytes)
+        .add("host_bytes", experts.host_bytes)
+        .add("device_bytes", experts.peer_bytes)
+        .add("hot_counts", counts)
+        .add("hot_expert_ids", experts.hot);
+}
+
+JsonObject plan_json(const engine::Engine& engine) {
+    const engine::Plan& plan = engine.plan();
+    JsonObject json;
+    json.add("model", without_controls(engine.file().title()))
+        .add("device", plan.device)
+        .add("device_name", plan.device_name)
+        .add("max_ctx", plan.context)
+        .add("chunk", plan.chunk)
+        .add("batches", plan.batches)
+        .add("prefill", name_of(plan.prefill))
+        .add("routes", plan.routes)
+        .add("memory", JsonObject()
+                           .add("weights", plan.weight_bytes)
+                           .add("caches", plan.state_bytes)
+                           .add("scratch", plan.scratch_bytes)
+                           .add("hot_experts", plan.experts ? plan.experts->hot_bytes : 0)
+                           .add("transit", plan.experts ? plan.experts->transit_bytes : 0)
+                           .add("total", plan.total_bytes())
+                           .add("budget", plan.budget_bytes)
+                           .add("driver", plan.reserve_bytes))
+        .add("notes", plan.notes);
+    if (plan.experts) json.add("second_owner", experts_json(*plan.experts));
+    return json;
+}
+
+}  // namespace
+
+void plan(const PlanArguments& arguments) {
+    const engine::Engine engine(engine::ModelFile(arguments.model), arguments.engine);
+    if (arguments.json) return print(plan_json(engine).text() + "\n");
+    print(without_controls(printable(engine.file().title())) + "\n\n");
+    print_main(engine.plan());
+    if (engine.plan().experts) print_experts(*engine.plan().experts);
+    for (const std::string& note : engine.plan().notes) log(note);
+}
+
+}  // namespace tandem::cli

@@ -1,0 +1,42 @@
+// Makes the plan, so that what starts can finish. Only this folder includes it.
+#pragma once
+
+#include "engine/model_file.h"
+#include "engine/plan.h"
+#include "model/model.h"
+
+namespace tandem::engine {
+
+struct Request {
+    const ModelFile& file;
+    const model::Config& config;
+    const Options& options;
+    backend::Backend& main;
+};
+
+// Opens a second owner if one is asked for or needed. Refuses what does not fit, and names the option that helps.
+Plan make_plan(const Request& request, std::optional<model::SecondOwner>& second);
+model::Capacity capacity_of(const Plan& plan);
+
+// What a plan may take of a device.
+struct Budget {
+    Budget(const backend::Backend& backend, std::optional<uint64_t> cap);
+
+    uint64_t reserve;  // for a GPU's driver
+    uint64_t free;
+    uint64_t bytes;  // within the cap too
+};
+
+struct Profiles {
+    explicit Profiles(const Request& request);
+
+    std::optional<placement::Hotness> prefill, decode;
+};
+
+// Fills what a plan without experts leaves of its budget, and finds room for the rest.
+model::SecondOwner divide_experts(const Request& request, const Profiles& profiles, Plan& plan);
+
+// The least that the main device needs beside a plan without experts.
+uint64_t least_for_experts(const Request& request, const Plan& plan);
+
+}  // namespace tandem::engine

@@ -1,0 +1,78 @@
+#include "model/capacity.h"
+
+#include "model/sequence.h"
+#include "model/workspace.h"
+
+namespace tandem::model {
+namespace {
+
+uint64_t weights_of_matrix(TensorRef tensor) { return tensor != nullptr ? tensor->dims[0] * tensor->dims[1] : 0; }
+
+std::vector<TensorRef> dense_matrices(const LayerTensors& layer) {
+    return {layer.q_a,
+            layer.q_b,
+            layer.kv,
+            layer.output_a,
+            layer.output_b,
+            layer.compressor.kv,
+            layer.compressor.gate,
+            layer.index_compressor.kv,
+            layer.index_compressor.gate,
+            layer.index_q_b,
+            layer.index_proj,
+            layer.router,
+            layer.shared.gate,
+            layer.shared.up,
+            layer.shared.down};
+}
+
+}  // namespace
+
+backend::Limits limits_of(const Config& config, const Tensors& tensors, const Capacity& capacity) {
+    uint64_t largest_matrix = 0;
+    for (const LayerTensors& layer : tensors.layers)
+        for (const TensorRef matrix : dense_matrices(layer))
+            largest_matrix = std::max(largest_matrix, weights_of_matrix(matrix));
+    return {.rows = capacity.batch_rows(),
+            .context = capacity.context,
+            .width = config.width,
+            .vocabulary = config.vocabulary,
+            .heads = config.heads,
+            .window = config.window,
+            .index_heads = config.index_heads,
+            .index_top_k = config.index_top_k,
+            .experts = config.experts,
+            .experts_used = config.experts_used,
+            .expert_width = config.expert_width,
+            .approximate_weights = capacity.approximate() ? largest_matrix : 0};
+}
+
+placement::Workload workload_of(const Config& config, const Tensors& tensors, const Capacity& capacity) {
+    placement::Workload workload;
+    for (size_t i = 0; i < tensors.layers.size(); ++i) {
+        const MlpTensors& experts = tensors.layers[i].experts;
+        workload.layers.push_back({{experts.gate, experts.up, experts.down}, config.layers[i].expert_clamp});
+    }
+    workload.rows = capacity.batch_rows();
+    workload.routes = config.experts_used;
+    const LayerTensors& layer = tensors.layers.back();
+    workload.shared_bytes = layer.shared.gate->bytes + layer.shared.up->bytes + layer.shared.down->bytes;
+    workload.shared_width = int(layer.shared.gate->dims[1]);
+    for (const TensorRef matrix : dense_matrices(layer))
+        workload.dense_work += double(weights_of_matrix(matrix)) / double(3 * weights_of_matrix(layer.experts.gate));
+    return workload;
+}
+
+MemoryPlan plan_memory(const Config& config, const Tensors& tensors, backend::Backend& backend,
+                       const Capacity& capacity, bool with_experts) {
+    backend::Arena for_weights;
+    backend::Arena for_state;
+    backend::Arena for_work;
+    const WeightLayout layout(config, tensors, backend, for_weights, with_experts);
+    const StatePool pool(config, backend, for_state, capacity.sequences, capacity.context);
+    const Workspace work(config, layout.weights(), backend, for_work, capacity);
+    return {for_weights.used(), for_state.used(),
+            for_work.used() + backend.scratch_bytes(limits_of(config, tensors, capacity))};
+}
+
+}  // namespace tandem::model
