@@ -1,46 +1,71 @@
+#include <bit>
+
 #include "backend/cpu/kernels.h"
 
 namespace tandem::backend::cpu {
 namespace {
 
-using quant::IQ2_XXS;
+int magnitude_of(unsigned level) { return int(quant::IQ2_XXS::levels >> (8 * (level & 3))) & 255; }
 
-uint8_t biased_code(unsigned level, bool negative) {
-    const int magnitude = int(IQ2_XXS::levels >> (8 * level)) & 255;
-    return uint8_t(iq2_bias + (negative ? -magnitude : magnitude));
-}
-
-// Each sign goes to the nibble that holds its weight's level, in one of the two bits that the level leaves free.
-uint8_t scattered_signs(uint8_t seven) {
-    constexpr int place[8] = {2, 0, 6, 4, 3, 1, 7, 5};
-    uint8_t block[IQ2_XXS::bytes] = {};
-    block[6] = seven;
-    const uint32_t signs = IQ2_XXS::signs(block, 0);
-    uint32_t scattered = 0;
+// The signs of weights 0 and 1 go above their levels, those of 2 and 3 below, and the other four two bits higher.
+uint8_t scattered_signs(unsigned seven) {
+    constexpr int place[8] = {4, 5, 0, 1, 6, 7, 2, 3};
+    const unsigned signs = seven | (std::popcount(seven) & 1) << 7;
+    unsigned scattered = 0;
     for (int j = 0; j < 8; ++j) scattered |= ((signs >> j) & 1) << place[j];
     return uint8_t(scattered);
 }
 
-Iq2Tables make_tables() {
-    Iq2Tables tables{};
+Iq2ByteTables make_byte_tables() {
+    Iq2ByteTables tables{};
     for (int index = 0; index < 256; ++index) {
-        tables.first_levels[index] = uint8_t(quant::iq2_xxs_pattern(index));
-        tables.last_levels[index] = uint8_t(quant::iq2_xxs_pattern(index) >> 8);
+        tables.levels[0][index] = uint8_t(quant::iq2_xxs_pattern(index));
+        tables.levels[1][index] = uint8_t(quant::iq2_xxs_pattern(index) >> 8);
     }
-    for (int seven = 0; seven < 128; ++seven) tables.signs[seven] = scattered_signs(uint8_t(seven));
+    for (unsigned seven = 0; seven < 128; ++seven) tables.signs[seven] = scattered_signs(seven);
+    constexpr int level_place[4] = {0, 2, 2, 4}, sign_place[4] = {4, 5, 0, 1};
+    for (int j = 0; j < 4; ++j) {
+        for (unsigned bits = 0; bits < 64; ++bits) {
+            const int magnitude = magnitude_of(bits >> level_place[j]);
+            tables.codes[j][bits] = uint8_t(iq2_bias + (((bits >> sign_place[j]) & 1) != 0 ? -magnitude : magnitude));
+        }
+    }
+    return tables;
+}
+
+// For each magnitude and each of the four bits, some nibble has that value and is negated by flipping that bit.
+constexpr int nibble_values[16] = {8, -8, -8, 25, -8, 25, 43, -25, -8, 43, 25, -25, 43, -43, -43, 0};
+
+uint32_t nibble_for(int magnitude, int sign_bit) {
+    uint32_t nibble = 0;
+    while (nibble_values[nibble] != magnitude || nibble_values[nibble ^ (1U << sign_bit)] != -magnitude) ++nibble;
+    return nibble;
+}
+
+Iq2NibbleTables make_nibble_tables() {
+    Iq2NibbleTables tables{};
+    for (int index = 0; index < 256; ++index) {
+        for (int j = 0; j < 8; ++j) {
+            const int magnitude = magnitude_of(quant::iq2_xxs_pattern(index) >> (2 * j));
+            tables.octets[index] |= nibble_for(magnitude, j % 4) << (8 * (j % 4) + 4 * (j / 4));
+        }
+    }
     for (unsigned nibble = 0; nibble < 16; ++nibble) {
-        tables.codes[0][nibble] = biased_code(nibble & 3, (nibble & 4) != 0);   // weights 0 and 2
-        tables.codes[1][nibble] = biased_code(nibble >> 2, (nibble & 1) != 0);  // 1 and 3
-        tables.codes[2][nibble] = biased_code(nibble & 3, (nibble & 8) != 0);   // 4 and 6
-        tables.codes[3][nibble] = biased_code(nibble >> 2, (nibble & 2) != 0);  // 5 and 7
+        tables.codes[nibble] = uint8_t(iq2_bias + nibble_values[nibble]);
+        tables.parities[nibble] = uint8_t(std::popcount(nibble) << 7);
     }
     return tables;
 }
 
 }  // namespace
 
-const Iq2Tables& iq2_tables() {
-    static const Iq2Tables tables = make_tables();
+const Iq2ByteTables& iq2_byte_tables() {
+    static const Iq2ByteTables tables = make_byte_tables();
+    return tables;
+}
+
+const Iq2NibbleTables& iq2_nibble_tables() {
+    static const Iq2NibbleTables tables = make_nibble_tables();
     return tables;
 }
 

@@ -68,14 +68,20 @@ struct IndexQuery {
     float weight;
 };
 
-// The IQ2_XXS grid and signs as tables of bytes. See kernels/unpack.h.
-struct alignas(64) Iq2Tables {
-    uint8_t first_levels[256], last_levels[256];
+// The IQ2_XXS grid and signs, as each of the two unpackers in kernels/ reads them.
+struct alignas(64) Iq2ByteTables {
+    uint8_t levels[2][256];  // of an octet's first and last four weights
     uint8_t signs[128];
-    uint8_t codes[4][16];
+    uint8_t codes[4][64];  // of weights j and j + 4
+};
+struct alignas(64) Iq2NibbleTables {
+    uint32_t octets[256];
+    uint8_t codes[16];
+    uint8_t parities[16];  // in the top bit
 };
 constexpr int iq2_bias = 43;  // makes every code non-negative
-const Iq2Tables& iq2_tables();
+const Iq2ByteTables& iq2_byte_tables();
+const Iq2NibbleTables& iq2_nibble_tables();
 
 struct Kernels {
     // Outputs begin at a multiple of 16. A job of at most `max_decode_rows` is given all its rows, and a task of a
@@ -98,8 +104,8 @@ struct Kernels {
     void (*attend)(const Attend& op, int row, Range heads, Workspace& workspace);
     void (*route)(const Route& op, int row);
 
-    // Reads every byte of a whole number of 4 KiB pages.
-    uint32_t (*checksum)(const std::byte* data, size_t bytes);
+    // Reads every byte of a whole number of 4 KiB pages, as equal `streams` side by side, with or without prefetching.
+    uint32_t (*checksum)(const std::byte* data, size_t bytes, int streams, bool fetch);
 };
 
 namespace portable {

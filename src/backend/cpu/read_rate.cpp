@@ -8,8 +8,8 @@ namespace tandem::backend::cpu {
 
 double measure_read_rate(Workers& workers) {
     using Clock = std::chrono::steady_clock;
-    constexpr size_t piece_bytes = size_t{256} << 10;
-    constexpr auto duration = std::chrono::milliseconds(300);
+    constexpr size_t piece_bytes = size_t{1} << 20;
+    constexpr auto duration = std::chrono::milliseconds(400);
 
     // Caches grow with the number of cores, and so does the speed at which the buffer is filled.
     const uint64_t wanted = uint64_t(std::clamp(workers.size(), 4, 32)) << 27;
@@ -22,11 +22,16 @@ double measure_read_rate(Workers& workers) {
     std::chrono::duration<double> fastest = std::chrono::duration<double>::max();
     const Clock::time_point deadline = Clock::now() + duration;
     do {
-        const Clock::time_point start = Clock::now();
-        workers.run(pieces, [&](int piece, Workspace&) {
-            workers.kernels().checksum(buffer.get() + piece * piece_bytes, piece_bytes);
-        });
-        fastest = std::min<std::chrono::duration<double>>(fastest, Clock::now() - start);
+        // Which way of reading is the fastest depends on the processor's own prefetchers.
+        for (const int streams : {1, 2, 4, 8}) {
+            for (const bool fetch : {false, true}) {
+                const Clock::time_point start = Clock::now();
+                workers.run(pieces, [&](int piece, Workspace&) {
+                    workers.kernels().checksum(buffer.get() + piece * piece_bytes, piece_bytes, streams, fetch);
+                });
+                fastest = std::min<std::chrono::duration<double>>(fastest, Clock::now() - start);
+            }
+        }
     } while (Clock::now() < deadline);
     return double(pieces * piece_bytes) / fastest.count();
 }

@@ -11,8 +11,9 @@ namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET {
 namespace {
 
 constexpr int split_keys = 64;
-constexpr int tile_heads = vector_registers >= 32 ? 4 : 1;
-constexpr int tile_vectors = 4;
+constexpr int tile_heads = vector_registers >= 32 ? 4 : 2;
+constexpr int tile_vectors = vector_registers >= 32 ? 4 : 2;
+constexpr int block_heads = 8;                    // whose queries stay in the first-level cache while the keys pass
 constexpr int padded_width = head_width + lanes;  // so that rows do not compete for the same cache sets
 
 struct AttentionMemory {
@@ -65,19 +66,25 @@ void unpack_key(const PackedKey& key, float* __restrict values) {
         store(values + unrotated_width + at, load_halves(key.rotated + at));
 }
 
+TANDEM_PORTABLE void score_tile(AttentionMemory& memory, int head, int key, int keys) {
+    const float* queries[tile_heads];
+    for (int h = 0; h < tile_heads; ++h) queries[h] = memory.queries[head + h];
+    const uint8_t* rows[dot_outputs];
+    for (int k = 0; k < dot_outputs; ++k)
+        rows[k] = reinterpret_cast<const uint8_t*>(memory.keys[smaller(key + k, keys - 1)]);
+    Floats sums[tile_heads][dot_outputs];
+#pragma GCC unroll 16
+    for (int s = 0; s < tile_heads * dot_outputs; ++s) sums[s / dot_outputs][s % dot_outputs] = {};
+    add_dots<quant::F32, tile_heads, false>(rows, queries, {0, head_width}, 0, sums);
+#pragma GCC unroll 4
+    for (int h = 0; h < tile_heads; ++h) store_folded(sums[h], &memory.weights[head + h][key]);
+}
+
 void score(AttentionMemory& memory, int heads, int keys) {
-    for (int head = 0; head < heads; head += tile_heads) {
-        const float* queries[tile_heads];
-        for (int h = 0; h < tile_heads; ++h) queries[h] = memory.queries[head + h];
-        for (int key = 0; key < keys; key += dot_outputs) {
-            const uint8_t* rows[dot_outputs];
-            for (int k = 0; k < dot_outputs; ++k)
-                rows[k] = reinterpret_cast<const uint8_t*>(memory.keys[smaller(key + k, keys - 1)]);
-            float scores[tile_heads][dot_outputs];
-            dot_tile<quant::F32, tile_heads, false>(rows, queries, head_width, nullptr, scores);
-            for (int h = 0; h < tile_heads; ++h) memcpy(&memory.weights[head + h][key], scores[h], sizeof scores[h]);
-        }
-    }
+    for (int first = 0; first < heads; first += block_heads)
+        for (int key = 0; key < keys; key += dot_outputs)
+            for (int head = first; head < smaller(first + block_heads, heads); head += tile_heads)
+                score_tile(memory, head, key, keys);
 }
 
 void weigh(AttentionMemory& memory, int head, int keys) {

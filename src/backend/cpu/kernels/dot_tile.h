@@ -8,35 +8,45 @@ namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET {
 
 constexpr int dot_outputs = 4;
 
-TANDEM_PORTABLE Floats load_weights(quant::F32 /*type*/, const uint8_t* from) { return load_floats(from); }
-TANDEM_PORTABLE Floats load_weights(quant::F16 /*type*/, const uint8_t* from) { return load_halves(from); }
-TANDEM_PORTABLE Floats load_weights(quant::BF16 /*type*/, const uint8_t* from) {
-    return bits_as_floats(load_shorts(from) << 16);
+TANDEM_PORTABLE native::Floats load_weights(quant::F32 /*type*/, const uint8_t* from) {
+    return read_unaligned<native::Floats>(from);
+}
+TANDEM_PORTABLE native::Floats load_weights(quant::F16 /*type*/, const uint8_t* from) {
+    return native::load_halves(from);
+}
+TANDEM_PORTABLE native::Floats load_weights(quant::BF16 /*type*/, const uint8_t* from) {
+    return native::Floats(native::load_shorts(from) << 16);
 }
 
-// With `Fetch`, as many bytes as the four rows hold are prefetched from `ahead`.
+// Continues the sums over `width` columns. With `Fetch`, the bytes `lead` after the weights are prefetched.
+// Lanes are independent, so a tile too large for the registers is walked once for each of a vector's parts.
 template <class T, int Rows, bool Fetch>
-TANDEM_PORTABLE void dot_tile(const uint8_t* const (&weights)[dot_outputs], const float* const (&inputs)[Rows],
-                              size_t width, const uint8_t* ahead, float (&out)[Rows][dot_outputs]) {
-    constexpr size_t column_bytes = size_t(dot_outputs) * T::bytes;
-    Floats sums[Rows][dot_outputs];
+TANDEM_PORTABLE void add_dots(const uint8_t* const (&weights)[dot_outputs], const float* const (&inputs)[Rows],
+                              Range columns, ptrdiff_t lead, Floats (&sums)[Rows][dot_outputs]) {
+    constexpr int together = Rows == 1 ? parts : 1;
+    constexpr int count = Rows * dot_outputs * together;  // by output, then part, then row
+#pragma GCC unroll 4
+    for (int first = 0; first < parts; first += together) {
+        const auto sum_of = [&](int s) -> auto& {
+            return sums[s % Rows][s / Rows / together].part[first + s / Rows % together];
+        };
+        native::Floats held[count];
 #pragma GCC unroll 32
-    for (int s = 0; s < Rows * dot_outputs; ++s) sums[s / dot_outputs][s % dot_outputs] = {};
+        for (int s = 0; s < count; ++s) held[s] = sum_of(s);
 #pragma GCC unroll 1
-    for (size_t at = 0; at < width; at += lanes) {
-        if constexpr (Fetch) prefetch(ahead + at * column_bytes, lanes * column_bytes);
-        Floats w[dot_outputs];
-#pragma GCC unroll 4
-        for (int o = 0; o < dot_outputs; ++o) w[o] = load_weights(T{}, weights[o] + at * T::bytes);
-#pragma GCC unroll 8
-        for (int row = 0; row < Rows; ++row) {
-            const Floats x = load_floats(inputs[row] + at);
-#pragma GCC unroll 4
-            for (int o = 0; o < dot_outputs; ++o) sums[row][o] = fma(w[o], x, sums[row][o]);
+        for (ptrdiff_t at = columns.begin; at < columns.end; at += lanes) {
+            if (Fetch && first == 0)
+                for (const uint8_t* row : weights) prefetch(row + lead + at * T::bytes, cache_line);
+#pragma GCC unroll 32
+            for (int s = 0; s < count; ++s) {
+                const ptrdiff_t column = at + ptrdiff_t(first + s / Rows % together) * native::width;
+                held[s] = native::fma(load_weights(T{}, weights[s / Rows / together] + column * T::bytes),
+                                      read_unaligned<native::Floats>(inputs[s % Rows] + column), held[s]);
+            }
         }
+#pragma GCC unroll 32
+        for (int s = 0; s < count; ++s) sum_of(s) = held[s];
     }
-#pragma GCC unroll 8
-    for (int row = 0; row < Rows; ++row) store_folded(sums[row], out[row]);
 }
 
 }  // namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET

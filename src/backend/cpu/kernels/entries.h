@@ -16,6 +16,6 @@ void make_index_queries(const SelectKeys& op, int row, Range heads, IndexQuery* 
 void score_index_keys(const SelectKeys& op, int row, const IndexQuery* row_queries, Range keys, uint32_t* row_scores);
 void attend(const Attend& op, int row, Range heads, Workspace& workspace);
 void route(const Route& op, int row);
-uint32_t checksum(const std::byte* data, size_t bytes);
+uint32_t checksum(const std::byte* data, size_t bytes, int streams, bool fetch);
 
 }  // namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET

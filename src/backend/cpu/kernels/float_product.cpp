@@ -1,32 +1,47 @@
 // out = weights · input for F32, F16 and BF16 weights in the file's layout, in the order of dot_tile.h.
-// Four weight rows meet all the task's input rows in turn, so the weights come from memory once.
+//
+// A block of weight rows meets all the task's input rows in turn, so the weights come from memory once. A tile of input
+// rows meets the block a chunk of columns at a time, so that the inputs are read from the first-level cache.
 #include "backend/cpu/kernels/dot_tile.h"
 #include "backend/cpu/kernels/entries.h"
 
 namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET {
 namespace {
 
-constexpr int widest_tile = vector_registers >= 32 ? 6 : 1;
+constexpr int widest_tile = vector_registers >= 32 ? 6 : 3;
+constexpr int block_outputs = 4 * dot_outputs;
+constexpr int chunk_columns = 512;
 
-// Only the first tile of rows fetches the next weights.
+// Only the first tile of rows fetches weights: the next chunk, and at the end the first of the next block.
 template <class T, int Rows>
 [[gnu::noinline]] void multiply_tile(const ProductJob& job, int first_row, Range outputs, bool fetch) {
-    const size_t row_bytes = size_t(job.inputs) * T::bytes;
+    const ptrdiff_t row_bytes = ptrdiff_t(job.inputs) * T::bytes;
     const auto* matrix = reinterpret_cast<const uint8_t*>(job.weights);
-    const uint8_t* weights[dot_outputs];
-    for (int o = 0; o < dot_outputs; ++o) weights[o] = matrix + smaller(outputs.begin + o, outputs.end - 1) * row_bytes;
     const float* inputs[Rows];
     for (int row = 0; row < Rows; ++row) inputs[row] = job.input.values + job.input_offset(first_row + row);
 
-    float sums[Rows][dot_outputs];
-    if (fetch) {
-        dot_tile<T, Rows, true>(weights, inputs, job.inputs, matrix + outputs.end * row_bytes, sums);
-    } else {
-        dot_tile<T, Rows, false>(weights, inputs, job.inputs, nullptr, sums);
+    const int tiles = divide_up(outputs.size(), dot_outputs);
+    Floats sums[block_outputs / dot_outputs][Rows][dot_outputs];
+    memset(sums, 0, tiles * sizeof sums[0]);
+    for (int first = 0; first < job.inputs; first += chunk_columns) {
+        const Range columns{first, smaller(first + chunk_columns, job.inputs)};
+        const ptrdiff_t lead = columns.end < job.inputs ? ptrdiff_t(chunk_columns) * T::bytes
+                                                        : outputs.size() * row_bytes - ptrdiff_t(first) * T::bytes;
+        for (int tile = 0; tile < tiles; ++tile) {
+            const uint8_t* weights[dot_outputs];
+            for (int o = 0; o < dot_outputs; ++o)
+                weights[o] = matrix + smaller(outputs.begin + tile * dot_outputs + o, outputs.end - 1) * row_bytes;
+            if (fetch) {
+                add_dots<T, Rows, true>(weights, inputs, columns, lead, sums[tile]);
+            } else {
+                add_dots<T, Rows, false>(weights, inputs, columns, 0, sums[tile]);
+            }
+        }
     }
     for (int row = 0; row < Rows; ++row) {
-        float* out = job.out_row(first_row + row) + outputs.begin;
-        for (int o = 0; o < smaller(outputs.size(), dot_outputs); ++o) out[o] = sums[row][o];
+        float folds[block_outputs];
+        for (ptrdiff_t tile = 0; tile < tiles; ++tile) store_folded(sums[tile][row], folds + tile * dot_outputs);
+        memcpy(job.out_row(first_row + row) + outputs.begin, folds, outputs.size() * sizeof(float));
     }
 }
 
@@ -43,8 +58,8 @@ void multiply_rows(const ProductJob& job, Range rows, Range outputs, bool fetch)
 void multiply_floats(const ProductJob& job, Range rows, Range outputs) {
     quant::with_type(job.type, [&]<class T>(T) {
         if constexpr (!T::quantised) {
-            for (int first = outputs.begin; first < outputs.end; first += dot_outputs)
-                multiply_rows<T, widest_tile>(job, rows, {first, smaller(first + dot_outputs, outputs.end)}, true);
+            for (int first = outputs.begin; first < outputs.end; first += block_outputs)
+                multiply_rows<T, widest_tile>(job, rows, {first, smaller(first + block_outputs, outputs.end)}, true);
         }
     });
 }

@@ -25,8 +25,8 @@ TANDEM_PORTABLE KeyBlock unpack_block(const uint8_t* keys, size_t stride, const 
     KeyBlock unpacked;
 #pragma GCC unroll 4
     for (int i = 0; i < 4; ++i) {
-        unpacked.codes[i] = look_up<16>(biased_values, packed[i]);
-        unpacked.codes[4 + i] = look_up<16>(biased_values, packed[i] >> 4);
+        unpacked.codes[i] = look_up(biased_values, packed[i]);
+        unpacked.codes[4 + i] = look_up(biased_values, packed[i] >> 4);
     }
     unpacked.scale = bits_as_floats((((exponents >> (8 * block)) + all_words(127)) & 255) << 23);
     return unpacked;

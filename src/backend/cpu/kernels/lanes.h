@@ -48,6 +48,7 @@ TANDEM_PORTABLE Floats operator-(const Floats& a) { TANDEM_EACH_PART(Floats, -a.
 TANDEM_PORTABLE Words operator|(const Words& a, const Words& b) { TANDEM_EACH_PART(Words, a.part[p] | b.part[p]); }
 TANDEM_PORTABLE Words operator&(const Words& a, uint32_t mask) { TANDEM_EACH_PART(Words, a.part[p] & mask); }
 TANDEM_PORTABLE Words operator^(const Words& a, uint32_t mask) { TANDEM_EACH_PART(Words, a.part[p] ^ mask); }
+TANDEM_PORTABLE Words operator^(const Words& a, const Words& b) { TANDEM_EACH_PART(Words, a.part[p] ^ b.part[p]); }
 TANDEM_PORTABLE Words operator<<(const Words& a, int bits) { TANDEM_EACH_PART(Words, a.part[p] << bits); }
 TANDEM_PORTABLE Words operator>>(const Words& a, int bits) { TANDEM_EACH_PART(Words, a.part[p] >> bits); }
 
@@ -67,9 +68,6 @@ TANDEM_PORTABLE Words load_words(const void* from) {
 TANDEM_PORTABLE Floats load_halves(const void* from) {
     TANDEM_EACH_PART(Floats, native::load_halves(static_cast<const uint8_t*>(from) + p * sizeof(native::Words) / 2));
 }
-TANDEM_PORTABLE Words load_shorts(const void* from) {
-    TANDEM_EACH_PART(Words, native::load_shorts(static_cast<const uint8_t*>(from) + p * sizeof(native::Words) / 2));
-}
 template <class N>
 TANDEM_PORTABLE void store(void* to, const Vector<N>& vector) {
     for (int p = 0; p < parts; ++p) {
@@ -78,20 +76,19 @@ TANDEM_PORTABLE void store(void* to, const Vector<N>& vector) {
     }
 }
 
+// The same words, held in registers.
+TANDEM_PORTABLE Words settled(const Words& a) { TANDEM_EACH_PART(Words, native::settled(a.part[p])); }
+
 TANDEM_PORTABLE Floats bits_as_floats(const Words& a) { TANDEM_EACH_PART(Floats, native::Floats(a.part[p])); }
 TANDEM_PORTABLE Words bits_as_words(const Floats& a) { TANDEM_EACH_PART(Words, native::Words(a.part[p])); }
 TANDEM_PORTABLE Floats integers_to_floats(const Words& a) {
     TANDEM_EACH_PART(Floats, __builtin_convertvector(native::Ints(a.part[p]), native::Floats));
 }
 
-// quant::half_to_float of each lane's low 16 bits.
-TANDEM_PORTABLE native::Floats half_to_float(native::Words half) {
-    const auto magnitude = native::Ints(half & 0x7fffU);
-    const auto subnormal = native::Ints(__builtin_convertvector(magnitude, native::Floats) * 0x1p-24F);
-    const native::Ints normal = (magnitude << 13) + 0x38000000 + ((magnitude >= 0x7c00) & 0x38000000);
-    return native::Floats(native::Words(magnitude < 0x400 ? subnormal : normal) | (half & 0x8000U) << 16);
+// The binary16 in each lane's low bits.
+TANDEM_PORTABLE Floats halves_to_floats(const Words& a) {
+    TANDEM_EACH_PART(Floats, native::halves_to_floats(a.part[p]));
 }
-TANDEM_PORTABLE Floats halves_to_floats(const Words& a) { TANDEM_EACH_PART(Floats, half_to_float(a.part[p])); }
 
 TANDEM_PORTABLE Floats fma(const Floats& a, const Floats& b, const Floats& c) {
     TANDEM_EACH_PART(Floats, native::fma(a.part[p], b.part[p], c.part[p]));
@@ -107,15 +104,18 @@ TANDEM_PORTABLE Words merge_bits(uint32_t mask, const Words& a, const Words& b) 
 TANDEM_PORTABLE Words multiply_shorts(const Words& a, const Words& b) {
     TANDEM_EACH_PART(Words, native::Words(native::UnsignedShorts(a.part[p]) * native::UnsignedShorts(b.part[p])));
 }
-// Two of each lane's bytes, zero-extended to its two shorts.
-template <int Low, int High>
-TANDEM_PORTABLE Words bytes_as_shorts(const Words& a) {
-    TANDEM_EACH_PART(Words, (native::bytes_as_shorts<Low, High>(a.part[p])));
+// Rearranges each lane's bytes. A byte of `pattern` is the number of one of them, or `no_byte` for a zero.
+constexpr uint32_t no_byte = 0x80;
+TANDEM_PORTABLE Words pick_bytes(const Words& a, uint32_t pattern) {
+    TANDEM_EACH_PART(Words, native::pick_bytes(a.part[p], pattern));
 }
-// table[byte % Entries] for each byte, with 16, 128 or 256 entries.
-template <int Entries>
+// Two of each lane's bytes, zero-extended to its two shorts.
+TANDEM_PORTABLE Words bytes_as_shorts(const Words& a, uint32_t low, uint32_t high) {
+    return pick_bytes(a, low | no_byte << 8 | high << 16 | no_byte << 24);
+}
+// table[byte % 16] for each byte.
 TANDEM_PORTABLE Words look_up(const uint8_t* table, const Words& indices) {
-    TANDEM_EACH_PART(Words, native::look_up<Entries>(table, indices.part[p]));
+    TANDEM_EACH_PART(Words, native::look_up(table, indices.part[p]));
 }
 
 // Each lane of `sum` gains the products of its two signed shorts.
@@ -127,6 +127,18 @@ TANDEM_PORTABLE Words add_short_products(const Words& sum, const Words& a, const
 template <bool Signed>
 TANDEM_PORTABLE Words add_byte_products(const Words& sum, const Words& weights, const Words& inputs) {
     TANDEM_EACH_PART(Words, native::add_byte_products<Signed>(sum.part[p], weights.part[p], inputs.part[p]));
+}
+
+// The same for unsigned weights and a sum that stays within a short. Without VNNI, a lane keeps such a sum in two
+// shorts, which saves widening each product. add_scaled(total, sum, as_factor(a, byte)) adds it times that byte of `a`.
+TANDEM_PORTABLE Words add_small_products(const Words& sum, const Words& weights, const Words& inputs) {
+    TANDEM_EACH_PART(Words, native::add_small_products(sum.part[p], weights.part[p], inputs.part[p]));
+}
+TANDEM_PORTABLE Words as_factor(const Words& a, uint32_t byte) {
+    return bytes_as_shorts(a, byte, native::splits_small_sums ? byte : no_byte);
+}
+TANDEM_PORTABLE Words add_scaled(const Words& total, const Words& sum, const Words& factor) {
+    return add_short_products(total, sum, factor);
 }
 
 #undef TANDEM_EACH_PART

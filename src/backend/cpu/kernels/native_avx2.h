@@ -10,6 +10,7 @@ namespace tandem::backend::cpu::avx2::native {
 constexpr int width = 8;
 constexpr int registers = 16;
 constexpr int signed_bias = 0;
+constexpr bool splits_small_sums = true;
 
 using Floats = float __attribute__((vector_size(32)));
 using Words = uint32_t __attribute__((vector_size(32)));
@@ -22,10 +23,21 @@ TANDEM_PORTABLE __m128i load_16_bytes(const uint8_t* from) {
 
 TANDEM_PORTABLE Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 TANDEM_PORTABLE Floats load_halves(const uint8_t* from) { return _mm256_cvtph_ps(load_16_bytes(from)); }
+TANDEM_PORTABLE Floats halves_to_floats(Words words) {
+    const auto low = __m256i(words & 0xffffU);
+    return _mm256_cvtph_ps(_mm_packus_epi32(_mm256_castsi256_si128(low), _mm256_extracti128_si256(low, 1)));
+}
 TANDEM_PORTABLE Words load_shorts(const uint8_t* from) { return Words(_mm256_cvtepu16_epi32(load_16_bytes(from))); }
 
+// Keeps GCC from loading a value again for each use, and from regrouping a chain of additions into a tree whose terms
+// do not fit the registers.
+TANDEM_PORTABLE Words settled(Words words) {
+    __asm__("" : "+x"(words));
+    return words;
+}
+
 TANDEM_PORTABLE Words add_short_products(Words sum, Words a, Words b) {
-    return sum + Words(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+    return settled(sum + Words(_mm256_madd_epi16(__m256i(a), __m256i(b))));
 }
 
 // The multiply-add saturates at 16 bits, which two products of at most 128 · 127 do not reach. So a signed weight
@@ -38,28 +50,31 @@ TANDEM_PORTABLE Words add_byte_products(Words sum, Words weights, Words inputs) 
     return add_short_products(sum, Words(pairs), Words(_mm256_set1_epi16(1)));
 }
 
-TANDEM_PORTABLE Words look_up_piece(const uint8_t* piece, __m256i indices) {
-    return Words(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_16_bytes(piece)), indices));
+TANDEM_PORTABLE Words add_small_products(Words sum, Words weights, Words inputs) {
+    return settled(Words(_mm256_add_epi16(__m256i(sum), _mm256_maddubs_epi16(__m256i(weights), __m256i(inputs)))));
 }
 
-// A shuffle gives 0 where an index has its top bit, and the saturating sum sets it for every piece but the index's own.
-template <int Entries>
 TANDEM_PORTABLE Words look_up(const uint8_t* table, Words indices) {
-    const Words bounded = indices & (0x01010101U * (Entries - 1));
-    if constexpr (Entries == 16) return look_up_piece(table, __m256i(bounded));
-    Words found{};
-#pragma GCC unroll 16
-    for (uint32_t first = 0; first < Entries; first += 16) {
-        const auto in_piece = __m256i(bounded ^ (0x01010101U * first));
-        found |= look_up_piece(table + first, _mm256_adds_epu8(in_piece, _mm256_set1_epi8(0x70)));
-    }
-    return found;
+    return Words(
+        _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_16_bytes(table)), __m256i(indices & 0x0f0f0f0fU)));
 }
 
-template <int Low, int High>
-TANDEM_PORTABLE Words bytes_as_shorts(Words words) {
-    const Words pattern = Words{0, 4, 8, 12, 0, 4, 8, 12} * 0x00010001U + (0x80008000U | Low | High << 16);
-    return Words(_mm256_shuffle_epi8(__m256i(words), __m256i(pattern)));
+// Lane l is table[indices[4l]]. Loads and blends, because many processors run a gather from microcode.
+TANDEM_PORTABLE Words fetch_words(const uint32_t* table, const uint8_t* indices) {
+    __m128 halves[2];
+    for (size_t half = 0; half < 2; ++half) {
+        __m128 words[4];
+        for (size_t i = 0; i < 4; ++i) {
+            words[i] = _mm_set1_ps(read_unaligned<float>(table + indices[16 * half + 4 * i]));
+            __asm__("" : "+x"(words[i]));  // or GCC makes shuffles of them
+        }
+        halves[half] = _mm_blend_ps(_mm_blend_ps(words[0], words[1], 2), _mm_blend_ps(words[2], words[3], 8), 12);
+    }
+    return Words(_mm256_set_m128(halves[1], halves[0]));
+}
+
+TANDEM_PORTABLE Words pick_bytes(Words words, uint32_t pattern) {
+    return Words(_mm256_shuffle_epi8(__m256i(words), __m256i(Words{0, 4, 8, 12, 0, 4, 8, 12} * 0x01010101U + pattern)));
 }
 
 TANDEM_PORTABLE void load_columns(const uint8_t* first, size_t stride, Words (&columns)[4]) {

@@ -17,6 +17,7 @@ namespace tandem::backend::cpu::avx512::native {
 constexpr int width = 16;
 constexpr int registers = 32;
 constexpr int signed_bias = 128;
+constexpr bool splits_small_sums = false;
 
 using Floats = float __attribute__((vector_size(64)));
 using Words = uint32_t __attribute__((vector_size(64)));
@@ -32,7 +33,14 @@ TANDEM_PORTABLE __m256i load_32_bytes(const uint8_t* from) {
 
 TANDEM_PORTABLE Floats fma(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 TANDEM_PORTABLE Floats load_halves(const uint8_t* from) { return _mm512_cvtph_ps(load_32_bytes(from)); }
+TANDEM_PORTABLE Floats halves_to_floats(Words words) { return _mm512_cvtph_ps(_mm512_cvtepi32_epi16(__m512i(words))); }
 TANDEM_PORTABLE Words load_shorts(const uint8_t* from) { return Words(_mm512_cvtepu16_epi32(load_32_bytes(from))); }
+
+// Keeps GCC from loading a value again for each use.
+TANDEM_PORTABLE Words settled(Words words) {
+    __asm__("" : "+v"(words));
+    return words;
+}
 
 TANDEM_PORTABLE Words add_short_products(Words sum, Words a, Words b) {
     return Words(_mm512_dpwssd_epi32(__m512i(sum), __m512i(a), __m512i(b)));
@@ -45,23 +53,17 @@ TANDEM_PORTABLE Words add_byte_products(Words sum, Words weights, Words inputs) 
     return sum;
 }
 
-template <int Entries>
-TANDEM_PORTABLE Words look_up(const uint8_t* table, Words indices) {
-    const auto at = __m512i(indices);
-    if constexpr (Entries == 16) {
-        return Words(_mm512_permutexvar_epi8(at, _mm512_broadcast_i32x4(load_16_bytes(table))));
-    } else if constexpr (Entries == 128) {
-        return Words(_mm512_permutex2var_epi8(_mm512_loadu_si512(table), at, _mm512_loadu_si512(table + 64)));
-    } else {
-        return Words(_mm512_mask_blend_epi8(_mm512_movepi8_mask(at), __m512i(look_up<128>(table, indices)),
-                                            __m512i(look_up<128>(table + 128, indices))));
-    }
+TANDEM_PORTABLE Words add_small_products(Words sum, Words weights, Words inputs) {
+    return add_byte_products<false>(sum, weights, inputs);
 }
 
-template <int Low, int High>
-TANDEM_PORTABLE Words bytes_as_shorts(Words words) {
-    const Words pattern = Words(_mm512_set4_epi32(12, 8, 4, 0)) * 0x00010001U + (0x80008000U | Low | High << 16);
-    return Words(_mm512_shuffle_epi8(__m512i(words), __m512i(pattern)));
+TANDEM_PORTABLE Words look_up(const uint8_t* table, Words indices) {
+    return Words(_mm512_permutexvar_epi8(__m512i(indices), _mm512_broadcast_i32x4(load_16_bytes(table))));
+}
+
+TANDEM_PORTABLE Words pick_bytes(Words words, uint32_t pattern) {
+    constexpr Words firsts = {0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12};
+    return Words(_mm512_shuffle_epi8(__m512i(words), __m512i(firsts * 0x01010101U + pattern)));
 }
 
 TANDEM_PORTABLE void load_columns(const uint8_t* first, size_t stride, Words (&columns)[4]) {

@@ -61,27 +61,34 @@ struct StreamMemory {
     InputSegment inputs[max_product_inputs / segment_width * max_decode_rows];  // [segments][rows]
 };
 
-// Multiplies each group by every row as it is unpacked.
+// Multiplies the codes by the first row as they are unpacked, and each finished group by the other rows.
 template <class U, int MaxRows>
 struct StreamSink {
-    static constexpr size_t group_bytes = lanes * U::segment_bytes / segment_groups;
+    static constexpr size_t group_bytes = lanes * U::segment_bytes / U::groups;
 
     const InputSegment* inputs;
     int rows;
     const uint8_t* ahead;
-    Words running[MaxRows];
+    Words* running;  // [rows]
+    Words first_sum, codes[U::group_words];
 
-    TANDEM_PORTABLE void operator()(int g, const Group& group) {
-        prefetch(ahead + g * group_bytes, group_bytes);
-        for (int row = 0; row < (MaxRows == 1 ? 1 : rows); ++row) {
-            const InputSegment& input = inputs[row];
-            // Two chains, because each addition waits for the one before.
-            Words sums[2] = {start_group<U>(running[row], input, g), {}};
+    TANDEM_PORTABLE void take(int g, int i, const Words& word) {
+        first_sum = add_word<U>(i == 0 ? start_group<U>(inputs[0], g) : first_sum, word, inputs[0], g, i);
+        if constexpr (MaxRows > 1) codes[i] = word;
+    }
+
+    TANDEM_PORTABLE void finish(int g, const Words& scale) {
+        prefetch(ahead, group_bytes);
+        ahead += group_bytes;
+        running[0] = finish_group<U>(running[0], first_sum, scale, inputs[0], g);
+        if constexpr (MaxRows > 1) {
+#pragma GCC unroll 1
+            for (int row = 1; row < rows; ++row) {
+                Words sum = start_group<U>(inputs[row], g);
 #pragma GCC unroll 8
-            for (int i = 0; i < group_words; ++i)
-                sums[i % 2] =
-                    add_byte_products<U::signed_codes>(sums[i % 2], group.codes[i], all_words_at(input.codes[g][i]));
-            running[row] = finish_group<U>(running[row], sums[0] + sums[1], group.scale, input, g);
+                for (int i = 0; i < U::group_words; ++i) sum = add_word<U>(sum, codes[i], inputs[row], g, i);
+                running[row] = finish_group<U>(running[row], sum, scale, inputs[row], g);
+            }
         }
     }
 };
@@ -93,22 +100,29 @@ template <class U, int MaxRows>
     Weights<U> weights(job);
     // The file's layout is read 16 rows at a time, which the processor cannot foresee: fetch the whole next strip.
     const size_t lead = U::interleaved ? sizeof(InterleavedSegment) : lanes * weights.row_bytes();
+    Floats totals[MaxRows];
+    Words running[MaxRows];
+    for (int row = 0; row < MaxRows; ++row) {
+        totals[row] = {};
+        running[row] = {};
+    }
+    StreamSink<U, MaxRows> sink{inputs, rows, weights.at(outputs.begin, 0) + lead, running, {}, {}};
     for (int output = outputs.begin; output < outputs.end; output += lanes) {
-        Floats totals[MaxRows];
-        StreamSink<U, MaxRows> sink;
-        sink.rows = rows;
-        for (int row = 0; row < rows; ++row) totals[row] = {};
         for (int segment = 0; segment < segments; ++segment) {
             sink.inputs = inputs + ptrdiff_t(segment) * rows;
-            sink.ahead = weights.at(output, 0) + lead + segment * U::segment_bytes * lanes;
-            for (int row = 0; row < rows; ++row) sink.running[row] = {};
             SegmentScales scales;
             unpacker.unpack(weights.blocks(output, segment), scales, sink);
-            for (int row = 0; row < rows; ++row)
-                totals[row] = totals[row] + segment_value<U>(sink.running[row], scales, sink.inputs[row]);
+#pragma GCC unroll 1
+            for (int row = 0; row < rows; ++row) {
+                totals[row] = totals[row] + segment_value<U>(running[row], scales, sink.inputs[row]);
+                running[row] = {};
+            }
         }
-        for (int row = 0; row < rows; ++row)
+#pragma GCC unroll 1
+        for (int row = 0; row < rows; ++row) {
             store_outputs(job.out_row(row) + output, totals[row], outputs.end - output);
+            totals[row] = {};
+        }
     }
 }
 
@@ -129,7 +143,8 @@ void multiply_streaming(const ProductJob& job, Range outputs, Workspace& workspa
 }
 
 struct WeightTile {
-    Group groups[segment_groups][tile_vectors];
+    Words codes[segment_words][tile_vectors];
+    Words group_scales[segment_words / 4][tile_vectors];
     SegmentScales scales[tile_vectors];
 };
 
@@ -139,15 +154,15 @@ struct TileMemory {
     Floats totals[max_tile_outputs / tile_outputs * max_tile_rows][tile_vectors];  // [strips][rows]
 };
 
+template <class U>
 struct TileSink {
     WeightTile& tile;
     int vector;
 
-    TANDEM_PORTABLE void operator()(int g, const Group& group) const {
-#pragma GCC unroll 8
-        for (int i = 0; i < group_words; ++i) tile.groups[g][vector].codes[i] = group.codes[i];
-        tile.groups[g][vector].scale = group.scale;
+    TANDEM_PORTABLE void take(int g, int i, const Words& word) const {
+        store(&tile.codes[g * U::group_words + i][vector], word);
     }
+    TANDEM_PORTABLE void finish(int g, const Words& scale) const { store(&tile.group_scales[g][vector], scale); }
 };
 
 template <class U>
@@ -157,22 +172,23 @@ template <class U>
 #pragma GCC unroll 16
     for (Words& value : running) value = {};
 #pragma GCC unroll 1
-    for (int g = 0; g < segment_groups; ++g) {
-        const Group* groups = tile.groups[g];
+    for (int g = 0; g < U::groups; ++g) {
         Words sums[count];
 #pragma GCC unroll 16
-        for (int s = 0; s < count; ++s) sums[s] = start_group<U>(running[s], inputs[s / tile_vectors], g);
-#pragma GCC unroll 1
-        for (int i = 0; i < group_words; ++i) {
+        for (int s = 0; s < count; ++s) sums[s] = start_group<U>(inputs[s / tile_vectors], g);
+#pragma GCC unroll 8
+        for (int i = 0; i < U::group_words; ++i) {
+            Words codes[tile_vectors];
+#pragma GCC unroll 4
+            for (int v = 0; v < tile_vectors; ++v) codes[v] = settled(tile.codes[g * U::group_words + i][v]);
 #pragma GCC unroll 16
             for (int s = 0; s < count; ++s)
-                sums[s] = add_byte_products<U::signed_codes>(sums[s], groups[s % tile_vectors].codes[i],
-                                                             all_words_at(inputs[s / tile_vectors].codes[g][i]));
+                sums[s] = add_word<U>(sums[s], codes[s % tile_vectors], inputs[s / tile_vectors], g, i);
         }
 #pragma GCC unroll 16
         for (int s = 0; s < count; ++s)
-            running[s] =
-                finish_group<U>(running[s], sums[s], groups[s % tile_vectors].scale, inputs[s / tile_vectors], g);
+            running[s] = finish_group<U>(running[s], sums[s], tile.group_scales[g][s % tile_vectors],
+                                         inputs[s / tile_vectors], g);
     }
 #pragma GCC unroll 16
     for (int s = 0; s < count; ++s) {
@@ -208,7 +224,7 @@ void multiply_tiled(const ProductJob& job, Range rows, Range outputs, Workspace&
         for (int strip = 0; strip < strips; ++strip) {
             const int first = outputs.begin + strip * tile_outputs;
             for (int vector = 0; vector < tile_vectors; ++vector) {
-                TileSink sink{memory.weights, vector};
+                TileSink<U> sink{memory.weights, vector};
                 const int output = first + vector * lanes < outputs.end ? first + vector * lanes : first;
                 unpacker.unpack(weights.blocks(output, segment), memory.weights.scales[vector], sink);
             }

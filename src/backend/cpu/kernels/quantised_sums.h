@@ -2,16 +2,20 @@
 // The streaming and the tiled kernel both go through these functions.
 #pragma once
 
-#include "backend/cpu/kernels/unpack.h"
+#ifdef TANDEM_KERNELS_AVX512
+#include "backend/cpu/kernels/unpack_iq2_bytes.h"
+#else
+#include "backend/cpu/kernels/unpack_iq2_nibbles.h"
+#endif
 
 namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET {
 
 // One segment of one input row, in the order of an unpacker's codes.
 struct alignas(32) InputSegment {
-    int8_t codes[segment_groups][group_words][4];
-    int32_t starts[segment_groups];   // of each group's integer sum; cancels the bias of the weights
-    float scales[segment_groups];     // only the first in blocks of 256
-    int16_t sums[segment_groups][2];  // of each 16 codes
+    int8_t codes[segment_words][4];
+    int32_t starts[segment_spans];   // of each group's integer sum; cancels the bias of the weights
+    float scales[segment_spans];     // only the first in blocks of 256
+    int16_t sums[segment_spans][2];  // of each 16 codes
 };
 
 template <class U>
@@ -27,44 +31,40 @@ void pack_input(const ProductJob& job, int row, int segment, InputSegment& packe
     const auto* codes = reinterpret_cast<const uint8_t*>(input.codes + first);
     memcpy(packed.scales, input.scales + first / block, segment_width / block * sizeof(float));
 
-    if constexpr (U::across_octets) {
-        uint32_t words[segment_groups][group_words];
-        for (size_t g = 0; g < segment_groups; ++g) {
-            const uint8_t* in = codes + g * group_width;
-            for (int i = 0; i < group_words; ++i)
-                words[g][i] = in[i] | in[i + 8] << 8 | in[i + 16] << 16 | uint32_t(in[i + 24]) << 24;
-        }
-        memcpy(packed.codes, words, segment_width);
-    } else {
-        memcpy(packed.codes, codes, segment_width);
-    }
+    U::order_inputs(codes, reinterpret_cast<int8_t*>(packed.codes));
 
     if constexpr (block == segment_width) {
         memcpy(packed.sums, input.sums + first / 16, sizeof packed.sums);
-        for (int g = 0; g < segment_groups; ++g) packed.starts[g] = -U::bias * (packed.sums[g][0] + packed.sums[g][1]);
+        for (int g = 0; g < segment_spans; ++g) packed.starts[g] = -U::bias * (packed.sums[g][0] + packed.sums[g][1]);
     } else if constexpr (U::bias != 0) {
         Words columns[4], sum{};
         load_columns(codes, 16, columns);
         for (const Words& column : columns) sum = add_byte_products<false>(sum, all_words(0x01010101), column);
-        int32_t sums[segment_groups][2];
+        int32_t sums[segment_spans][2];
         store(sums, sum);
-        for (int g = 0; g < segment_groups; ++g) packed.starts[g] = -U::bias * (sums[g][0] + sums[g][1]);
+        for (int g = 0; g < segment_spans; ++g) packed.starts[g] = -U::bias * (sums[g][0] + sums[g][1]);
     }
 }
 
 // `running` starts at 0. It is the integer I in blocks of 256, and the bits of the float v in blocks of 32.
-// start_group gives what a group's byte products are added to, and finish_group the next `running` from their sum.
+// A group's sum begins as start_group, gains each word by add_word, and joins `running` by finish_group.
 template <class U>
-TANDEM_PORTABLE Words start_group(const Words& running, const InputSegment& input, int g) {
-    static_assert(U::group_scale != GroupScale::InCodes || U::bias == 0);
-    if constexpr (U::group_scale == GroupScale::InCodes) return running;
+TANDEM_PORTABLE Words start_group(const InputSegment& input, int g) {
+    static_assert(U::bias == 0 || U::groups == segment_spans);
     return U::bias != 0 ? all_words(input.starts[g]) : Words{};
+}
+
+template <class U>
+TANDEM_PORTABLE Words add_word(const Words& sum, const Words& codes, const InputSegment& input, int g, int i) {
+    const Words inputs = all_words_at(input.codes[g * U::group_words + i]);
+    if constexpr (U::group_scale == GroupScale::Short) return add_small_products(sum, codes, inputs);
+    return add_byte_products<U::signed_codes>(sum, codes, inputs);
 }
 
 template <class U>
 TANDEM_PORTABLE Words finish_group(const Words& running, const Words& sum, const Words& scale,
                                    const InputSegment& input, int g) {
-    if constexpr (U::group_scale == GroupScale::InCodes) return sum;
+    if constexpr (U::group_scale == GroupScale::Short) return add_scaled(running, sum, scale);
     if constexpr (U::group_scale == GroupScale::Integer) return running + sum * scale;
     return bits_as_words(
         fma(integers_to_floats(sum) * bits_as_floats(scale), all_floats(input.scales[g]), bits_as_floats(running)));
@@ -77,7 +77,7 @@ TANDEM_PORTABLE Floats segment_value(const Words& running, const SegmentScales& 
     if constexpr (U::Type::has_offset) {
         Words offset{};
 #pragma GCC unroll 8
-        for (int g = 0; g < segment_groups; ++g)
+        for (int g = 0; g < segment_spans; ++g)
             offset = add_short_products(offset, scales.offsets[g], all_words_at(input.sums[g]));
         value = fma(-integers_to_floats(offset), scales.offset_scale, value);
     }

@@ -2,13 +2,15 @@
 
 namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET {
 
-// Reads ahead as the products do, so that the rate it shows is one that they cannot exceed.
-uint32_t checksum(const std::byte* data, size_t bytes) {
+uint32_t checksum(const std::byte* data, size_t bytes, int streams, bool fetch) {
     constexpr size_t lead = 4096;
+    const size_t length = bytes / streams;
     Words sum{};
-    for (size_t at = 0; at < bytes; at += sizeof sum) {
-        prefetch(data + at + lead, cache_line);
-        sum = sum + load_words(data + at);
+    for (size_t first = 0; first < length; first += sizeof sum) {
+        for (size_t at = first; at < bytes; at += length) {
+            if (fetch) prefetch(data + at + lead, cache_line);
+            sum = sum + load_words(data + at);
+        }
     }
     uint32_t words[lanes], total = 0;
     store(words, sum);

@@ -1,28 +1,25 @@
 // Turns one segment of 16 weight rows into vectors with a row in each lane. Products then need no sum across lanes,
 // and decode and prefill share one unpacker for each type. The layouts are those of quant/types.h.
 //
-// unpack(blocks, scales, sink) fills `scales` and calls sink(g, group) for the eight groups of 32 weights in order.
+// unpack(blocks, scales, sink) fills `scales` and hands over the segment in groups of weights that share a scale. For
+// group g it calls sink.take(g, i, codes) with each word of four codes, in ascending i, and then sink.finish(g, scale).
+// A code is the weight's plus the unpacker's bias. Only groups with integer scales may come out of order.
 #pragma once
 
 #include "backend/cpu/kernels/lanes.h"
 
 namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET {
 
-constexpr int group_width = 32;
-constexpr int segment_groups = segment_width / group_width;
-constexpr int group_words = group_width / 4;
+constexpr int segment_words = segment_width / 4;
+constexpr int segment_spans = segment_width / 32;
 
-struct Group {
-    Words codes[group_words];  // each plus the unpacker's bias
-    Words scale;               // as GroupScale says
-};
-
-enum class GroupScale { InCodes, Integer, FloatBits };
+// A Short scale is an as_factor, for a group whose sum fits a short.
+enum class GroupScale { Short, Integer, FloatBits };
 
 // Only for types with blocks of 256.
 struct SegmentScales {
     Floats scale, offset_scale;
-    Words offsets[segment_groups];  // two shorts, one for each 16 weights
+    Words offsets[segment_spans];  // two shorts, one for each 16 weights
 };
 
 // The same segment of 16 rows.
@@ -33,38 +30,42 @@ struct Blocks {
     TANDEM_PORTABLE void load(int offset, Words* columns) const { load_columns(first + offset, stride, columns); }
 };
 
-template <class T>
+template <class T, GroupScale Scale>
 struct UnpackerOf {
     using Type = T;
     static constexpr size_t segment_bytes = size_t(segment_width / T::weights) * T::bytes;
+    static constexpr GroupScale group_scale = Scale;
+    static constexpr int group_words = Scale == GroupScale::Short ? 4 : 8;
+    static constexpr int groups = segment_words / group_words;
     static constexpr bool interleaved = false;
     static constexpr bool signed_codes = false;
     static constexpr int bias = 0;
-    // Whether word i of a group holds weights i, i + 8, i + 16 and i + 24, and not 4i to 4i + 3.
-    static constexpr bool across_octets = false;
+
+    // Copies a segment of inputs into the order of the codes.
+    TANDEM_PORTABLE static void order_inputs(const uint8_t* from, int8_t* to) { memcpy(to, from, segment_width); }
 };
 
 template <class T>
 struct Unpacker;
 
 template <>
-struct Unpacker<quant::Q8_0> : UnpackerOf<quant::Q8_0> {
-    static constexpr GroupScale group_scale = GroupScale::FloatBits;
+struct Unpacker<quant::Q8_0> : UnpackerOf<quant::Q8_0, GroupScale::FloatBits> {
     static constexpr bool signed_codes = true;
     static constexpr int bias = native::signed_bias;
     static constexpr uint32_t bias_bits = 0x01010101U * bias;
 
     template <class Sink>
     TANDEM_PORTABLE void unpack(Blocks blocks, SegmentScales& /*scales*/, Sink& sink) const {
-        for (int g = 0; g < segment_groups; ++g) {
-            Group group;
-            Words head[4];
-            blocks.load(g * Type::bytes, head);
-            blocks.load(g * Type::bytes + 2, group.codes);
-            blocks.load(g * Type::bytes + 18, group.codes + 4);
-            for (Words& codes : group.codes) codes = codes ^ bias_bits;
-            group.scale = bits_as_words(halves_to_floats(head[0]));
-            sink(g, group);
+        for (int g = 0; g < groups; ++g) {
+            Words words[4];
+#pragma GCC unroll 2
+            for (int half = 0; half < 2; ++half) {
+                blocks.load(g * Type::bytes + 2 + 16 * half, words);
+#pragma GCC unroll 4
+                for (int i = 0; i < 4; ++i) sink.take(g, 4 * half + i, words[i] ^ bias_bits);
+            }
+            blocks.load(g * Type::bytes, words);
+            sink.finish(g, bits_as_words(halves_to_floats(words[0])));
         }
     }
 };
@@ -75,119 +76,81 @@ struct InterleavedUnpacker : Unpacker<quant::Q8_0> {
     template <class Sink>
     TANDEM_PORTABLE void unpack(Blocks blocks, SegmentScales& /*scales*/, Sink& sink) const {
         const auto& segment = *reinterpret_cast<const InterleavedSegment*>(blocks.first);
-        for (int g = 0; g < segment_groups; ++g) {
-            Group group;
+        for (int g = 0; g < groups; ++g) {
 #pragma GCC unroll 8
             for (int i = 0; i < group_words; ++i)
-                group.codes[i] = load_words(segment.codes[g * group_words + i]) ^ bias_bits;
-            group.scale = bits_as_words(load_halves(segment.scales[g]));
-            sink(g, group);
+                sink.take(g, i, load_words(segment.codes[g * group_words + i]) ^ bias_bits);
+            sink.finish(g, bits_as_words(load_halves(segment.scales[g])));
         }
     }
 };
 
-// A code times its group's scale is at most 45, so the product is the byte that is multiplied.
+// Every other 2-bit field is masked where it lies, as four times its code, which saves its shift. The other fields'
+// group scales are multiplied by four to match, and the block's scale is divided by four. Both are exact.
 template <>
-struct Unpacker<quant::Q2_K> : UnpackerOf<quant::Q2_K> {
-    static constexpr GroupScale group_scale = GroupScale::InCodes;
-
+struct Unpacker<quant::Q2_K> : UnpackerOf<quant::Q2_K, GroupScale::Short> {
     template <class Sink>
     TANDEM_PORTABLE void unpack(Blocks blocks, SegmentScales& scales, Sink& sink) const {
-        Words nibbles[4], tail[4];
-        blocks.load(0, nibbles);
-        blocks.load(Type::bytes - 16, tail);
-        scales.scale = halves_to_floats(tail[3]);
-        scales.offset_scale = halves_to_floats(tail[3] >> 16);
-        for (int half = 0; half < 2; ++half) {
-            Words packed[group_words];
-            blocks.load(16 + 32 * half, packed);
-            blocks.load(32 + 32 * half, packed + 4);
+        Words words[4], factors[4];
+        blocks.load(Type::bytes - 16, words);
+        scales.scale = halves_to_floats(words[3]) * all_floats(0.25F);
+        scales.offset_scale = halves_to_floats(words[3] >> 16);
+        blocks.load(0, words);
 #pragma GCC unroll 4
-            for (int field = 0; field < 4; ++field) {
-                const int g = 4 * half + field;
-                const Words pair = nibbles[g / 2] >> (16 * (field % 2));
-                const Words factors[2] = {bytes_as_shorts<0, 0>(pair & 0x0f0f), bytes_as_shorts<1, 1>(pair & 0x0f0f)};
-                scales.offsets[g] = bytes_as_shorts<0, 1>((pair >> 4) & 0x0f0f);
-                Group group{};
-#pragma GCC unroll 8
-                for (int i = 0; i < group_words; ++i)
-                    group.codes[i] = multiply_shorts((packed[i] >> (2 * field)) & 0x03030303, factors[i / 4]);
-                sink(g, group);
-            }
+        for (int i = 0; i < 4; ++i) {
+            factors[i] = multiply_shorts(words[i] & 0x0f0f0f0f, all_words(0x00010004));
+            const Words offsets = (words[i] >> 4) & 0x0f0f0f0f;
+            scales.offsets[2 * i] = bytes_as_shorts(offsets, 0, 1);
+            scales.offsets[2 * i + 1] = bytes_as_shorts(offsets, 2, 3);
         }
-    }
-};
-
-template <>
-struct Unpacker<quant::Q4_K> : UnpackerOf<quant::Q4_K> {
-    static constexpr GroupScale group_scale = GroupScale::Integer;
-
-    template <class Sink>
-    TANDEM_PORTABLE void unpack(Blocks blocks, SegmentScales& scales, Sink& sink) const {
-        Words head[4];
-        blocks.load(0, head);
-        scales.scale = halves_to_floats(head[0]);
-        scales.offset_scale = halves_to_floats(head[0] >> 16);
-        // One byte for each group.
-        const Words factors[2] = {head[1] & 0x3f3f3f3f, (head[3] & 0x0f0f0f0f) | ((head[1] >> 2) & 0x30303030)};
-        const Words offsets[2] = {head[2] & 0x3f3f3f3f, ((head[3] >> 4) & 0x0f0f0f0f) | ((head[2] >> 2) & 0x30303030)};
-        for (int pair = 0; pair < segment_groups / 2; ++pair) {
-            Words packed[group_words];
-            blocks.load(16 + 32 * pair, packed);
-            blocks.load(32 + 32 * pair, packed + 4);
+        for (int half = 0; half < 2; ++half) {
 #pragma GCC unroll 2
-            for (int field = 0; field < 2; ++field) {
-                const int g = 2 * pair + field;
-                scales.offsets[g] = bytes_as_shorts<0, 0>(offsets[g / 4] >> (8 * (g % 4)));
-                Group group;
-#pragma GCC unroll 8
-                for (int i = 0; i < group_words; ++i) group.codes[i] = (packed[i] >> (4 * field)) & 0x0f0f0f0f;
-                group.scale = (factors[g / 4] >> (8 * (g % 4))) & 255;
-                sink(g, group);
+            for (int side = 0; side < 2; ++side) {
+                blocks.load(16 + 32 * half + 16 * side, words);
+#pragma GCC unroll 4
+                for (int field = 0; field < 4; ++field) {
+                    const int g = 8 * half + 2 * field + side;
+#pragma GCC unroll 4
+                    for (int i = 0; i < group_words; ++i)
+                        sink.take(g, i, (words[i] >> (field / 2 * 4)) & (field % 2 == 0 ? 0x03030303 : 0x0c0c0c0c));
+                    sink.finish(g, as_factor(factors[2 * half + field / 2], field % 2 * 2 + side));
+                }
             }
         }
     }
 };
 
-// A byte of a lane stands for one octet throughout, so 64 octets are looked up at once, without a gather. The grid
-// gives an octet's levels as two bytes. Merged with its signs, each nibble then names one weight's code.
+// The file's groups of 32 are handed over in halves, whose sums are at most 16 · 15 · 127.
 template <>
-struct Unpacker<quant::IQ2_XXS> : UnpackerOf<quant::IQ2_XXS> {
-    static constexpr GroupScale group_scale = GroupScale::Integer;
-    static constexpr int bias = iq2_bias;
-    static constexpr bool across_octets = true;
-
+struct Unpacker<quant::Q4_K> : UnpackerOf<quant::Q4_K, GroupScale::Short> {
     template <class Sink>
     TANDEM_PORTABLE void unpack(Blocks blocks, SegmentScales& scales, Sink& sink) const {
         Words words[4];
         blocks.load(0, words);
-        scales.scale = halves_to_floats(words[0]) * all_floats(0.125F);
-        for (int g = 0; g < segment_groups; g += 2) {
-            blocks.load(2 + 8 * g, words);
-            sink(g, group_of(words[0], words[1]));
-            sink(g + 1, group_of(words[2], words[3]));
-        }
-    }
-
-private:
-    [[nodiscard]] TANDEM_PORTABLE Group group_of(const Words& indices, const Words& signs_and_scale) const {
-        const Words fourteens = merge_bits(0x0000ffff, signs_and_scale, signs_and_scale << 2);
-        const Words signs = look_up<128>(tables_.signs, merge_bits(0x00ff00ff, fourteens, fourteens << 1));
-        const Words levels[2] = {look_up<256>(tables_.first_levels, indices),
-                                 look_up<256>(tables_.last_levels, indices)};
-        Group group;
+        scales.scale = halves_to_floats(words[0]);
+        scales.offset_scale = halves_to_floats(words[0] >> 16);
+        // One byte for each 32 weights.
+        const Words factors[2] = {words[1] & 0x3f3f3f3f, (words[3] & 0x0f0f0f0f) | ((words[1] >> 2) & 0x30303030)};
+        const Words offsets[2] = {words[2] & 0x3f3f3f3f,
+                                  ((words[3] >> 4) & 0x0f0f0f0f) | ((words[2] >> 2) & 0x30303030)};
+#pragma GCC unroll 8
+        for (int span = 0; span < segment_spans; ++span)
+            scales.offsets[span] = bytes_as_shorts(offsets[span / 4], span % 4, span % 4);
+        for (int pair = 0; pair < segment_spans / 2; ++pair) {
+            const Words pair_factors = factors[pair / 2] >> (16 * (pair % 2));
+#pragma GCC unroll 2
+            for (int side = 0; side < 2; ++side) {
+                blocks.load(16 + 32 * pair + 16 * side, words);
+#pragma GCC unroll 2
+                for (int field = 0; field < 2; ++field) {
+                    const int g = 4 * pair + 2 * field + side;
 #pragma GCC unroll 4
-        for (int i = 0; i < 4; ++i) {
-            const Words nibbles = merge_bits(i % 2 == 0 ? 0x33333333 : 0xcccccccc, levels[i / 2], signs);
-            const int weight = 4 * (i / 2) + i % 2;
-            group.codes[weight] = look_up<16>(tables_.codes[i], nibbles);
-            group.codes[weight + 2] = look_up<16>(tables_.codes[i], nibbles >> 4);
+                    for (int i = 0; i < group_words; ++i) sink.take(g, i, (words[i] >> (4 * field)) & 0x0f0f0f0f);
+                    sink.finish(g, as_factor(pair_factors, field));
+                }
+            }
         }
-        group.scale = (signs_and_scale >> 27) | all_words(1);
-        return group;
     }
-
-    const Iq2Tables& tables_ = iq2_tables();
 };
 
 }  // namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET
