@@ -118,7 +118,7 @@ void Experts::run_wave(const RunExperts& op, const Layout& layout, Range wave) {
 }
 
 void activate(Workers& workers, const Activate& op) {
-    workers.run_pieces(op.rows, op.out.width, workers.piece_for(op.rows, op.out.width, 4 * segment_width),
+    workers.run_pieces(op.rows, op.out.width, workers.piece_for(op.rows, op.out.width, segment_width),
                        [&](int row, Range columns, Workspace&) { workers.kernels().activate(op, row, columns); });
 }
 

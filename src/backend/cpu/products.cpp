@@ -6,10 +6,10 @@ namespace {
 constexpr size_t batch_jobs = 512;
 
 // Weights of one streaming task: a few microseconds, which is how long the last thread may keep the others waiting.
-constexpr size_t stream_task_bytes = size_t{64} << 10;
+constexpr size_t stream_task_bytes = size_t{16} << 10;
 
-// Inputs of one tiled task of floats. They are read again for every four outputs, so they must stay in the cache.
-constexpr size_t float_task_bytes = size_t{384} << 10;
+// Inputs of one tiled task of floats. They are read again for every 16 outputs, so they must stay in the cache.
+constexpr size_t float_task_bytes = size_t{768} << 10;
 
 constexpr int min_tile_outputs = 64;
 constexpr int tile_row_unit = 12;  // a multiple of every kernel's tile

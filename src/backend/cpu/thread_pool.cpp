@@ -9,6 +9,8 @@
 namespace tandem::backend::cpu {
 namespace {
 
+constexpr auto relaxed = std::memory_order_relaxed;
+
 // Longer than the gaps inside and between steps, and short enough that an idle engine costs nothing.
 constexpr auto spin_time = std::chrono::milliseconds(1);
 
@@ -73,10 +75,8 @@ void ThreadPool::run(int tasks, const void* body, Call call) {
     body_ = body;
     call_ = call;
     const auto first_task = [&](int64_t thread) { return int((tasks * thread + size() - 1) / size()); };
-    for (int thread = 0; thread < size(); ++thread) {
-        slots_[thread].next_task.store(first_task(thread), std::memory_order_relaxed);
-        slots_[thread].end_task = first_task(thread + 1);
-    }
+    for (int thread = 0; thread < size(); ++thread)
+        slots_[thread].tasks.store({first_task(thread), first_task(thread + 1)}, relaxed);
     open_loop_ = ++loops_;
     if (sleepers_ > 0) {
         {
@@ -125,17 +125,32 @@ uint64_t ThreadPool::await_loop(uint64_t last) {
 }
 
 void ThreadPool::take_tasks(int thread) {
-    constexpr auto relaxed = std::memory_order_relaxed;
+    std::atomic<Run>& own = slots_[thread].tasks;
     try {
-        for (int i = 0; i < size(); ++i) {
-            Slot& slot = slots_[(thread + i) % size()];
-            while (slot.next_task.load(relaxed) < slot.end_task && !failed_.load(relaxed))
-                if (const int task = slot.next_task.fetch_add(1, relaxed); task < slot.end_task)
-                    call_(body_, task, thread);
-        }
+        do {
+            for (Run run = own.load(relaxed); run.next < run.end; run = own.load(relaxed)) {
+                if (failed_.load(relaxed)) return;
+                if (own.compare_exchange_weak(run, {run.next + 1, run.end}, relaxed)) call_(body_, run.next, thread);
+            }
+        } while (steal_tasks(thread));
     } catch (...) {
         if (!failed_.exchange(true)) error_ = std::current_exception();
     }
+}
+
+// The owner has already asked memory for its next task, so a thief starts far from there.
+bool ThreadPool::steal_tasks(int thread) {
+    for (int i = 1; i < size(); ++i) {
+        std::atomic<Run>& other = slots_[(thread + i) % size()].tasks;
+        for (Run run = other.load(relaxed); run.next < run.end;) {
+            const int middle = run.next + (run.end - run.next) / 2;
+            if (other.compare_exchange_weak(run, {run.next, middle}, relaxed)) {
+                slots_[thread].tasks.store({middle, run.end}, relaxed);
+                return true;
+            }
+        }
+    }
+    return false;
 }
 
 }  // namespace tandem::backend::cpu

@@ -24,9 +24,9 @@ public:
     [[nodiscard]] int size() const { return int(slots_.size()); }
 
     // Calls body(task, thread) for each task below `tasks`, and returns when all are done. Each thread walks its own
-    // run of adjacent tasks, so that it reads memory in order, and then helps the others. A thread that is not
-    // running delays nothing but the task in its hands. The first exception drops the tasks not yet begun, and is
-    // thrown here. One thread at a time may call this, and not from a task.
+    // run of adjacent tasks, so that it reads memory in order, and then takes the far half of what another has
+    // left. A thread that is not running delays nothing but the tasks in its hands. The first exception drops the
+    // tasks not yet begun, and is thrown here. One thread at a time may call this, and not from a task.
     template <class Body>
     void run(int tasks, const Body& body) {
         run(tasks, &body,
@@ -36,10 +36,14 @@ public:
 private:
     using Call = void (*)(const void* body, int task, int thread);
 
+    struct alignas(8) Run {
+        int next, end;
+    };
+    static_assert(std::atomic<Run>::is_always_lock_free);
+
     // Two cache lines, which processors fetch as a pair.
     struct alignas(128) Slot {
-        std::atomic<int> next_task = 0;
-        int end_task = 0;
+        std::atomic<Run> tasks = Run{0, 0};
         std::atomic<bool> inside = false;  // the thread may be reading the loop
     };
 
@@ -47,6 +51,7 @@ private:
     void serve(int thread);
     uint64_t await_loop(uint64_t last);
     void take_tasks(int thread);
+    bool steal_tasks(int thread);
     void stop();
 
     std::vector<Slot> slots_;
