@@ -11,8 +11,9 @@ namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET {
 namespace {
 
 constexpr int split_keys = 64;
-constexpr int tile_heads = vector_registers >= 32 ? 4 : 2;
-constexpr int tile_vectors = vector_registers >= 32 ? 4 : 2;
+constexpr int tile_heads = 4;
+constexpr int score_heads = vector_registers >= 32 ? tile_heads : tile_heads / 2;
+constexpr int tile_vectors = vector_registers >= 32 ? 4 : 1;
 constexpr int block_heads = 8;                    // whose queries stay in the first-level cache while the keys pass
 constexpr int padded_width = head_width + lanes;  // so that rows do not compete for the same cache sets
 
@@ -67,23 +68,23 @@ void unpack_key(const PackedKey& key, float* __restrict values) {
 }
 
 TANDEM_PORTABLE void score_tile(AttentionMemory& memory, int head, int key, int keys) {
-    const float* queries[tile_heads];
-    for (int h = 0; h < tile_heads; ++h) queries[h] = memory.queries[head + h];
+    const float* queries[score_heads];
+    for (int h = 0; h < score_heads; ++h) queries[h] = memory.queries[head + h];
     const uint8_t* rows[dot_outputs];
     for (int k = 0; k < dot_outputs; ++k)
         rows[k] = reinterpret_cast<const uint8_t*>(memory.keys[smaller(key + k, keys - 1)]);
-    Floats sums[tile_heads][dot_outputs];
+    Floats sums[score_heads][dot_outputs];
 #pragma GCC unroll 16
-    for (int s = 0; s < tile_heads * dot_outputs; ++s) sums[s / dot_outputs][s % dot_outputs] = {};
-    add_dots<quant::F32, tile_heads, false>(rows, queries, {0, head_width}, 0, sums);
+    for (int s = 0; s < score_heads * dot_outputs; ++s) sums[s / dot_outputs][s % dot_outputs] = {};
+    add_dots<quant::F32, score_heads, false>(rows, queries, {0, head_width}, 0, sums);
 #pragma GCC unroll 4
-    for (int h = 0; h < tile_heads; ++h) store_folded(sums[h], &memory.weights[head + h][key]);
+    for (int h = 0; h < score_heads; ++h) store_folded(sums[h], &memory.weights[head + h][key]);
 }
 
 void score(AttentionMemory& memory, int heads, int keys) {
     for (int first = 0; first < heads; first += block_heads)
         for (int key = 0; key < keys; key += dot_outputs)
-            for (int head = first; head < smaller(first + block_heads, heads); head += tile_heads)
+            for (int head = first; head < smaller(first + block_heads, heads); head += score_heads)
                 score_tile(memory, head, key, keys);
 }
 
@@ -116,10 +117,12 @@ TANDEM_PORTABLE void add_values(AttentionMemory& memory, int head, int column, i
         sums[s] = load_floats(&memory.values[h][column_of(s)]) * all_floats(memory.rescale[h]);
     }
     for (int key = 0; key < keys; ++key) {
+        Floats values[tile_vectors];
+#pragma GCC unroll 4
+        for (int v = 0; v < tile_vectors; ++v) values[v] = settled(load_floats(&memory.keys[key][column_of(v)]));
 #pragma GCC unroll 16
         for (int s = 0; s < count; ++s)
-            sums[s] = fma(all_floats(memory.weights[head + s / tile_vectors][key]),
-                          load_floats(&memory.keys[key][column_of(s)]), sums[s]);
+            sums[s] = fma(all_floats(memory.weights[head + s / tile_vectors][key]), values[s % tile_vectors], sums[s]);
     }
 #pragma GCC unroll 16
     for (int s = 0; s < count; ++s) store(&memory.values[head + s / tile_vectors][column_of(s)], sums[s]);

@@ -37,11 +37,13 @@ TANDEM_PORTABLE void add_dots(const uint8_t* const (&weights)[dot_outputs], cons
         for (ptrdiff_t at = columns.begin; at < columns.end; at += lanes) {
             if (Fetch && first == 0)
                 for (const uint8_t* row : weights) prefetch(row + lead + at * T::bytes, cache_line);
+            native::Floats weight{};
 #pragma GCC unroll 32
             for (int s = 0; s < count; ++s) {
                 const ptrdiff_t column = at + ptrdiff_t(first + s / Rows % together) * native::width;
-                held[s] = native::fma(load_weights(T{}, weights[s / Rows / together] + column * T::bytes),
-                                      read_unaligned<native::Floats>(inputs[s % Rows] + column), held[s]);
+                if (s % Rows == 0)
+                    weight = native::settled(load_weights(T{}, weights[s / Rows / together] + column * T::bytes));
+                held[s] = native::fma(weight, read_unaligned<native::Floats>(inputs[s % Rows] + column), held[s]);
             }
         }
 #pragma GCC unroll 32

@@ -76,8 +76,11 @@ TANDEM_PORTABLE void store(void* to, const Vector<N>& vector) {
     }
 }
 
-// The same words, held in registers.
-TANDEM_PORTABLE Words settled(const Words& a) { TANDEM_EACH_PART(Words, native::settled(a.part[p])); }
+// The same vector, held in registers.
+template <class N>
+TANDEM_PORTABLE Vector<N> settled(const Vector<N>& a) {
+    TANDEM_EACH_PART(Vector<N>, native::settled(a.part[p]));
+}
 
 TANDEM_PORTABLE Floats bits_as_floats(const Words& a) { TANDEM_EACH_PART(Floats, native::Floats(a.part[p])); }
 TANDEM_PORTABLE Words bits_as_words(const Floats& a) { TANDEM_EACH_PART(Words, native::Words(a.part[p])); }

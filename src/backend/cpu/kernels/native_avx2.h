@@ -31,9 +31,10 @@ TANDEM_PORTABLE Words load_shorts(const uint8_t* from) { return Words(_mm256_cvt
 
 // Keeps GCC from loading a value again for each use, and from regrouping a chain of additions into a tree whose terms
 // do not fit the registers.
-TANDEM_PORTABLE Words settled(Words words) {
-    __asm__("" : "+x"(words));
-    return words;
+template <class Vector>
+TANDEM_PORTABLE Vector settled(Vector vector) {
+    __asm__("" : "+x"(vector));
+    return vector;
 }
 
 TANDEM_PORTABLE Words add_short_products(Words sum, Words a, Words b) {
@@ -79,8 +80,10 @@ TANDEM_PORTABLE Words pick_bytes(Words words, uint32_t pattern) {
 
 TANDEM_PORTABLE void load_columns(const uint8_t* first, size_t stride, Words (&columns)[4]) {
     __m256i rows[4];
+    const uint8_t* halves[2] = {first, first + 4 * stride};
+    __asm__("" : "+r"(halves[0]), "+r"(halves[1]));  // or GCC keeps a pointer to each row on the stack
     for (size_t i = 0; i < 4; ++i)
-        rows[i] = _mm256_set_m128i(load_16_bytes(first + (i + 4) * stride), load_16_bytes(first + i * stride));
+        rows[i] = _mm256_set_m128i(load_16_bytes(halves[1] + i * stride), load_16_bytes(halves[0] + i * stride));
     const __m256i low_01 = _mm256_unpacklo_epi32(rows[0], rows[1]), low_23 = _mm256_unpacklo_epi32(rows[2], rows[3]);
     const __m256i high_01 = _mm256_unpackhi_epi32(rows[0], rows[1]), high_23 = _mm256_unpackhi_epi32(rows[2], rows[3]);
     columns[0] = Words(_mm256_unpacklo_epi64(low_01, low_23));

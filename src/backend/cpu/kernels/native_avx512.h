@@ -37,9 +37,10 @@ TANDEM_PORTABLE Floats halves_to_floats(Words words) { return _mm512_cvtph_ps(_m
 TANDEM_PORTABLE Words load_shorts(const uint8_t* from) { return Words(_mm512_cvtepu16_epi32(load_32_bytes(from))); }
 
 // Keeps GCC from loading a value again for each use.
-TANDEM_PORTABLE Words settled(Words words) {
-    __asm__("" : "+v"(words));
-    return words;
+template <class Vector>
+TANDEM_PORTABLE Vector settled(Vector vector) {
+    __asm__("" : "+v"(vector));
+    return vector;
 }
 
 TANDEM_PORTABLE Words add_short_products(Words sum, Words a, Words b) {
@@ -68,11 +69,14 @@ TANDEM_PORTABLE Words pick_bytes(Words words, uint32_t pattern) {
 
 TANDEM_PORTABLE void load_columns(const uint8_t* first, size_t stride, Words (&columns)[4]) {
     __m512i rows[4];
+    const uint8_t* quarters[4] = {first, first + 4 * stride, first + 8 * stride, first + 12 * stride};
+    // Otherwise GCC keeps a pointer to each row on the stack.
+    __asm__("" : "+r"(quarters[0]), "+r"(quarters[1]), "+r"(quarters[2]), "+r"(quarters[3]));
     for (size_t i = 0; i < 4; ++i) {
-        const uint8_t* row = first + i * stride;
-        const __m256i low = _mm256_set_m128i(load_16_bytes(row + 4 * stride), load_16_bytes(row));
-        rows[i] = _mm512_inserti32x4(_mm512_castsi256_si512(low), load_16_bytes(row + 8 * stride), 2);
-        rows[i] = _mm512_inserti32x4(rows[i], load_16_bytes(row + 12 * stride), 3);
+        const size_t at = i * stride;
+        const __m256i low = _mm256_set_m128i(load_16_bytes(quarters[1] + at), load_16_bytes(quarters[0] + at));
+        rows[i] = _mm512_inserti32x4(_mm512_castsi256_si512(low), load_16_bytes(quarters[2] + at), 2);
+        rows[i] = _mm512_inserti32x4(rows[i], load_16_bytes(quarters[3] + at), 3);
     }
     const __m512i low_01 = _mm512_unpacklo_epi32(rows[0], rows[1]), low_23 = _mm512_unpacklo_epi32(rows[2], rows[3]);
     const __m512i high_01 = _mm512_unpackhi_epi32(rows[0], rows[1]), high_23 = _mm512_unpackhi_epi32(rows[2], rows[3]);

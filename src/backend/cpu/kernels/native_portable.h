@@ -42,7 +42,10 @@ TANDEM_PORTABLE Ints high_shorts(Words words) { return Ints(words) >> 16; }
 TANDEM_PORTABLE Shorts low_bytes(Words words) { return Shorts(UnsignedShorts(words) << 8) >> 8; }
 TANDEM_PORTABLE Shorts high_bytes(Words words) { return Shorts(words) >> 8; }
 
-TANDEM_PORTABLE Words settled(Words words) { return words; }
+template <class Vector>
+TANDEM_PORTABLE Vector settled(Vector vector) {
+    return vector;
+}
 
 TANDEM_PORTABLE Words add_short_products(Words sum, Words a, Words b) {
     return sum + Words(low_shorts(a) * low_shorts(b) + high_shorts(a) * high_shorts(b));

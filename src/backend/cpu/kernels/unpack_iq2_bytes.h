@@ -40,8 +40,8 @@ private:
     // Each quarter of the table overwrites the bytes whose index has reached it.
     TANDEM_PORTABLE static Words look_up_256(const uint8_t* table, const Words& indices) {
         const auto at = __m512i(indices.part[0]);
-        const __mmask64 reached[3] = {_mm512_movepi8_mask(_mm512_add_epi8(at, at)), _mm512_movepi8_mask(at),
-                                      _mm512_movepi8_mask(_mm512_and_si512(at, _mm512_add_epi8(at, at)))};
+        const __mmask64 reached[3] = {_mm512_cmpge_epu8_mask(at, _mm512_set1_epi8(64)), _mm512_movepi8_mask(at),
+                                      _mm512_cmpge_epu8_mask(at, _mm512_set1_epi8(char(192)))};
         auto found = __m512i(look_up_64(table, indices).part[0]);
 #pragma GCC unroll 3
         for (size_t i = 0; i < 3; ++i)
