@@ -2,10 +2,17 @@
 
 #include <sys/mman.h>
 
+#include "backend/cpu/topology.h"
 #include "base/error.h"
 #include "base/format.h"
 
 namespace tandem::backend::cpu {
+namespace {
+
+// Less than this stays in the caches, or is best near the thread that first touches it.
+constexpr size_t interleaved_bytes = size_t{32} << 20;
+
+}  // namespace
 
 Memory allocate_pages(size_t bytes) {
     // A huge page must start on its own boundary. The spare addresses are never touched.
@@ -16,6 +23,7 @@ Memory allocate_pages(size_t bytes) {
     const auto address = reinterpret_cast<uintptr_t>(mapping);
     std::byte* aligned = static_cast<std::byte*>(mapping) + (round_up(address, huge_page_bytes) - address);
     madvise(aligned, bytes, MADV_HUGEPAGE);  // only advice: small pages work too
+    if (bytes >= interleaved_bytes) interleave_over_nodes(aligned, bytes);
     return {aligned, [mapping, length](std::byte* /*aligned*/) { munmap(mapping, length); }};
 }
 

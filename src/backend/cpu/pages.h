@@ -8,7 +8,8 @@ namespace tandem::backend::cpu {
 
 constexpr size_t huge_page_bytes = size_t{2} << 20;
 
-// Zeros that cost nothing until they are touched, in huge pages where the system has them.
+// Zeros that cost nothing until they are touched, in huge pages where the system has them. A large allocation
+// is spread over the NUMA nodes.
 Memory allocate_pages(size_t bytes);
 
 // An operation's scratch. `Layout` is a struct of pointers that is constructed from an Arena and some sizes.

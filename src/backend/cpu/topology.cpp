@@ -14,6 +14,22 @@ namespace {
 
 using Bitmap = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
 
+// The hardware, and the processors that the calling thread may use.
+struct Machine {
+    std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)> topology{nullptr, hwloc_topology_destroy};
+    Bitmap allowed{hwloc_bitmap_alloc(), hwloc_bitmap_free};
+
+    Machine() {
+        hwloc_topology_t found = nullptr;
+        if (hwloc_topology_init(&found) != 0) fail("cannot read the processor's topology");
+        topology.reset(found);
+        // Otherwise discovery would move the calling thread to each processor in turn.
+        hwloc_topology_set_flags(found, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+        if (hwloc_topology_load(found) != 0) fail("cannot read the processor's topology");
+        if (hwloc_get_cpubind(found, allowed.get(), HWLOC_CPUBIND_THREAD) != 0) hwloc_bitmap_fill(allowed.get());
+    }
+};
+
 std::string model_name(hwloc_topology_t topology) {
     hwloc_obj_t package = hwloc_get_obj_by_type(topology, HWLOC_OBJ_PACKAGE, 0);
     const char* name = package != nullptr ? hwloc_obj_get_info_by_name(package, "CPUModel") : nullptr;
@@ -33,16 +49,9 @@ std::vector<Processors> divide(const std::vector<Processors>& pieces, size_t cou
 }  // namespace
 
 Topology find_topology() {
-    hwloc_topology_t topology = nullptr;
-    if (hwloc_topology_init(&topology) != 0) fail("cannot read the processor's topology");
-    const std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)> owner(topology, hwloc_topology_destroy);
-    // Otherwise discovery would move the calling thread to each processor in turn.
-    hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
-    if (hwloc_topology_load(topology) != 0) fail("cannot read the processor's topology");
-
-    const Bitmap allowed(hwloc_bitmap_alloc(), hwloc_bitmap_free);
-    if (hwloc_get_cpubind(topology, allowed.get(), HWLOC_CPUBIND_THREAD) != 0) hwloc_bitmap_fill(allowed.get());
-
+    const Machine machine;
+    hwloc_topology_t topology = machine.topology.get();
+    const Bitmap& allowed = machine.allowed;
     Topology found{model_name(topology), {}};
     hwloc_obj_t last_core = nullptr;
     for (hwloc_obj_t unit = hwloc_get_obj_by_type(topology, HWLOC_OBJ_PU, 0); unit != nullptr;
@@ -77,6 +86,19 @@ void pin_this_thread(const Processors& place) {
     const size_t bytes = mask.size() * sizeof(cpu_set_t);
     for (const int processor : place) CPU_SET_S(processor, bytes, mask.data());
     sched_setaffinity(0, bytes, mask.data());
+}
+
+void interleave_over_nodes(void* pages, size_t bytes) {
+    static const Machine machine;
+    hwloc_topology_t topology = machine.topology.get();
+    const Bitmap nodes(hwloc_bitmap_alloc(), hwloc_bitmap_free);
+    hwloc_membind_policy_t policy = HWLOC_MEMBIND_DEFAULT;
+    if (hwloc_get_membind(topology, nodes.get(), &policy, HWLOC_MEMBIND_THREAD | HWLOC_MEMBIND_BYNODESET) != 0 ||
+        policy != HWLOC_MEMBIND_FIRSTTOUCH)
+        return;
+    hwloc_cpuset_to_nodeset(topology, machine.allowed.get(), nodes.get());
+    if (hwloc_bitmap_weight(nodes.get()) > 1)
+        hwloc_set_area_membind(topology, pages, bytes, nodes.get(), HWLOC_MEMBIND_INTERLEAVE, HWLOC_MEMBIND_BYNODESET);
 }
 
 }  // namespace tandem::backend::cpu

@@ -1,4 +1,4 @@
-// How many threads to run, and where.
+// How many threads to run, and where they and their memory go.
 #pragma once
 
 #include <optional>
@@ -31,5 +31,9 @@ ThreadPlan plan_threads(const std::vector<Processors>& cores, std::optional<doub
 
 // A place that the system refuses leaves the thread where it may already run.
 void pin_this_thread(const Processors& place);
+
+// Spreads untouched pages over the NUMA nodes of the processors that the process may use, so that all their memory
+// channels serve every matrix. It is only advice, and a memory policy that the process was started with is kept.
+void interleave_over_nodes(void* pages, size_t bytes);
 
 }  // namespace tandem::backend::cpu
