@@ -21,12 +21,14 @@ struct Embed {
     float* streams;  // [rows][4][width]
 };
 
-// y = (Σ_route weight · route, in route order) + dense
+// y = (Σ_route weight · route, in route order) + dense. Either part may be absent, and before the first sublayer both.
 struct SublayerOutput {
-    const float* dense = nullptr;          // [rows][width]; null before the first sublayer
+    const float* dense = nullptr;          // [rows][width]
     const float* routes = nullptr;         // [rows][routes_per_row][width]
     const float* route_weights = nullptr;  // [rows][routes_per_row]
     int routes_per_row = 0;
+
+    TANDEM_PORTABLE bool exists() const { return dense != nullptr || routes_per_row > 0; }
 };
 
 struct MixWeights {

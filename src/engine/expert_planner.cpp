@@ -58,7 +58,9 @@ public:
 private:
     // Prefill wants a transit slot for each cold expert of a layer, and gets up to half of the room for them.
     void fill_main() {
-        const uint64_t room = less(plan_.budget_bytes, plan_.total_bytes() + bytes_on_main(workload_, 0, 0));
+        uint64_t room = less(plan_.budget_bytes, plan_.total_bytes() + bytes_on_main(workload_, 0, 0));
+        // Two pools of threads share one memory.
+        if (request_.main.is_host() && !options_.device_memory && !options_.hot_experts) room /= 2;
         const uint64_t slot_bytes = 2 * workload_.largest_expert();
         const uint64_t asked = bytes_of(top_of_each_layer(zeros_, options_.hot_experts.value_or(0)), expert_bytes_);
         const auto affordable = int(std::min<uint64_t>(

@@ -220,6 +220,21 @@ TEST_P(Operation, AnExpertGivesTheSameBytesOnEveryDevice) {
         expect_bits_of_one_cpu_thread(Experts(shape).test());
 }
 
+TEST_P(Operation, RunExpertsLeavesAnotherOwnersRoutesAlone) {
+    for (const int rows : {1, 8, 40}) {
+        Experts experts(type_mixes(rows).front());
+        Planes want = results_of(experts.test());
+        for (const size_t step : {3, 1}) {
+            for (size_t route = 0; route < experts.chosen.size(); route += step) {
+                experts.chosen[route] = no_expert;
+                std::fill_n(&want[0].values[route * experts.shape.width], experts.shape.width, float_of(~0U));
+            }
+            const Floats got = results_of(experts.test()).at(0).values;
+            EXPECT_EQ(memcmp(got.data(), want[0].values.data(), got.size() * sizeof(float)), 0) << rows << " rows";
+        }
+    }
+}
+
 TEST_P(Operation, RunExpertsIgnoresBatching) {
     for (ExpertShape shape : type_mixes(is_quick() ? 300 : 12)) {
         shape.used = 2;

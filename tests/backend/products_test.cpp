@@ -57,7 +57,7 @@ struct Products {
                                 stage.output_rows(plane_name(i), shapes[i].outputs), shapes[i].groups});
         }
         const Operand operand = stage.put_operand(input, width, forms);
-        return [=, &stage](Slice slice) {
+        return [=, this, &stage](Slice slice) {
             std::vector<Product> sliced = products;
             for (Product& product : sliced) product.out = slice.of(product.out);
             stage.device.multiply({slice.count, slice.of(operand), sliced, approximate});

@@ -51,6 +51,7 @@ struct MixShape {
     bool first = false;  // before the first sublayer
     int outputs = stream_count + mixing_width;
     int sinkhorn_rounds = 20;
+    bool dense = true;
 };
 
 MixWeights put_mix_weights(Stage& stage, Random& random, const MixShape& shape) {
@@ -69,7 +70,7 @@ Call set_up_mix(Stage& stage, const MixShape& shape) {
         stage.state("streams", random.activations(rows * stream_count * shape.width), stream_count * shape.width);
     whole.mixing = shape.first ? stage.output<float>("mixing", mixing_width)
                                : stage.state("mixing", random.normals(rows * mixing_width, 0.2F, 0.4F), mixing_width);
-    if (!shape.first) whole.finished.dense = stage.put(random.activations(rows * shape.width));
+    if (!shape.first && shape.dense) whole.finished.dense = stage.put(random.activations(rows * shape.width));
     if (shape.routes > 0) {
         whole.finished.routes = stage.put(random.activations(rows * shape.routes * shape.width));
         whole.finished.route_weights = stage.put(random.normals(rows * shape.routes, 0.1F, 0.25F));
@@ -116,6 +117,7 @@ TEST_P(Operation, MixStreamsMatchesTheReference) {
              {.rows = 10, .width = 256, .first = true},
              {.rows = 5, .width = 4096, .routes = 6, .outputs = stream_count},
              {.rows = 12, .width = 768, .routes = 2, .outputs = stream_count},
+             {.rows = 3, .width = 512, .routes = 6, .dense = false},
              {.rows = 4, .width = 512, .sinkhorn_rounds = 1},
              {.rows = 4, .width = 512, .sinkhorn_rounds = 2},
          })

@@ -92,6 +92,11 @@ TEST_P(Identity, ExactPrefillWhileTopKExceedsTheHistory) {
     expect_exact_prefill_is_decode(rig, random_tokens(short_length), {129}, 50);
 }
 
+TEST_P(Identity, SeveralBatchesThroughEachLayer) {
+    Rig rig = make_rig(small_model, {.context = 80, .chunk = 9, .sequences = 2, .batches = 5});
+    expect_sharing_is_invisible(rig, 80, 45);
+}
+
 TEST_P(Identity, RollbackThenOtherTokens) {
     Rig rig = make_rig(small_model, {.context = short_length + backend::max_decode_rows});
     const Tokens tokens = random_tokens(short_length);

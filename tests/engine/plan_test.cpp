@@ -44,16 +44,31 @@ TEST_P(Planning, ShrinksOnlyWhatIsAutomatic) {
     EXPECT_LT(narrower.chunk, wanted.chunk);
     EXPECT_LT(narrower.total_bytes(), wanted.total_bytes());
 
-    EXPECT_TRUE(
-        has(refusal([&] { plan({.chunk = wanted.chunk, .max_context = wanted.context, .device_memory = cap}); }),
-            "raise --device-memory"));
+    EXPECT_TRUE(has(
+        refusal([&] {
+            plan({.chunk = wanted.chunk, .max_context = wanted.context, .device_memory = cap, .expert_device = "none"});
+        }),
+        "raise --device-memory"));
 }
 
 TEST_P(Planning, RefusesWeightsThatDoNotFitWithTheRemedy) {
     const engine::ModelFile vast(model::make_synthetic({.preset = "full", .layers = 256, .expert_count = 512}));
     const std::string message = refusal([&] { engine::Engine(vast, {.device = device()}); });
-    EXPECT_TRUE(has(message, "does not fit"));
-    EXPECT_TRUE(has(message, device() == "cpu" ? "tandem synth" : "use --device cpu"));
+    EXPECT_TRUE(has(message, device() == "cpu" ? "does not fit" : "do not fit in host memory"));
+    EXPECT_TRUE(has(message, "tandem synth"));
+}
+
+TEST_P(Planning, AGpuThatIsTooSmallSplitsByItself) {
+    const engine::Options sizes{.chunk = 64, .max_context = 64};
+    engine::Options capped = sizes;
+    capped.device_memory = plan(sizes).total_bytes() - (4 << 20) + allowance();
+    if (device() == "cpu") capped.expert_device = "cpu";
+    const engine::Plan split = plan(capped);
+    ASSERT_TRUE(split.experts);
+    EXPECT_EQ(split.experts->device, "cpu");
+    EXPECT_LE(split.total_bytes() + allowance(), capped.device_memory);
+    EXPECT_GT(split.experts->hot_bytes, 0U);
+    EXPECT_GT(split.experts->cold_bytes, uint64_t{4} << 20);
 }
 
 TEST_P(Planning, NotesTheApproximateModes) {

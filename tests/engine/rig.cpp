@@ -15,6 +15,11 @@ std::vector<model::Run> runs_of(const std::vector<Track*>& tracks,
     return runs;
 }
 
+std::optional<model::SecondOwner> holding(std::optional<model::SecondOwner> second, std::shared_ptr<const void> file) {
+    if (second) second->file = std::move(file);
+    return second;
+}
+
 }  // namespace
 
 std::span<const int32_t> next_tokens(const Track& track, std::span<const int32_t> tokens, int count) {
@@ -23,12 +28,13 @@ std::span<const int32_t> next_tokens(const Track& track, std::span<const int32_t
 }
 
 Rig::Rig(const model::SyntheticOptions& options, std::unique_ptr<backend::Backend> backend,
-         const model::Capacity& capacity)
-    : container_(model::make_synthetic(options)),
-      config_(model::read_config(container_)),
+         const model::Capacity& capacity, std::optional<model::SecondOwner> second)
+    : container_(std::make_shared<gguf::Container>(model::make_synthetic(options))),
+      config_(model::read_config(*container_)),
       backend_(std::move(backend)),
       layout_(config_, *backend_),
-      model_(config_, model::find_tensors(container_, config_), *backend_, capacity, {}),
+      model_(config_, model::find_tensors(*container_, config_), *backend_, capacity, {},
+             holding(std::move(second), container_)),
       context_(capacity.context) {}
 
 Track Rig::start() {

@@ -21,7 +21,9 @@ struct Outcome {
 class Rig {
 public:
     Rig(const model::SyntheticOptions& options, std::unique_ptr<backend::Backend> backend,
-        const model::Capacity& capacity);
+        const model::Capacity& capacity, std::optional<model::SecondOwner> second = {});
+
+    [[nodiscard]] const placement::TwoOwners& owners() const { return *model_.owners(); }
 
     // Its memory is filled with NaNs, so that what an earlier sequence left cannot stand in for a missing write.
     Track start();
@@ -43,7 +45,7 @@ private:
     [[nodiscard]] std::string compare_logits(const Outcome& got, const Outcome& want) const;
     [[nodiscard]] std::string compare_state(const Outcome& got, const Outcome& want) const;
 
-    gguf::Container container_;
+    std::shared_ptr<const gguf::Container> container_;
     model::Config config_;
     std::unique_ptr<backend::Backend> backend_;
     model::StateLayout layout_;

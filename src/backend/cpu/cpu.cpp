@@ -90,7 +90,7 @@ public:
     void mix_streams(const MixStreams& op) override {
         check(op);
         const int width = op.out.width;
-        if (op.finished.dense != nullptr) {
+        if (op.finished.exists()) {
             workers_.run_pieces(op.rows, width, workers_.piece_for(op.rows, width, segment_width),
                                 [&](int row, Range columns, Workspace&) { kernels_.update_streams(op, row, columns); });
         }

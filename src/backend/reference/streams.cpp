@@ -16,7 +16,7 @@ Vector sublayer_output(const SublayerOutput& finished, int row, size_t width) {
         const size_t index = size_t(row) * finished.routes_per_row + route;
         add_scaled(y, finished.route_weights[index], part(finished.routes, index, width));
     }
-    add_scaled(y, 1, part(finished.dense, row, width));
+    if (finished.dense != nullptr) add_scaled(y, 1, part(finished.dense, row, width));
     return y;
 }
 
@@ -67,7 +67,7 @@ Vector mixing_logits(const MixWeights& weights, View streams, float epsilon) {
 void mix_row(const MixStreams& op, int row) {
     const size_t width = op.out.width;
     const Span streams = part(op.streams, row, n * width);
-    if (op.finished.dense != nullptr) {
+    if (op.finished.exists()) {
         const View mixing = part(op.mixing, row, mixing_width);
         update_streams(streams, sublayer_output(op.finished, row, width), mixing.first(n), mixing.subspan(n));
     }

@@ -1,1 +1,9 @@
 tandem_test(cpu tandem_cpu)
+
+foreach(instruction_set avx2 avx512)
+  if(TARGET tandem_cpu_${instruction_set} AND CMAKE_BUILD_TYPE STREQUAL Release)
+    add_test(NAME KernelObjects.ShareNoCode/${instruction_set} COMMAND_EXPAND_LISTS
+             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/check_symbols.sh ${instruction_set}
+                     $<TARGET_OBJECTS:tandem_cpu_${instruction_set}>)
+  endif()
+endforeach()

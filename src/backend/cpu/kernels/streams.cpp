@@ -47,7 +47,7 @@ void update_streams(const MixStreams& op, int row, Range columns) {
         Floats y{};
         for (size_t route = row * routes; route < (row + 1) * routes; ++route)
             y = fma(all_floats(finished.route_weights[route]), load_floats(finished.routes + route * width + at), y);
-        y = y + load_floats(finished.dense + row * width + at);
+        if (finished.dense != nullptr) y = y + load_floats(finished.dense + row * width + at);
 
         Floats old[stream_count];
         for (int i = 0; i < stream_count; ++i) old[i] = load_floats(streams + i * width + at);

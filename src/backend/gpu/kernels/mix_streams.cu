@@ -24,7 +24,7 @@ struct Parameters {
 };
 
 TANDEM_DEVICE float4 sublayer_output(const SublayerOutput& y, int row, int width, int column) {
-    const float4 dense = at<float4>(y.dense + size_t(row) * width + column);
+    const float4 dense = y.dense != nullptr ? at<float4>(y.dense + size_t(row) * width + column) : float4{};
     float4 routes[max_experts_used];
     float weights[max_experts_used];
 #pragma unroll
@@ -46,7 +46,7 @@ TANDEM_DEVICE float update_streams(const MixStreams& op, int row, int column, fl
     float4 old[stream_count];
 #pragma unroll
     for (int i = 0; i < stream_count; ++i) old[i] = at<float4>(streams + i * width);
-    const bool finished = op.finished.dense != nullptr;
+    const bool finished = op.finished.exists();
     const float mixing = finished && lane_index() < mixing_width ? op.mixing[row * mixing_width + lane_index()] : 0;
     const float4 y = finished ? sublayer_output(op.finished, row, width, column) : float4{};
 

@@ -1,0 +1,160 @@
+// Who computes an expert never shows in the logits or in the state.
+#include <gmock/gmock.h>
+
+#include <algorithm>
+#include <random>
+
+#include "backend/devices/devices.h"
+#include "engine/rig.h"
+
+namespace tandem::test {
+namespace {
+
+using placement::HotSets;
+using placement::PeerHolds;
+
+constexpr int length = 58;
+constexpr int expert_count = 48, layer_count = 4;
+const model::SyntheticOptions many_experts{.layers = layer_count, .expert_count = expert_count};
+const model::Capacity capacity{.context = length, .chunk = 12, .batches = 2};
+
+HotSets first_of_each_layer(int count) {
+    return top_of_each_layer(placement::Hotness(layer_count, expert_count), count);
+}
+
+HotSets at_random(std::mt19937_64& random) {
+    HotSets hot = first_of_each_layer(expert_count);
+    for (std::vector<int>& of_layer : hot) {
+        std::ranges::shuffle(of_layer, random);
+        of_layer.resize(random() % (expert_count + 1));
+    }
+    return hot;
+}
+
+placement::Layout layout_of(HotSets hot, bool adaptive = false, PeerHolds holds = PeerHolds::Cold, int slots = 9) {
+    return {std::move(hot), holds, slots, adaptive, {layer_count, expert_count}, std::chrono::seconds(60)};
+}
+
+// Prefill in one batch, decode at each of 1 to 8 rows, then prefill in two batches.
+Outcome in_every_way(Rig& rig, const Tokens& tokens) {
+    Track track = rig.start();
+    rig.prefill({&track}, {next_tokens(track, tokens, 3)});
+    for (int rows = 1; rows <= backend::max_decode_rows; ++rows)
+        rig.decode({&track}, {next_tokens(track, tokens, rows)});
+    rig.prefill({&track}, {next_tokens(track, tokens, length)});
+    return Rig::finish(std::move(track));
+}
+
+using Devices = std::pair<const char*, const char*>;
+
+class TwoOwners : public testing::TestWithParam<Devices> {
+protected:
+    void SetUp() override {
+        if (const std::string reason = why_absent(GetParam().first); !reason.empty()) GTEST_SKIP() << reason;
+    }
+    static Rig alone(const model::SyntheticOptions& model, const model::Capacity& sizes) {
+        return {model, backend::open_device(GetParam().first), sizes};
+    }
+    static Rig together(const model::SyntheticOptions& model, const model::Capacity& sizes,
+                        const placement::Layout& layout) {
+        return {model, backend::open_device(GetParam().first, 2, 0), sizes,
+                model::SecondOwner{backend::open_device(GetParam().second, 4, 1), layout}};
+    }
+    static bool streams() { return GetParam().second == std::string("cpu"); }
+
+    const Tokens tokens = random_tokens(length);
+};
+using LongTwoOwners = TwoOwners;
+using LargeTwoOwners = TwoOwners;
+
+TEST_P(TwoOwners, AnyNumberOfHotExperts) {
+    const Outcome want = alone(many_experts, capacity).decoded(tokens);
+    for (const int hot : {0, 1, 36, expert_count}) {
+        Rig rig = together(many_experts, capacity, layout_of(first_of_each_layer(hot)));
+        EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << hot << " hot";
+        const placement::Activity& decode = rig.owners().decode_activity();
+        EXPECT_EQ(decode.routes, 36U * 6 * layer_count);
+        EXPECT_EQ(decode.main_routes == 0, hot == 0);
+        EXPECT_EQ(decode.main_routes == decode.routes, hot == expert_count);
+        EXPECT_EQ(rig.owners().swaps(), 0U);
+    }
+}
+
+TEST_P(LongTwoOwners, RandomPlacements) {
+    std::mt19937_64 random(7);
+    for (const auto experts : {model::SyntheticExperts::Q2, model::SyntheticExperts::Q4}) {
+        model::SyntheticOptions model = many_experts;
+        model.experts = experts;
+        const Outcome want = alone(model, capacity).decoded(tokens);
+        for (const PeerHolds holds : {PeerHolds::Cold, PeerHolds::All, PeerHolds::Cold}) {
+            Rig rig =
+                together(model, capacity, layout_of(at_random(random), false, holds, int(random() % expert_count)));
+            EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << "the peer holds " << int(holds);
+        }
+    }
+}
+
+TEST_P(TwoOwners, WhileExpertsAreSwapped) {
+    const Outcome want = alone(many_experts, capacity).decoded(tokens);
+    for (const PeerHolds holds : {PeerHolds::Cold, PeerHolds::All}) {
+        // A profile that favours the other end makes every hot expert leave.
+        placement::Layout layout = layout_of(first_of_each_layer(12), true, holds, 3);
+        for (std::vector<uint64_t>& counts : layout.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
+        Rig rig = together(many_experts, capacity, layout);
+        // The later passes read experts that have moved in each direction.
+        for (int pass = 0; pass < 2 || (pass < 20 && rig.owners().swaps() < 24); ++pass)
+            EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << "pass " << pass << ", holds " << int(holds);
+        EXPECT_GE(rig.owners().swaps(), 24U);
+        for (const std::vector<int>& hot : rig.owners().hot_sets()) EXPECT_EQ(hot.size(), 12U);
+    }
+}
+
+TEST_P(LongTwoOwners, AdaptivePlacementStartsFromThePromptsRoutes) {
+    const Tokens prompt = random_tokens(400);
+    const model::Capacity sizes{.context = 400, .chunk = 300};
+    const auto hot_share = [&](bool adaptive) {
+        Rig rig = together(many_experts, sizes, layout_of(first_of_each_layer(8), adaptive));
+        Track track = rig.start();
+        rig.prefill({&track}, {next_tokens(track, prompt, 300)});
+        while (track.sequence->length() < 400) rig.decode({&track}, {next_tokens(track, prompt, 1)});
+        return double(rig.owners().decode_activity().main_routes) / double(rig.owners().decode_activity().routes);
+    };
+    EXPECT_GT(hot_share(true), hot_share(false) + 0.1);
+}
+
+TEST_P(LongTwoOwners, EachPrefillModeCrossesTheLinkOnceForAllBatches) {
+    const Tokens prompt = random_tokens(700);
+    for (const auto mode : {model::PrefillMode::Exact, model::PrefillMode::Sparse, model::PrefillMode::Dense}) {
+        const Outcome want =
+            alone(many_experts, {.context = 700, .chunk = 300, .prefill = mode}).prefilled(prompt, 300);
+        Rig rig = together(many_experts, {.context = 700, .chunk = 300, .prefill = mode, .batches = 3},
+                           layout_of(first_of_each_layer(8), false, PeerHolds::Cold, 30));
+        EXPECT_TRUE(rig.identical(rig.prefilled(prompt, 700), want)) << "mode " << int(mode);
+        const placement::TwoOwners& owners = rig.owners();
+        EXPECT_LT(owners.prefill_activity().main_routes, owners.prefill_activity().routes);
+        EXPECT_EQ(owners.streamed_bytes() > 0, streams());
+        EXPECT_LE(owners.streamed_bytes(), 30 * layer_count * owners.workload().largest_expert());
+    }
+}
+
+TEST_P(LargeTwoOwners, AtTheRealWidths) {
+    const model::SyntheticOptions wide{.preset = "slice", .layers = layer_count, .expert_count = expert_count};
+    const Tokens ids = random_tokens(length, 2, 1024);
+    const Outcome want = alone(wide, capacity).decoded(ids);
+    placement::Layout layout = layout_of(first_of_each_layer(12), true);
+    for (std::vector<uint64_t>& counts : layout.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
+    Rig rig = together(wide, capacity, layout);
+    for (int pass = 0; pass < 3; ++pass) EXPECT_TRUE(rig.identical(in_every_way(rig, ids), want)) << "pass " << pass;
+    EXPECT_GT(rig.owners().swaps(), 0U);
+}
+
+const auto pairs = testing::Values(Devices("cpu", "cpu"), Devices("cuda", "cpu"), Devices("cuda", "cuda"));
+const auto by_devices = [](const auto& test) {
+    return device_label(test.param.first) + device_label(test.param.second);
+};
+INSTANTIATE_TEST_SUITE_P(, TwoOwners, pairs, by_devices);
+INSTANTIATE_TEST_SUITE_P(, LongTwoOwners, pairs, by_devices);
+INSTANTIATE_TEST_SUITE_P(, LargeTwoOwners, pairs, by_devices);
+
+}  // namespace
+}  // namespace tandem::test
