@@ -9,9 +9,8 @@
 
 namespace tandem::backend::cpu {
 
-// Avx2 also needs FMA and F16C. Avx512 needs VNNI and VBMI: Ice Lake, Zen 4 or later. Amx is Avx512 with the matrix
-// unit for wide products.
-enum class InstructionSet { Portable, Avx2, Avx512, Amx };
+// Avx2 also needs FMA and F16C. Avx512 needs VNNI and VBMI: Ice Lake, Zen 4 or later.
+enum class InstructionSet { Portable, Avx2, Avx512 };
 
 // Those that this processor runs, the fastest last.
 std::vector<InstructionSet> supported_instruction_sets();

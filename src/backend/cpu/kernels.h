@@ -115,7 +115,7 @@ namespace avx2 {
 extern const Kernels kernels;
 }
 namespace avx512 {
-extern const Kernels kernels, kernels_with_amx;
+extern const Kernels kernels;
 }
 
 }  // namespace tandem::backend::cpu

@@ -6,7 +6,6 @@
 namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET {
 
 void multiply_quantised(const ProductJob& job, Range rows, Range outputs, Workspace& workspace);
-void multiply_quantised_by_amx(const ProductJob& job, Range rows, Range outputs, Workspace& workspace);
 void multiply_floats(const ProductJob& job, Range rows, Range outputs);
 void make_operand(const MakeOperand& op, int row, Workspace& workspace);
 void activate(const Activate& op, int row, Range columns);

@@ -4,14 +4,16 @@
 // More rows are tiled: a segment of a strip of outputs is unpacked into the first-level cache and meets every row of
 // the task, while the running sums wait in the second level. There the byte multipliers set the speed.
 #include "backend/cpu/kernels/entries.h"
-#include "backend/cpu/kernels/vector_tile.h"
-
-#ifdef TANDEM_KERNELS_AVX512
-#include "backend/cpu/kernels/amx_tile.h"
-#endif
+#include "backend/cpu/kernels/quantised_sums.h"
 
 namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET {
 namespace {
+
+// A register tile. With 32 registers it holds twelve sums and their twelve running values.
+constexpr int tile_vectors = vector_registers >= 32 ? 4 : 1;
+constexpr int tile_rows = vector_registers >= 32 ? 3 : 4;
+constexpr int tile_outputs = tile_vectors * lanes;
+static_assert(max_tile_rows % tile_rows == 0 && max_tile_outputs % tile_outputs == 0);
 
 // Finds the blocks of a job's weights.
 template <class U>
@@ -140,12 +142,16 @@ void multiply_streaming(const ProductJob& job, Range outputs, Workspace& workspa
     }
 }
 
-struct TileMemory {
-    static constexpr int rows = round_up(max_tile_rows, 48);  // whole tiles of either kind
+struct WeightTile {
+    Words codes[segment_words][tile_vectors];
+    Words group_scales[segment_words / 4][tile_vectors];
+    SegmentScales scales[tile_vectors];
+};
 
+struct TileMemory {
     WeightTile weights;
-    InputSegment inputs[rows];
-    Floats totals[max_tile_outputs / tile_outputs * rows][tile_vectors];  // [strips][rows]
+    InputSegment inputs[max_tile_rows];
+    Floats totals[max_tile_outputs / tile_outputs * max_tile_rows][tile_vectors];  // [strips][rows]
 };
 
 template <class U>
@@ -160,6 +166,38 @@ struct TileSink {
 };
 
 template <class U>
+[[gnu::noinline]] void add_tile(const WeightTile& tile, const InputSegment* inputs, Floats (*totals)[tile_vectors]) {
+    constexpr int count = tile_rows * tile_vectors;  // sum s is of row s / tile_vectors and vector s % tile_vectors
+    Words running[count];
+#pragma GCC unroll 16
+    for (Words& value : running) value = {};
+#pragma GCC unroll 1
+    for (int g = 0; g < U::groups; ++g) {
+        Words sums[count];
+#pragma GCC unroll 16
+        for (int s = 0; s < count; ++s) sums[s] = start_group<U>(inputs[s / tile_vectors], g);
+#pragma GCC unroll 8
+        for (int i = 0; i < U::group_words; ++i) {
+            Words codes[tile_vectors];
+#pragma GCC unroll 4
+            for (int v = 0; v < tile_vectors; ++v) codes[v] = settled(tile.codes[g * U::group_words + i][v]);
+#pragma GCC unroll 16
+            for (int s = 0; s < count; ++s)
+                sums[s] = add_word<U>(sums[s], codes[s % tile_vectors], inputs[s / tile_vectors], g, i);
+        }
+#pragma GCC unroll 16
+        for (int s = 0; s < count; ++s)
+            running[s] = finish_group<U>(running[s], sums[s], tile.group_scales[g][s % tile_vectors],
+                                         inputs[s / tile_vectors], g);
+    }
+#pragma GCC unroll 16
+    for (int s = 0; s < count; ++s) {
+        Floats& total = totals[s / tile_vectors][s % tile_vectors];
+        total = total + segment_value<U>(running[s], tile.scales[s % tile_vectors], inputs[s / tile_vectors]);
+    }
+}
+
+template <class U>
 void pack_rows(const ProductJob& job, Range rows, int segment, InputSegment* inputs) {
     constexpr int lead = 8;
     for (int row = rows.begin; row < rows.end; ++row) {
@@ -169,12 +207,10 @@ void pack_rows(const ProductJob& job, Range rows, int segment, InputSegment* inp
     }
 }
 
-template <class U, class Tile>
+template <class U>
 void multiply_tiled(const ProductJob& job, Range rows, Range outputs, Workspace& workspace) {
     auto& memory = memory_of<TileMemory>(workspace);
     workspace.packed_job = 0;
-    const Tile tile;
-    constexpr int tile_rows = Tile::rows;
     const int padded_rows = round_up(rows.size(), tile_rows), strips = divide_up(outputs.size(), tile_outputs);
     const int segments = job.inputs / segment_width;
     const int fetches = divide_up(tile_outputs, padded_rows / tile_rows);  // of the next tile's rows, with each step
@@ -197,7 +233,7 @@ void multiply_tiled(const ProductJob& job, Range rows, Range outputs, Workspace&
             for (int row = 0, fetched = 0; row < padded_rows; row += tile_rows) {
                 for (const int end = smaller(fetched + fetches, tile_outputs); fetched < end; ++fetched)
                     prefetch(weights.at(next_first + fetched, next_segment), U::segment_bytes + cache_line - 1);
-                tile.template add<U>(memory.weights, memory.inputs + row, memory.totals + strip * padded_rows + row);
+                add_tile<U>(memory.weights, memory.inputs + row, memory.totals + strip * padded_rows + row);
             }
         }
     }
@@ -211,29 +247,25 @@ void multiply_tiled(const ProductJob& job, Range rows, Range outputs, Workspace&
     }
 }
 
-// `WideTile` is for types whose groups are 32 weights.
-template <class WideTile>
+template <class U>
 void multiply(const ProductJob& job, Range rows, Range outputs, Workspace& workspace) {
-    const auto with = [&]<class U>(const U*) {
-        if (job.rows <= max_decode_rows) return multiply_streaming<U>(job, outputs, workspace);
-        multiply_tiled<U, std::conditional_t<U::group_words == 8, WideTile, VectorTile>>(job, rows, outputs, workspace);
-    };
-    if (job.interleaved) return with(static_cast<const InterleavedUnpacker*>(nullptr));
-    quant::with_type(job.type, [&]<class T>(T) {
-        if constexpr (T::quantised) with(static_cast<const Unpacker<T>*>(nullptr));
-    });
+    if (job.rows <= max_decode_rows) {
+        multiply_streaming<U>(job, outputs, workspace);
+    } else {
+        multiply_tiled<U>(job, rows, outputs, workspace);
+    }
 }
 
 }  // namespace
 
 void multiply_quantised(const ProductJob& job, Range rows, Range outputs, Workspace& workspace) {
-    multiply<VectorTile>(job, rows, outputs, workspace);
+    if (job.interleaved) {
+        multiply<InterleavedUnpacker>(job, rows, outputs, workspace);
+        return;
+    }
+    quant::with_type(job.type, [&]<class T>(T) {
+        if constexpr (T::quantised) multiply<Unpacker<T>>(job, rows, outputs, workspace);
+    });
 }
-
-#ifdef TANDEM_KERNELS_AVX512
-void multiply_quantised_by_amx(const ProductJob& job, Range rows, Range outputs, Workspace& workspace) {
-    multiply<AmxTile>(job, rows, outputs, workspace);
-}
-#endif
 
 }  // namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET

@@ -18,7 +18,7 @@ uint32_t checksum(const std::byte* data, size_t bytes, int streams, bool fetch) 
     return total;
 }
 
-constexpr Kernels kernels = {
+constinit const Kernels kernels = {
     .multiply_quantised = multiply_quantised,
     .multiply_floats = multiply_floats,
     .make_operand = make_operand,
@@ -32,13 +32,5 @@ constexpr Kernels kernels = {
     .route = route,
     .checksum = checksum,
 };
-
-#ifdef TANDEM_KERNELS_AVX512
-constexpr Kernels kernels_with_amx = [] {
-    Kernels table = kernels;
-    table.multiply_quantised = multiply_quantised_by_amx;
-    return table;
-}();
-#endif
 
 }  // namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET
