@@ -16,7 +16,7 @@ constexpr int max_forked_routes = 64;
 // What the main device tells the second owner about one layer.
 struct Slip {
     alignas(128) uint32_t posted;
-    int32_t sent[max_forked_routes];
+    alignas(16) int32_t sent[max_forked_routes];
     int32_t chosen[max_forked_routes];
     alignas(128) uint32_t answered;
 };

@@ -17,6 +17,7 @@ struct Mailbox {
         : broken(arena.take<uint32_t>(1)),
           slips(arena.take<backend::Slip>(workload.layers.size())),
           clocks(arena.take<Clocks>(workload.layers.size())),
+          kept(arena.take<int32_t>(size_t(workload.rows) * workload.routes)),
           sent(arena.take<int32_t>(size_t(workload.rows) * workload.routes)),
           input(arena.take_operand(workload.rows, workload.width(), input_forms)),
           routes(arena.take<float>(size_t(workload.rows) * workload.routes * workload.width())) {}
@@ -24,10 +25,20 @@ struct Mailbox {
     uint32_t* broken;      // raised by whoever gives up
     backend::Slip* slips;  // by layer, in decode
     Clocks* clocks;        // likewise
-    int32_t* sent;         // in prefill, where the host divides the routes
+    int32_t *kept, *sent;  // in prefill, where the host divides the routes
     backend::Operand input;
     float* routes;
 };
+
+inline backend::CopyRows copy_of_routes(int count, const int32_t* from, int32_t* to) {
+    return {1, round_up<size_t>(count * sizeof(int32_t), 16), reinterpret_cast<const std::byte*>(from),
+            reinterpret_cast<std::byte*>(to)};
+}
+
+inline backend::CopyRows copy_of_vectors(int routes, int width, const float* from, float* to, const int32_t* sent) {
+    return {routes, width * sizeof(float), reinterpret_cast<const std::byte*>(from), reinterpret_cast<std::byte*>(to),
+            sent};
+}
 
 // Calls visit(from, to, bytes) for each array that `to` has. Arenas pad, so the bytes can be rounded up for CopyRows.
 template <class Visit>

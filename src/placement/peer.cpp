@@ -19,11 +19,6 @@ ExpertStore make_store(const Workload& workload, const Layout& layout, bool is_h
     return {workload, held, is_host && cold_only && layout.adaptive, arena};
 }
 
-template <class T>
-auto* bytes_at(T* values) {
-    return reinterpret_cast<std::conditional_t<std::is_const_v<T>, const std::byte, std::byte>*>(values);
-}
-
 }  // namespace
 
 Peer::Memory::Memory(const Workload& workload, const Layout& layout, const backend::Backend& backend,
@@ -77,14 +72,13 @@ void Peer::queue_experts(int layer, int rows, const int32_t* sent) {
     memory_.store.table(layer).point(workload_.layers[layer], op);
     if (is_host()) return backend_->run_experts(op);
 
-    backend_->copy_rows({1, round_up<size_t>(routes * sizeof(int32_t), 16), bytes_at(sent), bytes_at(memory_.sent)});
+    backend_->copy_rows(copy_of_routes(routes, sent, memory_.sent));
     for_each_plane(mailbox().input, op.input, rows, [&](const std::byte* from, std::byte* to, size_t bytes) {
         // Many rows come faster by the copy engine, but a step's graph holds only kernels.
         rows > backend::max_decode_rows ? backend_->upload(to, from, bytes) : backend_->copy_rows({1, bytes, from, to});
     });
     backend_->run_experts(op);
-    backend_->copy_rows(
-        {routes, workload_.width() * sizeof(float), bytes_at(op.out), bytes_at(mailbox().routes), op.chosen});
+    backend_->copy_rows(copy_of_vectors(routes, workload_.width(), op.out, mailbox().routes, op.chosen));
 }
 
 void Peer::queue_step(int rows) {

@@ -9,7 +9,9 @@ namespace {
 // Of an empty fork and join with 16 KiB each way, measured over PCIe 5.
 constexpr double handover_seconds = 10e-6;
 
-constexpr int narrow_rows = 4, wide_rows = 64;
+constexpr int narrow_rows = 4;
+// A wide batch gives each expert this many rows. A GPU needs more experts than a CPU to be kept busy.
+constexpr int wide_rows = 64, cpu_batches = 1, gpu_batches = 8;
 
 std::vector<int32_t> experts_in(const PlaceTable& table) {
     std::vector<int32_t> held;
@@ -27,7 +29,8 @@ Split if_faster(int width, int alignment, Load main, Load peer) {
 }  // namespace
 
 std::optional<OwnerRates> measure_owner(backend::Backend& backend, const Workload& workload, const ExpertStore& store) {
-    const int most_rows = std::min(wide_rows, workload.rows);
+    const int batches = backend.is_host() ? cpu_batches : gpu_batches;
+    const int most_rows = std::min(batches * wide_rows, workload.rows);
     backend::RunExperts op{};
     op.used = workload.routes;
     int32_t* chosen = nullptr;
@@ -66,7 +69,7 @@ std::optional<OwnerRates> measure_owner(backend::Backend& backend, const Workloa
     };
     const double read = seconds_per_byte(narrow_rows, narrow_rows * op.used, false);
     if (std::isinf(read)) return std::nullopt;
-    return OwnerRates{read, std::min(read, seconds_per_byte(most_rows, op.used, true))};
+    return OwnerRates{read, std::min(read, seconds_per_byte(most_rows, batches * op.used, true))};
 }
 
 int main_quota(const Workload& workload, const Rates& rates, int rows) {

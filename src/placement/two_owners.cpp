@@ -53,8 +53,7 @@ TwoOwners::TwoOwners(const Workload& workload, const Layout& layout, Backend& ma
       on_main_(peer_->workload(), layout, arena_),
       mover_(main, on_main_.hot, on_main_.transit, *peer_),
       ranking_(layout.prior, workload.routes),
-      chosen_(size_t(workload.rows) * workload.routes),
-      kept_(chosen_.size()) {
+      chosen_(size_t(workload.rows) * workload.routes) {
     const uint64_t hot = on_main_.hot.bytes_to_load(), total = hot + peer_->bytes_to_load();
     const auto from = [&](uint64_t before) {
         return [&, before](uint64_t done, uint64_t) { progress(before + done, total); };
@@ -194,8 +193,7 @@ void TwoOwners::prefill(int rows, int batches, const std::function<void()>& step
 void TwoOwners::submit_batch(int layer, const RunExperts& op) {
     const Mailbox& mailbox = peer_->mailbox();
     const int routes = op.rows * op.used;
-    const size_t bytes = routes * sizeof(int32_t);
-    main_.download(chosen_.data(), op.chosen, bytes);
+    main_.download(chosen_.data(), op.chosen, routes * sizeof(int32_t));
     const bool first_batch = std::exchange(prefill_->layer, layer) != layer;
     if (first_batch) {
         const Clock::time_point start = Clock::now();
@@ -203,13 +201,14 @@ void TwoOwners::submit_batch(int layer, const RunExperts& op) {
         in_prefill_.main_waiting += seconds_since(start);
     }
     const int sent = divide_routes(
-        {routes, chosen_.data(), prefill_->table->present().data(), quota(op.rows), kept_.data(), mailbox.sent});
+        {routes, chosen_.data(), prefill_->table->present().data(), quota(op.rows), mailbox.kept, mailbox.sent});
     count(in_prefill_, layer, std::span(chosen_).first(routes), {mailbox.sent, size_t(routes)});
     if (first_batch && layer + 1 < std::ssize(workload().layers)) fetch(layer + 1);
-    main_.upload(on_main_.kept, kept_.data(), bytes);
+    // An upload would queue behind the next layer's experts.
+    main_.copy_rows(copy_of_routes(routes, mailbox.kept, on_main_.kept));
     if (sent == 0) return;
 
-    main_.upload(on_main_.sent, mailbox.sent, bytes);
+    main_.copy_rows(copy_of_routes(routes, mailbox.sent, on_main_.sent));
     for_each_plane(op.input, mailbox.input, op.rows,
                    [&](const std::byte* from, std::byte* to, size_t size) { main_.download(to, from, size); });
     prefill_->patience = patience_for(sent);
@@ -254,8 +253,7 @@ void TwoOwners::join(Operations& ops, int layer, const RunExperts& op) {
         const auto patience = uint64_t(std::chrono::nanoseconds(patience_for(routes)).count());
         ops.await({&mailbox.slips[layer].answered, mailbox.broken, patience, mailbox.clocks[layer].main_wait});
     }
-    ops.copy_rows({routes, op.input.width * sizeof(float), reinterpret_cast<const std::byte*>(mailbox.routes),
-                   reinterpret_cast<std::byte*>(op.out), on_main_.sent});
+    ops.copy_rows(copy_of_vectors(routes, op.input.width, mailbox.routes, op.out, on_main_.sent));
 }
 
 }  // namespace tandem::placement

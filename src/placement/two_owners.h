@@ -83,7 +83,7 @@ private:
     Ranking ranking_;
     Rates rates_;
     std::optional<Prefill> prefill_;
-    std::vector<int32_t> chosen_, kept_;
+    std::vector<int32_t> chosen_;
     Activity in_decode_, in_prefill_;
     std::string failure_;
     Errand peer_thread_;
