@@ -20,5 +20,5 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   set(avx2 -mavx2 -mfma -mf16c)
   tandem_cpu_kernels(avx2 -DTANDEM_KERNELS_AVX2 ${avx2})
   tandem_cpu_kernels(avx512 -DTANDEM_KERNELS_AVX512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni
-                     -mavx512vbmi -mprefer-vector-width=512)
+                     -mavx512vbmi -mgfni -mprefer-vector-width=512)
 endif()

@@ -9,7 +9,7 @@
 
 namespace tandem::backend::cpu {
 
-// Avx2 also needs FMA and F16C. Avx512 needs VNNI and VBMI: Ice Lake, Zen 4 or later.
+// Avx2 also needs FMA and F16C. Avx512 needs VNNI, VBMI and GFNI: Ice Lake, Zen 4 or later.
 enum class InstructionSet { Portable, Avx2, Avx512 };
 
 // Those that this processor runs, the fastest last.

@@ -20,7 +20,7 @@ std::vector<InstructionSet> supported_instruction_sets() {
     supported.push_back(InstructionSet::Avx2);
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
         __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni") &&
-        __builtin_cpu_supports("avx512vbmi"))
+        __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("gfni"))
         supported.push_back(InstructionSet::Avx512);
 #endif
     return supported;

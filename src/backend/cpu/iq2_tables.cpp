@@ -7,22 +7,12 @@ namespace {
 
 int magnitude_of(unsigned level) { return int(quant::IQ2_XXS::levels >> (8 * (level & 3))) & 255; }
 
-// The signs of weights 0 and 1 go above their levels, those of 2 and 3 below, and the other four two bits higher.
-uint8_t scattered_signs(unsigned seven) {
-    constexpr int place[8] = {4, 5, 0, 1, 6, 7, 2, 3};
-    const unsigned signs = seven | (std::popcount(seven) & 1) << 7;
-    unsigned scattered = 0;
-    for (int j = 0; j < 8; ++j) scattered |= ((signs >> j) & 1) << place[j];
-    return uint8_t(scattered);
-}
-
 Iq2ByteTables make_byte_tables() {
     Iq2ByteTables tables{};
     for (int index = 0; index < 256; ++index) {
         tables.levels[0][index] = uint8_t(quant::iq2_xxs_pattern(index));
         tables.levels[1][index] = uint8_t(quant::iq2_xxs_pattern(index) >> 8);
     }
-    for (unsigned seven = 0; seven < 128; ++seven) tables.signs[seven] = scattered_signs(seven);
     constexpr int level_place[4] = {0, 2, 2, 4}, sign_place[4] = {4, 5, 0, 1};
     for (int j = 0; j < 4; ++j) {
         for (unsigned bits = 0; bits < 64; ++bits) {

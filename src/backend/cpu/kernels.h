@@ -71,8 +71,7 @@ struct IndexQuery {
 // The IQ2_XXS grid and signs, as each of the two unpackers in kernels/ reads them.
 struct alignas(64) Iq2ByteTables {
     uint8_t levels[2][256];  // of an octet's first and last four weights
-    uint8_t signs[128];
-    uint8_t codes[4][64];  // of weights j and j + 4
+    uint8_t codes[4][64];    // of weights j and j + 4
 };
 struct alignas(64) Iq2NibbleTables {
     uint32_t octets[256];

@@ -1,4 +1,4 @@
-// The primitives of lanes.h on AVX-512 with VNNI and VBMI.
+// The primitives of lanes.h on AVX-512 with VNNI, VBMI and GFNI.
 #pragma once
 
 // GCC 12 reports the deliberately undefined values inside its own intrinsics.

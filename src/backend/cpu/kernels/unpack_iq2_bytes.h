@@ -49,11 +49,19 @@ private:
         return {native::Words(found)};
     }
 
-    [[nodiscard]] TANDEM_PORTABLE Words signs_of(const Words& signs_and_scale) const {
+    // The signs of weights 0 and 1 go above their levels, those of 2 and 3 below, and the other four two bits higher.
+    // Both that and the eighth sign, the parity of the seven, are linear in the bits.
+    static constexpr uint64_t sign_matrix = [] {
+        constexpr int place[8] = {4, 5, 0, 1, 6, 7, 2, 3};
+        uint64_t matrix = 0;
+        for (int j = 0; j < 8; ++j) matrix |= uint64_t(j < 7 ? 1 << j : 0x7f) << (8 * (7 - place[j]));
+        return matrix;
+    }();
+
+    TANDEM_PORTABLE static Words signs_of(const Words& signs_and_scale) {
         const __m512i sevens =
             _mm512_multishift_epi64_epi8(_mm512_set1_epi64(0x352e2720150e0700), __m512i(signs_and_scale.part[0]));
-        return {native::Words(_mm512_permutex2var_epi8(_mm512_loadu_si512(tables_.signs), sevens,
-                                                       _mm512_loadu_si512(tables_.signs + 64)))};
+        return {native::Words(_mm512_gf2p8affine_epi64_epi8(sevens, _mm512_set1_epi64(int64_t(sign_matrix)), 0))};
     }
 
     template <class Sink>
