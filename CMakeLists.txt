@@ -4,7 +4,7 @@ project(tandem VERSION 0.1.0 LANGUAGES CXX)
 option(TANDEM_TESTS "Build the tests" ON)
 option(TANDEM_CUDA "Build the CUDA module where nvcc exists" ON)
 option(TANDEM_WERROR "Treat compiler warnings as errors" OFF)
-option(TANDEM_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(TANDEM_SANITIZE "" CACHE STRING "Sanitizers to build with, as in address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)

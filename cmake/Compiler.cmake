@@ -17,9 +17,9 @@ if(TANDEM_WERROR)
 endif()
 
 if(TANDEM_SANITIZE)
-  add_compile_options(-O1 -g1 -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_compile_options(-O1 -g1 -fno-omit-frame-pointer -fsanitize=${TANDEM_SANITIZE} -fno-sanitize-recover=all)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
-  add_link_options(-fsanitize=address,undefined)
+  add_link_options(-fsanitize=${TANDEM_SANITIZE})
 endif()
 
 # A copied program finds its modules beside it and bundled libraries in lib/. RPATH, unlike RUNPATH, also serves the

@@ -18,8 +18,6 @@ using placement::TwoOwners;
 // Left to the system and the user's other programs, because pinned memory cannot be given up.
 constexpr uint64_t host_reserve = uint64_t{2} << 30;
 
-uint64_t less(uint64_t bytes, uint64_t taken) { return bytes - std::min(bytes, taken); }
-
 placement::Workload workload_for(const Request& request, const Plan& plan) {
     return model::workload_of(request.config, request.file.contents().tensors, capacity_of(plan));
 }

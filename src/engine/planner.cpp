@@ -29,7 +29,6 @@ constexpr Sizes comfortable{32768, 1024};
 constexpr uint64_t driver_at_start = uint64_t{640} << 20;
 constexpr uint64_t driver_later = uint64_t{256} << 20;
 
-uint64_t less(uint64_t bytes, uint64_t taken) { return bytes - std::min(bytes, taken); }
 int halved(int size, int floor) { return std::min(size, std::max(size / 2, floor)); }
 
 class Planner {

@@ -18,6 +18,8 @@ struct Request {
 Plan make_plan(const Request& request, std::optional<model::SecondOwner>& second);
 model::Capacity capacity_of(const Plan& plan);
 
+inline uint64_t less(uint64_t bytes, uint64_t taken) { return bytes - std::min(bytes, taken); }
+
 // What a plan may take of a device.
 struct Budget {
     Budget(const backend::Backend& backend, std::optional<uint64_t> cap);

@@ -12,18 +12,18 @@ namespace {
 
 using Bytes = std::vector<uint64_t>;
 
-const Hotness example = parse_hotness("50,30,10,10\n25,25,25,25\n", "", 2, 4);
+const Hotness two_layers = parse_hotness("50,30,10,10\n25,25,25,25\n", "", 2, 4);
 
 TEST(HotSets, TheCriticalPathGivesThePublishedExample) {
-    EXPECT_EQ(by_critical_path(example, Bytes{100, 100}, 300, {50, 2, 3}), (HotSets{{0}, {0, 1}}));
-    EXPECT_EQ(by_critical_path(example, Bytes{100, 100}, 800, {50, 2, 3}), (HotSets{{0, 1}, {0, 1, 2}}));
+    EXPECT_EQ(by_critical_path(two_layers, Bytes{100, 100}, 300, {50, 2, 3}), (HotSets{{0}, {0, 1}}));
+    EXPECT_EQ(by_critical_path(two_layers, Bytes{100, 100}, 800, {50, 2, 3}), (HotSets{{0, 1}, {0, 1, 2}}));
 }
 
 TEST(HotSets, HitsPerByteWeighSizesAndUseWhatIsLeft) {
-    EXPECT_EQ(by_hits_per_byte(example, Bytes{100, 100}, 399), (HotSets{{0, 1}, {0}}));
-    EXPECT_EQ(by_hits_per_byte(example, Bytes{100, 40}, 260), (HotSets{{0}, {0, 1, 2, 3}}));
-    EXPECT_EQ(by_hits_per_byte(example, Bytes{100, 60}, 170), (HotSets{{0}, {0}}));
-    EXPECT_EQ(by_hits_per_byte(example, Bytes{100, 100}, 300, {{3}, {2}}), (HotSets{{3, 0}, {2}}));
+    EXPECT_EQ(by_hits_per_byte(two_layers, Bytes{100, 100}, 399), (HotSets{{0, 1}, {0}}));
+    EXPECT_EQ(by_hits_per_byte(two_layers, Bytes{100, 40}, 260), (HotSets{{0}, {0, 1, 2, 3}}));
+    EXPECT_EQ(by_hits_per_byte(two_layers, Bytes{100, 60}, 170), (HotSets{{0}, {0}}));
+    EXPECT_EQ(by_hits_per_byte(two_layers, Bytes{100, 100}, 300, {{3}, {2}}), (HotSets{{3, 0}, {2}}));
     EXPECT_EQ(by_hits_per_byte(Hotness(3, 4), Bytes{1, 1, 1}, 7), (HotSets{{0, 1, 2}, {0, 1}, {0, 1}}));
 }
 

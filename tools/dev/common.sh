@@ -40,5 +40,5 @@ configure() {
     cmake -S "$root" --log-level=NOTICE --preset "$@" | sed '/^Preset CMake\|^  [A-Z_]*=\|^--\|^$/d' >&2
 }
 
-# build FOLDER TARGET
-build() { cmake --build "$1" --target "$2" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" </dev/null >&2; }
+# build FOLDER TARGETS...
+build() { cmake --build "$1" --target "${@:2}" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" </dev/null >&2; }

@@ -44,18 +44,20 @@ check() {
     "${@:3}" "${chosen[@]}" || failed+=("$1")
 }
 
-# Headers are checked through the files that include them. CUDA files are left to nvcc, whose headers are too new for
-# the distributions' clang.
+# A folder's sources are checked as the one unit that they are built as, and headers through those. The .cu files are
+# left to nvcc, whose headers are too new for the distributions' clang.
 tidy() {
-    configure release -B build/lint -DTANDEM_CUDA=OFF || return
-    local file
+    configure release -B build/lint || return
+    local file units
+    mapfile -t units < <(find build/lint -name 'unity_*.cxx')
     for file in "$@"; do
         if grep -qF "\"file\": \"$root/$file\"" build/lint/compile_commands.json; then
             echo "$file"
-        else
-            say "clang-tidy skips $file, which a build without CUDA does not compile"
+        elif ! grep -lF "\"$root/$file\"" "${units[@]}"; then
+            say "clang-tidy skips $file, which this machine does not build"
         fi
-    done | xargs -r -n 1 -P "$(nproc)" clang-tidy -p build/lint --quiet 2>&1 | sed '/^[0-9]* warnings\? generated/d'
+    done | sort -u | xargs -r -n 1 -P "$(nproc)" clang-tidy -p build/lint --config-file .clang-tidy --quiet 2>&1 |
+        sed '/^[0-9]* warnings\? generated/d'
 }
 
 cpp='\.(h|cpp|cuh|cu)$' python='\.py$'

@@ -13,7 +13,7 @@ namespace {
 constexpr int split_keys = 64;
 constexpr int tile_heads = 4;
 constexpr int score_heads = vector_registers >= 32 ? tile_heads : tile_heads / 2;
-constexpr int tile_vectors = vector_registers >= 32 ? 4 : 1;
+constexpr int value_vectors = vector_registers >= 32 ? 4 : 1;
 constexpr int block_heads = 8;                    // whose queries stay in the first-level cache while the keys pass
 constexpr int padded_width = head_width + lanes;  // so that rows do not compete for the same cache sets
 
@@ -108,24 +108,26 @@ void weigh(AttentionMemory& memory, int head, int keys) {
 }
 
 TANDEM_PORTABLE void add_values(AttentionMemory& memory, int head, int column, int keys) {
-    constexpr int count = tile_heads * tile_vectors;  // sum s is of head s / tile_vectors and vector s % tile_vectors
-    const auto column_of = [column](int s) { return column + s % tile_vectors * lanes; };
+    constexpr int count =
+        tile_heads * value_vectors;  // sum s is of head s / value_vectors and vector s % value_vectors
+    const auto column_of = [column](int s) { return column + s % value_vectors * lanes; };
     Floats sums[count];
 #pragma GCC unroll 16
     for (int s = 0; s < count; ++s) {
-        const int h = head + s / tile_vectors;
+        const int h = head + s / value_vectors;
         sums[s] = load_floats(&memory.values[h][column_of(s)]) * all_floats(memory.rescale[h]);
     }
     for (int key = 0; key < keys; ++key) {
-        Floats values[tile_vectors];
+        Floats values[value_vectors];
 #pragma GCC unroll 4
-        for (int v = 0; v < tile_vectors; ++v) values[v] = settled(load_floats(&memory.keys[key][column_of(v)]));
+        for (int v = 0; v < value_vectors; ++v) values[v] = settled(load_floats(&memory.keys[key][column_of(v)]));
 #pragma GCC unroll 16
         for (int s = 0; s < count; ++s)
-            sums[s] = fma(all_floats(memory.weights[head + s / tile_vectors][key]), values[s % tile_vectors], sums[s]);
+            sums[s] =
+                fma(all_floats(memory.weights[head + s / value_vectors][key]), values[s % value_vectors], sums[s]);
     }
 #pragma GCC unroll 16
-    for (int s = 0; s < count; ++s) store(&memory.values[head + s / tile_vectors][column_of(s)], sums[s]);
+    for (int s = 0; s < count; ++s) store(&memory.values[head + s / value_vectors][column_of(s)], sums[s]);
 }
 
 }  // namespace
@@ -158,7 +160,7 @@ void attend(const Attend& op, int row, Range heads, Workspace& workspace) {
         }
         score(memory, padded_heads, keys);
         for (int h = 0; h < padded_heads; ++h) weigh(memory, h, keys);
-        for (int column = 0; column < head_width; column += tile_vectors * lanes)
+        for (int column = 0; column < head_width; column += value_vectors * lanes)
             for (int h = 0; h < padded_heads; h += tile_heads) add_values(memory, h, column, keys);
     }
 

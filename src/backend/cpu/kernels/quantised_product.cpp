@@ -94,12 +94,15 @@ struct StreamSink {
 };
 
 template <class U, int MaxRows>
-[[gnu::noinline]] void stream(const ProductJob& job, Range outputs, const InputSegment* inputs) {
+[[gnu::noinline]] void stream(const ProductJob& job, Range outputs, const InputSegment* inputs, const void*& fetched) {
     const int rows = MaxRows == 1 ? 1 : job.rows, segments = job.inputs / segment_width;
     const U unpacker;
     Weights<U> weights(job);
     // The file's layout is read 16 rows at a time, which the processor cannot foresee: fetch the whole next strip.
     const size_t lead = U::interleaved ? sizeof(InterleavedSegment) : lanes * weights.row_bytes();
+    // Nothing has fetched the first strip of a thread's run.
+    if (!U::interleaved && weights.at(outputs.begin, 0) != fetched) prefetch(weights.at(outputs.begin, 0), lead);
+    fetched = weights.at(outputs.end, 0);
     Floats totals[MaxRows];
     Words running[MaxRows];
     for (int row = 0; row < MaxRows; ++row) {
@@ -136,9 +139,9 @@ void multiply_streaming(const ProductJob& job, Range outputs, Workspace& workspa
         workspace.packed_job = job.serial;
     }
     if (job.rows == 1) {
-        stream<U, 1>(job, outputs, inputs);
+        stream<U, 1>(job, outputs, inputs, workspace.fetched);
     } else {
-        stream<U, max_decode_rows>(job, outputs, inputs);
+        stream<U, max_decode_rows>(job, outputs, inputs, workspace.fetched);
     }
 }
 
