@@ -58,6 +58,8 @@ void check(const MixStreams& op) {
     check_width("mix_streams", op.out.width);
     check_at_most("mix_streams", "a width of", op.out.width, max_operand_width);
     check_at_most("mix_streams", "a route count of", op.finished.routes_per_row, max_experts_used);
+    for (const FloatRows& rows : {op.mean, op.collapsed})
+        if (rows.data != nullptr) check_rows("mix_streams", rows, op.out.width);
     if (op.weights.outputs != stream_count && op.weights.outputs != stream_count + mixing_width)
         refuse("mix_streams: {} outputs are not supported", op.weights.outputs);
 }
@@ -100,7 +102,7 @@ void check(const Attend& op) {
     check_ratio("attend", op.compressed);
     if (op.out.width != op.heads * head_width)
         refuse("attend: {} heads do not fill an output of width {}", op.heads, op.out.width);
-    check_at_most("attend", "a window of", op.window_length, op.window.slots + 1);
+    check_at_most("attend", "a window of", op.window_length, op.window.slots + int(!op.sees_run));
 }
 
 void check(const Remember& op) {

@@ -18,7 +18,8 @@ namespace tandem::backend {
 struct Embed {
     Rows rows;
     Matrix table;
-    float* streams;  // [rows][4][width]
+    float* streams;       // [rows][4][width]
+    bool records = true;  // a drafter's rows have no page
 };
 
 // y = (Σ_route weight · route, in route order) + dense. Either part may be absent, and before the first sublayer both.
@@ -52,6 +53,14 @@ struct MixStreams {
     float norm_epsilon, mix_epsilon;
     int sinkhorn_rounds;
     Operand out;
+    // For a drafter, if not null: the mean of the new streams, and the input before its norm.
+    FloatRows mean{}, collapsed{};
+    const int32_t* mean_rows = nullptr;  // [rows]: where each row's mean goes, or -1. Null is the row's own
+
+    TANDEM_PORTABLE float* mean_of(int row) const {
+        const int place = mean_rows != nullptr ? mean_rows[row] : row;
+        return mean.data != nullptr && place >= 0 ? mean.data + size_t(place) * mean.stride : nullptr;
+    }
 };
 
 // out = matrix · input. With G groups the input is G times as wide, and the g-th part of the matrix's rows reads
@@ -131,6 +140,13 @@ struct Attend {
     const uint64_t* frequencies;
     float epsilon;
     Operand out;
+    bool sees_run = false;  // as a drafter's rows do: each has the window before its run, and all of the run
+
+    TANDEM_PORTABLE int window_end(const Row& row) const { return sees_run ? row.run_end : row.position + 1; }
+    TANDEM_PORTABLE int window_count(const Row& row) const {
+        const int most = window_length + (sees_run ? row.run_end - row.run_begin : 0);
+        return window_end(row) < most ? window_end(row) : most;
+    }
 };
 
 // Copies the step's fresh entries into their rings, once nothing needs what they replace.
@@ -177,8 +193,37 @@ struct Sample {
     Rows rows;
     FloatRows logits;
     int vocabulary;
-    const Sampling* sampling;  // [rows]
-    int32_t* tokens;           // [rows]
+    const Sampling* sampling;      // [rows]
+    int32_t* tokens;               // [rows]
+    const float* added = nullptr;  // [vocabulary]: to the logits of every row
+};
+
+// Keeps the first row of a run, and each later one whose token is what was drawn before it. Then makes a drafter's
+// rows: the token drawn after the last kept row, and masks.
+struct Accept {
+    Rows verified;
+    const int32_t* drawn;  // [rows]
+    int32_t mask_token;
+    int block;
+    Row* out;         // [block]
+    int32_t* anchor;  // gets the first one's token
+
+    TANDEM_PORTABLE void write(int index) const {
+        int kept = 1;
+        while (kept < verified.count && verified.at[kept].token == drawn[kept - 1]) ++kept;
+        const Row& first = verified.at[0];
+        const int begin = first.position + kept;
+        out[index] = {
+            index == 0 ? drawn[kept - 1] : mask_token, begin + index, begin, begin + block, first.rings, first.pages};
+        if (index == 0) *anchor = drawn[kept - 1];
+    }
+};
+
+// out = the table's row of a token that an earlier operation drew.
+struct LookUp {
+    Matrix table;
+    const int32_t* token;
+    float* out;
 };
 
 // Operations run in the order of their calls, perhaps later. Each refuses by name a shape that it does not support.
@@ -197,6 +242,8 @@ public:
     virtual void activate(const Activate& op) = 0;
     virtual void run_experts(const RunExperts& op) = 0;
     virtual void sample(const Sample& op) = 0;
+    virtual void accept(const Accept& op) = 0;
+    virtual void look_up(const LookUp& op) = 0;
 
     virtual void fork(const Fork& op) = 0;
     virtual void await(const Await& op) = 0;

@@ -10,6 +10,11 @@ using engine::Stop;
 
 double rate(int tokens, double seconds) { return seconds > 0 ? tokens / seconds : 0; }
 
+// The first token comes from prefill.
+double decode_rate(const engine::Generation& generation) {
+    return rate(int(generation.tokens.size()) - 1, generation.decode_seconds);
+}
+
 struct StopWords {
     std::string_view name, for_reader;
 };
@@ -33,7 +38,7 @@ JsonObject timings_json(const engine::Generation& generation) {
         .add("prefill_tok_s", rate(prefill.computed, prefill.seconds))
         .add("decode_steps", generation.decode_steps)
         .add("decode_ms", generation.decode_seconds * 1e3)
-        .add("decode_tok_s", rate(generation.decode_steps, generation.decode_seconds));
+        .add("decode_tok_s", decode_rate(generation));
 }
 
 }  // namespace
@@ -58,8 +63,10 @@ void AnswerView::end_reasoning() {
     in_reasoning_ = false;
 }
 
-void AnswerView::finish(const engine::Generation& generation, size_t prompt_tokens, uint64_t seed) {
-    const StopWords stop = words_for(generation.stop);
+void AnswerView::finish(const engine::Generation& generation, size_t prompt_tokens, uint64_t seed,
+                        bool at_stop_string) {
+    const StopWords stop = at_stop_string ? StopWords{"stop_string", ""} : words_for(generation.stop);
+    const engine::DraftReport& draft = generation.draft;
     if (json_) {
         return print(JsonObject()
                          .add("text", whole_.content)
@@ -69,16 +76,21 @@ void AnswerView::finish(const engine::Generation& generation, size_t prompt_toke
                          .add("stop", stop.name)
                          .add("seed", seed)
                          .add("timings", timings_json(generation))
+                         .add("draft", JsonObject()
+                                           .add("steps", draft.steps)
+                                           .add("offered", draft.offered)
+                                           .add("accepted", draft.accepted))
                          .text() +
                      "\n");
     }
     end_reasoning();
     if (!whole_.content.empty()) print("\n");
     const engine::PrefillReport& prefill = generation.prefill;
-    log(fmt::format("prompt {} tokens ({} reused), {:.2f} s, {:.1f} tok/s; answer {} tokens, {:.1f} tok/s; seed {}{}",
+    const std::string drafts =
+        draft.offered > 0 ? fmt::format(", {} of {} drafts accepted", draft.accepted, draft.offered) : "";
+    log(fmt::format("prompt {} tokens ({} reused), {:.2f} s, {:.1f} tok/s; answer {} tokens, {:.1f} tok/s{}; seed {}{}",
                     prompt_tokens, prefill.reused, prefill.seconds, rate(prefill.computed, prefill.seconds),
-                    generation.tokens.size(), rate(generation.decode_steps, generation.decode_seconds), seed,
-                    stop.for_reader));
+                    generation.tokens.size(), decode_rate(generation), drafts, seed, stop.for_reader));
 }
 
 }  // namespace tandem::cli

@@ -14,7 +14,7 @@ public:
     explicit AnswerView(bool json) : json_(json) {}
 
     void add(const text::ReplyDelta& delta);
-    void finish(const engine::Generation& generation, size_t prompt_tokens, uint64_t seed);
+    void finish(const engine::Generation& generation, size_t prompt_tokens, uint64_t seed, bool at_stop_string);
 
     [[nodiscard]] const text::ReplyDelta& whole() const { return whole_; }
 

@@ -14,6 +14,8 @@ namespace {
 
 using Operations = std::vector<engine::OperationTime>;
 
+constexpr int headline_width = 5;
+
 struct Report {
     double read_rate = 0, peer_read_rate = 0;  // bytes a second
     double load_seconds = 0;
@@ -92,6 +94,11 @@ void print_result(const ContextResult& result, const Report& report) {
     for (const StepResult& step : result.steps)
         print(fmt::format("  {}-row step {:.3f} ms, {:.1f} distinct experts a layer, positions {} to {}\n", step.rows,
                           step.seconds * 1e3, step.distinct_experts, step.first_position, step.end_position));
+    for (const StepResult& step : result.speculative_steps) {
+        print(fmt::format("  {}-row step with drafting {:.3f} ms\n", step.rows, step.seconds * 1e3));
+        if (step.rows == headline_width && !step.operations.empty())
+            print_operations("with drafting", step.operations, read_rate);
+    }
     if (report.peer_read_rate > 0) print_owners(result, report.peer_read_rate);
     for (const StepResult& step : result.steps)
         if (!step.operations.empty())
@@ -154,6 +161,12 @@ JsonObject result_json(const ContextResult& result, const Report& report) {
         .add("bytes_per_token", result.bytes_per_token)
         .add("decode_gb_s", result.decode_bytes_rate() / 1e9)
         .add("bandwidth_share", result.decode_bytes_rate() / read_rate);
+    JsonObject by_width;
+    for (const StepResult& step : result.speculative_steps) {
+        by_width.add(std::to_string(step.rows), step.seconds * 1e3);
+        if (step.rows == headline_width) json.add("speculative_step_ms", step.seconds * 1e3);
+    }
+    if (!result.speculative_steps.empty()) json.add("speculative_step_ms_by_width", by_width);
     if (report.peer_read_rate > 0) json.add("owners", all_owners_json(result, report.peer_read_rate));
     if (!result.last_chunk_operations.empty())
         json.add("per_op", JsonObject()
@@ -170,6 +183,7 @@ JsonObject report_json(const engine::Engine& engine, const BenchArguments& argum
         .add("chunk", plan.chunk)
         .add("max_ctx", plan.context)
         .add("routes", plan.routes)
+        .add("draft", plan.draft)
         .add("repeats", arguments.repeats)
         .add("steps", arguments.steps)
         .add("seed", arguments.seed);

@@ -46,7 +46,8 @@ public:
         return option(name, value_name, help, [=, &target](const std::string& value) { target = parse(name, value); });
     }
     void model(std::string& target) {
-        text("MODEL", "", "a GGUF file, or synthetic:tiny, synthetic:slice or synthetic:full", target)->required();
+        text("MODEL", "", "a GGUF file, mini, or synthetic:tiny, synthetic:slice or synthetic:full", target)
+            ->required();
     }
 
 private:
@@ -80,6 +81,12 @@ CLI::Option* add_engine_options(Command& command, EngineArguments& options) {
     command.option(
         "--expert-top-k,--ds4-expert-top-k", "N", "use fewer experts than the model: an approximation",
         [&options](const std::string& value) { options.expert_top_k = parse_number<int>("--expert-top-k", value); });
+    command.text("--draft", "DRAFTER", "a DSpark GGUF, mini, synthetic, ngram or none (default)", options.draft);
+    command.option("--draft-width", "N", "rows of a verify step, 2 to 6, or auto (default)",
+                   [&options](const std::string& value) {
+                       options.draft_width =
+                           value == "auto" ? std::nullopt : std::optional(parse_number<int>("--draft-width", value));
+                   });
     command.flag("--reference", "use plain float32 on the CPU, which is slow", options.reference);
     command.flag("--no-cache-rounding", "with --reference: no FP8, FP4 or 16-bit storage",
                  [&options] { options.cache_rounding = false; });
@@ -124,6 +131,8 @@ void add_run(CLI::App& program, RunArguments& arguments) {
         ->excludes(system)
         ->excludes(effort);
     command.parsed("--max-tokens", "N", "limit on an answer's length", arguments.max_tokens, parse_count);
+    command.option("--stop", "TEXT", "end the answer before this text; may be repeated", [](const std::string&) {})
+        ->each([&arguments](const std::string& text) { arguments.stops.push_back(text); });
     command.flag("--ignore-eos", "go on after the end token", arguments.ignore_eos);
     command.flag("--json", "print one JSON object for each answer", arguments.json);
     add_checkpoint_option(command, arguments.checkpoint);

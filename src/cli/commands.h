@@ -23,6 +23,7 @@ struct RunArguments {
     std::optional<uint64_t> seed;
     std::optional<int> max_tokens;
     std::optional<std::string> prompt, prompt_file, system;
+    std::vector<std::string> stops;
     std::optional<text::Thinking> thinking;
     std::optional<text::Checkpoint> checkpoint;
     bool raw = false, json = false, ignore_eos = false;

@@ -24,6 +24,11 @@ std::vector<int> row_counts(const BenchArguments& arguments) {
     return counts;
 }
 
+std::vector<int> draft_widths(const BenchArguments& arguments) {
+    if (arguments.engine.draft == "none" || arguments.engine.draft == "ngram") return {};
+    return {2, 3, 4, 5, 6};
+}
+
 // Wider steps get shorter runs, so that the depth stays near the one asked for.
 int steps_in_run(const BenchArguments& arguments, int rows) {
     return rows == 1 ? arguments.steps : std::max(1, arguments.steps / 4);
@@ -33,7 +38,9 @@ int steps_in_run(const BenchArguments& arguments, int rows) {
 
 int64_t context_needed(const BenchArguments& arguments) {
     int64_t needed = int64_t{std::ranges::max(arguments.contexts)} + engine::max_step_rows;
-    for (const int rows : row_counts(arguments))
+    std::vector<int> all = row_counts(arguments);
+    std::ranges::copy(draft_widths(arguments), std::back_inserter(all));
+    for (const int rows : all)
         needed +=
             warm_up_steps + int64_t{decode_runs} * steps_in_run(arguments, rows) + (arguments.per_op ? timed_steps : 0);
     return needed;
@@ -63,19 +70,21 @@ double Benchmark::prefill(int count) {
 }
 
 // The session keeps only the first row, as after drafts that were all rejected.
-double Benchmark::step(int rows, const engine::LogitsCallback& on_logits) {
+double Benchmark::step(int rows, bool drafts, const engine::LogitsCallback& on_logits) {
     const std::vector<text::Token> tokens = random_tokens(rows);
     const engine::Stopwatch clock;
-    session_.decode(tokens, {.seed = arguments_.seed}, on_logits);
+    engine::Draft draft;
+    drafts ? session_.decode_and_draft(tokens, {.seed = arguments_.seed}, draft)
+           : session_.decode(tokens, {.seed = arguments_.seed}, on_logits);
     session_.truncate(session_.length() - rows + 1);
     return clock.seconds();
 }
 
-StepResult Benchmark::measure_steps(int rows) {
+StepResult Benchmark::measure_steps(int rows, bool drafts) {
     ProgressBar bar("decode");
-    StepResult result{.rows = rows, .first_position = session_.length()};
+    StepResult result{.rows = rows, .drafts = drafts, .first_position = session_.length()};
     for (int i = 0; i < warm_up_steps; ++i) {
-        step(rows);
+        step(rows, drafts);
         result.distinct_experts += engine_.distinct_experts() / warm_up_steps;
     }
     const int steps = steps_in_run(arguments_, rows);
@@ -83,21 +92,21 @@ StepResult Benchmark::measure_steps(int rows) {
     const engine::PlacementReport before = engine_.placement_report();
     for (int run = 0; run < decode_runs; ++run) {
         bar.show(run, decode_runs);
-        for (int i = 0; i < steps; ++i) runs[run] += step(rows) / steps;
+        for (int i = 0; i < steps; ++i) runs[run] += step(rows, drafts) / steps;
     }
     result.seconds = median(runs);
     result.owners = engine_.placement_report().decode.since(before.decode);
     result.swaps = engine_.placement_report().swaps - before.swaps;
     result.end_position = session_.length();
-    if (arguments_.per_op) result.operations = time_operations(rows);
+    if (arguments_.per_op) result.operations = time_operations(rows, drafts);
     return result;
 }
 
-std::vector<engine::OperationTime> Benchmark::time_operations(int rows) {
+std::vector<engine::OperationTime> Benchmark::time_operations(int rows, bool drafts) {
     engine_.time_operations(true);
     std::vector<std::vector<engine::OperationTime>> samples;
     for (int i = 0; i < timed_steps; ++i) {
-        step(rows);
+        step(rows, drafts);
         samples.push_back(engine_.operation_times());
     }
     engine_.time_operations(false);
@@ -133,11 +142,12 @@ ContextResult Benchmark::measure(int context) {
     if (arguments_.per_op) result.last_chunk_operations = engine_.operation_times();
     engine_.time_operations(false);
 
-    for (const int rows : row_counts(arguments_)) result.steps.push_back(measure_steps(rows));
+    for (const int rows : row_counts(arguments_)) result.steps.push_back(measure_steps(rows, false));
+    for (const int rows : draft_widths(arguments_)) result.speculative_steps.push_back(measure_steps(rows, true));
     const StepResult& single = result.steps.front();
     result.bytes_per_token =
         engine_.file().bytes_per_token((single.first_position + single.end_position) / 2, plan.routes);
-    step(1, [](int position, std::span<const float> logits) {
+    step(1, false, [](int position, std::span<const float> logits) {
         if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }))
             fail("the logits at position {} are not finite, so the timings mean nothing", position);
     });

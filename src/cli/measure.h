@@ -13,6 +13,7 @@ constexpr int decode_runs = 5;
 
 struct StepResult {
     int rows = 0;
+    bool drafts = false;
     double seconds = 0;           // of a whole step, as the median over the runs
     double distinct_experts = 0;  // read in a layer
     int first_position = 0, end_position = 0;
@@ -28,7 +29,8 @@ struct ContextResult {
     uint64_t streamed_bytes = 0;
     int last_chunk = 0;  // in tokens
     std::vector<engine::OperationTime> last_chunk_operations{};
-    std::vector<StepResult> steps{};  // one row first
+    std::vector<StepResult> steps{};              // one row first
+    std::vector<StepResult> speculative_steps{};  // with a DSpark drafter, at each width
     uint64_t bytes_per_token = 0;
 
     [[nodiscard]] double prefill_rate() const { return context / prefill_seconds; }
@@ -50,9 +52,9 @@ public:
 private:
     std::vector<text::Token> random_tokens(int count);
     double prefill(int count);
-    double step(int rows, const engine::LogitsCallback& on_logits = {});
-    StepResult measure_steps(int rows);
-    std::vector<engine::OperationTime> time_operations(int rows);
+    double step(int rows, bool drafts, const engine::LogitsCallback& on_logits = {});
+    StepResult measure_steps(int rows, bool drafts);
+    std::vector<engine::OperationTime> time_operations(int rows, bool drafts);
 
     engine::Engine& engine_;
     const BenchArguments& arguments_;

@@ -32,6 +32,8 @@ void print_main(const engine::Plan& plan) {
                    fmt::format("2 x {} slots", plan.experts->transit_slots));
     }
     print_line("total", plan.total_bytes(), "of " + format_bytes(plan.budget_bytes));
+    if (plan.drafter_bytes > 0)
+        print_line("the drafter", plan.drafter_bytes, "among the weights and experts; its layers come last");
     if (plan.reserve_bytes > 0) print_line("left to the driver", plan.reserve_bytes);
 }
 
@@ -85,8 +87,10 @@ JsonObject plan_json(const engine::Engine& engine) {
         .add("batches", plan.batches)
         .add("prefill", name_of(plan.prefill))
         .add("routes", plan.routes)
+        .add("draft", plan.draft)
         .add("memory", JsonObject()
                            .add("weights", plan.weight_bytes)
+                           .add("drafter_file", plan.drafter_bytes)
                            .add("caches", plan.state_bytes)
                            .add("scratch", plan.scratch_bytes)
                            .add("hot_experts", plan.experts ? plan.experts->hot_bytes : 0)

@@ -9,6 +9,7 @@
 #include "cli/loading.h"
 #include "cli/terminal.h"
 #include "text/prompt.h"
+#include "text/stop_finder.h"
 
 namespace tandem::cli {
 namespace {
@@ -21,7 +22,8 @@ public:
     Chat(const RunArguments& arguments, const engine::ModelFile& file)
         : arguments_(arguments),
           tokenizer_(file.make_tokenizer()),
-          checkpoint_(arguments.checkpoint.value_or(file.checkpoint())) {
+          checkpoint_(arguments.checkpoint.value_or(file.checkpoint())),
+          stops_(arguments.stops) {
         request_.sampling = arguments.sampling;
         request_.sampling.seed = arguments.seed ? *arguments.seed : std::random_device()();
         request_.max_tokens =
@@ -46,8 +48,9 @@ public:
     // `prompt` is that of `message`. A message that got no answer at all is forgotten.
     void answer(engine::Session& session, const std::string& message, const text::Prompt& prompt) {
         AnswerView view(arguments_.json);
-        const engine::Generation generation = generate(session, prompt, view);
-        view.finish(generation, prompt.ids.size(), request_.sampling.seed);
+        text::StopFinder stops = stops_;
+        const engine::Generation generation = generate(session, prompt, stops, view);
+        view.finish(generation, prompt.ids.size(), request_.sampling.seed, stops.found());
         if (generation.tokens.empty()) return;
         conversation_.messages.push_back({text::Role::User, message});
         conversation_.messages.push_back({text::Role::Assistant, view.whole().content, view.whole().reasoning});
@@ -62,7 +65,8 @@ private:
         return prompt;
     }
 
-    engine::Generation generate(engine::Session& session, const text::Prompt& prompt, AnswerView& view) const {
+    engine::Generation generate(engine::Session& session, const text::Prompt& prompt, text::StopFinder& stops,
+                                AnswerView& view) const {
         const Interruption interruption;
         ProgressBar bar("reading the prompt");
         bar.show(0, 1);
@@ -70,6 +74,9 @@ private:
         std::optional<text::ReplySplitter> reply;
         if (!arguments_.raw) reply.emplace(tokenizer_, prompt.reasoning_open);
 
+        const auto show = [&](const text::ReplyDelta& delta) {
+            view.add({delta.reasoning, stops.push(delta.content)});
+        };
         engine::GenerateRequest request = request_;
         request.on_chunk = [&](int done, int total) {
             bar.show(done, total);
@@ -77,18 +84,19 @@ private:
         };
         request.on_token = [&](text::Token token) {
             bar.erase();
-            if (token != request_.end_token)
-                view.add(reply ? reply->push(token) : text::ReplyDelta{"", raw.push(token)});
-            return !interruption.requested();
+            if (token != request_.end_token) show(reply ? reply->push(token) : text::ReplyDelta{"", raw.push(token)});
+            return !interruption.requested() && !stops.found();
         };
         engine::Generation generation = session.generate(prompt.ids, request);
-        view.add(reply ? reply->finish() : text::ReplyDelta{"", raw.finish()});
+        show(reply ? reply->finish() : text::ReplyDelta{"", raw.finish()});
+        view.add({"", stops.finish()});
         return generation;
     }
 
     const RunArguments& arguments_;
     text::Tokenizer tokenizer_;
     text::Checkpoint checkpoint_;
+    text::StopFinder stops_;
     engine::GenerateRequest request_;
     text::Conversation conversation_;
 };
@@ -126,6 +134,7 @@ void run(const RunArguments& arguments) {
 
     load(engine);
     if (file.synthetic()) log("this model's weights are random, so its text is noise");
+    if (arguments.model == "mini") log("mini is a small demonstration and test model, not DeepSeek's");
     engine::Session session = engine.open_session();
     message ? chat.answer(session, *message, first) : converse(chat, session);
     hotness.finish(engine);

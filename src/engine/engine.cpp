@@ -6,17 +6,30 @@
 #include "backend/devices/devices.h"
 #include "backend/reference/reference.h"
 #include "base/error.h"
+#include "base/program.h"
 #include "engine/internals.h"
 #include "engine/planner.h"
+#include "model/synthetic/drafter.h"
 
 namespace tandem::engine {
 namespace {
 
 static_assert(max_step_rows == backend::max_decode_rows);
 
-model::Config config_for(const ModelFile& file, const Options& options) {
+std::shared_ptr<const gguf::Container> open_drafter(const ModelFile& file, const Options& options) {
     check(options);
+    if (options.draft == "none" || options.draft == "ngram") return nullptr;
+    if (options.draft == "synthetic")
+        return std::make_shared<gguf::Container>(
+            model::make_synthetic_drafter(file.contents().container, model::drafter_dialects().front()));
+    return std::make_shared<gguf::Container>(gguf::open(
+        options.draft == "mini" ? installed_model("mini-draft.gguf") : std::filesystem::path(options.draft)));
+}
+
+model::Config config_for(const ModelFile& file, const Options& options, const gguf::Container* drafter,
+                         model::Tensors& tensors) {
     model::Config config = file.contents().config;
+    if (drafter != nullptr) model::add_drafter(*drafter, config, tensors);
     if (options.expert_top_k.value_or(0) < 0 || options.expert_top_k > config.experts_used)
         refuse("--expert-top-k must be from 1 to the model's {}, not {}", config.experts_used, *options.expert_top_k);
     if (options.expert_top_k > 0) config.experts_used = *options.expert_top_k;
@@ -44,10 +57,18 @@ OwnerActivity OwnerActivity::since(const OwnerActivity& earlier) const {
 
 Runtime::Runtime(ModelFile opened, const Options& options)
     : file(std::move(opened)),
-      config(config_for(file, options)),
+      drafter(open_drafter(file, options)),
+      tensors(file.contents().tensors),
+      config(config_for(file, options, drafter.get(), tensors)),
       backend(open_main(options)),
-      plan(make_plan({file, config, options, *backend}, second)),
-      counts_routes(options.count_routes) {}
+      plan(make_plan({file, config, tensors, options, *backend}, second)),
+      counts_routes(options.count_routes) {
+    if (second) second->file = std::make_shared<std::pair<ModelFile, std::shared_ptr<const void>>>(file, drafter);
+    plan.draft = drafter ? "dspark" : options.draft;
+    plan.draft_width = options.draft_width;
+    if (!drafter) return;
+    for (const gguf::Tensor& tensor : drafter->tensors) plan.drafter_bytes += tensor.bytes;
+}
 
 model::Model& Runtime::loaded() {
     if (!model) fail("the model has not been loaded");
@@ -73,7 +94,7 @@ void Engine::check_prompt(std::span<const Token> prompt) const { runtime_->check
 void Engine::load(const std::function<void(uint64_t, uint64_t)>& progress) {
     if (runtime_->model) fail("the model is already loaded");
     const ModelFile::Contents& contents = file().contents();
-    runtime_->model.emplace(runtime_->config, contents.tensors, *runtime_->backend, capacity_of(plan()), progress,
+    runtime_->model.emplace(runtime_->config, runtime_->tensors, *runtime_->backend, capacity_of(plan()), progress,
                             runtime_->second);
     if (runtime_->counts_routes) runtime_->model->count_routes();
     runtime_->logits.resize(contents.config.vocabulary);
@@ -111,7 +132,7 @@ uint64_t Engine::device_memory_in_use() const {
 
 double Engine::distinct_experts() {
     model::Model& model = runtime_->loaded();
-    const auto layers = int(model.config().layers.size());
+    const auto layers = int(model.config().target_layers());
     size_t total = 0;
     for (int layer = 0; layer < layers; ++layer) {
         const std::vector<int32_t> routes = model.read_routes(layer);

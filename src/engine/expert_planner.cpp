@@ -19,7 +19,7 @@ using placement::TwoOwners;
 constexpr uint64_t host_reserve = uint64_t{2} << 30;
 
 placement::Workload workload_for(const Request& request, const Plan& plan) {
-    return model::workload_of(request.config, request.file.contents().tensors, capacity_of(plan));
+    return model::workload_of(request.config, request.tensors, capacity_of(plan));
 }
 
 // Of main's memory, with `hot` experts in each layer.
@@ -50,7 +50,7 @@ public:
         fill_main();
         house_the_rest();
         describe();
-        return {peer_, layout_, std::make_shared<ModelFile>(request_.file)};
+        return {peer_, layout_};
     }
 
 private:
@@ -166,7 +166,12 @@ private:
 
 Profiles::Profiles(const Request& request) {
     const auto read = [&](const std::string& path) {
-        return placement::read_hotness(path, int(request.config.layers.size()), request.config.experts);
+        Hotness table = placement::read_hotness(path, int(request.config.target_layers()), request.config.experts);
+        // A profile has no rows for a drafter, so its experts count as the last layer's average one.
+        uint64_t mean = 0;
+        for (const uint64_t count : table.counts.back()) mean += count / request.config.experts;
+        table.counts.resize(request.config.layers.size(), std::vector(request.config.experts, mean));
+        return table;
     };
     if (request.options.hotness) prefill = read(*request.options.hotness);
     if (request.options.decode_hotness) decode = read(*request.options.decode_hotness);

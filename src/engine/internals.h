@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "engine/engine.h"
+#include "engine/pacer.h"
 #include "model/model.h"
 
 namespace tandem::engine {
@@ -28,11 +29,14 @@ struct Runtime {
     void check_prompt(std::span<const Token> prompt) const;
 
     ModelFile file;
-    model::Config config;  // the file's, with the routes that are asked for
+    std::shared_ptr<const gguf::Container> drafter;  // null without one
+    model::Tensors tensors;  // both are the file's, with the drafter's layers and the routes that are asked for
+    model::Config config;
     std::unique_ptr<backend::Backend> backend;
     std::optional<model::SecondOwner> second;
     Plan plan;
     bool counts_routes;
+    Pacer pacer;
     std::optional<model::Model> model;  // once loaded
     std::vector<float> logits;          // of one row
 };

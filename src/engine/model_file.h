@@ -21,7 +21,8 @@ using text::Token;
 // Copies share the open file.
 class ModelFile {
 public:
-    // Takes a GGUF's path, or synthetic:tiny, synthetic:slice or synthetic:full. Both refuse a model that cannot run.
+    // Takes a GGUF's path, mini, or synthetic:tiny, synthetic:slice or synthetic:full. Both refuse a model that cannot
+    // run.
     explicit ModelFile(std::string_view name);
     explicit ModelFile(gguf::Container container);
 

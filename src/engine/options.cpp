@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "engine/drafts.h"
 
 namespace tandem::engine {
 namespace {
@@ -45,6 +46,7 @@ void check(const Options& options) {
         refuse("--max-ctx must be at least 1, not {}", *options.max_context);
     check_range("the number of sequences", options.sequences, 1, 64);
     if (!options.cache_rounding && !options.reference) refuse("--no-cache-rounding needs --reference");
+    if (options.draft_width) check_range("--draft-width", *options.draft_width, 2, max_draft_width);
     if (options.hot_experts && options.expert_device == "none") refuse("--hot-experts needs a second owner");
     if (options.reference && asks_for_two_owners(options)) refuse("--reference runs with one owner");
     if (options.reference && options.device != "auto" && options.device != "cpu")

@@ -50,6 +50,9 @@ struct Options {
     std::optional<std::string> hotness{}, decode_hotness{};  // paths of routing profiles
     bool count_routes = false;                               // for Engine::hotness
     std::optional<int> expert_top_k{};  // fewer routes than the model's, which is an approximation; 0 is the model's
+
+    std::string draft = "none";        // "ngram", "mini", "synthetic" or a DSpark GGUF's path
+    std::optional<int> draft_width{};  // rows of a verify step, 2 to 6
 };
 
 bool asks_for_two_owners(const Options& options);

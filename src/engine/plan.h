@@ -33,14 +33,17 @@ struct Plan {
     int chunk = 0;
     int batches = 1;  // chunks that pass a layer together, so that its cold experts cross the link once for all
     int sequences = 1;
-    int routes = 0;  // of a token in a layer
+    int routes = 0;              // of a token in a layer
+    std::string draft = "none";  // "ngram" or "dspark"
+    std::optional<int> draft_width;
     PrefillMode prefill = PrefillMode::Exact;
     std::optional<ExpertPlan> experts;  // with a second owner
 
     // Of the main device.
     uint64_t budget_bytes = 0;  // what is free or allowed, without the driver's reserve
     uint64_t reserve_bytes = 0;
-    uint64_t weight_bytes = 0;  // without those that are used where the file is mapped, or counted in `experts`
+    uint64_t weight_bytes = 0;   // without those that are used where the file is mapped, or counted in `experts`
+    uint64_t drafter_bytes = 0;  // of its file, which is part of the weights and the experts
     uint64_t state_bytes = 0;
     uint64_t scratch_bytes = 0;
     std::vector<std::string> notes;  // for the log: approximations, and sizes that memory cut short

@@ -70,8 +70,8 @@ private:
         plan.prefill = options_.prefill;
         plan.budget_bytes = budget_.bytes;
         plan.reserve_bytes = budget_.reserve;
-        const model::MemoryPlan memory = model::plan_memory(request_.config, request_.file.contents().tensors,
-                                                            request_.main, capacity_of(plan), !two_owners);
+        const model::MemoryPlan memory =
+            model::plan_memory(request_.config, request_.tensors, request_.main, capacity_of(plan), !two_owners);
         plan.weight_bytes = memory.weights;
         plan.state_bytes = memory.state;
         plan.scratch_bytes = memory.scratch;

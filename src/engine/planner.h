@@ -10,6 +10,7 @@ namespace tandem::engine {
 struct Request {
     const ModelFile& file;
     const model::Config& config;
+    const model::Tensors& tensors;
     const Options& options;
     backend::Backend& main;
 };

@@ -1,6 +1,7 @@
 #include "engine/session.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/error.h"
 #include "engine/internals.h"
@@ -20,6 +21,10 @@ backend::Sampling for_device(const Sampling& sampling, int answer_begin) {
             .presence_penalty = sampling.presence_penalty,
             .frequency_penalty = sampling.frequency_penalty,
             .penalty_begin = answer_begin};
+}
+
+Draft draft_of(const model::Model& model) {
+    return {{model.drafted().begin(), model.drafted().end()}, model.confidences()};
 }
 
 int chunk_end(int begin, int limit, std::span<const int> cuts) {
@@ -95,6 +100,14 @@ std::span<const Token> Session::decode(std::span<const Token> tokens, const Samp
     return drawn;
 }
 
+std::span<const Token> Session::decode_and_draft(std::span<const Token> tokens, const Sampling& sampling,
+                                                 Draft& draft) {
+    const model::Run run{sequence_.get(), tokens, for_device(sampling, length())};
+    const std::span<const Token> drawn = runtime_->model->decode({&run, 1}, true);
+    draft = draft_of(*runtime_->model);
+    return drawn;
+}
+
 Generation Session::generate(std::span<const Token> prompt, const GenerateRequest& request) {
     if (request.max_tokens < 1) refuse("--max-tokens must be at least 1, not {}", request.max_tokens);
     const backend::Sampling sampling = for_device(request.sampling, int(prompt.size()));
@@ -105,28 +118,67 @@ Generation Session::generate(std::span<const Token> prompt, const GenerateReques
     int last_rows = 0;
     result.prefill = run_chunks(prompt, {.on_chunk = request.on_chunk}, int(prompt.size()) - 1, last_rows);
     if (result.prefill.cancelled) return result;
-    Token token = model.draw(last_rows - 1, 1, sampling).front();
+    const Token token = model.draw(last_rows - 1, 1, sampling).front();
     result.prefill.seconds = prefill_clock.seconds();
 
-    const auto emit = [&]() -> std::optional<Stop> {
-        result.tokens.push_back(token);
-        const bool wanted = !request.on_token || request.on_token(token);
-        if (token == request.end_token) return Stop::EndToken;
+    const Plan& plan = runtime_->plan;
+    const Drafter drafter = request.drafter ? request.drafter : plan.draft == "ngram" ? draft_from_context : Drafter();
+    std::vector<Token> text(prompt.begin(), prompt.end());
+    const auto emit = [&](Token next) -> std::optional<Stop> {
+        result.tokens.push_back(next);
+        text.push_back(next);
+        const bool wanted = !request.on_token || request.on_token(next);
+        if (next == request.end_token) return Stop::EndToken;
         if (!wanted) return Stop::Cancelled;
         if (std::ssize(result.tokens) == request.max_tokens) return Stop::MaxTokens;
-        if (length() == runtime_->plan.context) return Stop::ContextFull;
+        if (std::ssize(text) > plan.context) return Stop::ContextFull;
         return std::nullopt;
     };
-    std::optional<Stop> stop;
-    while (!(stop = emit())) {
-        const Stopwatch step_clock;
-        const model::Run run{sequence_.get(), {&token, 1}, sampling};
-        token = model.decode({&run, 1}).front();
-        result.decode_seconds += step_clock.seconds();
-        ++result.decode_steps;
+    Draft draft;
+    std::optional<Stop> stop = emit(token);
+    const bool own_drafter = !drafter && model.config().drafter;
+    if (!stop && own_drafter && plan.draft_width) {
+        const Stopwatch draft_clock;
+        model.draft(*sequence_, token, sampling);
+        draft = draft_of(model);
+        result.decode_seconds += draft_clock.seconds();
     }
+    while (!stop) {
+        const Stopwatch step_clock;
+        if (drafter) draft = drafter(text);
+        const int room = std::min(plan.context - length(), request.max_tokens - int(result.tokens.size()));
+        const auto confirmed = speculate(text.back(), draft, room, own_drafter, sampling, result);
+        result.decode_seconds += step_clock.seconds();
+        for (size_t i = 0; i < confirmed.size() && !stop; ++i) stop = emit(confirmed[i]);
+    }
+    truncate(int(text.size()) - 1);
     result.stop = *stop;
     return result;
+}
+
+std::span<const Token> Session::speculate(Token token, Draft& draft, int most_rows, bool own_drafter,
+                                          const backend::Sampling& sampling, Generation& result) {
+    const std::optional<int> fixed_width = runtime_->plan.draft_width;
+    Pace pace = fixed_width ? Pace{*fixed_width, own_drafter} : runtime_->pacer.choose(draft, own_drafter);
+    pace.width = std::min({pace.width, int(draft.tokens.size()) + 1, most_rows});
+    std::array<Token, max_draft_width> rows{token};
+    std::copy_n(draft.tokens.begin(), pace.width - 1, rows.begin() + 1);
+
+    const Stopwatch clock;
+    model::Model& model = *runtime_->model;
+    const model::Run run{sequence_.get(), std::span(rows).first(pace.width), sampling};
+    const std::span<const Token> drawn = model.decode({&run, 1}, pace.drafts);
+    int kept = 1;
+    while (kept < pace.width && rows[kept] == drawn[kept - 1]) ++kept;
+    truncate(length() - pace.width + kept);
+    if (!fixed_width) runtime_->pacer.observe(draft, pace, drawn, kept, clock.seconds());
+
+    draft = pace.drafts ? draft_of(model) : Draft();
+    ++result.decode_steps;
+    result.draft.steps += int(pace.width > 1);
+    result.draft.offered += pace.width - 1;
+    result.draft.accepted += kept - 1;
+    return drawn.first(kept);
 }
 
 }  // namespace tandem::engine

@@ -8,8 +8,13 @@
 #include <span>
 #include <vector>
 
+#include "engine/drafts.h"
 #include "engine/options.h"
 #include "text/token.h"
+
+namespace tandem::backend {
+struct Sampling;
+}
 
 namespace tandem::model {
 class Sequence;
@@ -46,9 +51,15 @@ struct GenerateRequest {
     std::optional<Token> end_token{};
     ChunkCallback on_chunk{};
     std::function<bool(Token)> on_token{};  // false cancels the rest
+    Drafter drafter{};                      // in place of the engine's
 };
 
 enum class Stop { EndToken, MaxTokens, ContextFull, Cancelled };
+
+struct DraftReport {
+    int steps = 0;  // that verified any
+    int offered = 0, accepted = 0;
+};
 
 struct Generation {
     std::vector<Token> tokens;  // with the end token, if that came
@@ -56,6 +67,7 @@ struct Generation {
     PrefillReport prefill;  // which gives the first token
     int decode_steps = 0;
     double decode_seconds = 0;  // without the callback's time
+    DraftReport draft;
 };
 
 // A refused call leaves the session as it was.
@@ -81,6 +93,9 @@ public:
     std::span<const Token> decode(std::span<const Token> tokens, const Sampling& sampling = {},
                                   const LogitsCallback& on_logits = {});
 
+    // The same, and then the model's drafter continues from the last of the rows that the draws confirm.
+    std::span<const Token> decode_and_draft(std::span<const Token> tokens, const Sampling& sampling, Draft& draft);
+
     // Prefills and then answers. The session ends up holding the prompt and all of the answer but its last token.
     Generation generate(std::span<const Token> prompt, const GenerateRequest& request);
 
@@ -88,6 +103,9 @@ private:
     // Computes at least the positions from `needed_from`. Gives the rows of the last chunk through `last_rows`.
     PrefillReport run_chunks(std::span<const Token> prompt, const PrefillRequest& request, int needed_from,
                              int& last_rows);
+    // Verifies some of the draft after `token`, and replaces it. Gives the tokens that are confirmed.
+    std::span<const Token> speculate(Token token, Draft& draft, int most_rows, bool own_drafter,
+                                     const backend::Sampling& sampling, Generation& result);
     void report_chunk_logits(int chunk_begin, const PrefillRequest& request);
     void report_logits(int first_position, int count, const LogitsCallback& on_logits);
 

@@ -30,7 +30,7 @@ std::vector<TensorRef> dense_matrices(const LayerTensors& layer) {
 
 backend::Limits limits_of(const Config& config, const Tensors& tensors, const Capacity& capacity) {
     uint64_t largest_matrix = 0;
-    for (const LayerTensors& layer : tensors.layers)
+    for (const LayerTensors& layer : std::span(tensors.layers).first(config.target_layers()))
         for (const TensorRef matrix : dense_matrices(layer))
             largest_matrix = std::max(largest_matrix, weights_of_matrix(matrix));
     return {.rows = capacity.batch_rows(),
@@ -53,9 +53,10 @@ placement::Workload workload_of(const Config& config, const Tensors& tensors, co
         const MlpTensors& experts = tensors.layers[i].experts;
         workload.layers.push_back({{experts.gate, experts.up, experts.down}, config.layers[i].expert_clamp});
     }
+    workload.prefill_layers = int(config.target_layers());
     workload.rows = capacity.batch_rows();
     workload.routes = config.experts_used;
-    const LayerTensors& layer = tensors.layers.back();
+    const LayerTensors& layer = tensors.layers[config.target_layers() - 1];
     workload.shared_bytes = layer.shared.gate->bytes + layer.shared.up->bytes + layer.shared.down->bytes;
     workload.shared_width = int(layer.shared.gate->dims[1]);
     for (const TensorRef matrix : dense_matrices(layer))

@@ -1,6 +1,7 @@
 // The sizes and constants of a deepseek4 model, read from its file.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,13 @@ struct RopeConfig {
     double beta_slow = 0;
 };
 
+struct DrafterConfig {
+    int layers = 0;
+    int block = 0;  // rows of its pass, and tokens that it drafts
+    int mask_token = 0;
+    std::vector<int> taps;  // the target's layers whose outputs it reads
+};
+
 struct Config {
     std::string name;
     int width = 0;  // D
@@ -45,7 +53,10 @@ struct Config {
     float mix_epsilon = 0;  // of the hyper-connections
     int sinkhorn_rounds = 0;
     RopeConfig rope;
-    std::vector<LayerConfig> layers;
+    std::vector<LayerConfig> layers;  // the target's, then a drafter's
+    std::optional<DrafterConfig> drafter;
+
+    [[nodiscard]] size_t target_layers() const { return layers.size() - (drafter ? drafter->layers : 0); }
 };
 
 // The sizes that every file must have, because the operations are built for them.

@@ -33,28 +33,39 @@ Recent with_fresh(Recent ring, void* entries) {
 
 }  // namespace
 
-void Forward::embed() const {
-    ops.embed({rows, weights.embedding, work.streams});
-    mix({}, weights.layers.front().attention_mix, work.attention_input);
+void Forward::embed(size_t first_layer) const {
+    const bool drafts = in_drafter(first_layer);
+    ops.embed({rows, drafts ? weights.drafter.embedding : weights.embedding, work.streams, !drafts});
+    ops.mix_streams(mix({}, weights.layers[first_layer].attention_mix, work.attention_input));
 }
 
 void Forward::run_layer(size_t layer) const {
-    mix(attention(layer), weights.layers[layer].ffn_mix, work.ffn_input);
-    if (layer + 1 < weights.layers.size()) {
-        mix(mixture_of_experts(layer), weights.layers[layer + 1].attention_mix, work.attention_input);
-    } else {
-        mix(mixture_of_experts(layer), weights.output_mix, work.head_input);
+    ops.mix_streams(mix(attention(layer), weights.layers[layer].ffn_mix, work.ffn_input));
+    MixStreams next = mix(mixture_of_experts(layer), weights.output_mix, work.head_input);
+    if (layer + 1 != config.target_layers() && layer + 1 < weights.layers.size()) {
+        next.weights = weights.layers[layer + 1].attention_mix;
+        next.out = work.attention_input;
+    } else if (in_drafter(layer)) {
+        next.weights = weights.drafter.output_mix;
+        next.out = work.draft.head_input;
+        next.collapsed = work.draft.features;
     }
+    for (size_t tap = 0; config.drafter && tap < config.drafter->taps.size(); ++tap) {
+        if (size_t(config.drafter->taps[tap]) != layer) continue;
+        next.mean = {work.draft.taps.data + tap * config.width, work.draft.taps.stride};
+        next.mean_rows = taps_all ? nullptr : work.draft.tap_of_row;
+    }
+    ops.mix_streams(next);
 }
 
 void Forward::run_head() const {
     ops.multiply(Products().add(weights.output, work.logits).of(work.head_input, rows.count));
-    ops.sample({rows, work.logits, config.vocabulary, work.sampling, work.drawn});
+    ops.sample({rows, work.logits, config.vocabulary, work.sampling, work.tokens->drawn});
 }
 
-void Forward::mix(const SublayerOutput& finished, const MixWeights& next, const Operand& input) const {
-    ops.mix_streams({rows.count, work.streams, work.mixing, finished, next, config.norm_epsilon, config.mix_epsilon,
-                     config.sinkhorn_rounds, input});
+MixStreams Forward::mix(const SublayerOutput& finished, const MixWeights& next, const Operand& input) const {
+    return {rows.count,         work.streams,           work.mixing, finished, next, config.norm_epsilon,
+            config.mix_epsilon, config.sinkhorn_rounds, input};
 }
 
 void Forward::multiply(Multiply op) const {
@@ -91,8 +102,9 @@ SublayerOutput Forward::attention(size_t layer) const {
         ops.select_keys({rows, work.index_queries, work.index_weights, config.index_heads, kept.index_keys,
                          w.frequencies, config.index_top_k, work.selected});
     ops.attend({rows, work.queries, config.heads, w.sinks, window, config.window, kept.keys,
-                selecting ? work.selected : nullptr, config.index_top_k, w.frequencies, epsilon, work.heads_output});
-    ops.remember({rows, {window, compressor.projections, indexer.projections}});
+                selecting ? work.selected : nullptr, config.index_top_k, w.frequencies, epsilon, work.heads_output,
+                in_drafter(layer)});
+    if (!in_drafter(layer)) ops.remember({rows, {window, compressor.projections, indexer.projections}});
 
     multiply(Products().add(w.output_a, work.low_rank_output, config.output_groups).of(work.heads_output, rows.count));
     ops.make_operand({rows.count, work.low_rank_output, nullptr, epsilon, work.low_rank_input});

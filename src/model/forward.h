@@ -17,18 +17,25 @@ struct Forward {
     backend::Rows rows{};
     bool approximate = false;  // lets the layers' dense products round otherwise than decode
     bool selects = true;       // false attends to every compressed row, which departs from the model
+    bool taps_all = true;      // false taps only the rows that `tap_of_row` names
 
     // From the rows' tokens to the input of the first layer.
-    void embed() const;
+    void embed(size_t first_layer = 0) const;
     // From there to the input of the next layer, or of the output head.
     void run_layer(size_t layer) const;
     // Logits and a drawn token for each row, of at most `max_decode_rows`.
     void run_head() const;
 
+    // In drafting.cpp. Gives the drafter its keys for the tapped rows.
+    void extend_drafter(const backend::Rows& tapped) const;
+    // After `run_head` of one run: drafts the block that follows the rows that are kept.
+    void draft() const;
+
 private:
     void multiply(backend::Multiply op) const;
-    void mix(const backend::SublayerOutput& finished, const backend::MixWeights& next,
-             const backend::Operand& input) const;
+    [[nodiscard]] bool in_drafter(size_t layer) const { return layer >= config.target_layers(); }
+    [[nodiscard]] backend::MixStreams mix(const backend::SublayerOutput& finished, const backend::MixWeights& next,
+                                          const backend::Operand& input) const;
     [[nodiscard]] backend::SublayerOutput attention(size_t layer) const;
     [[nodiscard]] backend::SublayerOutput mixture_of_experts(size_t layer) const;
 };

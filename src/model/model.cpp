@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "base/error.h"
 #include "model/forward.h"
@@ -11,7 +12,7 @@ namespace {
 
 using backend::max_decode_rows;
 
-constexpr int prefill_key = 0;
+constexpr int prefill_key = 0, draft_key = -1;
 
 backend::Memory allocate(const Config& config, const Tensors& tensors, backend::Backend& backend,
                          const Capacity& capacity, bool with_experts) {
@@ -36,6 +37,11 @@ backend::Progress stage_of(const backend::Progress& progress, double from, doubl
     };
 }
 
+// Drafts are in no page, so penalties could not count them.
+backend::Sampling for_drafts(const backend::Sampling& of) {
+    return {of.seed, of.temperature, of.top_k, of.top_p, of.min_p};
+}
+
 // Of the real model's bytes.
 constexpr double dense_share = 0.1;
 
@@ -53,7 +59,6 @@ Model::Model(const Config& config, const Tensors& tensors, backend::Backend& bac
       pool_(config, backend, arena_, capacity.sequences, capacity.context),
       work_(config, weights_, backend, arena_, capacity) {
     rows_.reserve(capacity.step_rows());
-    drawn_.reserve(max_decode_rows);
     if (!second) return;
     placement::Workload workload = workload_of(config, tensors, capacity);
     workload.file = second->file;
@@ -74,7 +79,8 @@ void Model::begin_step(std::span<const Run> runs, int max_rows) {
     if (count == 0 || count > size_t(max_rows)) refuse("a step takes 1 to {} rows, not {}", max_rows, count);
 
     rows_.clear();
-    drawn_.clear();
+    drawn_count_ = 0;
+    drafted_ = false;
     for (const Run& run : runs) run.sequence->extend(run.tokens, rows_);
     // To the operations, a run ends where its batch does.
     const int batch_rows = capacity_.batch_rows();
@@ -91,7 +97,7 @@ void Model::end_step() {
     for (int layer = 0; layer < std::ssize(hotness_.counts); ++layer) hotness_.add(layer, read_routes(layer));
 }
 
-void Model::count_routes() { hotness_ = {int(config_.layers.size()), config_.experts}; }
+void Model::count_routes() { hotness_ = {int(config_.target_layers()), config_.experts}; }
 
 Forward Model::forward(backend::Operations& ops, int first_row, int most_rows) const {
     const auto rows = std::span(rows_).subspan(first_row, std::min<size_t>(most_rows, rows_.size() - first_row));
@@ -107,43 +113,108 @@ backend::Operations& Model::operations_for(int key) {
     return timed;
 }
 
-std::span<const int32_t> Model::decode(std::span<const Run> runs) {
+std::span<const int32_t> Model::decode(std::span<const Run> runs, bool drafts) {
+    if (drafts && (!config_.drafter || runs.size() != 1)) refuse("drafting needs a drafter, and one run in the step");
     begin_step(runs, max_decode_rows);
-    std::array<backend::Sampling, max_decode_rows> sampling;
+    std::array<backend::Sampling, max_decode_rows + 1> sampling;
     auto* next = sampling.data();
     for (const Run& run : runs) next = std::fill_n(next, run.tokens.size(), run.sampling);
-    backend_.upload(work_.sampling, sampling.data(), rows_.size() * sizeof(backend::Sampling));
+    sampling.back() = for_drafts(sampling.front());
+    backend_.upload(work_.sampling, sampling.data(), sizeof sampling);
 
-    last_key_ = int(rows_.size()) + (timing_ ? max_decode_rows : 0);
-    const auto operations = [this] {
+    last_key_ = int(rows_.size()) + max_decode_rows * (int(timing_) + 2 * int(drafts));
+    const auto operations = [&] {
         Forward step = forward(operations_for(last_key_), 0, max_decode_rows);
         if (backend_.records()) step.rows.context = capacity_.context;  // the recording must serve every position
         step.embed();
-        for (size_t layer = 0; layer < config_.layers.size(); ++layer) step.run_layer(layer);
+        for (size_t layer = 0; layer < config_.target_layers(); ++layer) step.run_layer(layer);
         step.run_head();
+        if (config_.drafter) step.extend_drafter(step.rows);
+        if (drafts) step.draft();
     };
-    const auto run = [&] { backend_.replay(last_key_, operations); };
-    backend_.record(last_key_, operations);
-    owners_ ? owners_->decode(int(rows_.size()), run) : run();
+    run_step(last_key_, {int(rows_.size()), drafts ? config_.drafter->block : 0}, operations);
     end_step();
     return read_drawn(int(rows_.size()));
+}
+
+void Model::draft(Sequence& sequence, int32_t next, const backend::Sampling& sampling) {
+    if (!config_.drafter || next < 0 || next >= config_.vocabulary) refuse("cannot draft from token {}", next);
+    const backend::Sampling own = for_drafts(sampling);
+    rows_.assign(1, sequence.last_row());
+    backend_.upload(work_.rows, rows_.data(), sizeof rows_[0]);
+    backend_.upload(work_.tokens->drawn, &next, sizeof next);
+    backend_.upload(work_.sampling + max_decode_rows, &own, sizeof own);
+    const auto operations = [this] {
+        Forward step = forward(backend_, 0, 1);
+        step.rows.context = capacity_.context;
+        step.draft();
+    };
+    run_step(draft_key, {0, config_.drafter->block}, operations);
+    read_drawn(0);
+}
+
+void Model::run_step(int key, placement::StepRows rows, const std::function<void()>& operations) {
+    const auto run = [&] { backend_.replay(key, operations); };
+    backend_.record(key, operations);
+    owners_ ? owners_->decode(rows, run) : run();
+    drafted_ = rows.later > 0;
+}
+
+std::span<const int32_t> Model::drafted() const {
+    if (!drafted_) fail("the last step did not draft");
+    return std::span(tokens_.chain).subspan(1, config_.drafter->block);
+}
+
+std::vector<float> Model::confidences() const {
+    std::vector<float> chances;
+    for (size_t i = 0; i < drafted().size() && weights_.drafter.confidence.outputs > 0; ++i)
+        chances.push_back(1 / (1 + std::exp(-tokens_.confidences[i][0] - weights_.drafter.confidence_bias)));
+    return chances;
+}
+
+std::vector<float> Model::read_draft_logits(int row) {
+    if (row < 0 || row >= std::ssize(drafted())) refuse("there is no draft {}", row);
+    std::vector<float> logits(config_.vocabulary), added(logits.size());
+    for (const auto& [to, from] :
+         {std::pair(&logits, work_.draft.logits), std::pair(&added, work_.draft.markov_logits)})
+        backend_.download(to->data(), from.data + size_t(row) * from.stride, to->size() * sizeof(float));
+    std::ranges::transform(logits, added, logits.begin(), std::plus());
+    return logits;
+}
+
+// The rings hold only the end of a run, so the drafter needs no other rows.
+int Model::choose_tapped_rows() {
+    std::vector<backend::Row> tapped;
+    std::vector<int32_t> tap_of_row(rows_.size(), -1);
+    for (size_t index = rows_.size(), from_end = 0; index-- > 0; ++from_end) {
+        if (index + 1 < rows_.size() && rows_[index].rings != rows_[index + 1].rings) from_end = 0;
+        if (from_end >= size_t(config_.window + rollback_slack)) continue;
+        tap_of_row[index] = int32_t(tapped.size());
+        tapped.push_back(rows_[index]);
+    }
+    backend_.upload(work_.draft.tapped, tapped.data(), std::span(tapped).size_bytes());
+    backend_.upload(work_.draft.tap_of_row, tap_of_row.data(), std::span(tap_of_row).size_bytes());
+    return int(tapped.size());
 }
 
 void Model::prefill(std::span<const Run> runs) {
     begin_step(runs, capacity_.step_rows());
     last_key_ = prefill_key;
     const int rows = int(rows_.size()), batch_rows = capacity_.batch_rows();
+    const int tapped = config_.drafter ? choose_tapped_rows() : 0;
     const auto run = [&] {
         backend::Operations& ops = operations_for(prefill_key);
         const auto batch = [&](int first_row) {
             Forward step = forward(ops, first_row, batch_rows);
             step.approximate = capacity_.approximate();
             step.selects = capacity_.prefill != PrefillMode::Dense;
+            step.taps_all = false;
             return step;
         };
         for (int first = 0; first < rows; first += batch_rows) batch(first).embed();
-        for (size_t layer = 0; layer < config_.layers.size(); ++layer)
+        for (size_t layer = 0; layer < config_.target_layers(); ++layer)
             for (int first = 0; first < rows; first += batch_rows) batch(first).run_layer(layer);
+        if (tapped > 0) batch(0).extend_drafter({work_.draft.tapped, tapped, capacity_.context});
     };
     owners_ ? owners_->prefill(rows, divide_up(rows, batch_rows), run) : run();
     backend_.wait();
@@ -161,13 +232,13 @@ std::span<const int32_t> Model::draw(int first_row, int count, const backend::Sa
 }
 
 std::span<const int32_t> Model::read_drawn(int count) {
-    drawn_.resize(count);
-    backend_.download(drawn_.data(), work_.drawn, count * sizeof(int32_t));
-    return drawn_;
+    drawn_count_ = count;
+    backend_.download(&tokens_, work_.tokens, sizeof tokens_);
+    return std::span(tokens_.drawn).first(count);
 }
 
 void Model::read_logits(int row, std::span<float> out) {
-    if (row < 0 || row >= int(drawn_.size()) || out.size() != size_t(config_.vocabulary))
+    if (row < 0 || row >= drawn_count_ || out.size() != size_t(config_.vocabulary))
         refuse("there are no {} logits for row {}", out.size(), row);
     backend_.download(out.data(), work_.logits.data + size_t(row) * work_.logits.stride, out.size_bytes());
 }

@@ -41,7 +41,14 @@ public:
     [[nodiscard]] std::unique_ptr<Sequence> new_sequence() { return std::make_unique<Sequence>(pool_); }
 
     // One step of at most `max_decode_rows` rows. Gives the token drawn after each row, valid until the next step.
-    std::span<const int32_t> decode(std::span<const Run> runs);
+    // With `drafts`, the drafter then continues the one run from its last row that the draws confirm.
+    std::span<const int32_t> decode(std::span<const Run> runs, bool drafts = false);
+    // Only the drafter's part: continues a sequence that is not empty from the token that follows it.
+    void draft(Sequence& sequence, int32_t next, const backend::Sampling& sampling);
+    // Of the last step, which must have drafted. There are no confidences if the drafter has no head for them.
+    [[nodiscard]] std::span<const int32_t> drafted() const;
+    [[nodiscard]] std::vector<float> confidences() const;
+    [[nodiscard]] std::vector<float> read_draft_logits(int row);
 
     // One step of at most `step_rows()` rows in the model's prefill mode, without the output head.
     void prefill(std::span<const Run> runs);
@@ -68,7 +75,9 @@ public:
 private:
     void begin_step(std::span<const Run> runs, int max_rows);
     [[nodiscard]] Forward forward(backend::Operations& ops, int first_row, int most_rows) const;
+    void run_step(int key, placement::StepRows rows, const std::function<void()>& operations);
     void end_step();
+    [[nodiscard]] int choose_tapped_rows();
     backend::Operations& operations_for(int key);
     std::span<const int32_t> read_drawn(int count);
 
@@ -84,9 +93,11 @@ private:
     placement::Hotness hotness_;
 
     std::vector<backend::Row> rows_;
-    std::vector<int32_t> drawn_;
+    StepTokens tokens_{};
+    int drawn_count_ = 0;
     bool timing_ = false;
     int last_key_ = 0;
+    bool drafted_ = false;
     std::map<int, TimedOperations> timed_;  // by key, because a recorded step does not make its calls again
 };
 

@@ -64,6 +64,10 @@ void Sequence::extend(std::span<const int32_t> tokens, std::vector<backend::Row>
     furthest_ = std::max(furthest_, end);
 }
 
+backend::Row Sequence::last_row() const {
+    return {tokens_.at(tokens_.size() - 1), length() - 1, length() - 1, length(), slot_.rings, slot_.page_table};
+}
+
 std::vector<std::byte> Sequence::live_state() const {
     const StateLayout& layout = pool_.layout_;
     std::vector<std::byte> copy(layout.ring_bytes + pages_.size() * layout.page_bytes);

@@ -51,6 +51,8 @@ public:
     // Takes pages for the tokens, and appends the rows of the step that will fill them.
     void extend(std::span<const int32_t> tokens, std::vector<backend::Row>& rows);
 
+    [[nodiscard]] backend::Row last_row() const;
+
     // Everything that a later position can read, in an order that does not depend on how it was computed.
     [[nodiscard]] std::vector<std::byte> live_state() const;
 

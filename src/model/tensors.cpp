@@ -5,61 +5,12 @@
 #include <string>
 
 #include "base/error.h"
+#include "model/finder.h"
 
 namespace tandem::model {
 namespace {
 
-using gguf::TensorType;
-using Shape = std::initializer_list<int>;
-
 constexpr int kStreams = FixedSizes::kStreams;
-
-// Finds the tensors under one prefix by name, and checks the shape and type that their role calls for.
-class Finder {
-public:
-    Finder(const gguf::Container& file, std::string prefix) : file_(file), prefix_(std::move(prefix)) {}
-
-    [[nodiscard]] Finder under(std::string_view prefix) const { return {file_, prefix_ + std::string(prefix)}; }
-
-    [[nodiscard]] TensorRef matrix(std::string_view name, Shape shape) const {
-        const TensorRef tensor = shaped(name, shape);
-        return typed(tensor, tensor->type != TensorType::I32, "a float or quantised type");
-    }
-
-    [[nodiscard]] TensorRef vector(std::string_view name, int size) const {
-        const TensorRef tensor = shaped(name, {size});
-        const TensorType type = tensor->type;
-        return typed(tensor, type == TensorType::F32 || type == TensorType::F16 || type == TensorType::BF16,
-                     "F32, F16 or BF16");
-    }
-
-    [[nodiscard]] TensorRef table(std::string_view name, Shape shape) const {
-        const TensorRef tensor = shaped(name, shape);
-        return typed(tensor, tensor->type == TensorType::I32, "I32");
-    }
-
-private:
-    [[nodiscard]] TensorRef shaped(std::string_view name, Shape shape) const {
-        const std::string full_name = prefix_ + std::string(name);
-        const TensorRef tensor = file_.find(full_name);
-        if (tensor == nullptr) refuse("the model lacks the tensor {}", full_name);
-        const std::vector<uint64_t> dims(shape.begin(), shape.end());
-        if (tensor->dims != dims) {
-            refuse("the tensor {} has the shape {}, but the model's sizes call for {}", full_name,
-                   gguf::format_shape(tensor->dims), gguf::format_shape(dims));
-        }
-        return tensor;
-    }
-
-    static TensorRef typed(TensorRef tensor, bool fits, const char* wanted) {
-        if (!fits)
-            refuse("the tensor {} has the type {}, but needs {}", tensor->name, size_of(tensor->type).name, wanted);
-        return tensor;
-    }
-
-    const gguf::Container& file_;
-    std::string prefix_;
-};
 
 // Kernels index experts by these entries without a check of their own.
 void check_route_table(const gguf::Tensor& table, const Config& config) {
@@ -139,19 +90,25 @@ void find_experts(const Finder& find, const Config& config, bool hash_routed, La
 
 }  // namespace
 
+LayerTensors find_layer(const Finder& find, const Config& config, const LayerConfig& layer) {
+    LayerTensors tensors;
+    find_attention(find, config, layer.ratio, tensors);
+    find_experts(find, config, layer.hash_routed, tensors);
+    return tensors;
+}
+
+MixTensors find_output_mix(const Finder& find, std::string_view prefix, std::string_view norm, int width) {
+    return find_mix(find.under(prefix), width, kStreams, 1, find.vector(norm, width));
+}
+
 Tensors find_tensors(const gguf::Container& file, const Config& config) {
     const Finder find(file, "");
     Tensors tensors;
     tensors.embedding = find.matrix("token_embd.weight", {config.width, config.vocabulary});
     tensors.output = find.matrix("output.weight", {config.width, config.vocabulary});
-    tensors.output_mix =
-        find_mix(find.under("output_hc_"), config.width, kStreams, 1, find.vector("output_norm.weight", config.width));
-    tensors.layers.resize(config.layers.size());
-    for (size_t i = 0; i < config.layers.size(); ++i) {
-        const Finder in_layer = find.under(fmt::format("blk.{}.", i));
-        find_attention(in_layer, config, config.layers[i].ratio, tensors.layers[i]);
-        find_experts(in_layer, config, config.layers[i].hash_routed, tensors.layers[i]);
-    }
+    tensors.output_mix = find_output_mix(find, "output_hc_", "output_norm.weight", config.width);
+    for (size_t i = 0; i < config.layers.size(); ++i)
+        tensors.layers.push_back(find_layer(find.under(fmt::format("blk.{}.", i)), config, config.layers[i]));
     return tensors;
 }
 

@@ -33,10 +33,18 @@ struct LayerTensors {
     MlpTensors experts, shared;
 };
 
+// All but its layers. Without an embedding and an output of its own, it uses the target's.
+struct DrafterTensors {
+    TensorRef projection{}, context_norm{}, embedding{}, output{};
+    MixTensors output_mix;
+    TensorRef markov_table{}, markov_output{}, confidence{}, confidence_bias{};
+};
+
 struct Tensors {
     TensorRef embedding{}, output{};
     MixTensors output_mix;
     std::vector<LayerTensors> layers;
+    DrafterTensors drafter;
 };
 
 // Finds every tensor that the configuration calls for. Refuses one that is missing or has the wrong shape or type, and

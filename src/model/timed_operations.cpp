@@ -104,6 +104,16 @@ void TimedOperations::sample(const Sample& op) {
     done("sample", sizeof(float) * op.rows.count * op.vocabulary);
 }
 
+void TimedOperations::accept(const Accept& op) {
+    backend_.accept(op);
+    done("accept");
+}
+
+void TimedOperations::look_up(const LookUp& op) {
+    backend_.look_up(op);
+    done("look_up");
+}
+
 void TimedOperations::fork(const Fork& op) {
     backend_.fork(op);
     done("fork");

@@ -37,6 +37,8 @@ public:
     void activate(const backend::Activate& op) override;
     void run_experts(const backend::RunExperts& op) override;
     void sample(const backend::Sample& op) override;
+    void accept(const backend::Accept& op) override;
+    void look_up(const backend::LookUp& op) override;
     void fork(const backend::Fork& op) override;
     void await(const backend::Await& op) override;
     void raise(const backend::Raise& op) override;

@@ -1,6 +1,7 @@
 #include "model/weights.h"
 
 #include <numeric>
+#include <utility>
 
 #include "model/rope.h"
 #include "quant/dequantise.h"
@@ -21,12 +22,27 @@ WeightLayout::WeightLayout(const Config& config, const Tensors& tensors, backend
     }
     weights_.output_mix = mix(tensors.output_mix);
     weights_.output = matrix(tensors.output, "output");
+    if (config.drafter) weights_.drafter = drafter(tensors.drafter);
+}
+
+DrafterWeights WeightLayout::drafter(const DrafterTensors& tensors) {
+    return {
+        matrix(tensors.projection, "draft projection"),
+        tensors.embedding != nullptr ? matrix(tensors.embedding, "draft token_embd", Use::Lookup) : weights_.embedding,
+        tensors.output != nullptr ? matrix(tensors.output, "draft output") : weights_.output,
+        small(tensors.context_norm),
+        mix(tensors.output_mix),
+        matrix(tensors.markov_table, "markov_w1", Use::Lookup),
+        matrix(tensors.markov_output, "markov_w2"),
+        matrix(tensors.confidence, "confidence"),
+        tensors.confidence_bias != nullptr ? quant::dequantise(*tensors.confidence_bias).front() : 0};
 }
 
 Matrix WeightLayout::matrix(TensorRef tensor, const char* role, Use use) {
     if (tensor == nullptr) return {};
     const auto dimension = [&](size_t i) { return i < tensor->dims.size() ? int(tensor->dims[i]) : 1; };
     Matrix result{tensor->mapped, tensor->type, dimension(0), dimension(1), dimension(2), role};
+    if (use != Use::Experts) result.outputs *= std::exchange(result.count, 1);
     if (const size_t bytes = backend_.stored_bytes(*tensor, use); bytes > 0 && (with_experts_ || use != Use::Experts)) {
         matrices_.push_back({tensor, use, arena_.take(bytes)});
         result.data = matrices_.back().to;

@@ -37,10 +37,19 @@ struct LayerWeights {
     MlpWeights experts, shared;
 };
 
+struct DrafterWeights {
+    Matrix projection, embedding, output;
+    const float* context_norm{};
+    backend::MixWeights output_mix{};
+    Matrix markov_table, markov_output, confidence;
+    float confidence_bias = 0;
+};
+
 struct Weights {
     Matrix embedding, output;
     backend::MixWeights output_mix{};
     std::vector<LayerWeights> layers;
+    DrafterWeights drafter;
 };
 
 // Gives every weight its place in an arena, reading none. `load` then fills those places. Without experts, their
@@ -68,6 +77,7 @@ private:
     const T* small(TensorRef tensor);
     const uint64_t* frequencies(std::vector<uint64_t> values);
     backend::MixWeights mix(const MixTensors& tensors);
+    DrafterWeights drafter(const DrafterTensors& tensors);
     LayerWeights layer(const LayerTensors& tensors);
 
     backend::Backend& backend_;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/state_layout.h"
+
 namespace tandem::model {
 namespace {
 
@@ -35,6 +37,38 @@ struct OperandForms {
         }
     }
 };
+
+DraftWorkspace draft_workspace(const Config& config, const Weights& weights, const backend::Backend& backend,
+                               backend::Arena& arena, const Capacity& capacity) {
+    const DrafterConfig& drafter = *config.drafter;
+    const DrafterWeights& heads = weights.drafter;
+    const auto input_of = [&](const Matrix& matrix, int rows) {
+        return arena.take_operand(rows, matrix.inputs, backend.forms_for(matrix.type, Use::Product));
+    };
+    DraftWorkspace draft;
+    draft.tapped_rows = std::min(capacity.step_rows(), capacity.sequences * (config.window + rollback_slack));
+    draft.tapped = arena.take<backend::Row>(draft.tapped_rows);
+    draft.tap_of_row = arena.take<int32_t>(capacity.step_rows());
+    draft.taps = arena.take_rows(draft.tapped_rows, heads.projection.inputs);
+
+    unsigned key_forms = 0;
+    for (const LayerWeights& layer : std::span(weights.layers).last(drafter.layers))
+        key_forms |= backend.forms_for(layer.kv.type, Use::Product);
+    draft.taps_input = input_of(heads.projection, draft.tapped_rows);
+    draft.context = arena.take_rows(draft.tapped_rows, config.width);
+    draft.context_input = arena.take_operand(draft.tapped_rows, config.width, key_forms);
+    draft.projected_keys = arena.take_rows(draft.tapped_rows, drafter.layers * head_width);
+    draft.keys = arena.take(size_t(drafter.layers) * draft.tapped_rows * backend.key_bytes());
+
+    draft.rows = arena.take<backend::Row>(drafter.block);
+    draft.features = arena.take_rows(drafter.block, config.width + heads.markov_table.inputs);
+    draft.logits = arena.take_rows(drafter.block, config.vocabulary);
+    draft.markov_logits = arena.take_rows(drafter.block, config.vocabulary);
+    draft.head_input = input_of(heads.output, drafter.block);
+    draft.markov_input = input_of(heads.markov_output, 1);
+    if (heads.confidence.outputs > 0) draft.confidence_input = input_of(heads.confidence, drafter.block);
+    return draft;
+}
 
 }  // namespace
 
@@ -81,8 +115,9 @@ Workspace::Workspace(const Config& config, const Weights& weights, const backend
     route_outputs = queries.data;
 
     logits = arena.take_rows(backend::max_decode_rows, config.vocabulary);
-    sampling = arena.take<backend::Sampling>(backend::max_decode_rows);
-    drawn = arena.take<int32_t>(backend::max_decode_rows);
+    sampling = arena.take<backend::Sampling>(backend::max_decode_rows + 1);
+    tokens = arena.take<StepTokens>(1);
+    if (config.drafter) draft = draft_workspace(config, weights, backend, arena, capacity);
 }
 
 Workspace Workspace::from_row(const Config& config, int row) const {
@@ -93,6 +128,7 @@ Workspace Workspace::from_row(const Config& config, int row) const {
     batch.attention_input = attention_input.from_row(row);
     batch.head_input = head_input.from_row(row);
     batch.chosen += size_t(row) * config.experts_used;
+    if (config.drafter) batch.draft.tap_of_row += row;
     return batch;
 }
 

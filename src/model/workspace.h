@@ -7,6 +7,29 @@
 
 namespace tandem::model {
 
+// What the host reads after a step, in one copy.
+struct StepTokens {
+    int32_t drawn[backend::max_decode_rows];
+    int32_t chain[backend::max_decode_rows];         // the last token kept, then the drafts
+    float confidences[backend::max_decode_rows][4];  // logits, in the first of each four
+};
+
+struct DraftWorkspace {
+    // The rows whose keys the drafter needs, which in prefill are only the last of each run.
+    int tapped_rows = 0;
+    backend::Row* tapped = nullptr;
+    int32_t* tap_of_row = nullptr;  // for each row of the step, or -1
+    backend::FloatRows taps;
+
+    backend::Operand taps_input, context_input;
+    backend::FloatRows context, projected_keys;
+    std::byte* keys = nullptr;
+
+    backend::Row* rows = nullptr;
+    backend::FloatRows features, logits, markov_logits;  // a row of features is the hidden state, then the Markov row
+    backend::Operand head_input, markov_input, confidence_input;
+};
+
 struct Workspace {
     Workspace(const Config& config, const Weights& weights, const backend::Backend& backend, backend::Arena& arena,
               const Capacity& capacity);
@@ -40,8 +63,10 @@ struct Workspace {
 
     // The head takes at most `max_decode_rows` at a time.
     backend::FloatRows logits;
-    backend::Sampling* sampling;
-    int32_t* drawn;
+    backend::Sampling* sampling;  // for each row, and then a drafter's
+    StepTokens* tokens;
+
+    DraftWorkspace draft;
 };
 
 }  // namespace tandem::model

@@ -29,6 +29,7 @@ struct ExpertLayer {
 struct Workload {
     std::vector<ExpertLayer> layers;
     std::shared_ptr<const void> file;  // keeps the tensors alive, also for an owner that has stalled
+    int prefill_layers = 0;            // those after them run only in some decode steps, with rows of their own
     int rows = 0;                      // of the widest batch
     int routes = 0;                    // of a row
     // What else main does in a layer.
@@ -44,6 +45,16 @@ struct Workload {
     [[nodiscard]] backend::Limits limits() const;
     // The set of Form that the experts read there.
     [[nodiscard]] unsigned input_forms(const backend::Backend& backend) const;
+};
+
+// The rows of a decode step, in the prefill layers and in those after. Layers with 0 do not run.
+struct StepRows {
+    int first = 0, later = 0;
+
+    [[nodiscard]] int key() const { return first + (backend::max_decode_rows + 1) * later; }
+    [[nodiscard]] int of(const Workload& workload, int layer) const {
+        return layer < workload.prefill_layers ? first : later;
+    }
 };
 
 enum class PeerHolds {

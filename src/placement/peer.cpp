@@ -81,22 +81,23 @@ void Peer::queue_experts(int layer, int rows, const int32_t* sent) {
     backend_->copy_rows(copy_of_vectors(routes, workload_.width(), op.out, mailbox().routes, op.chosen));
 }
 
-void Peer::queue_step(int rows) {
+void Peer::queue_step(StepRows rows) {
     for (int layer = 0; layer < std::ssize(workload_.layers); ++layer) {
+        if (rows.of(workload_, layer) == 0) continue;
         backend::Slip& slip = mailbox().slips[layer];
         Mailbox::Clocks& clocks = mailbox().clocks[layer];
         backend_->await({&slip.posted, mailbox().broken, patience_with_main, clocks.peer_wait});
-        queue_experts(layer, rows, slip.sent);
+        queue_experts(layer, rows.of(workload_, layer), slip.sent);
         backend_->raise({&slip.answered, &clocks.peer_done});
     }
 }
 
-void Peer::prepare_step(int rows) {
-    backend_->record(rows, [&] { queue_step(rows); });
+void Peer::prepare_step(StepRows rows) {
+    backend_->record(rows.key(), [&] { queue_step(rows); });
 }
 
-void Peer::serve_step(int rows) {
-    backend_->replay(rows, [&] { queue_step(rows); });
+void Peer::serve_step(StepRows rows) {
+    backend_->replay(rows.key(), [&] { queue_step(rows); });
     backend_->wait();
 }
 

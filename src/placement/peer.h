@@ -29,8 +29,8 @@ public:
     [[nodiscard]] std::optional<OwnerRates> measure();
 
     // Answers every layer's slip of a decode step. On a GPU that is one graph, which `prepare_step` records.
-    void prepare_step(int rows);
-    void serve_step(int rows);
+    void prepare_step(StepRows rows);
+    void serve_step(StepRows rows);
     // Answers the mailbox's `sent`.
     void serve_batch(int layer, int rows);
 
@@ -56,7 +56,7 @@ private:
         std::byte* transit = nullptr;  // on the device, for one expert
     };
 
-    void queue_step(int rows);
+    void queue_step(StepRows rows);
     void queue_experts(int layer, int rows, const int32_t* sent);
     [[nodiscard]] Slots bounce(int layer, int index) const;
 

@@ -130,7 +130,7 @@ void TwoOwners::count(Activity& activity, int layer, std::span<const int32_t> ch
     activity.peer_bytes += read.count() * workload().layers[layer].expert_bytes();
 }
 
-void TwoOwners::try_decode(int rows, const std::function<void()>& step) {
+void TwoOwners::try_decode(StepRows rows, const std::function<void()>& step) {
     const Mailbox& mailbox = peer_->mailbox();
     *mailbox.broken = 0;
     for (Slip& slip : std::span(mailbox.slips, workload().layers.size())) {
@@ -147,13 +147,13 @@ void TwoOwners::try_decode(int rows, const std::function<void()>& step) {
     });
     step();
     try {
-        await_peer(patience_for(rows * workload().routes));
+        await_peer(patience_for(std::max(rows.first, rows.later) * workload().routes));
     } catch (const AbandonedWait&) {  // main gave up first, which the flag shows
     }
     main_.wait();
 }
 
-void TwoOwners::decode(int rows, const std::function<void()>& step) {
+void TwoOwners::decode(StepRows rows, const std::function<void()>& step) {
     guarded(in_decode_, [&] {
         if (mover_.settle_swaps(false) && adaptive_) mover_.begin_swaps(ranking_);
         peer_->prepare_step(rows);
@@ -163,8 +163,9 @@ void TwoOwners::decode(int rows, const std::function<void()>& step) {
         if (is_raised(*mailbox.broken)) try_decode(rows, step);
         if (is_raised(*mailbox.broken)) fail("it answered too late, twice");
 
-        const size_t routes = size_t(rows) * workload().routes;
         for (int layer = 0; layer < std::ssize(workload().layers); ++layer) {
+            const size_t routes = size_t(rows.of(workload(), layer)) * workload().routes;
+            if (routes == 0) continue;
             const Slip& slip = mailbox.slips[layer];
             const Mailbox::Clocks& clocks = mailbox.clocks[layer];
             count(in_decode_, layer, {slip.chosen, routes}, {slip.sent, routes});
@@ -203,7 +204,7 @@ void TwoOwners::submit_batch(int layer, const RunExperts& op) {
     const int sent = divide_routes(
         {routes, chosen_.data(), prefill_->table->present().data(), quota(op.rows), mailbox.kept, mailbox.sent});
     count(in_prefill_, layer, std::span(chosen_).first(routes), {mailbox.sent, size_t(routes)});
-    if (first_batch && layer + 1 < std::ssize(workload().layers)) fetch(layer + 1);
+    if (first_batch && layer + 1 < workload().prefill_layers) fetch(layer + 1);
     // An upload would queue behind the next layer's experts.
     main_.copy_rows(copy_of_routes(routes, mailbox.kept, on_main_.kept));
     if (sent == 0) return;

@@ -31,7 +31,7 @@ public:
 
     // Each runs `step`, in which every layer submits and joins, in order. In prefill a layer may do so for several
     // batches in turn. They fail within seconds if the second owner fails or stalls, and so does every later step.
-    void decode(int rows, const std::function<void()>& step);
+    void decode(StepRows rows, const std::function<void()>& step);
     void prefill(int rows, int batches, const std::function<void()>& step);
 
     // `op` needs no matrices. Gives the part of it that main should run.
@@ -63,7 +63,7 @@ private:
     };
 
     void guarded(Activity& activity, const std::function<void()>& work);
-    void try_decode(int rows, const std::function<void()>& step);
+    void try_decode(StepRows rows, const std::function<void()>& step);
     void await_peer(std::chrono::milliseconds patience);
     [[nodiscard]] std::chrono::milliseconds patience_for(int routes) const;
     [[nodiscard]] int quota(int rows) const;

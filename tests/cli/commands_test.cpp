@@ -107,6 +107,19 @@ TEST(Run, KeepsReasoningOutOfStandardOutput) {
     EXPECT_NE(answer_to({"-p", "Hello", "--effort", "low"})["reasoning"], "");
 }
 
+TEST(Run, StopsBeforeAStringWhateverTheDrafter) {
+    const Words words{"run", "synthetic:tiny", "-p", "Hi",     "--seed",
+                      "3",   "--max-tokens",   "24", "--json", "--ignore-eos"};
+    const std::string whole = json::parse(output_of(words))["text"];
+    const size_t at = whole.find_first_of("abcdefghijklmnopqrstuvwxyz", whole.size() / 2);
+    ASSERT_NE(at, std::string::npos);
+    const json cut = json::parse(output_of(words + Words{"--stop", whole.substr(at, 1), "--stop", "never said",
+                                                         "--draft", "synthetic", "--draft-width", "3"}));
+    EXPECT_EQ(cut["text"], whole.substr(0, whole.find(whole[at])));
+    EXPECT_EQ(cut["stop"], "stop_string");
+    EXPECT_TRUE(cut["draft"].contains("offered"));
+}
+
 TEST(Run, LogsTheApproximateModes) {
     EXPECT_TRUE(has(run_tandem(run_tiny + Words{"-p", "Hi", "--prefill", "dense"}).err, "departs from the model"));
 }

@@ -119,12 +119,18 @@ TEST_P(LongIdentity, TwoSequencesSharingSteps) {
     expect_sharing_is_invisible(rig, 270, 100);
 }
 
-TEST_P(LongIdentity, ExactPrefillWithTopK8) {
+TEST_P(LongIdentity, ExactPrefillPastTheRealStartOfSelection) {
+    Rig rig = make_rig({.layers = 3, .top_k = 512}, {.context = long_length, .chunk = 2048});
+    const Tokens tokens = random_tokens(long_length);
+    EXPECT_TRUE(rig.identical(rig.prefilled(tokens, 2048), rig.decoded(tokens)));
+}
+
+TEST_P(LargeIdentity, ExactPrefillWithTopK8) {
     Rig rig = make_rig(small_model, {.context = long_length, .chunk = 2048});
     expect_exact_prefill_is_decode(rig, random_tokens(long_length), {1, 3, 127, 128, 129, 2048}, 300);
 }
 
-TEST_P(LongIdentity, ExactPrefillWithTopK512) {
+TEST_P(LargeIdentity, ExactPrefillWithTopK512) {
     Rig rig = make_rig({.experts = model::SyntheticExperts::Q4, .layers = 4, .top_k = 512},
                        {.context = long_length, .chunk = 2048});
     expect_exact_prefill_is_decode(rig, random_tokens(long_length), {1, 3, 127, 128, 129, 2048}, 300);

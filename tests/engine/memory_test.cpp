@@ -55,7 +55,9 @@ private:
     std::unique_ptr<backend::Backend> gpu_;  // keeps the driver's context, and reads its figures
 };
 
-TEST_P(LongMemory, CyclesOfPromptsLeaveItEqual) {
+using LargeMemory = LongMemory;
+
+TEST_P(LargeMemory, CyclesOfPromptsLeaveItEqual) {
     engine::Engine engine = load_engine(small_model, {.device = device(), .max_context = 8200});
     std::array<Usage, 3> after_cycle;
     uint64_t seed = 0;
@@ -81,6 +83,7 @@ TEST_P(LongMemory, UnloadingReturnsAllOfIt) {
 }
 
 ON_EACH_DEVICE(LongMemory);
+ON_EACH_DEVICE(LargeMemory);
 
 TEST(LargeContext, TinyReachesItsLastPositionOnCuda) {
     if (const std::string reason = why_absent("cuda"); !reason.empty()) GTEST_SKIP() << reason;

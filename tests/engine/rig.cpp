@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "model/synthetic/drafter.h"
+
 namespace tandem::test {
 namespace {
 
@@ -28,13 +30,19 @@ std::span<const int32_t> next_tokens(const Track& track, std::span<const int32_t
 }
 
 Rig::Rig(const model::SyntheticOptions& options, std::unique_ptr<backend::Backend> backend,
-         const model::Capacity& capacity, std::optional<model::SecondOwner> second)
+         const model::Capacity& capacity, std::optional<model::SecondOwner> second, bool with_drafter)
     : container_(std::make_shared<gguf::Container>(model::make_synthetic(options))),
-      config_(model::read_config(*container_)),
+      config_([&] {
+          model::Config config = model::read_config(*container_);
+          tensors_ = model::find_tensors(*container_, config);
+          if (!with_drafter) return config;
+          drafter_ = model::make_synthetic_drafter(*container_, model::drafter_dialects().front());
+          model::add_drafter(drafter_, config, tensors_);
+          return config;
+      }()),
       backend_(std::move(backend)),
       layout_(config_, *backend_),
-      model_(config_, model::find_tensors(*container_, config_), *backend_, capacity, {},
-             holding(std::move(second), container_)),
+      model_(config_, tensors_, *backend_, capacity, {}, holding(std::move(second), container_)),
       context_(capacity.context) {}
 
 Track Rig::start() {
@@ -57,8 +65,8 @@ void Rig::keep_logits(Track& track, int first_row, int count) {
     }
 }
 
-void Rig::decode(const std::vector<Track*>& tracks, const std::vector<std::span<const int32_t>>& tokens) {
-    model_.decode(runs_of(tracks, tokens));
+void Rig::decode(const std::vector<Track*>& tracks, const std::vector<std::span<const int32_t>>& tokens, bool drafts) {
+    model_.decode(runs_of(tracks, tokens), drafts);
     for (size_t i = 0, row = 0; i < tracks.size(); row += tokens[i++].size())
         keep_logits(*tracks[i], int(row), int(tokens[i].size()));
 }

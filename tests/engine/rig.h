@@ -21,14 +21,15 @@ struct Outcome {
 class Rig {
 public:
     Rig(const model::SyntheticOptions& options, std::unique_ptr<backend::Backend> backend,
-        const model::Capacity& capacity, std::optional<model::SecondOwner> second = {});
+        const model::Capacity& capacity, std::optional<model::SecondOwner> second = {}, bool with_drafter = false);
 
     [[nodiscard]] const placement::TwoOwners& owners() const { return *model_.owners(); }
 
     // Its memory is filled with NaNs, so that what an earlier sequence left cannot stand in for a missing write.
     Track start();
     // Both take one step, in which tracks[i] gets tokens[i].
-    void decode(const std::vector<Track*>& tracks, const std::vector<std::span<const int32_t>>& tokens);
+    void decode(const std::vector<Track*>& tracks, const std::vector<std::span<const int32_t>>& tokens,
+                bool drafts = false);
     void prefill(const std::vector<Track*>& tracks, const std::vector<std::span<const int32_t>>& tokens);
     void truncate(Track& track, int length) const;
     static Outcome finish(Track track);
@@ -46,6 +47,8 @@ private:
     [[nodiscard]] std::string compare_state(const Outcome& got, const Outcome& want) const;
 
     std::shared_ptr<const gguf::Container> container_;
+    gguf::Container drafter_;
+    model::Tensors tensors_;
     model::Config config_;
     std::unique_ptr<backend::Backend> backend_;
     model::StateLayout layout_;

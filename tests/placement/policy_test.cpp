@@ -81,7 +81,7 @@ protected:
     }
 
     const gguf::Tensor part{"", gguf::TensorType::Q2_K, {4096, 2048, 256}, uint64_t{2359296} * 256, nullptr, {}};
-    const Workload workload{{{{&part, &part, &part}, 10}}, nullptr, 4096, 6, 26738688, 2048, 6};
+    const Workload workload{{{{&part, &part, &part}, 10}}, nullptr, 1, 4096, 6, 26738688, 2048, 6};
     const Rates with_cpu{{1 / 2e12, 1 / 3e13}, {1 / 6e10, 1 / 4e11}, 1 / 4.8e10};
     const Rates alike{with_cpu.main, with_cpu.main, 0};
     std::vector<double> shares = std::vector<double>(256, 1.0 / 256);

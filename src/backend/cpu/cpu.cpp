@@ -83,7 +83,7 @@ public:
             float* streams = op.streams + index * width * stream_count;
             quant::dequantise(op.table.type, op.table.data + row.token * row_bytes, {streams, width});
             for (int stream = 1; stream < stream_count; ++stream) std::copy_n(streams, width, streams + stream * width);
-            token_at(row, row.position) = row.token;
+            if (op.records) token_at(row, row.position) = row.token;
         });
     }
 
@@ -165,7 +165,8 @@ public:
             for (int row = sampler; row < op.rows.count; row += samplers) {
                 const FloatRows logits{op.logits.data + size_t(row) * op.logits.stride, op.logits.stride};
                 const Rows one{op.rows.at + row, 1, op.rows.context};
-                sample_on_host({one, logits, op.vocabulary, op.sampling + row, op.tokens + row}, samplers_[sampler]);
+                sample_on_host({one, logits, op.vocabulary, op.sampling + row, op.tokens + row, op.added},
+                               samplers_[sampler]);
             }
         });
     }

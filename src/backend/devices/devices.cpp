@@ -7,6 +7,7 @@
 #include "backend/devices/loader.h"
 #include "base/error.h"
 #include "base/format.h"
+#include "base/program.h"
 
 namespace tandem::backend {
 namespace {

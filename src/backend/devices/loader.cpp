@@ -21,13 +21,6 @@ const GpuModule& load(const std::string& path) {
 
 }  // namespace
 
-std::filesystem::path program_folder() {
-    std::error_code error;
-    const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe", error);
-    if (error) fail("cannot find the program's folder: {}", error.message());
-    return program.parent_path();
-}
-
 const GpuModule& load_gpu_module(std::string_view file_name, const std::filesystem::path& folder) {
     for (const std::filesystem::path& path : {folder / file_name, folder / "../lib/tandem" / file_name}) {
         std::error_code unreadable;

@@ -8,9 +8,6 @@
 
 namespace tandem::backend {
 
-// The folder of the running program, with links resolved.
-std::filesystem::path program_folder();
-
 // Looks in `folder`, then in ../lib/tandem. Throws a RunError with the reason where the module is absent or unusable.
 // A module is never unloaded: its back ends and its exceptions point into it.
 const GpuModule& load_gpu_module(std::string_view file_name, const std::filesystem::path& folder);

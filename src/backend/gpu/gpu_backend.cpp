@@ -141,6 +141,8 @@ public:
     void route(const Route& op) override { check_and_run(op); }
     void activate(const Activate& op) override { check_and_run(op); }
     void sample(const Sample& op) override { check_and_run(op); }
+    void accept(const Accept& op) override { run(queue(), op); }
+    void look_up(const LookUp& op) override { run(queue(), op); }
     void fork(const Fork& op) override { check_and_run(op); }
     void await(const Await& op) override { run(queue(), op); }
     void raise(const Raise& op) override { run(queue(), op); }

@@ -7,6 +7,7 @@
 #include "backend/host/handover.h"
 #include "base/error.h"
 #include "base/format.h"
+#include "quant/dequantise.h"
 
 namespace tandem::backend {
 namespace {
@@ -36,6 +37,16 @@ std::unique_ptr<Copier> HostBackend::open_copier() { return std::make_unique<Hos
 
 void HostBackend::arrange(const Matrix& experts, std::byte* to) {
     upload(to, experts.data, experts.count * experts.file_bytes());
+}
+
+void HostBackend::accept(const Accept& op) {
+    for (int index = 0; index < op.block; ++index) op.write(index);
+}
+
+void HostBackend::look_up(const LookUp& op) {
+    const size_t width = op.table.inputs;
+    quant::dequantise(op.table.type, op.table.data + *op.token * gguf::row_bytes(op.table.type, width),
+                      {op.out, width});
 }
 
 void HostBackend::fork(const Fork& op) {

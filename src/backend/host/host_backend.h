@@ -21,6 +21,8 @@ public:
     void arrange(const Matrix& experts, std::byte* to) override;
     void restore(const Matrix& experts, std::byte* to) override { arrange(experts, to); }
 
+    void accept(const Accept& op) override;
+    void look_up(const LookUp& op) override;
     void fork(const Fork& op) override;
     void await(const Await& op) override;
     void raise(const Raise& op) override;

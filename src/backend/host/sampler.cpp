@@ -12,8 +12,9 @@ namespace {
 // Always in ascending order of token, which is what sends ties to the lower id.
 using Candidates = std::span<Candidate>;
 
-void read_logits(const float* logits, const Row& row, const Sampling& sampling, Candidates all) {
-    for (size_t token = 0; token < all.size(); ++token) all[token] = {finite_logit(logits[token]), int32_t(token), 0};
+void read_logits(const float* logits, const float* added, const Row& row, const Sampling& sampling, Candidates all) {
+    for (size_t token = 0; token < all.size(); ++token)
+        all[token] = {finite_logit(added != nullptr ? logits[token] + added[token] : logits[token]), int32_t(token), 0};
     if (!sampling.penalises()) return;
     for (int position = std::max(sampling.penalty_begin, 0); position <= row.position; ++position) {
         const auto token = size_t(token_at(row, position));
@@ -119,7 +120,7 @@ void sample_on_host(const Sample& op, SamplerScratch& scratch) {
     const Candidates all = scratch.candidates(op.vocabulary);
     for (int r = 0; r < op.rows.count; ++r) {
         const Row& row = op.rows.at[r];
-        read_logits(op.logits.data + size_t(r) * op.logits.stride, row, op.sampling[r], all);
+        read_logits(op.logits.data + size_t(r) * op.logits.stride, op.added, row, op.sampling[r], all);
         op.tokens[r] = draw_fastest(all, op.sampling[r], row.position);
     }
 }

@@ -90,7 +90,8 @@ Vector index_scores(const SelectKeys& op, int row_index, const Options& options)
 std::vector<View> visible_keys(const Attend& op, int row_index) {
     const Row& row = op.rows.at[row_index];
     std::vector<View> keys;
-    for (int position = std::max(0, row.position - op.window_length + 1); position <= row.position; ++position)
+    const int first = op.sees_run ? row.run_begin - op.window_length : row.position - op.window_length + 1;
+    for (int position = std::max(0, first); position <= (op.sees_run ? row.run_end - 1 : row.position); ++position)
         keys.push_back(floats_at(op.window.entry(row, row_index, position), head_width));
 
     const bool selects = op.selected != nullptr;

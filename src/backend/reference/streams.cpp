@@ -84,6 +84,11 @@ void mix_row(const MixStreams& op, int row) {
     std::fill(input.begin(), input.end(), 0.0F);
     for (size_t i = 0; i < n; ++i)
         add_scaled(input, sigmoid(logits[i]) + op.mix_epsilon, part(streams.data(), i, width));
+    if (op.collapsed.data != nullptr) std::ranges::copy(input, row_of(op.collapsed, row, width).begin());
+    if (float* mean = op.mean_of(row)) {
+        std::fill_n(mean, width, 0.0F);
+        for (size_t i = 0; i < n; ++i) add_scaled({mean, width}, 1.0F / n, part(streams.data(), i, width));
+    }
     normalise(input, op.weights.norm, op.norm_epsilon);
 }
 
@@ -95,7 +100,7 @@ void embed(const Embed& op) {
         const Row& row = op.rows.at[r];
         const std::byte* blocks = table.data + row.token * gguf::row_bytes(table.type, table.inputs);
         for (size_t i = 0; i < n; ++i) quant::dequantise(table.type, blocks, part(op.streams, r * n + i, table.inputs));
-        token_at(row, row.position) = row.token;
+        if (op.records) token_at(row, row.position) = row.token;
     }
 }
 

@@ -1,1 +1,1 @@
-tandem_library(synthetic tandem_gguf)
+tandem_library(synthetic tandem_model_file tandem_gguf)

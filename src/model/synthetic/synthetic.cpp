@@ -1,5 +1,6 @@
 #include "model/synthetic/synthetic.h"
 
+#include "base/program.h"
 #include "model/synthetic/shape.h"
 #include "model/synthetic/vocabulary.h"
 #include "model/synthetic/weights.h"
@@ -27,6 +28,7 @@ gguf::Container make_synthetic(const SyntheticOptions& options) {
 bool is_synthetic(std::string_view name) { return name.starts_with(kPrefix); }
 
 gguf::Container open_model(std::string_view name) {
+    if (name == "mini") return gguf::open(installed_model("mini.gguf"));
     if (!is_synthetic(name)) return gguf::open(name);
     return make_synthetic({.preset = std::string(name.substr(kPrefix.size()))});
 }

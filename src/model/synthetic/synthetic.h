@@ -37,7 +37,7 @@ gguf::Container make_synthetic(const SyntheticOptions& options);
 // Whether a model's name starts with "synthetic:".
 bool is_synthetic(std::string_view name);
 
-// Takes a path, or synthetic:tiny, synthetic:slice or synthetic:full.
+// Takes a path, mini, or synthetic:tiny, synthetic:slice or synthetic:full.
 gguf::Container open_model(std::string_view name);
 
 }  // namespace tandem::model

@@ -33,7 +33,7 @@ public:
         : op_(op),
           row_(row),
           position_(op.rows.at[row].position),
-          in_window_(smaller(position_ + 1, op.window_length)),
+          in_window_(op.window_count(op.rows.at[row])),
           selected_(op.selected != nullptr ? op.selected + size_t(row) * op.top_k : nullptr) {}
 
     [[nodiscard]] int size() const {
@@ -44,7 +44,7 @@ public:
     const PackedKey& operator[](int i) const {
         const Row& row = op_.rows.at[row_];
         const int index = i - in_window_;
-        const std::byte* entry = index < 0 ? op_.window.entry(row, row_, position_ + 1 + index)
+        const std::byte* entry = index < 0 ? op_.window.entry(row, row_, op_.window_end(row) + index)
                                            : op_.compressed.entry(row, selected_ != nullptr ? selected_[index] : index);
         return *reinterpret_cast<const PackedKey*>(entry);
     }

@@ -87,6 +87,11 @@ void read_streams(const MixStreams& op, int row, const float* projected, Workspa
         for (size_t i = 0; i < stream_count; ++i) sum = fma(pre[i], load_floats(streams + i * width + at), sum);
         store(input + at, sum);
     }
+    if (op.collapsed.data != nullptr)
+        memcpy(op.collapsed.data + size_t(row) * op.collapsed.stride, input, width * sizeof(float));
+    if (float* mean = op.mean_of(row))
+        for (int at = 0; at < width; ++at)
+            mean[at] = (streams[at] + streams[width + at] + streams[2 * width + at] + streams[3 * width + at]) * 0.25F;
     normalise(input, width, weights.norm, op.norm_epsilon, input);
     write_operand(input, op.out, row, {0, width});
 }

@@ -184,7 +184,8 @@ size_t attend_scratch(const Limits& limits) {
 
 void run(const Queue& queue, const Attend& op) {
     const int visible = op.compressed.visible(op.rows.context - 1);
-    const int keys = op.window_length + (op.selected != nullptr ? std::min(visible, op.top_k) : visible);
+    const int keys = op.window_length + (op.sees_run ? op.rows.count : 0) +
+                     (op.selected != nullptr ? std::min(visible, op.top_k) : visible);
     Arena arena(queue.scratch);
     Splits splits = take_splits(arena, op.rows.count, op.heads, keys);
     splits.op = op;

@@ -24,14 +24,14 @@ struct KeyList {
 
     TANDEM_DEVICE KeyList(const Attend& op, int index) : row(op.rows.at[index]), row_index(index) {
         const int visible = op.compressed.visible(row.position);
-        window_count = min(row.position + 1, op.window_length);
+        window_count = op.window_count(row);
         count = window_count + (op.selected != nullptr ? min(visible, op.top_k) : visible);
     }
     TANDEM_DEVICE int splits() const { return divide_up(count, split_keys); }
     // The key that this thread helps to unpack. Places beyond the end repeat the last key, and get no weight.
     TANDEM_DEVICE const std::byte* own_key(const Attend& op, int split) const {
         const int place = min(split * split_keys + int(threadIdx.x) / 4, count - 1) - window_count;
-        if (place < 0) return op.window.entry(row, row_index, row.position + 1 + place);
+        if (place < 0) return op.window.entry(row, row_index, op.window_end(row) + place);
         return op.compressed.entry(row,
                                    op.selected != nullptr ? op.selected[size_t(row_index) * op.top_k + place] : place);
     }

@@ -16,7 +16,7 @@ __global__ void embed_rows(const Embed op) {
     const Row row = op.rows.at[blockIdx.x];
     const int width = op.table.inputs;
     const int column = thread_column();
-    if (column == 0) token_at(row, row.position) = row.token;
+    if (column == 0 && op.records) token_at(row, row.position) = row.token;
     if (column >= width) return;
     const auto* weights =
         reinterpret_cast<const uint8_t*>(op.table.data) + size_t(row.token) * (width / T::weights) * T::bytes;

@@ -29,6 +29,8 @@ void run(const Queue& queue, const Route& op);
 void run(const Queue& queue, const Activate& op);
 void run(const Queue& queue, const RunExperts& op);
 void run(const Queue& queue, const Sample& op);
+void run(const Queue& queue, const Accept& op);
+void run(const Queue& queue, const LookUp& op);
 void run(const Queue& queue, const Fork& op);
 void run(const Queue& queue, const Await& op);
 void run(const Queue& queue, const Raise& op);

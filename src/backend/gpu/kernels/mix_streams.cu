@@ -144,13 +144,16 @@ __global__ void __launch_bounds__(1024) collapse_streams(const Parameters p) {
     const float gate = sigmoid(logit);
 
     if (makes_input) {
-        Octet x{};
+        Octet x{}, total{};
 #pragma unroll
         for (int i = 0; i < stream_count; ++i) {
             const Octet stream = load_octet(op.streams + (size_t(row) * stream_count + i) * width + column);
             const float pre = from_lane(gate, i) + op.mix_epsilon;
             x = {multiply_add(pre, stream.low, x.low), multiply_add(pre, stream.high, x.high)};
+            total = {total.low + stream.low, total.high + stream.high};
         }
+        if (op.collapsed.data != nullptr) at<Octet>(op.collapsed.data + size_t(row) * op.collapsed.stride + column) = x;
+        if (float* mean = op.mean_of(row)) at<Octet>(mean + column) = {total.low * 0.25F, total.high * 0.25F};
         store_operand(op.out, row, column, normalise(x, norm, width, op.norm_epsilon));
     } else {
         const float c = sinkhorn(logit, op);

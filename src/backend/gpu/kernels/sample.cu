@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(threads) sample_rows(const Parameters p) {
     const bool penalises = rule.penalises();
     if (penalises) count_occurrences(row, rule.penalty_begin, op.vocabulary, occurrences);
     const auto logit = [&](int token) {
-        const float value = finite_logit(logits[token]);
+        const float value = finite_logit(op.added != nullptr ? logits[token] + op.added[token] : logits[token]);
         return penalises ? finite_logit(rule.penalised(value, occurrences[token])) : value;
     };
     const auto key = [&](int token) { return ordered_key(logit(token)); };
