@@ -11,10 +11,8 @@ function(tandem_test_program name)
   add_executable(${name}_test ${arg_SOURCES})
   target_link_libraries(${name}_test PRIVATE test_support ${arg_LIBRARIES})
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-  if(TANDEM_SANITIZE)
-    # Optimising instrumented assertions would double the time to compile a test.
-    target_compile_options(${name}_test PRIVATE -O0)
-  endif()
+  # Optimising assertions would double the time to compile a test, and the time to run it goes to the product.
+  target_compile_options(${name}_test PRIVATE -O0)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 NO_PRETTY_VALUES
                        PROPERTIES LABELS ${name})
 endfunction()
@@ -25,14 +23,19 @@ function(tandem_test name)
   tandem_test_program(${name} SOURCES ${sources} LIBRARIES ${ARGN})
 endfunction()
 
-# The target `program`: tandem and its GPU modules, side by side at the top of the build folder.
+# The target `program`: tandem, its GPU modules and its models, side by side in the build folder and when installed.
 function(tandem_program_target)
   add_custom_target(program)
+  foreach(model mini.gguf mini-draft.gguf)
+    configure_file(models/${model} models/${model} COPYONLY)
+    install(FILES models/${model} DESTINATION share/tandem)
+  endforeach()
   foreach(part tandem tandem_cuda)
     if(TARGET ${part})
       set_target_properties(${part} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                                                LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
       add_dependencies(program ${part})
+      install(TARGETS ${part} RUNTIME DESTINATION bin LIBRARY DESTINATION lib/tandem)
     endif()
   endforeach()
 endfunction()

@@ -97,6 +97,7 @@ void Engine::load(const std::function<void(uint64_t, uint64_t)>& progress) {
     runtime_->model.emplace(runtime_->config, runtime_->tensors, *runtime_->backend, capacity_of(plan()), progress,
                             runtime_->second);
     if (runtime_->counts_routes) runtime_->model->count_routes();
+    runtime_->model->record_decode(plan().draft == "none" ? 1 : max_draft_width);
     runtime_->logits.resize(contents.config.vocabulary);
     runtime_->backend->wait();
 }

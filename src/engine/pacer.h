@@ -23,7 +23,7 @@ public:
     [[nodiscard]] double calibrated(float confidence) const;
 
 private:
-    // The first time of each kind of step includes recording it, and is not used.
+    // The first time of each kind of step has cold caches, and is not used.
     struct Timing {
         double seconds = 0;  // 0 is unknown
 

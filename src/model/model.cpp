@@ -113,6 +113,26 @@ backend::Operations& Model::operations_for(int key) {
     return timed;
 }
 
+int Model::decode_key(bool drafts) const {
+    return int(rows_.size()) + max_decode_rows * (int(timing_) + 2 * int(drafts));
+}
+
+void Model::queue_decode(bool drafts) {
+    Forward step = forward(operations_for(decode_key(drafts)), 0, max_decode_rows);
+    if (backend_.records()) step.rows.context = capacity_.context;  // the recording must serve every position
+    step.embed();
+    for (size_t layer = 0; layer < config_.target_layers(); ++layer) step.run_layer(layer);
+    step.run_head();
+    if (config_.drafter) step.extend_drafter(step.rows);
+    if (drafts) step.draft();
+}
+
+void Model::record_decode(int most_rows) {
+    for (rows_.assign(most_rows, {}); !rows_.empty(); rows_.pop_back())
+        for (const bool drafts : {false, config_.drafter.has_value()})
+            backend_.record(decode_key(drafts), [&] { queue_decode(drafts); });
+}
+
 std::span<const int32_t> Model::decode(std::span<const Run> runs, bool drafts) {
     if (drafts && (!config_.drafter || runs.size() != 1)) refuse("drafting needs a drafter, and one run in the step");
     begin_step(runs, max_decode_rows);
@@ -122,17 +142,8 @@ std::span<const int32_t> Model::decode(std::span<const Run> runs, bool drafts) {
     sampling.back() = for_drafts(sampling.front());
     backend_.upload(work_.sampling, sampling.data(), sizeof sampling);
 
-    last_key_ = int(rows_.size()) + max_decode_rows * (int(timing_) + 2 * int(drafts));
-    const auto operations = [&] {
-        Forward step = forward(operations_for(last_key_), 0, max_decode_rows);
-        if (backend_.records()) step.rows.context = capacity_.context;  // the recording must serve every position
-        step.embed();
-        for (size_t layer = 0; layer < config_.target_layers(); ++layer) step.run_layer(layer);
-        step.run_head();
-        if (config_.drafter) step.extend_drafter(step.rows);
-        if (drafts) step.draft();
-    };
-    run_step(last_key_, {int(rows_.size()), drafts ? config_.drafter->block : 0}, operations);
+    last_key_ = decode_key(drafts);
+    run_step(last_key_, {int(rows_.size()), drafts ? config_.drafter->block : 0}, [&] { queue_decode(drafts); });
     end_step();
     return read_drawn(int(rows_.size()));
 }

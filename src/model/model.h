@@ -40,6 +40,8 @@ public:
     [[nodiscard]] const Config& config() const { return config_; }
     [[nodiscard]] std::unique_ptr<Sequence> new_sequence() { return std::make_unique<Sequence>(pool_); }
 
+    // Records the steps of up to so many rows now, so that no answer waits for that.
+    void record_decode(int most_rows);
     // One step of at most `max_decode_rows` rows. Gives the token drawn after each row, valid until the next step.
     // With `drafts`, the drafter then continues the one run from its last row that the draws confirm.
     std::span<const int32_t> decode(std::span<const Run> runs, bool drafts = false);
@@ -75,6 +77,8 @@ public:
 private:
     void begin_step(std::span<const Run> runs, int max_rows);
     [[nodiscard]] Forward forward(backend::Operations& ops, int first_row, int most_rows) const;
+    [[nodiscard]] int decode_key(bool drafts) const;
+    void queue_decode(bool drafts);
     void run_step(int key, placement::StepRows rows, const std::function<void()>& operations);
     void end_step();
     [[nodiscard]] int choose_tapped_rows();

@@ -1,5 +1,9 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp harness/*.cpp)
 tandem_test_program(backend SOURCES ${sources} LIBRARIES tandem_devices tandem_cpu tandem_reference)
+if(NOT TANDEM_SANITIZE)
+  # These make their own inputs and scalar results, which takes longer than the operations do.
+  target_compile_options(backend_test PRIVATE -O1)
+endif()
 
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cpu/CMakeLists.txt)
   add_subdirectory(cpu)

@@ -10,9 +10,8 @@ namespace tandem::test {
 // The folder of public test cases beside the checkout. It may be absent.
 std::filesystem::path shared_folder();
 
-#define SKIP_WITHOUT_SHARED()                                     \
-    if (!std::filesystem::exists(tandem::test::shared_folder())) \
-    GTEST_SKIP() << "needs the folder ../shared"
+#define SKIP_WITHOUT_SHARED() \
+    if (!std::filesystem::exists(tandem::test::shared_folder())) GTEST_SKIP() << "needs the folder ../shared"
 
 std::string read_file(const std::filesystem::path& path);
 void write_file(const std::filesystem::path& path, std::string_view bytes);

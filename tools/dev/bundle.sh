@@ -62,6 +62,8 @@ fi
 
 mapfile -t libraries < <(foreign_libraries "${programs[@]}")
 install -s -t "$destination" "${programs[@]}"
+[[ $destination -ef $root ]] || install -D -m 644 -t "$destination/models" "$root"/models/*.gguf
+if $with_tests; then install -D -m 644 -t "$destination/mini_data" "$release"/mini_data/*; fi
 if ((${#libraries[@]} > 0)); then install -D -m 644 -t "$destination/lib" "${libraries[@]}"; fi
 [[ $destination -ef $root ]] || install -m 644 -t "$destination" "$root/LICENSE" "$root/NOTICE"
 warn_if_newer GLIBC 2.39 "${programs[@]}" "${libraries[@]}"
