@@ -1,6 +1,7 @@
 // Finding and checking tensors by name, for a model's file and a drafter's.
 #pragma once
 
+#include <numeric>
 #include <string>
 
 #include "base/error.h"
@@ -43,8 +44,9 @@ private:
         const std::vector<uint64_t> dims(shape.begin(), shape.end());
         // A matrix's rows may be given as groups of rows, and a single row as a vector.
         const std::vector<uint64_t>& given = tensor->dims;
-        const bool same_rows = dims.size() == 2 && given.size() <= 3 && given[0] == dims[0] &&
-                               tensor->bytes == gguf::row_bytes(tensor->type, dims[0]) * dims[1];
+        const bool same_rows =
+            dims.size() == 2 && given.size() <= 3 && given[0] == dims[0] &&
+            std::accumulate(given.begin() + 1, given.end(), uint64_t{1}, std::multiplies()) == dims[1];
         if (given != dims && !same_rows) {
             refuse("the tensor {} has the shape {}, but the model's sizes call for {}", full_name,
                    gguf::format_shape(tensor->dims), gguf::format_shape(dims));

@@ -199,7 +199,7 @@ int Model::choose_tapped_rows() {
     std::vector<int32_t> tap_of_row(rows_.size(), -1);
     for (size_t index = rows_.size(), from_end = 0; index-- > 0; ++from_end) {
         if (index + 1 < rows_.size() && rows_[index].rings != rows_[index + 1].rings) from_end = 0;
-        if (from_end >= size_t(config_.window + rollback_slack)) continue;
+        if (from_end >= size_t(config_.window) + rollback_slack) continue;
         tap_of_row[index] = int32_t(tapped.size());
         tapped.push_back(rows_[index]);
     }

@@ -131,6 +131,7 @@ struct AttendShape {
     Step step;
     int top_k = 0;  // 0 attends to every visible row
     int context = 0;
+    bool sees_run = false;
 };
 
 void write_random_key(Random& random, std::span<std::byte> entry) { write_key(random.activations(head_width), entry); }
@@ -161,7 +162,8 @@ Call set_up_attend(Stage& stage, const AttendShape& shape) {
 
     Random random(shape.heads + rows);
     for (const Row& start : sequences.starts())
-        for (int position = std::max(0, start.position - shape.window + 1); position < start.position; ++position)
+        for (int position = std::max(0, start.position - shape.window + int(!shape.sees_run));
+             position < start.position; ++position)
             write_random_key(random, {whole.window.ring_entry(start, position), size_t(key_bytes)});
     write_history(sequences, whole.compressed,
                   [&](int, std::span<std::byte> entry) { write_random_key(random, entry); });
@@ -172,6 +174,7 @@ Call set_up_attend(Stage& stage, const AttendShape& shape) {
 
     if (shape.top_k > 0) whole.selected = stage.put(random_selection(random, sequences, whole.compressed, shape.top_k));
     whole.top_k = shape.top_k > 0 ? shape.top_k : test_limits.index_top_k;
+    whole.sees_run = shape.sees_run;
     whole.heads = shape.heads;
     whole.queries = stage.put_rows(random.activations(rows * shape.heads * head_width), shape.heads * head_width);
     // One sink outweighs all the keys, and one is nothing beside them.
@@ -213,6 +216,8 @@ TEST_P(Operation, AttendMatchesTheReference) {
              {8, 32, 4, {{24, 44}}, 8},  // from fewer rows than top-k to more
              {8, 32, 128, {{125, 130}, {380, 386}}},
              {64, 128, 0, {{300, 301}}},
+             {.heads = 8, .window = 32, .ratio = 0, .step = {{3, 8}}, .sees_run = true},
+             {.heads = 64, .window = 128, .ratio = 0, .step = {{300, 305}}, .sees_run = true},
              {64, 128, 4, {{1000, 1001}, {20, 22}}},
              {64, 128, 4, {{3000, 3002}}, 512},
              {64, 128, 128, {{379, 388}}},

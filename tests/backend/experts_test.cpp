@@ -10,7 +10,7 @@ namespace {
 
 using namespace backend;
 
-constexpr float clamp = 3;  // low enough that many gates and ups reach it
+constexpr float low_clamp = 3;  // low enough that many gates and ups reach it
 
 struct RouteShape {
     int rows, experts, used;
@@ -92,7 +92,7 @@ Case activate_case(int rows, int width) {
                 const FloatRows up = stage.put_rows(random.activations(size_t(rows) * width, 3), width);
                 const Operand out = stage.output_operand(width);
                 return [=, &stage](Slice slice) {
-                    stage.device.activate({slice.count, slice.of(gate), slice.of(up), clamp, slice.of(out)});
+                    stage.device.activate({slice.count, slice.of(gate), slice.of(up), low_clamp, slice.of(out)});
                 };
             }};
 }
@@ -142,7 +142,7 @@ struct Experts {
                                stage.put_matrix(gate, Use::Experts),
                                stage.put_matrix(up, Use::Experts),
                                stage.put_matrix(down, Use::Experts),
-                               clamp,
+                               low_clamp,
                                stage.output<float>("routes", shape.used * shape.width)};
         return [whole, &stage](Slice slice) {
             RunExperts op = whole;
@@ -169,7 +169,7 @@ struct Experts {
         Plane plane{"routes", size_t(shape.used) * shape.width, {}};
         for (size_t route = 0; route < chosen.size(); ++route) {
             const auto row = std::span(input).subspan(route / shape.used * shape.width, shape.width);
-            const Floats out = exact_expert(gate, up, down, chosen[route], row, clamp);
+            const Floats out = exact_expert(gate, up, down, chosen[route], row, low_clamp);
             plane.values.insert(plane.values.end(), out.begin(), out.end());
         }
         return {plane};

@@ -1,4 +1,6 @@
 // embed, mix_streams and make_operand.
+#include <numeric>
+
 #include "backend/harness/operation.h"
 #include "backend/harness/sequences.h"
 
@@ -52,6 +54,7 @@ struct MixShape {
     int outputs = stream_count + mixing_width;
     int sinkhorn_rounds = 20;
     bool dense = true;
+    bool for_drafter = false;
 };
 
 MixWeights put_mix_weights(Stage& stage, Random& random, const MixShape& shape) {
@@ -82,6 +85,13 @@ Call set_up_mix(Stage& stage, const MixShape& shape) {
     whole.mix_epsilon = 0.002F;
     whole.sinkhorn_rounds = shape.sinkhorn_rounds;
     whole.out = stage.output_operand(shape.width);
+    if (shape.for_drafter) {
+        std::vector<int32_t> reversed(rows);
+        std::iota(reversed.rbegin(), reversed.rend(), 0);
+        whole.mean = stage.output_rows("mean", shape.width);
+        whole.mean_rows = stage.put(reversed);
+        whole.collapsed = stage.output_rows("collapsed", shape.width);
+    }
 
     if (shape.outputs == stream_count)
         stage.after_run([](Batching, Result& result) {
@@ -118,6 +128,7 @@ TEST_P(Operation, MixStreamsMatchesTheReference) {
              {.rows = 5, .width = 4096, .routes = 6, .outputs = stream_count},
              {.rows = 12, .width = 768, .routes = 2, .outputs = stream_count},
              {.rows = 3, .width = 512, .routes = 6, .dense = false},
+             {.rows = 5, .width = 768, .routes = 6, .for_drafter = true},
              {.rows = 4, .width = 512, .sinkhorn_rounds = 1},
              {.rows = 4, .width = 512, .sinkhorn_rounds = 2},
          })

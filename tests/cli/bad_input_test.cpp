@@ -141,7 +141,11 @@ TEST(BadInput, Options) {
         {{"--top-p", "1.5"}, "--top-p"},
         {{"--effort", "some"}, "some"},
         {{"--raw", "--system", "x"}, "excludes"},
-        {{"--draft", "x"}, "--draft"},
+        {{"--turbo"}, "--turbo"},
+        {{"--draft", "absent.gguf"}, "cannot open absent.gguf"},
+        {{"--draft", "mini"}, "the drafter does not suit this model"},
+        {{"--draft-width", "7"}, "from 2 to 6"},
+        {{"--stop", ""}, "cannot be empty"},
     };
     for (const auto& [options, cause] : cases)
         EXPECT_TRUE(

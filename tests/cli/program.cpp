@@ -95,7 +95,7 @@ std::string TerminalRun::read_until(const std::string& text) {
         if (count <= 0) fail("the terminal never showed '{}', only '{}'", text, unread_);
         unread_.append(piece.data(), count);
     }
-    const std::string shown = unread_.substr(0, unread_.find(text) + text.size());
+    std::string shown = unread_.substr(0, unread_.find(text) + text.size());
     unread_.erase(0, shown.size());
     return shown;
 }

@@ -58,9 +58,10 @@ Operand Stage::put_operand(const Floats& values, int width, unsigned forms) {
 
 Matrix Stage::put_matrix(const Weights& weights, Use use) {
     const gguf::Tensor tensor = weights.tensor();
-    const WeightLoad load{&tensor, use, put(std::vector<std::byte>(device.stored_bytes(tensor, use), poison))};
+    std::byte* stored = put(std::vector<std::byte>(device.stored_bytes(tensor, use), poison));
+    const WeightLoad load{&tensor, use, stored};
     device.load({&load, 1}, [](uint64_t, uint64_t) {});
-    return {load.to, weights.type, weights.inputs, weights.outputs, weights.count, "a test's matrix"};
+    return {stored, weights.type, weights.inputs, weights.outputs, weights.count, "a test's matrix"};
 }
 
 std::byte* Stage::add_output(Output output) {
