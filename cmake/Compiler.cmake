@@ -17,7 +17,8 @@ if(TANDEM_WERROR)
 endif()
 
 if(TANDEM_SANITIZE)
-  add_compile_options(-O1 -g1 -fno-omit-frame-pointer -fsanitize=${TANDEM_SANITIZE} -fno-sanitize-recover=all)
+  # Instrumented code is slow to optimise, so only the targets that do the arithmetic ask for that.
+  add_compile_options(-O0 -g1 -fno-omit-frame-pointer -fsanitize=${TANDEM_SANITIZE} -fno-sanitize-recover=all)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${TANDEM_SANITIZE})
 endif()

@@ -5,6 +5,13 @@ function(tandem_library name)
   target_link_libraries(tandem_${name} PUBLIC tandem_headers ${ARGN})
 endfunction()
 
+# tandem_optimise_sanitized(TARGET): for code in which the tests spend their time.
+function(tandem_optimise_sanitized target)
+  if(TANDEM_SANITIZE)
+    target_compile_options(${target} PRIVATE -O1)
+  endif()
+endfunction()
+
 # tandem_test_program(NAME SOURCES files... LIBRARIES libraries...): the GoogleTest program NAME_test.
 function(tandem_test_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")

@@ -1,1 +1,2 @@
 tandem_library(quant)
+tandem_optimise_sanitized(tandem_quant)

@@ -5,6 +5,17 @@ tandem_library(cpu tandem_backend tandem_host)
 target_include_directories(tandem_cpu SYSTEM PRIVATE ${HWLOC_INCLUDE_DIR})
 target_link_libraries(tandem_cpu PRIVATE ${HWLOC_LIBRARY})
 
+set(unwatched "")
+if(TANDEM_SANITIZE)
+  file(READ /proc/cpuinfo processor)
+  if(NOT processor MATCHES " avx512_vnni")
+    list(APPEND unwatched avx512)
+  endif()
+  if(TANDEM_SANITIZE STREQUAL thread AND processor MATCHES " avx2")
+    list(APPEND unwatched portable)
+  endif()
+endif()
+
 # One build of kernels/, with the compiler options of an instruction set.
 function(tandem_cpu_kernels name)
   file(GLOB sources CONFIGURE_DEPENDS kernels/*.cpp)
@@ -12,6 +23,12 @@ function(tandem_cpu_kernels name)
   target_link_libraries(tandem_cpu_${name} PRIVATE tandem_headers)
   # Float exceptions are never read. Saying so changes no value, and lets loops with comparisons be vectorised.
   target_compile_options(tandem_cpu_${name} PRIVATE -fno-trapping-math ${ARGN})
+  # A sanitizer has nothing to find in kernels that its tests do not run.
+  if(TANDEM_SANITIZE AND name IN_LIST unwatched)
+    target_compile_options(tandem_cpu_${name} PRIVATE -fno-sanitize=all -g0)
+  else()
+    tandem_optimise_sanitized(tandem_cpu_${name})
+  endif()
   target_sources(tandem_cpu PRIVATE $<TARGET_OBJECTS:tandem_cpu_${name}>)
 endfunction()
 

@@ -1,1 +1,2 @@
 tandem_library(host tandem_backend)
+tandem_optimise_sanitized(tandem_host)
