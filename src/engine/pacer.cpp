@@ -1,6 +1,7 @@
 #include "engine/pacer.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace tandem::engine {
 namespace {
@@ -63,15 +64,13 @@ void Pacer::observe(const Draft& draft, Pace pace, std::span<const text::Token> 
         Bin& bin = bins_[size_t(confidence_of(draft, i) * float(bins_.size()))];
         bin = {fading * bin.right + double(draft.tokens[i] == drawn[i]), fading * bin.tried + 1};
     }
-    const bool first = !seen_[pace.width][pace.drafts];
-    seen_[pace.width][pace.drafts] = true;
-    if (!first && pace.drafts && pace.width == 1) {
+    if (!std::exchange(warm_, true)) return;
+    if (pace.drafts && pace.width == 1) {
         drafting_.add(seconds - verifying_[1].seconds);
-    } else if (!first) {
+    } else {
         verifying_[pace.width].add(seconds - (seconds_for(pace) - seconds_for({pace.width, false})));
     }
-    if (const double plain = verifying_[1].seconds; plain > 0)
-        credit_ = std::min(credit_ + allowance + kept - seconds_for(pace) / plain, most_credit);
+    credit_ = std::min(credit_ + allowance + kept - seconds_for(pace) / verifying_[1].seconds, most_credit);
 }
 
 }  // namespace tandem::engine

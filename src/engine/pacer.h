@@ -23,7 +23,6 @@ public:
     [[nodiscard]] double calibrated(float confidence) const;
 
 private:
-    // The first time of each kind of step has cold caches, and is not used.
     struct Timing {
         double seconds = 0;  // 0 is unknown
 
@@ -37,7 +36,7 @@ private:
 
     std::array<Timing, max_draft_width + 1> verifying_;  // by width
     Timing drafting_;
-    std::array<std::array<bool, 2>, max_draft_width + 1> seen_{};
+    bool warm_ = false;  // the very first step has cold caches, and its time is not used
     std::array<Bin, 8> bins_;
     double credit_ = 1;  // plain steps that speculation has saved
 };

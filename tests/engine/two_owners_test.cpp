@@ -13,7 +13,12 @@ namespace {
 using placement::HotSets;
 using placement::PeerHolds;
 
-constexpr int length = 58;
+// A sanitizer makes each row a hundred times slower, so it gets only the narrowest and the widest step.
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+constexpr int row_stride = 7, decoded_rows = 9, length = 25, wanted_swaps = 8;
+#else
+constexpr int row_stride = 1, decoded_rows = 36, length = 58, wanted_swaps = 24;
+#endif
 constexpr int expert_count = 48, layer_count = 4;
 const model::SyntheticOptions many_experts{.layers = layer_count, .expert_count = expert_count};
 const model::Capacity capacity{.context = length, .chunk = 12, .batches = 2};
@@ -39,7 +44,7 @@ placement::Layout layout_of(HotSets hot, bool adaptive = false, PeerHolds holds 
 Outcome in_every_way(Rig& rig, const Tokens& tokens) {
     Track track = rig.start();
     rig.prefill({&track}, {next_tokens(track, tokens, 3)});
-    for (int rows = 1; rows <= backend::max_decode_rows; ++rows)
+    for (int rows = 1; rows <= backend::max_decode_rows; rows += row_stride)
         rig.decode({&track}, {next_tokens(track, tokens, rows)});
     rig.prefill({&track}, {next_tokens(track, tokens, length)});
     return Rig::finish(std::move(track));
@@ -73,7 +78,7 @@ TEST_P(TwoOwners, AnyNumberOfHotExperts) {
         Rig rig = together(many_experts, capacity, layout_of(first_of_each_layer(hot)));
         EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << hot << " hot";
         const placement::Activity& decode = rig.owners().decode_activity();
-        EXPECT_EQ(decode.routes, 36U * 6 * layer_count);
+        EXPECT_EQ(decode.routes, decoded_rows * 6U * layer_count);
         EXPECT_EQ(decode.main_routes == 0, hot == 0);
         EXPECT_EQ(decode.main_routes == decode.routes, hot == expert_count);
         EXPECT_EQ(rig.owners().swaps(), 0U);
@@ -102,9 +107,9 @@ TEST_P(TwoOwners, WhileExpertsAreSwapped) {
         for (std::vector<uint64_t>& counts : layout.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
         Rig rig = together(many_experts, capacity, layout);
         // The later passes read experts that have moved in each direction.
-        for (int pass = 0; pass < 2 || (pass < 20 && rig.owners().swaps() < 24); ++pass)
+        for (int pass = 0; pass < 2 || (pass < 20 && rig.owners().swaps() < wanted_swaps); ++pass)
             EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << "pass " << pass << ", holds " << int(holds);
-        EXPECT_GE(rig.owners().swaps(), 24U);
+        EXPECT_GE(rig.owners().swaps(), wanted_swaps);
         for (const std::vector<int>& hot : rig.owners().hot_sets()) EXPECT_EQ(hot.size(), 12U);
     }
 }
