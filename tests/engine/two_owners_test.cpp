@@ -13,8 +13,8 @@ namespace {
 using placement::HotSets;
 using placement::PeerHolds;
 
-// A sanitizer makes each row a hundred times slower, so it gets only the narrowest and the widest step.
-#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+// ThreadSanitizer makes each row a hundred times slower, so it gets only the narrowest and the widest step.
+#ifdef __SANITIZE_THREAD__
 constexpr int row_stride = 7, decoded_rows = 9, length = 25, wanted_swaps = 8;
 #else
 constexpr int row_stride = 1, decoded_rows = 36, length = 58, wanted_swaps = 24;
