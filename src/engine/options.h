@@ -39,6 +39,9 @@ struct Options {
     PrefillMode prefill = PrefillMode::Exact;
     std::optional<uint64_t> device_memory{};  // a cap, in bytes
     int sequences = 1;                        // sessions that may be open at once
+    // Tokens that all sessions can hold together. Absent lets each fill its context, and 0 chooses less for a
+    // scheduler, which pauses a request when they run short.
+    std::optional<int> pool_tokens{};
     bool reference = false;                   // plain float32 on the CPU: slow, and the definition of the others
     bool cache_rounding = true;               // only the reference can do without
 

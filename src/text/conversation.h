@@ -28,6 +28,7 @@ struct Tool {
     std::string name{};
     std::optional<std::string> description{};
     std::optional<std::string> parameters{};  // a JSON schema as text, with any spacing
+    bool strict = false;                      // a call's arguments must obey it
 };
 
 enum class Effort { Low, High, Max };
@@ -48,6 +49,7 @@ struct Conversation {
     std::vector<Tool> tools{};
     std::optional<std::string> response_schema{};  // JSON text
     bool force_call = false;                       // the reply must start with a tool call
+    bool parallel_calls = true;                    // false allows one call at most
     bool continue_last = false;                    // the last message, if the assistant's, is unfinished
 };
 

@@ -18,6 +18,10 @@ struct Prompt {
     bool reasoning_open = false;
     // To be fed to the model when that reasoning ends: the opening of a forced tool call. Otherwise empty.
     std::vector<Token> after_reasoning;
+    // Whether it ends with the opening of a forced tool call.
+    bool calls_open = false;
+    // The ids before the first turn, which other conversations of the same client share.
+    int system_length = 0;
 };
 
 // Refuses a vocabulary without the chat tokens, and a schema that is not JSON.
