@@ -2,6 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cmath>
+#include <cstdlib>
+#include <optional>
 #include <utility>
 
 #include "base/error.h"
@@ -15,6 +18,16 @@ std::string describe(const Json& value) {
     if (value.is_object()) return "an object";
     if (value.is_array()) return value.empty() ? "an empty array" : "an array";
     return printable(python_json(value), 60);
+}
+
+std::optional<int64_t> as_integer(const Json& value) {
+    if (value.is_number_float()) {
+        const double number = value.get<double>();
+        if (number != std::floor(number) || number < -0x1p63 || number >= 0x1p63) return std::nullopt;
+    } else if (!value.is_number() || (value.is_number_unsigned() && !std::in_range<int64_t>(value.get<uint64_t>()))) {
+        return std::nullopt;
+    }
+    return value.get<int64_t>();
 }
 
 }  // namespace
@@ -36,6 +49,31 @@ bool JsonField::is_string() const { return present() && value_->is_string(); }
 
 bool JsonField::is_array() const { return present() && value_->is_array(); }
 
+bool JsonField::is_object() const { return present() && value_->is_object(); }
+
+bool JsonField::is_number() const { return present() && (value_->is_number() || value_->is_binary()); }
+
+const Json& JsonField::value() const {
+    if (!present()) refuse("{} is missing", path_);
+    return *value_;
+}
+
+int64_t JsonField::integer(int64_t low, int64_t high) const {
+    const std::optional<int64_t> integer = present() ? as_integer(*value_) : std::nullopt;
+    if (!integer || *integer < low || *integer > high)
+        refuse_as_not(fmt::format("an integer from {} to {}", low, high));
+    return *integer;
+}
+
+double JsonField::number(double low, double high) const {
+    if (is_number()) {
+        const double number =
+            value_->is_binary() ? std::strtod(python_json(*value_).c_str(), nullptr) : value_->get<double>();
+        if (number >= low && number <= high) return number;
+    }
+    refuse_as_not(fmt::format("a number from {} to {}", low, high));
+}
+
 bool JsonField::boolean() const {
     if (!present() || !value_->is_boolean()) refuse_as_not("true or false");
     return value_->get<bool>();
@@ -51,7 +89,7 @@ std::string JsonField::string_or(std::string_view if_absent) const {
 }
 
 const Json& JsonField::object() const {
-    if (!present() || !value_->is_object()) refuse_as_not("an object");
+    if (!is_object()) refuse_as_not("an object");
     return *value_;
 }
 

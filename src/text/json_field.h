@@ -1,6 +1,7 @@
 // A place in a request, so that a refusal can name it.
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,8 +21,17 @@ public:
     [[nodiscard]] bool present() const { return value_ != nullptr; }
     [[nodiscard]] bool is_string() const;
     [[nodiscard]] bool is_array() const;
+    [[nodiscard]] bool is_object() const;
+    [[nodiscard]] bool is_number() const;
+    // As in "messages[2].role". Empty for the root.
+    [[nodiscard]] const std::string& path() const { return path_; }
 
+    // Of any type.
+    [[nodiscard]] const Json& value() const;
     [[nodiscard]] bool boolean() const;
+    // Both ends are allowed. An integer may be written as 2.0 or 1e3.
+    [[nodiscard]] int64_t integer(int64_t low, int64_t high) const;
+    [[nodiscard]] double number(double low, double high) const;
     [[nodiscard]] const std::string& string() const;
     [[nodiscard]] std::string string_or(std::string_view if_absent) const;
     [[nodiscard]] const Json& object() const;
