@@ -20,11 +20,7 @@ cd "$root"
 install_packages git clang-tidy shellcheck python3-venv
 # Formatters change their minds between versions, so these are pinned rather than the distribution's.
 pinned=build/lint-tools
-if ! cmp -s tools/dev/requirements.txt $pinned/installed.txt; then
-    python3 -m venv --clear $pinned
-    $pinned/bin/pip install --quiet --disable-pip-version-check -r tools/dev/requirements.txt
-    cp tools/dev/requirements.txt $pinned/installed.txt
-fi
+tools/dev/venv.sh $pinned tools/dev/requirements.txt
 
 if ((${#files[@]} == 0)); then
     listing=$(git ls-files --cached --others --exclude-standard)

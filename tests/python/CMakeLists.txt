@@ -1,0 +1,16 @@
+# Each test_NAME.py is the test Python.NAME, and each test_large_NAME.py is LargePython.NAME.
+set(tools ${PROJECT_SOURCE_DIR}/build/test-tools)
+add_test(NAME Python.install
+         COMMAND ${PROJECT_SOURCE_DIR}/tools/dev/venv.sh ${tools} ${CMAKE_CURRENT_SOURCE_DIR}/requirements.txt)
+set_tests_properties(Python.install PROPERTIES FIXTURES_SETUP python LABELS python)
+
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
+foreach(file ${files})
+  string(REGEX REPLACE "^test_(.*)\\.py$" "Python.\\1" name ${file})
+  string(REGEX REPLACE "^Python\\.large_" "LargePython." name ${name})
+  add_test(NAME ${name} COMMAND ${tools}/bin/pytest ${file} --tandem ${PROJECT_BINARY_DIR}/tandem
+           WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
+  # A file in which nothing failed and something was skipped is listed as skipped.
+  set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED python LABELS python
+                       SKIP_REGULAR_EXPRESSION "\n([0-9]+ passed, )?[0-9]+ skipped(, [0-9]+ warnings?)? in ")
+endforeach()
