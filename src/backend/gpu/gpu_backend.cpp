@@ -7,8 +7,8 @@
 
 #include "backend/checks.h"
 #include "backend/devices/module.h"
-#include "backend/gpu/cuda/library_product.h"
 #include "backend/gpu/kernels/kernels.h"
+#include "backend/gpu/library_product.h"
 #include "backend/gpu/loader.h"
 #include "backend/packed_keys.h"
 #include "base/error.h"
@@ -166,7 +166,7 @@ public:
     }
 
 private:
-    [[nodiscard]] Queue queue() const { return {device_, stream_, scratch_.get(), scratch_bytes_}; }
+    [[nodiscard]] Queue queue() const { return {device_, stream_, scratch_.get(), scratch_bytes_, tiles_}; }
 
     void convert(decltype(repack)* between_layouts, const Matrix& experts, std::byte* to) const {
         if (experts.outputs % tile_rows != 0) refuse("experts of {} rows cannot move between owners", experts.outputs);
@@ -189,6 +189,7 @@ private:
     Stream stream_;
     Memory marks_, scratch_;
     size_t scratch_bytes_ = 0;
+    TileChoices tiles_;
     std::optional<LibraryProduct> library_;
     std::set<gguf::TensorType> restorable_;
     std::map<int, Graph> graphs_;

@@ -1,4 +1,4 @@
-#include "backend/gpu/cuda/library_product.h"
+#include "backend/gpu/library_product.h"
 
 #include <cublasLt.h>
 #include <dlfcn.h>

@@ -15,6 +15,8 @@
 namespace tandem::backend::gpu {
 
 constexpr int warp_size = 32;
+// Whether a block has only 64 KiB, as on AMD's GPUs.
+constexpr bool small_shared_memory = false;
 
 // Lets the next kernel start early. It may read weights, and nothing else, until it has called wait_for_inputs.
 TANDEM_DEVICE void release_next_kernel() {

@@ -1,4 +1,4 @@
-#include "backend/gpu/cuda/runtime.h"
+#include "backend/gpu/runtime.h"
 
 #include <cuda_runtime_api.h>
 

@@ -4,18 +4,18 @@
 namespace tandem::backend::gpu {
 namespace {
 
-constexpr int threads = 512;
+constexpr int handover_threads = 512;
 
 TANDEM_DEVICE void raise_flag(uint32_t* flag) { *static_cast<volatile uint32_t*>(flag) = 1; }
 TANDEM_DEVICE bool is_raised(const uint32_t* flag) { return *static_cast<const volatile uint32_t*>(flag) != 0; }
 
 TANDEM_DEVICE void copy_by_block(const std::byte* from, std::byte* to, size_t bytes) {
 #pragma unroll 2
-    for (size_t offset = threadIdx.x * sizeof(uint4); offset < bytes; offset += threads * sizeof(uint4))
+    for (size_t offset = threadIdx.x * sizeof(uint4); offset < bytes; offset += handover_threads * sizeof(uint4))
         at<uint4>(to + offset) = load_afresh(reinterpret_cast<const uint4*>(from + offset));
 }
 
-__global__ void __launch_bounds__(threads) fork_routes(const __grid_constant__ Fork op) {
+__global__ void __launch_bounds__(handover_threads) fork_routes(const __grid_constant__ Fork op) {
     begin_kernel();
     const RouteDivision& division = op.division;
     bool sends = false;
@@ -66,7 +66,7 @@ __global__ void raise_after(const Raise op) {
     raise_flag(op.flag);
 }
 
-__global__ void __launch_bounds__(threads) copy_marked_rows(const CopyRows op) {
+__global__ void __launch_bounds__(handover_threads) copy_marked_rows(const CopyRows op) {
     begin_kernel();
     if (op.experts != nullptr && op.experts[blockIdx.x] == no_expert) return;
     copy_by_block(op.from + blockIdx.x * op.row_bytes, op.to + blockIdx.x * op.row_bytes, op.row_bytes);
@@ -74,9 +74,11 @@ __global__ void __launch_bounds__(threads) copy_marked_rows(const CopyRows op) {
 
 }  // namespace
 
-void run(const Queue& queue, const Fork& op) { queue.stream.launch(fork_routes, {{1}, threads}, op); }
+void run(const Queue& queue, const Fork& op) { queue.stream.launch(fork_routes, {{1}, handover_threads}, op); }
 void run(const Queue& queue, const Await& op) { queue.stream.launch(await_flag, {{1}, 1}, op); }
 void run(const Queue& queue, const Raise& op) { queue.stream.launch(raise_after, {{1}, 1}, op); }
-void run(const Queue& queue, const CopyRows& op) { queue.stream.launch(copy_marked_rows, {{op.rows}, threads}, op); }
+void run(const Queue& queue, const CopyRows& op) {
+    queue.stream.launch(copy_marked_rows, {{op.rows}, handover_threads}, op);
+}
 
 }  // namespace tandem::backend::gpu

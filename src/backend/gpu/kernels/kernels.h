@@ -2,7 +2,8 @@
 #pragma once
 
 #include "backend/arena.h"
-#include "backend/gpu/cuda/runtime.h"
+#include "backend/gpu/runtime.h"
+#include "backend/tile_choices.h"
 
 namespace tandem::backend::gpu {
 
@@ -12,6 +13,7 @@ struct Queue {
     const Stream& stream;
     std::byte* scratch;
     size_t scratch_bytes;
+    const TileChoices& tiles;
 
     // Refuses an operation that took more from the scratch than the prepared limits allowed for.
     void check_fits(const char* operation, const Arena& taken) const;

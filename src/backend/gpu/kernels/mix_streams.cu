@@ -13,12 +13,12 @@ namespace tandem::backend::gpu {
 namespace {
 
 constexpr int slice_columns = 4 * warp_size;
-constexpr int warps = 8;
+constexpr int mix_warps = 8;
 constexpr int outputs_per_warp = 3;
-constexpr int squares_slot = warps * outputs_per_warp;
-constexpr int rows_per_block = 4 * warps;
+constexpr int squares_slot = mix_warps * outputs_per_warp;
+constexpr int rows_per_block = 4 * mix_warps;
 
-struct Parameters {
+struct Mixing {
     MixStreams op;
     float* shares;
 };
@@ -67,8 +67,8 @@ TANDEM_DEVICE float update_streams(const MixStreams& op, int row, int column, fl
     return squares;
 }
 
-__global__ void __launch_bounds__(warps* warp_size, 2) update_and_project(const Parameters p) {
-    __shared__ float4 x[warps][stream_count][warp_size];
+__global__ void __launch_bounds__(mix_warps* warp_size, 2) update_and_project(const Mixing p) {
+    __shared__ float4 x[mix_warps][stream_count][warp_size];
     const MixStreams& op = p.op;
     const int lane = lane_index(), warp = warp_index();
     const int column = int(blockIdx.x) * slice_columns + 4 * lane;
@@ -85,14 +85,14 @@ __global__ void __launch_bounds__(warps* warp_size, 2) update_and_project(const 
 
     const auto shares_of = [&](int row) { return p.shares + (size_t(row) * gridDim.x + blockIdx.x) * warp_size; };
     const int end = min(op.rows, int(blockIdx.y + 1) * rows_per_block);
-    for (int first = int(blockIdx.y) * rows_per_block; first < end; first += warps) {
+    for (int first = int(blockIdx.y) * rows_per_block; first < end; first += mix_warps) {
         if (first + warp < end) {
             const float squares = sum_of_lanes(update_streams(op, first + warp, column, x[warp]));
             if (lane >= squares_slot) shares_of(first + warp)[lane] = squares;
         }
         __syncthreads();
 #pragma unroll 2
-        for (int r = 0; r < min(warps, end - first); ++r) {
+        for (int r = 0; r < min(mix_warps, end - first); ++r) {
             float mine = 0;
 #pragma unroll
             for (int o = 0; o < outputs_per_warp; ++o) {
@@ -121,7 +121,7 @@ TANDEM_DEVICE float sinkhorn(float logit, const MixStreams& op) {
     return from_lane(c, lane_index() - 2 * stream_count);
 }
 
-__global__ void __launch_bounds__(1024) collapse_streams(const Parameters p) {
+__global__ void __launch_bounds__(1024) collapse_streams(const Mixing p) {
     const MixStreams& op = p.op;
     const int row = int(blockIdx.x), lane = lane_index(), width = op.out.width;
     const int column = int(threadIdx.x) * octet_width;
@@ -177,10 +177,11 @@ size_t mix_streams_scratch(const Limits& limits) {
 void run(const Queue& queue, const MixStreams& op) {
     Arena arena(queue.scratch);
     const int width = op.out.width;
-    const Parameters parameters{op, take_shares(arena, op.rows, width)};
+    const Mixing parameters{op, take_shares(arena, op.rows, width)};
     queue.check_fits("mix_streams", arena);
     queue.stream.launch(update_and_project,
-                        {{width / slice_columns, divide_up(op.rows, rows_per_block)}, warps * warp_size}, parameters);
+                        {{width / slice_columns, divide_up(op.rows, rows_per_block)}, mix_warps * warp_size},
+                        parameters);
     queue.stream.launch(collapse_streams, {{op.rows, op.weights.outputs > stream_count ? 2 : 1}, width / octet_width},
                         parameters);
 }

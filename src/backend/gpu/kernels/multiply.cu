@@ -4,9 +4,6 @@
 namespace tandem::backend::gpu {
 namespace {
 
-// Up to here, reading the weights again from the cache beats a wide kernel that leaves most of the device idle.
-constexpr int most_narrow_rows = 32;
-
 Products reading(const Operand& input, Form form) {
     Products products{};
     const Int8Rows& int8 = form == int8_by_32 ? input.by_32 : input.by_256;
@@ -53,7 +50,7 @@ void launch_products(const Queue& queue, std::span<const Product> products, cons
 }
 
 void run(const Queue& queue, const Multiply& op) {
-    launch_products(queue, op.products, op.input, op.rows, Use::Product, op.rows > most_narrow_rows, {});
+    launch_products(queue, op.products, op.input, op.rows, Use::Product, op.rows > queue.tiles.narrow_rows, {});
 }
 
 }  // namespace tandem::backend::gpu

@@ -1,12 +1,12 @@
 // out = W · x for the approximate modes of prefill: the tiles are expanded to rows of binary16, which the vendor's
 // library multiplies. Scaling each 32 weights holds the exact kernel to about a third of the library's rate.
-#include "backend/gpu/cuda/library_product.h"
 #include "backend/gpu/kernels/tiles.cuh"
+#include "backend/gpu/library_product.h"
 
 namespace tandem::backend::gpu {
 namespace {
 
-constexpr int warps = 8;
+constexpr int expansion_warps = 8;
 // Below this, expanding the weights costs more than the faster product saves.
 constexpr int least_rows = 256;
 
@@ -33,9 +33,9 @@ TANDEM_DEVICE uint4 as_halves(const FloatBlock<quant::F16>& weights, int group, 
 }
 
 template <class T>
-__global__ void __launch_bounds__(warps* warp_size) expand_tiles(const Expansion p) {
+__global__ void __launch_bounds__(expansion_warps* warp_size) expand_tiles(const Expansion p) {
     begin_kernel();
-    const int tile = int(blockIdx.x) * warps + warp_index();
+    const int tile = int(blockIdx.x) * expansion_warps + warp_index();
     if (tile >= p.tile_count) return;
     const auto weights = Tile<T>::unpack(Tile<T>::load(p.tiles + size_t(tile) * tile_bytes<T>), {});
 #pragma unroll
@@ -48,11 +48,11 @@ __global__ void __launch_bounds__(warps* warp_size) expand_tiles(const Expansion
     }
 }
 
-struct Buffers {
+struct ExpansionBuffers {
     std::byte* workspace;
     uint16_t* weights;
 
-    Buffers(Arena& arena, size_t weight_count)
+    ExpansionBuffers(Arena& arena, size_t weight_count)
         : workspace(arena.take(LibraryProduct::workspace_bytes)),
           weights(arena.take<uint16_t>(weight_count + tile_rows * max_matrix_inputs)) {}
 };
@@ -64,7 +64,7 @@ bool expands(gguf::TensorType type) { return type == gguf::TensorType::Q8_0 || t
 
 size_t approximate_scratch(const Limits& limits) {
     Arena arena;
-    Buffers(arena, limits.approximate_weights);
+    ExpansionBuffers(arena, limits.approximate_weights);
     return arena.used();
 }
 
@@ -78,11 +78,11 @@ void run_approximately(const Queue& queue, const LibraryProduct& library, const 
             continue;
         }
         Arena arena(queue.scratch);
-        const Buffers buffers(arena, size_t(matrix.inputs) * matrix.outputs);
+        const ExpansionBuffers buffers(arena, size_t(matrix.inputs) * matrix.outputs);
         queue.check_fits("multiply", arena);
         const int segments = matrix.inputs / segment_width, tiles = divide_up(matrix.outputs, tile_rows) * segments;
         queue.stream.launch(matrix.type == gguf::TensorType::F16 ? expand_tiles<quant::F16> : expand_tiles<quant::Q8_0>,
-                            {{divide_up(tiles, warps)}, warps * warp_size},
+                            {{divide_up(tiles, expansion_warps)}, expansion_warps * warp_size},
                             Expansion{matrix.data, buffers.weights, segments, tiles});
         library.run(queue.stream, {buffers.weights, op.input.half_values, product.out, op.rows, matrix.inputs,
                                    matrix.outputs / product.groups, product.groups, buffers.workspace});

@@ -60,8 +60,8 @@ __global__ void __launch_bounds__(max_warps* warp_size, T::quantised ? 3 : 2)
 }  // namespace
 
 void launch_narrow(const Queue& queue, gguf::TensorType type, const Products& products, int batches) {
-    // Experts' tiles are small, so fewer warps a block keep more blocks in flight.
-    const int warps = std::min(products.segments, products.sorted.batches != nullptr ? max_warps / 2 : max_warps);
+    const int chosen = products.sorted.batches != nullptr ? queue.tiles.expert_warps : queue.tiles.dense_warps;
+    const int warps = std::min({products.segments, chosen, max_warps});
     const LaunchShape shape{
         {products.blocks, batches}, warps * warp_size, sizeof(float4) * warp_size * products.segments};
     quant::with_type(type, [&]<class T>(T) {

@@ -9,8 +9,8 @@
 namespace tandem::backend::gpu {
 namespace {
 
-constexpr int warps = wide_block_outputs / tile_rows;
-constexpr int threads = warps * warp_size;
+constexpr int wide_warps = wide_block_outputs / tile_rows;
+constexpr int wide_threads = wide_warps * warp_size;
 constexpr int rows_per_turn = 16;  // two matrix instructions side by side hide each other's latency
 
 // One segment of every input row. The padding spreads a warp's reads over the banks.
@@ -28,7 +28,7 @@ struct alignas(16) Stage {
         constexpr int piece = Bytes < 16 ? 4 : 16, pieces = Bytes / piece;
         const int offset = int(threadIdx.x) % pieces * piece;
 #pragma unroll
-        for (int first = 0; first < rows; first += threads / pieces) {
+        for (int first = 0; first < rows; first += wide_threads / pieces) {
             const int row = first + int(threadIdx.x) / pieces;
             if (row < live)
                 start_copy<piece>(
@@ -49,7 +49,7 @@ struct alignas(16) Stage {
 };
 
 template <class T>
-__global__ void __launch_bounds__(threads, 1) wide_product(const __grid_constant__ Products p) {
+__global__ void __launch_bounds__(wide_threads, 1) wide_product(const __grid_constant__ Products p) {
     constexpr int rows = Stage<T>::rows;
     extern __shared__ uint4 shared_memory[];
     __shared__ typename Tile<T>::Table table;
@@ -111,7 +111,7 @@ __global__ void __launch_bounds__(threads, 1) wide_product(const __grid_constant
 void launch_wide(const Queue& queue, gguf::TensorType type, const Products& products, int batches) {
     quant::with_type(type, [&]<class T>(T) {
         if constexpr (!std::is_same_v<T, quant::F32>)
-            queue.stream.launch(wide_product<T>, {{products.blocks * batches}, threads, 2 * sizeof(Stage<T>)},
+            queue.stream.launch(wide_product<T>, {{products.blocks * batches}, wide_threads, 2 * sizeof(Stage<T>)},
                                 products);
     });
 }

@@ -19,7 +19,7 @@ struct SortedRoutes {
 };
 
 constexpr int narrow_batch = 8;
-constexpr int wide_batch(bool quantised) { return quantised ? 128 : 64; }
+constexpr int wide_batch(bool quantised) { return (quantised ? 128 : 64) / (small_shared_memory ? 2 : 1); }
 constexpr int wide_block_outputs = 128;
 
 struct Products {

@@ -4,21 +4,21 @@
 namespace tandem::backend::gpu {
 namespace {
 
-constexpr int warps = 4;
+constexpr int pack_warps = 4;
 
-struct Parameters {
+struct Packing {
     const uint16_t* from;
     std::byte* to;
     int rows, segments, tiles;
 };
 
 template <class T>
-__global__ void __launch_bounds__(warps* warp_size) pack_tiles(const Parameters p) {
+__global__ void __launch_bounds__(pack_warps* warp_size) pack_tiles(const Packing p) {
     constexpr int row_units = tile_bytes<T> / tile_rows / 2;
     // Packing reads single bytes all over the tile, which is many times faster from shared memory.
-    __shared__ __align__(16) uint16_t staged[warps][tile_rows * row_units];
+    __shared__ __align__(16) uint16_t staged[pack_warps][tile_rows * row_units];
     begin_kernel();
-    const int tile = int(blockIdx.x) * warps + warp_index();
+    const int tile = int(blockIdx.x) * pack_warps + warp_index();
     if (tile >= p.tiles) return;
     uint16_t* own = staged[warp_index()];
 #pragma unroll 8
@@ -50,11 +50,12 @@ Form form_for(gguf::TensorType type, Use use) {
 
 void repack(const Stream& stream, gguf::TensorType type, int inputs, int rows, const std::byte* from, std::byte* to) {
     const int segments = inputs / segment_width;
-    const Parameters parameters{reinterpret_cast<const uint16_t*>(from), to, rows, segments,
-                                divide_up(rows, tile_rows) * segments};
+    const Packing parameters{reinterpret_cast<const uint16_t*>(from), to, rows, segments,
+                             divide_up(rows, tile_rows) * segments};
     quant::with_type(type, [&]<class T>(T) {
         if constexpr (!std::is_same_v<T, quant::F32>)
-            stream.launch(pack_tiles<T>, {{divide_up(parameters.tiles, warps)}, warps * warp_size}, parameters);
+            stream.launch(pack_tiles<T>, {{divide_up(parameters.tiles, pack_warps)}, pack_warps * warp_size},
+                          parameters);
     });
 }
 

@@ -7,7 +7,7 @@
 namespace tandem::backend::gpu {
 namespace {
 
-constexpr int threads = 256;
+constexpr int restore_threads = 256;
 constexpr int probes = 16;
 
 // For each bit of a tile's rows in the file's layout, its place in the packed tile.
@@ -23,7 +23,7 @@ struct Tiles {
 template <class T>
 __global__ void write_probes(const Tiles p) {
     begin_kernel();
-    for (int byte = int(threadIdx.x); byte < tile_bytes<T>; byte += threads) {
+    for (int byte = int(threadIdx.x); byte < tile_bytes<T>; byte += restore_threads) {
         int value = 0;
         for (int bit = 0; bit < 8; ++bit) value |= ((8 * byte + bit) >> blockIdx.x & 1) << bit;
         p.to[blockIdx.x * tile_bytes<T> + byte] = std::byte(value);
@@ -43,15 +43,15 @@ __global__ void read_probes(const Tiles p) {
 }
 
 template <class T>
-__global__ void __launch_bounds__(threads) restore_tiles(const Tiles p) {
+__global__ void __launch_bounds__(restore_threads) restore_tiles(const Tiles p) {
     constexpr int row_bytes = tile_bytes<T> / tile_rows;
     __shared__ uint32_t packed[tile_bytes<T> / 4];
     begin_kernel();
     const size_t tile = blockIdx.x;
-    for (int i = int(threadIdx.x); i < tile_bytes<T> / 4; i += threads)
+    for (int i = int(threadIdx.x); i < tile_bytes<T> / 4; i += restore_threads)
         packed[i] = at<uint32_t>(p.from + tile * tile_bytes<T> + 4 * i);
     __syncthreads();
-    for (int byte = int(threadIdx.x); byte < tile_bytes<T>; byte += threads) {
+    for (int byte = int(threadIdx.x); byte < tile_bytes<T>; byte += restore_threads) {
         const uint4 places = bit_places<T>[byte];
         uint32_t value = 0;
 #pragma unroll
@@ -73,9 +73,9 @@ void learn_to_restore(const Queue& queue, gguf::TensorType type) {
             std::byte* rows = arena.take(probes * tile_bytes<T>);
             std::byte* tiles = arena.take(probes * tile_bytes<T>);
             queue.check_fits("restore", arena);
-            queue.stream.launch(write_probes<T>, {{probes}, threads}, Tiles{nullptr, rows, 1});
+            queue.stream.launch(write_probes<T>, {{probes}, restore_threads}, Tiles{nullptr, rows, 1});
             repack(queue.stream, type, segment_width, probes * tile_rows, rows, tiles);
-            queue.stream.launch(read_probes<T>, {{divide_up(8 * tile_bytes<T>, threads)}, threads},
+            queue.stream.launch(read_probes<T>, {{divide_up(8 * tile_bytes<T>, restore_threads)}, restore_threads},
                                 Tiles{tiles, nullptr, 1});
         }
     });
@@ -85,7 +85,8 @@ void restore(const Stream& stream, gguf::TensorType type, int inputs, int rows, 
     const int segments = inputs / segment_width;
     quant::with_type(type, [&]<class T>(T) {
         if constexpr (T::quantised)
-            stream.launch(restore_tiles<T>, {{rows / tile_rows * segments}, threads}, Tiles{from, to, segments});
+            stream.launch(restore_tiles<T>, {{rows / tile_rows * segments}, restore_threads},
+                          Tiles{from, to, segments});
     });
 }
 

@@ -5,14 +5,14 @@
 namespace tandem::backend::gpu {
 namespace {
 
-constexpr int threads = 256;
+constexpr int route_threads = 256;
 
-__global__ void __launch_bounds__(threads) route_rows(const Route op) {
+__global__ void __launch_bounds__(route_threads) route_rows(const Route op) {
     __shared__ float affinities[max_experts];
     __shared__ Ranked ranks[max_experts];
     begin_kernel();
     const int row = int(blockIdx.x), lane = lane_index();
-    for (int expert = int(threadIdx.x); expert < op.experts; expert += threads) {
+    for (int expert = int(threadIdx.x); expert < op.experts; expert += route_threads) {
         const float bias = op.bias != nullptr ? op.bias[expert] : 0;
         affinities[expert] = route_affinity(op.logits.data[size_t(row) * op.logits.stride + expert]);
         ranks[expert] = ranked(affinities[expert] + bias, expert);
@@ -45,6 +45,6 @@ __global__ void __launch_bounds__(threads) route_rows(const Route op) {
 
 }  // namespace
 
-void run(const Queue& queue, const Route& op) { queue.stream.launch(route_rows, {{op.rows.count}, threads}, op); }
+void run(const Queue& queue, const Route& op) { queue.stream.launch(route_rows, {{op.rows.count}, route_threads}, op); }
 
 }  // namespace tandem::backend::gpu

@@ -78,7 +78,7 @@ void run(const Queue& queue, const RunExperts& op) {
     queue.check_fits("run_experts", arena);
 
     // Wide batches pay once an expert has a few rows on average.
-    bool wide = op.rows > max_decode_rows && route_count > 2 * experts;
+    bool wide = op.rows > max_decode_rows && route_count > queue.tiles.narrow_routes * experts;
     for (const Matrix& matrix : {op.gate, op.up, op.down}) wide = wide && is_tiled(matrix.type, Use::Experts);
     const int batch_size = wide ? wide_batch(true) : narrow_batch;
     const int batch_count = most_batches(route_count, experts, batch_size);

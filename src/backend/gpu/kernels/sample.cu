@@ -4,18 +4,18 @@
 namespace tandem::backend::gpu {
 namespace {
 
-constexpr int threads = 1024;
+constexpr int sample_threads = 1024;
 using Mass = unsigned long long;
 
-struct Parameters {
+struct Draw {
     Sample op;
     int32_t* occurrences;  // [rows][vocabulary]
 };
 
 TANDEM_DEVICE void count_occurrences(const Row& row, int begin, int vocabulary, int32_t* occurrences) {
-    for (int token = int(threadIdx.x); token < vocabulary; token += threads) occurrences[token] = 0;
+    for (int token = int(threadIdx.x); token < vocabulary; token += sample_threads) occurrences[token] = 0;
     __syncthreads();
-    for (int position = max(begin, 0) + int(threadIdx.x); position <= row.position; position += threads)
+    for (int position = max(begin, 0) + int(threadIdx.x); position <= row.position; position += sample_threads)
         if (const auto token = uint32_t(token_at(row, position)); token < uint32_t(vocabulary))
             atomicAdd(&occurrences[token], 1);
     __syncthreads();
@@ -26,11 +26,11 @@ template <class ScoreOf>
 TANDEM_DEVICE Ranked best_of(int vocabulary, ScoreOf score_of) {
     Ranked best = 0;
 #pragma unroll 8
-    for (int token = int(threadIdx.x); token < vocabulary; token += threads) best = max(best, score_of(token));
+    for (int token = int(threadIdx.x); token < vocabulary; token += sample_threads) best = max(best, score_of(token));
     return max_of_block(best);
 }
 
-__global__ void __launch_bounds__(threads) sample_rows(const Parameters p) {
+__global__ void __launch_bounds__(sample_threads) sample_rows(const Draw p) {
     begin_kernel();
     const Sample& op = p.op;
     const Row row = op.rows.at[blockIdx.x];
@@ -56,7 +56,7 @@ __global__ void __launch_bounds__(threads) sample_rows(const Parameters p) {
                 return key(token) >= lowest ? Mass(rule.mass(logit(token), largest)) : 0;
             };
             Mass own = 0;
-            for (int token = int(threadIdx.x); token < op.vocabulary; token += threads) own += mass(token);
+            for (int token = int(threadIdx.x); token < op.vocabulary; token += sample_threads) own += mass(token);
             lowest = find_level(op.vocabulary, Mass(rule.required_mass(sum_of_block(own))), key, mass).key;
         }
         const Ranked winner = best_of(op.vocabulary, [&](int token) {
@@ -79,9 +79,9 @@ size_t sample_scratch(const Limits& limits) {
 
 void run(const Queue& queue, const Sample& op) {
     Arena arena(queue.scratch);
-    const Parameters parameters{op, arena.take<int32_t>(size_t(op.rows.count) * op.vocabulary)};
+    const Draw parameters{op, arena.take<int32_t>(size_t(op.rows.count) * op.vocabulary)};
     queue.check_fits("sample", arena);
-    queue.stream.launch(sample_rows, {{op.rows.count}, threads}, parameters);
+    queue.stream.launch(sample_rows, {{op.rows.count}, sample_threads}, parameters);
 }
 
 }  // namespace tandem::backend::gpu

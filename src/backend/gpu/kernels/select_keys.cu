@@ -14,7 +14,7 @@ namespace tandem::backend::gpu {
 namespace {
 
 constexpr int head_tile = 8;
-constexpr int steps = index_width / 16;
+constexpr int index_steps = index_width / 16;
 constexpr int query_vectors = head_tile * index_width / 8;  // of a tile of heads
 constexpr int key_tiles = 2;
 constexpr int warp_keys = 16 * key_tiles;
@@ -23,7 +23,7 @@ constexpr int block_keys = score_warps * warp_keys;
 constexpr int prefill_rows_per_block = 32;
 constexpr size_t most_scores = size_t{32} << 20;
 
-struct Parameters {
+struct Selection {
     SelectKeys op;
     int head_tiles;
     uint4* queries;
@@ -33,7 +33,7 @@ struct Parameters {
     int first_row, end_row, rows_per_block;
 };
 
-__global__ void __launch_bounds__(head_tile* warp_size) round_queries(const Parameters p) {
+__global__ void __launch_bounds__(head_tile* warp_size) round_queries(const Selection p) {
     begin_kernel();
     const SelectKeys& op = p.op;
     const int row = int(blockIdx.x), lane = lane_index();
@@ -46,15 +46,15 @@ __global__ void __launch_bounds__(head_tile* warp_size) round_queries(const Para
     const Fp4Quad rounded = round_index_row(Rope(op.frequencies, position, 4 * lane, index_width)(query));
 
     const size_t tile = size_t(row) * p.head_tiles + blockIdx.y;
-    const int step = lane % steps;
-    uint4* vector = p.queries + tile * query_vectors + step / 2 * warp_size + 4 * warp_index() + lane / steps;
+    const int step = lane % index_steps;
+    uint4* vector = p.queries + tile * query_vectors + step / 2 * warp_size + 4 * warp_index() + lane / index_steps;
     reinterpret_cast<uint2*>(vector)[step % 2] = fp4_as_bfloats(rounded.codes, rounded.exponent);
     if (lane == 0)
         p.weights[tile * head_tile + warp_index()] =
             head < op.heads ? weight / sqrtf(float(op.heads * index_width)) : 0;
 }
 
-using KeyOperands = uint4[key_tiles][steps];
+using KeyOperands = uint4[key_tiles][index_steps];
 
 // Keys from `count` on repeat the last.
 TANDEM_DEVICE void load_keys(const Compressed& keys, const Row& row, int first, int count, KeyOperands& operands) {
@@ -64,7 +64,7 @@ TANDEM_DEVICE void load_keys(const Compressed& keys, const Row& row, int first, 
         const auto& key = at<PackedIndexKey>(keys.entry(row, min(first + 8 * part + g, count - 1)));
         const int exponent = key.exponents[t];
 #pragma unroll
-        for (int step = 0; step < steps; ++step) {
+        for (int step = 0; step < index_steps; ++step) {
             const uint32_t word = at<uint32_t>(key.codes + 16 * t + step / 2 * 4);
             const uint2 values = fp4_as_bfloats(word >> (16 * (step % 2)), exponent);
             uint4& operand = operands[part / 2][step];
@@ -75,7 +75,7 @@ TANDEM_DEVICE void load_keys(const Compressed& keys, const Row& row, int first, 
 }
 
 // Lane (g, t) gets the score of key 8t + g.
-TANDEM_DEVICE float score_row(const Parameters& p, int row, const KeyOperands& keys) {
+TANDEM_DEVICE float score_row(const Selection& p, int row, const KeyOperands& keys) {
     const int lane = lane_index();
     float sums[2 * key_tiles] = {};
 #pragma unroll 2
@@ -84,7 +84,7 @@ TANDEM_DEVICE float score_row(const Parameters& p, int row, const KeyOperands& k
         const float2 weights = at<float2>(p.weights + tile * head_tile + 2 * (lane % 4));
         float4 dots[key_tiles] = {};
 #pragma unroll
-        for (int step = 0; step < steps; step += 2) {
+        for (int step = 0; step < index_steps; step += 2) {
             const uint4 query = p.queries[tile * query_vectors + step / 2 * warp_size + lane];
 #pragma unroll
             for (int i = 0; i < key_tiles; ++i) {
@@ -110,7 +110,7 @@ TANDEM_DEVICE float score_row(const Parameters& p, int row, const KeyOperands& k
     return own;
 }
 
-__global__ void __launch_bounds__(score_warps* warp_size, 3) score_keys(const Parameters p) {
+__global__ void __launch_bounds__(score_warps* warp_size, 3) score_keys(const Selection p) {
     begin_kernel();
     const SelectKeys& op = p.op;
     const int first_row = p.first_row + int(blockIdx.y) * p.rows_per_block;
@@ -136,7 +136,7 @@ __global__ void __launch_bounds__(score_warps* warp_size, 3) score_keys(const Pa
     }
 }
 
-__global__ void __launch_bounds__(1024) list_best(const Parameters p) {
+__global__ void __launch_bounds__(1024) list_best(const Selection p) {
     __shared__ int2 of_warp[warp_size];
     begin_kernel();
     const SelectKeys& op = p.op;
@@ -175,8 +175,8 @@ __global__ void __launch_bounds__(1024) list_best(const Parameters p) {
     }
 }
 
-Parameters take_buffers(Arena& arena, int rows, int heads, int context) {
-    Parameters p{};
+Selection take_buffers(Arena& arena, int rows, int heads, int context) {
+    Selection p{};
     p.head_tiles = divide_up(heads, head_tile);
     p.queries = arena.take<uint4>(size_t(rows) * p.head_tiles * query_vectors);
     p.weights = arena.take<float>(size_t(rows) * p.head_tiles * head_tile);
@@ -195,7 +195,7 @@ size_t select_keys_scratch(const Limits& limits) {
 
 void run(const Queue& queue, const SelectKeys& op) {
     Arena arena(queue.scratch);
-    Parameters p = take_buffers(arena, op.rows.count, op.heads, op.rows.context);
+    Selection p = take_buffers(arena, op.rows.count, op.heads, op.rows.context);
     queue.check_fits("select_keys", arena);
     p.op = op;
     const bool decoding = op.rows.count <= max_decode_rows;

@@ -9,7 +9,7 @@
 namespace tandem::backend::gpu {
 namespace {
 
-constexpr int threads = head_width / 4;
+constexpr int key_threads = head_width / 4;
 enum Task { window_key, compressed_key, index_key, task_count };
 
 TANDEM_DEVICE float4 pool(const Compressor& compressor, const Row& row, int width, int column) {
@@ -70,7 +70,7 @@ TANDEM_DEVICE void write_index_key(float4 v, int column, std::byte* entry) {
     if (column % fp4_block == 0) key.exponents[column / fp4_block] = int8_t(rounded.exponent);
 }
 
-__global__ void __launch_bounds__(threads) store_row_keys(const __grid_constant__ StoreKeys op) {
+__global__ void __launch_bounds__(key_threads) store_row_keys(const __grid_constant__ StoreKeys op) {
     begin_kernel();
     const Row row = op.rows.at[blockIdx.x];
     const int column = 4 * int(threadIdx.x);
@@ -97,7 +97,7 @@ __global__ void __launch_bounds__(threads) store_row_keys(const __grid_constant_
 }  // namespace
 
 void run(const Queue& queue, const StoreKeys& op) {
-    queue.stream.launch(store_row_keys, {{op.rows.count, task_count}, threads}, op);
+    queue.stream.launch(store_row_keys, {{op.rows.count, task_count}, key_threads}, op);
 }
 
 }  // namespace tandem::backend::gpu

@@ -1,7 +1,7 @@
 // The vendor's own product of binary16 matrices. It chooses its summation order, so only approximate modes use it.
 #pragma once
 
-#include "backend/gpu/cuda/runtime.h"
+#include "backend/gpu/runtime.h"
 
 struct cublasLtContext;
 
