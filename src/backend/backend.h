@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backend/operations.h"
+#include "backend/tile_choices.h"
 #include "gguf/tensor.h"
 
 namespace tandem::backend {
@@ -19,10 +20,16 @@ using Memory = std::shared_ptr<std::byte>;
 using Progress = std::function<void(uint64_t done, uint64_t total)>;
 
 struct DeviceInfo {
-    std::string id;    // as --device takes it: "cpu", "cuda:0"
+    std::string id;    // as --device takes it: "cpu", "cuda:0", "hip:1"
     std::string name;  // "NVIDIA H200"
     uint64_t total_bytes = 0;
     uint64_t free_bytes = 0;
+    // Of a GPU.
+    std::string architecture{};  // "sm_90", "gfx1151"
+    std::string runtime{};       // "CUDA 13.0, driver 13.0"
+    // An integrated GPU's sizes are those of its pool. What exceeds that is allocated in host memory, and read there.
+    bool integrated = false;
+    bool carved_out = false;  // the pool was set aside at boot; otherwise it is drawn from host memory too
 };
 
 // The largest sizes that operations will be asked for.
@@ -92,6 +99,8 @@ public:
     // within the limits allocates. It also forgets every recording.
     [[nodiscard]] virtual size_t scratch_bytes(const Limits& limits) const = 0;
     virtual void prepare(const Limits& limits) = 0;
+    // Only a GPU has such choices. It forgets every recording.
+    virtual void choose_tiles(const TileChoices& /*tiles*/) {}
 
     // Whether `replay` records. If so, `operations` runs only the first time that a key is used, and what it asked
     // for is repeated after that.

@@ -1,3 +1,6 @@
+add_library(tandem_gpu_sizes STATIC sizes.cpp)
+target_link_libraries(tandem_gpu_sizes PUBLIC tandem_backend tandem_gguf)
+
 if(NOT TANDEM_CUDA)
   return()
 endif()
@@ -15,9 +18,9 @@ foreach(unit step_kernels weight_kernels)
   list(APPEND kernel_units ${CMAKE_CURRENT_BINARY_DIR}/${unit}.cu)
 endforeach()
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp cuda/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS gpu_backend.cpp loader.cpp cuda/*.cpp)
 add_library(tandem_cuda MODULE ${sources} ${kernel_units})
-target_link_libraries(tandem_cuda PRIVATE tandem_backend tandem_gguf ${CMAKE_DL_LIBS})
+target_link_libraries(tandem_cuda PRIVATE tandem_gpu_sizes ${CMAKE_DL_LIBS})
 target_include_directories(tandem_cuda SYSTEM PRIVATE ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES})
 target_compile_options(tandem_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--expt-relaxed-constexpr>")
 set_target_properties(tandem_cuda PROPERTIES CXX_VISIBILITY_PRESET hidden CUDA_VISIBILITY_PRESET hidden UNITY_BUILD OFF)

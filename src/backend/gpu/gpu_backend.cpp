@@ -10,9 +10,7 @@
 #include "backend/gpu/kernels/kernels.h"
 #include "backend/gpu/library_product.h"
 #include "backend/gpu/loader.h"
-#include "backend/packed_keys.h"
 #include "base/error.h"
-#include "base/format.h"
 
 namespace tandem::backend::gpu {
 
@@ -33,10 +31,13 @@ private:
     Stream stream_;
 };
 
-class GpuBackend final : public Backend {
+class GpuBackend final : public SizedBackend {
 public:
-    explicit GpuBackend(int index)
-        : device_(index, any_kernel()), stream_(device_), marks_(device_.allocate(max_marks * sizeof(uint64_t))) {}
+    explicit GpuBackend(Device device)
+        : SizedBackend(device.info().architecture),
+          device_(std::move(device)),
+          stream_(device_),
+          marks_(device_.allocate(max_marks * sizeof(uint64_t))) {}
 
     [[nodiscard]] DeviceInfo info() const override { return device_.info(); }
 
@@ -61,7 +62,6 @@ public:
     void download(void* to, const void* from, size_t bytes) override { stream_.download(to, from, bytes); }
     void wait() override { stream_.wait(); }
 
-    [[nodiscard]] bool is_host() const override { return false; }
     [[nodiscard]] std::shared_ptr<void> pin(std::span<std::byte> pages) override { return device_.pin(pages); }
     [[nodiscard]] std::unique_ptr<Copier> open_copier() override { return std::make_unique<GpuCopier>(device_); }
 
@@ -71,34 +71,21 @@ public:
         convert(gpu::restore, experts, to);
     }
 
-    [[nodiscard]] size_t stored_bytes(const gguf::Tensor& tensor, Use use) const override {
-        check_weights(tensor, use);
-        if (!is_tiled(tensor.type, use)) return tensor.bytes;
-        if (tensor.dims[0] > max_matrix_inputs)
-            refuse("multiply: {} has rows of {} weights; a GPU takes at most {}", printable(tensor.name),
-                   tensor.dims[0], max_matrix_inputs);
-        return round_up(tensor.bytes, tile_rows * gguf::row_bytes(tensor.type, tensor.dims[0]));
-    }
-
     void load(std::span<const WeightLoad> weights, const Progress& progress) override {
         wait();
-        const Memory staging = scratch_ ? scratch_ : allocate(loader_staging_bytes());
+        const Memory staging = scratch_ ? scratch_ : allocate(loader_staging_bytes);
         load_weights(device_, weights, staging.get(), progress);
     }
 
-    [[nodiscard]] unsigned forms_for(gguf::TensorType type, Use use) const override { return form_for(type, use); }
-    [[nodiscard]] unsigned approximate_forms_for(gguf::TensorType type) const override {
-        return form_for(type, Use::Product) | (LibraryProduct::pays_on(device_) && expands(type) ? halves : 0U);
-    }
-    [[nodiscard]] int key_bytes() const override { return sizeof(PackedKey); }
-    [[nodiscard]] int index_key_bytes() const override { return sizeof(PackedIndexKey); }
-
     [[nodiscard]] size_t scratch_bytes(const Limits& limits) const override {
-        check(limits);
         if (needs_library(limits)) LibraryProduct::require();
-        return std::max({mix_streams_scratch(limits), select_keys_scratch(limits), attend_scratch(limits),
-                         run_experts_scratch(limits), sample_scratch(limits), loader_staging_bytes(),
-                         needs_library(limits) ? approximate_scratch(limits) : 0});
+        return SizedBackend::scratch_bytes(limits);
+    }
+
+    void choose_tiles(const TileChoices& tiles) override {
+        wait();
+        graphs_.clear();
+        tiles_ = tiles;
     }
 
     void prepare(const Limits& limits) override {
@@ -113,7 +100,6 @@ public:
         scratch_bytes_ = bytes;
     }
 
-    [[nodiscard]] bool records() const override { return true; }
     void replay(int key, const std::function<void()>& operations) override {
         record(key, operations);
         stream_.replay(graphs_[key]);
@@ -175,10 +161,6 @@ private:
         between_layouts(stream_, experts.type, experts.inputs, experts.count * experts.outputs, experts.data, to);
     }
 
-    [[nodiscard]] bool needs_library(const Limits& limits) const {
-        return limits.approximate_weights > 0 && LibraryProduct::pays_on(device_);
-    }
-
     template <class Operation>
     void check_and_run(const Operation& op) {
         check(op);
@@ -195,7 +177,7 @@ private:
     std::map<int, Graph> graphs_;
 };
 
-std::unique_ptr<Backend> open(int index) { return std::make_unique<GpuBackend>(index); }
+std::unique_ptr<Backend> open(int index) { return std::make_unique<GpuBackend>(Device(index, any_kernel())); }
 
 }  // namespace
 }  // namespace tandem::backend::gpu

@@ -13,15 +13,11 @@ struct HalfProduct {
     const uint16_t* input;
     FloatRows out;
     int rows, inputs, outputs, groups;
-    std::byte* workspace;
+    std::byte* workspace;  // as ExpansionBuffers has it
 };
 
 class LibraryProduct {
 public:
-    static constexpr size_t workspace_bytes = size_t{32} << 20;
-
-    // Whether the device multiplies binary16 faster than our kernels do int8 with a scale for each 32.
-    static bool pays_on(const Device& device);
     // Loads the library, which is large and so not linked. Refuses if it is not installed.
     static void require();
 

@@ -9,10 +9,6 @@
 namespace tandem::backend::gpu {
 namespace {
 
-// A piece stays in the processor's cache between the read and the copy, and holds at least one row of tiles.
-constexpr size_t piece_bytes = size_t{4} << 20;
-constexpr unsigned most_threads = 16;
-
 struct Piece {
     const WeightLoad* weight;
     uint64_t offset, bytes;
@@ -25,7 +21,7 @@ std::vector<Piece> cut_into_pieces(std::span<const WeightLoad> weights) {
     for (const WeightLoad& weight : weights) {
         const gguf::Tensor& tensor = *weight.tensor;
         const uint64_t unit = is_tiled(tensor.type, weight.use) ? tile_rows * row_bytes_of(tensor) : 1;
-        const uint64_t step = piece_bytes / unit * unit;
+        const uint64_t step = loader_piece_bytes / unit * unit;
         for (uint64_t offset = 0; offset < tensor.bytes; offset += step)
             pieces.push_back({&weight, offset, std::min(step, tensor.bytes - offset)});
     }
@@ -48,17 +44,15 @@ void load_piece(const Piece& piece, const Stream& stream, std::byte* pinned, std
 
 }  // namespace
 
-size_t loader_staging_bytes() { return most_threads * piece_bytes; }
-
 void load_weights(const Device& device, std::span<const WeightLoad> weights, std::byte* staging,
                   const Progress& progress) {
     const std::vector<Piece> pieces = cut_into_pieces(weights);
     uint64_t total = 0;
     for (const Piece& piece : pieces) total += piece.bytes;
-    const size_t threads = std::min<size_t>(std::clamp(std::thread::hardware_concurrency(), 1U, most_threads),
-                                            divide_up<uint64_t>(total, piece_bytes));
+    const size_t threads = std::min<size_t>(std::clamp(std::thread::hardware_concurrency(), 1U, most_loader_threads),
+                                            divide_up<uint64_t>(total, loader_piece_bytes));
     if (threads == 0) return;
-    const Memory pinned = device.allocate_pinned(threads * piece_bytes);
+    const Memory pinned = device.allocate_pinned(threads * loader_piece_bytes);
 
     std::atomic<size_t> next = 0;
     std::atomic<uint64_t> done = 0;
@@ -75,7 +69,8 @@ void load_weights(const Device& device, std::span<const WeightLoad> weights, std
         or_stop_all([&] {
             const Stream stream(device);
             for (size_t i = next++; i < pieces.size(); i = next++) {
-                load_piece(pieces[i], stream, pinned.get() + thread * piece_bytes, staging + thread * piece_bytes);
+                load_piece(pieces[i], stream, pinned.get() + thread * loader_piece_bytes,
+                           staging + thread * loader_piece_bytes);
                 done += pieces[i].bytes;
             }
         });

@@ -5,9 +5,7 @@
 
 namespace tandem::backend::gpu {
 
-// The device memory that load_weights borrows.
-size_t loader_staging_bytes();
-
+// `staging` is loader_staging_bytes of the device's memory.
 void load_weights(const Device& device, std::span<const WeightLoad> weights, std::byte* staging,
                   const Progress& progress);
 

@@ -5,6 +5,7 @@
 
 #include <string>
 
+#include "backend/gpu/sizes.h"
 #include "base/error.h"
 
 namespace tandem::backend::gpu {
@@ -59,11 +60,6 @@ cublasLtMatrixLayoutOpaque_t layout(cudaDataType type, int width, int rows, int 
 
 }  // namespace
 
-// Other GPUs add in float32 at half rate. A rule, not a measurement, so that every start gives the same bytes.
-bool LibraryProduct::pays_on(const Device& device) {
-    return device.architecture() == 80 || device.architecture() / 10 == 9 || device.architecture() / 10 == 10;
-}
-
 void LibraryProduct::require() { library(); }
 
 LibraryProduct::LibraryProduct(const Device& device) {
@@ -83,7 +79,8 @@ void LibraryProduct::run(const Stream& stream, const HalfProduct& p) const {
     auto out = layout(CUDA_R_32F, p.outputs, p.rows, p.out.stride, p.groups, p.outputs);
     const float one = 1, zero = 0;
     check(library().multiply(handle_.get(), &operation, &one, p.weights, &weights, p.input, &input, &zero, p.out.data,
-                             &out, p.out.data, &out, nullptr, p.workspace, workspace_bytes, stream.handle()));
+                             &out, p.out.data, &out, nullptr, p.workspace, ExpansionBuffers::workspace_bytes,
+                             stream.handle()));
 }
 
 }  // namespace tandem::backend::gpu

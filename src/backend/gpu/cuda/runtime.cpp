@@ -28,7 +28,9 @@ DeviceInfo describe(int index) {
     size_t total = 0;
     check(cudaSetDevice(index), "to open a device");
     check(cudaMemGetInfo(&free, &total), "to measure free memory");
-    return {fmt::format("cuda:{}", index), properties_of(index).name, total, free};
+    const cudaDeviceProp properties = properties_of(index);
+    return {fmt::format("cuda:{}", index), properties.name, total, free,
+            fmt::format("sm_{}{}", properties.major, properties.minor)};
 }
 
 }  // namespace

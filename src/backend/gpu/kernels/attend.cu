@@ -27,12 +27,10 @@ private:
     Rope low_, high_;
 };
 
-struct Splits {
+struct Splits : SplitBuffers {
     Attend op;
-    int splits;          // a bound
-    Softmax* softmaxes;  // [row][head][split]
-    float* sums;         // [row][head][split][512]
 
+    TANDEM_DEVICE Softmax& softmax(size_t index) const { return reinterpret_cast<Softmax*>(softmaxes)[index]; }
     TANDEM_DEVICE size_t index(int row, int head, int split) const {
         return (size_t(row) * op.heads + head) * splits + split;
     }
@@ -56,7 +54,7 @@ __global__ void __launch_bounds__(attention_threads) attend_one_split(const __gr
     if (tiles.weighs()) {
         const Softmax softmax = tiles.weigh(list.count - split * split_keys);
         const int head = first_head + int(threadIdx.x) / 4;
-        if (threadIdx.x % 4 == 0 && head < op.heads) p.softmaxes[p.index(row, head, split)] = softmax;
+        if (threadIdx.x % 4 == 0 && head < op.heads) p.softmax(p.index(row, head, split)) = softmax;
     }
     __syncthreads();
     tiles.sum_values([&](int, int column_tile, float4 sums) {
@@ -87,7 +85,7 @@ __global__ void __launch_bounds__(halves_per_head* warp_size) merge_splits(const
 #pragma unroll
         for (int i = 0; i < in_flight; ++i) {
             const size_t index = p.index(row, head, min(first + i, list.splits() - 1));
-            softmaxes[i] = p.softmaxes[index];
+            softmaxes[i] = p.softmax(index);
             parts[i] = load_octet(p.sums + index * head_width + HeadWriter::column());
         }
 #pragma unroll
@@ -167,35 +165,22 @@ void launch_all_splits(const Queue& queue, const Attend& op) {
                         {{op.rows.count, divide_up(op.heads, Tiles::heads)}, attention_threads, sizeof(Tiles)}, op);
 }
 
-Splits take_splits(Arena& arena, int rows, int heads, int keys) {
-    const int splits = divide_up(keys, split_keys);
-    const size_t count = size_t(rows) * heads * splits;
-    return {{}, splits, arena.take<Softmax>(count), arena.take<float>(count * head_width)};
-}
-
 }  // namespace
-
-size_t attend_scratch(const Limits& limits) {
-    Arena arena;
-    const int compressed = std::max(std::min(limits.index_top_k, limits.context / 4), limits.context / page_tokens);
-    take_splits(arena, max_decode_rows, limits.heads, limits.window + compressed);
-    return arena.used();
-}
 
 void run(const Queue& queue, const Attend& op) {
     const int visible = op.compressed.visible(op.rows.context - 1);
     const int keys = op.window_length + (op.sees_run ? op.rows.count : 0) +
                      (op.selected != nullptr ? std::min(visible, op.top_k) : visible);
     Arena arena(queue.scratch);
-    Splits splits = take_splits(arena, op.rows.count, op.heads, keys);
-    splits.op = op;
+    const Splits splits{{arena, op.rows.count, op.heads, divide_up(keys, split_keys)}, op};
     if (op.rows.count <= max_decode_rows && arena.used() <= queue.scratch_bytes) {
         queue.stream.launch(
             attend_one_split,
             {{splits.splits, divide_up(op.heads, 16), op.rows.count}, attention_threads, sizeof(SplitTiles<1>)},
             splits);
         queue.stream.launch(merge_splits, {{op.heads, op.rows.count}, halves_per_head * warp_size}, splits);
-    } else if (op.heads > 32 && sizeof(SplitTiles<4>) <= queue.device.shared_limit()) {
+    } else if (std::min(op.heads, queue.tiles.attention_heads) > 32 &&
+               sizeof(SplitTiles<4>) <= queue.device.shared_limit()) {
         launch_all_splits<4>(queue, op);
     } else {
         launch_all_splits<1>(queue, op);

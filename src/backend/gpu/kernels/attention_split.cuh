@@ -12,7 +12,7 @@
 
 namespace tandem::backend::gpu {
 
-constexpr int split_keys = 64;
+constexpr int split_keys = keys_in_split(small_shared_memory);
 constexpr int attention_warps = 8;
 constexpr int attention_threads = attention_warps * warp_size;
 constexpr int warp_columns = head_width / attention_warps;  // of the weighted sums

@@ -1,8 +1,8 @@
-// What the kernels offer to the back end: a launcher for each operation, and the scratch that it needs.
+// What the kernels offer to the back end: a launcher for each operation.
 #pragma once
 
-#include "backend/arena.h"
 #include "backend/gpu/runtime.h"
+#include "backend/gpu/sizes.h"
 #include "backend/tile_choices.h"
 
 namespace tandem::backend::gpu {
@@ -39,22 +39,7 @@ void run(const Queue& queue, const Raise& op);
 void run(const Queue& queue, const CopyRows& op);
 
 class LibraryProduct;
-// Whether run_approximately gives matrices of the type to the library, which reads the `halves` form.
-bool expands(gguf::TensorType type);
 void run_approximately(const Queue& queue, const LibraryProduct& library, const Multiply& op);
-
-size_t approximate_scratch(const Limits& limits);
-size_t mix_streams_scratch(const Limits& limits);
-size_t select_keys_scratch(const Limits& limits);
-size_t attend_scratch(const Limits& limits);
-size_t run_experts_scratch(const Limits& limits);
-size_t sample_scratch(const Limits& limits);
-
-// Matrices are stored in tiles of this many rows, the last one filled up, unless they keep the file's layout.
-constexpr int tile_rows = 16;
-constexpr int max_matrix_inputs = 16384;
-bool is_tiled(gguf::TensorType type, Use use);
-Form form_for(gguf::TensorType type, Use use);
 
 // Turns `rows` rows in the file's layout into tiles.
 void repack(const Stream& stream, gguf::TensorType type, int inputs, int rows, const std::byte* from, std::byte* to);

@@ -12,15 +12,15 @@
 namespace tandem::backend::gpu {
 namespace {
 
-constexpr int slice_columns = 4 * warp_size;
+static_assert(slice_columns == 4 * warp_size);
 constexpr int mix_warps = 8;
 constexpr int outputs_per_warp = 3;
 constexpr int squares_slot = mix_warps * outputs_per_warp;
-constexpr int rows_per_block = 4 * mix_warps;
 
 struct Mixing {
     MixStreams op;
     float* shares;
+    int rows_per_block;
 };
 
 TANDEM_DEVICE float4 sublayer_output(const SublayerOutput& y, int row, int width, int column) {
@@ -84,8 +84,8 @@ __global__ void __launch_bounds__(mix_warps* warp_size, 2) update_and_project(co
     wait_for_inputs();
 
     const auto shares_of = [&](int row) { return p.shares + (size_t(row) * gridDim.x + blockIdx.x) * warp_size; };
-    const int end = min(op.rows, int(blockIdx.y + 1) * rows_per_block);
-    for (int first = int(blockIdx.y) * rows_per_block; first < end; first += mix_warps) {
+    const int end = min(op.rows, int(blockIdx.y + 1) * p.rows_per_block);
+    for (int first = int(blockIdx.y) * p.rows_per_block; first < end; first += mix_warps) {
         if (first + warp < end) {
             const float squares = sum_of_lanes(update_streams(op, first + warp, column, x[warp]));
             if (lane >= squares_slot) shares_of(first + warp)[lane] = squares;
@@ -162,25 +162,15 @@ __global__ void __launch_bounds__(1024) collapse_streams(const Mixing p) {
     }
 }
 
-float* take_shares(Arena& arena, int rows, int width) {
-    return arena.take<float>(size_t(rows) * (width / slice_columns) * warp_size);
-}
-
 }  // namespace
-
-size_t mix_streams_scratch(const Limits& limits) {
-    Arena arena;
-    take_shares(arena, limits.rows, limits.width);
-    return arena.used();
-}
 
 void run(const Queue& queue, const MixStreams& op) {
     Arena arena(queue.scratch);
     const int width = op.out.width;
-    const Mixing parameters{op, take_shares(arena, op.rows, width)};
+    const Mixing parameters{op, take_shares(arena, op.rows, width), queue.tiles.mix_rows};
     queue.check_fits("mix_streams", arena);
     queue.stream.launch(update_and_project,
-                        {{width / slice_columns, divide_up(op.rows, rows_per_block)}, mix_warps * warp_size},
+                        {{width / slice_columns, divide_up(op.rows, parameters.rows_per_block)}, mix_warps * warp_size},
                         parameters);
     queue.stream.launch(collapse_streams, {{op.rows, op.weights.outputs > stream_count ? 2 : 1}, width / octet_width},
                         parameters);

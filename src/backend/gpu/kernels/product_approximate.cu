@@ -48,25 +48,7 @@ __global__ void __launch_bounds__(expansion_warps* warp_size) expand_tiles(const
     }
 }
 
-struct ExpansionBuffers {
-    std::byte* workspace;
-    uint16_t* weights;
-
-    ExpansionBuffers(Arena& arena, size_t weight_count)
-        : workspace(arena.take(LibraryProduct::workspace_bytes)),
-          weights(arena.take<uint16_t>(weight_count + tile_rows * max_matrix_inputs)) {}
-};
-
 }  // namespace
-
-// The other types already run at the rate of the int8 units, or are too rare to matter.
-bool expands(gguf::TensorType type) { return type == gguf::TensorType::Q8_0 || type == gguf::TensorType::F16; }
-
-size_t approximate_scratch(const Limits& limits) {
-    Arena arena;
-    ExpansionBuffers(arena, limits.approximate_weights);
-    return arena.used();
-}
 
 void run_approximately(const Queue& queue, const LibraryProduct& library, const Multiply& op) {
     Product exact[max_products];

@@ -5,11 +5,6 @@
 
 namespace tandem::backend::gpu {
 
-// Rows that go through the same weights: consecutive rows of the step, or routes to one expert.
-struct alignas(16) Batch {
-    int expert, begin, count;
-};
-
 // The routes of a step, sorted by expert and cut into batches. Batches beyond the last are empty.
 struct SortedRoutes {
     const Batch* batches = nullptr;  // null for a dense product
@@ -18,7 +13,6 @@ struct SortedRoutes {
     int routes_per_input = 1;
 };
 
-constexpr int narrow_batch = 8;
 constexpr int wide_batch(bool quantised) { return (quantised ? 128 : 64) / (small_shared_memory ? 2 : 1); }
 constexpr int wide_block_outputs = 128;
 

@@ -35,19 +35,6 @@ __global__ void __launch_bounds__(pack_warps* warp_size) pack_tiles(const Packin
 
 }  // namespace
 
-// Float experts must match the CPU bit for bit, which float matrix units cannot.
-bool is_tiled(gguf::TensorType type, Use use) {
-    if (use == Use::Lookup || type == gguf::TensorType::F32) return false;
-    return use == Use::Product || gguf::size_of(type).block_weights > 1;
-}
-
-Form form_for(gguf::TensorType type, Use use) {
-    if (!is_tiled(type, use)) return floats;
-    if (type == gguf::TensorType::F16) return halves;
-    if (type == gguf::TensorType::BF16) return bfloats;
-    return gguf::size_of(type).block_weights == 32 ? int8_by_32 : int8_by_256;
-}
-
 void repack(const Stream& stream, gguf::TensorType type, int inputs, int rows, const std::byte* from, std::byte* to) {
     const int segments = inputs / segment_width;
     const Packing parameters{reinterpret_cast<const uint16_t*>(from), to, rows, segments,

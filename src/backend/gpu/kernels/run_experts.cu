@@ -43,38 +43,12 @@ __global__ void __launch_bounds__(max_experts) sort_routes(const Sort p) {
         if (p.chosen[route] != no_expert) p.routes[atomicAdd(&counts[p.chosen[route]], 1)] = route;
 }
 
-int most_batches(int routes, int experts, int batch_size) { return std::min(routes, experts + routes / batch_size); }
-
-struct Buffers {
-    int32_t* routes;
-    Batch* batches;
-    FloatRows gate, up;
-    Operand hidden;
-
-    Buffers(Arena& arena, int route_count, int experts, int width, unsigned hidden_forms)
-        : routes(arena.take<int32_t>(route_count)),
-          batches(arena.take<Batch>(most_batches(route_count, experts, narrow_batch))),
-          gate(arena.take_rows(route_count, width)),
-          up(arena.take_rows(route_count, width)),
-          hidden(arena.take_operand(route_count, width, hidden_forms)) {}
-};
-
 }  // namespace
-
-size_t run_experts_scratch(const Limits& limits) {
-    size_t most = 0;
-    for (const Form form : {floats, int8_by_32, int8_by_256}) {
-        Arena arena;
-        Buffers(arena, limits.rows * limits.experts_used, limits.experts, limits.expert_width, form);
-        most = std::max(most, arena.used());
-    }
-    return most;
-}
 
 void run(const Queue& queue, const RunExperts& op) {
     const int route_count = op.rows * op.used, experts = op.gate.count;
     Arena arena(queue.scratch);
-    const Buffers buffers(arena, route_count, experts, op.down.inputs, form_for(op.down.type, Use::Experts));
+    const ExpertBuffers buffers(arena, route_count, experts, op.down.inputs, form_for(op.down.type, Use::Experts));
     queue.check_fits("run_experts", arena);
 
     // Wide batches pay once an expert has a few rows on average.

@@ -71,15 +71,9 @@ __global__ void __launch_bounds__(sample_threads) sample_rows(const Draw p) {
 
 }  // namespace
 
-size_t sample_scratch(const Limits& limits) {
-    Arena arena;
-    arena.take<int32_t>(size_t(max_decode_rows) * limits.vocabulary);
-    return arena.used();
-}
-
 void run(const Queue& queue, const Sample& op) {
     Arena arena(queue.scratch);
-    const Draw parameters{op, arena.take<int32_t>(size_t(op.rows.count) * op.vocabulary)};
+    const Draw parameters{op, take_occurrences(arena, op.rows.count, op.vocabulary)};
     queue.check_fits("sample", arena);
     queue.stream.launch(sample_rows, {{op.rows.count}, sample_threads}, parameters);
 }

@@ -13,24 +13,22 @@
 namespace tandem::backend::gpu {
 namespace {
 
-constexpr int head_tile = 8;
+constexpr int head_tile = IndexBuffers::head_tile;
 constexpr int index_steps = index_width / 16;
 constexpr int query_vectors = head_tile * index_width / 8;  // of a tile of heads
 constexpr int key_tiles = 2;
 constexpr int warp_keys = 16 * key_tiles;
 constexpr int score_warps = 4;
 constexpr int block_keys = score_warps * warp_keys;
-constexpr int prefill_rows_per_block = 32;
-constexpr size_t most_scores = size_t{32} << 20;
 
-struct Selection {
+struct Selection : IndexBuffers {
     SelectKeys op;
-    int head_tiles;
-    uint4* queries;
-    float* weights;  // [rows][head_tiles · 8], scaled, and 0 beyond the last head
-    float* scores;   // [rows of this pass][score_stride]
-    int score_stride;
-    int first_row, end_row, rows_per_block;
+    int rows_per_block;
+    int first_row = 0, end_row = 0;
+
+    TANDEM_DEVICE uint4* queries_of(size_t tile) const {
+        return reinterpret_cast<uint4*>(queries) + tile * query_vectors;
+    }
 };
 
 __global__ void __launch_bounds__(head_tile* warp_size) round_queries(const Selection p) {
@@ -47,7 +45,7 @@ __global__ void __launch_bounds__(head_tile* warp_size) round_queries(const Sele
 
     const size_t tile = size_t(row) * p.head_tiles + blockIdx.y;
     const int step = lane % index_steps;
-    uint4* vector = p.queries + tile * query_vectors + step / 2 * warp_size + 4 * warp_index() + lane / index_steps;
+    uint4* vector = p.queries_of(tile) + step / 2 * warp_size + 4 * warp_index() + lane / index_steps;
     reinterpret_cast<uint2*>(vector)[step % 2] = fp4_as_bfloats(rounded.codes, rounded.exponent);
     if (lane == 0)
         p.weights[tile * head_tile + warp_index()] =
@@ -85,7 +83,7 @@ TANDEM_DEVICE float score_row(const Selection& p, int row, const KeyOperands& ke
         float4 dots[key_tiles] = {};
 #pragma unroll
         for (int step = 0; step < index_steps; step += 2) {
-            const uint4 query = p.queries[tile * query_vectors + step / 2 * warp_size + lane];
+            const uint4 query = p.queries_of(tile)[step / 2 * warp_size + lane];
 #pragma unroll
             for (int i = 0; i < key_tiles; ++i) {
                 dots[i] = multiply_bfloats(keys[i][step], {query.x, query.y}, dots[i]);
@@ -175,35 +173,17 @@ __global__ void __launch_bounds__(1024) list_best(const Selection p) {
     }
 }
 
-Selection take_buffers(Arena& arena, int rows, int heads, int context) {
-    Selection p{};
-    p.head_tiles = divide_up(heads, head_tile);
-    p.queries = arena.take<uint4>(size_t(rows) * p.head_tiles * query_vectors);
-    p.weights = arena.take<float>(size_t(rows) * p.head_tiles * head_tile);
-    p.score_stride = round_up(context / 4 + 1, warp_keys);
-    p.scores = arena.take<float>(std::min(size_t(rows) * p.score_stride, most_scores));
-    return p;
-}
-
 }  // namespace
-
-size_t select_keys_scratch(const Limits& limits) {
-    Arena arena;
-    take_buffers(arena, limits.rows, limits.index_heads, limits.context);
-    return arena.used();
-}
 
 void run(const Queue& queue, const SelectKeys& op) {
     Arena arena(queue.scratch);
-    Selection p = take_buffers(arena, op.rows.count, op.heads, op.rows.context);
-    queue.check_fits("select_keys", arena);
-    p.op = op;
     const bool decoding = op.rows.count <= max_decode_rows;
-    p.rows_per_block = decoding ? 1 : prefill_rows_per_block;
+    Selection p{{arena, op.rows.count, op.heads, op.rows.context}, op, decoding ? 1 : queue.tiles.index_rows};
+    queue.check_fits("select_keys", arena);
     queue.stream.launch(round_queries, {{op.rows.count, p.head_tiles}, head_tile * warp_size}, p);
 
     const int key_blocks = std::min(divide_up(p.score_stride, block_keys), 3 * queue.device.multiprocessors());
-    const int rows_per_pass = int(most_scores / p.score_stride);
+    const int rows_per_pass = int(IndexBuffers::most_scores / p.score_stride);
     for (p.first_row = 0; p.first_row < op.rows.count; p.first_row = p.end_row) {
         p.end_row = std::min(p.first_row + rows_per_pass, op.rows.count);
         const int rows = p.end_row - p.first_row;
