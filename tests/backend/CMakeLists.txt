@@ -1,5 +1,5 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp harness/*.cpp)
-tandem_test_program(backend SOURCES ${sources} LIBRARIES tandem_devices tandem_cpu tandem_reference)
+tandem_test_program(backend SOURCES ${sources} LIBRARIES tandem_devices tandem_selftest)
 if(NOT TANDEM_SANITIZE)
   # These make their own inputs and scalar results, which takes longer than the operations do.
   target_compile_options(backend_test PRIVATE -O1)

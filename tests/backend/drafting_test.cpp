@@ -29,15 +29,7 @@ TEST_P(Operation, AcceptStartsTheBlockAfterTheConfirmedRows) {
 }
 
 TEST_P(Operation, LookUpMatchesTheReference) {
-    for (const TensorType type : weight_types) {
-        const auto set_up = [type](Stage& stage) -> Call {
-            Random random(1);
-            const LookUp op{stage.put_matrix(random_weights(random, type, 512, 9), Use::Lookup),
-                            stage.put(std::vector{7}), stage.output<float>("row", 512)};
-            return [op, &stage](Slice) { stage.device.look_up(op); };
-        };
-        expect_like_reference({fmt::format("look_up in {}", gguf::size_of(type).name), 1, set_up}, float_noise);
-    }
+    for (const TensorType type : weight_types) expect_like_reference(look_up_case(type), float_noise);
 }
 
 TEST_P(Operation, SampleDrawsFromTheSumOfTwoRowsOfLogits) {

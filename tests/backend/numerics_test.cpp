@@ -8,10 +8,10 @@
 #include <numbers>
 
 #include "backend/arena.h"
-#include "backend/harness/inputs.h"
-#include "backend/harness/keys.h"
 #include "backend/packed_keys.h"
 #include "backend/reference/rounding.h"
+#include "selftest/inputs.h"
+#include "selftest/keys.h"
 
 namespace tandem::test {
 namespace {

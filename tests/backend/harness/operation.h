@@ -4,33 +4,14 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
-#include "backend/harness/stage.h"
+#include "selftest/cases.h"
 
 namespace tandem::test {
 
-// One operation with seeded inputs, which can be set up on any back end.
-struct Case {
-    std::string description;
-    int rows;
-    std::function<Call(Stage&)> set_up;
-};
+using namespace selftest;
 
-// For float32 sums of some thousands of terms in another order, and the polynomials of numerics.h.
-constexpr Tolerance float_noise{1e-5};
-
-// What every back end of the tests is prepared for: the real model's sizes.
-constexpr backend::Limits test_limits{.rows = 300,
-                                      .context = 1 << 20,
-                                      .width = 4096,
-                                      .vocabulary = 129280,
-                                      .heads = 64,
-                                      .window = 128,
-                                      .index_heads = 64,
-                                      .index_top_k = 512,
-                                      .experts = 256,
-                                      .experts_used = 8,
-                                      .expert_width = 2048,
-                                      .approximate_weights = 1 << 22};
+// What every back end of the tests is prepared for.
+constexpr backend::Limits test_limits = case_limits;
 
 // The parameter is the name of an instruction set, or "Cuda". A process opens each device once.
 class Operation : public testing::TestWithParam<std::string> {

@@ -6,7 +6,7 @@
 
 #include "gguf/tensor.h"
 
-namespace tandem::test {
+namespace tandem::selftest {
 
 using gguf::TensorType;
 using Floats = std::vector<float>;
@@ -49,4 +49,4 @@ Weights random_weights(Random& random, TensorType type, int inputs, int outputs,
 // The 32 frequencies of plain RoPE with base 10000.
 std::vector<uint64_t> rope_frequencies();
 
-}  // namespace tandem::test
+}  // namespace tandem::selftest

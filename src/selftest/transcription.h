@@ -3,10 +3,10 @@
 
 #include <span>
 
-#include "backend/harness/inputs.h"
-#include "backend/harness/planes.h"
+#include "selftest/inputs.h"
+#include "selftest/planes.h"
 
-namespace tandem::test {
+namespace tandem::selftest {
 
 // The planes of an operand whose floats are `values`, for each of `forms`.
 Planes round_to_forms(const Floats& values, size_t width, unsigned forms);
@@ -17,4 +17,4 @@ Floats exact_product(const Weights& weights, size_t first_row, int count, std::s
 Floats exact_expert(const Weights& gate, const Weights& up, const Weights& down, int expert,
                     std::span<const float> input, float clamp);
 
-}  // namespace tandem::test
+}  // namespace tandem::selftest

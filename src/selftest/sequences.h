@@ -1,11 +1,11 @@
-// The sequences of a test case: their rows, rings and pages.
+// The sequences of a case: their rows, rings and pages.
 #pragma once
 
 #include <memory>
 
-#include "backend/harness/stage.h"
+#include "selftest/stage.h"
 
-namespace tandem::test {
+namespace tandem::selftest {
 
 // The positions that one sequence has in a case. It has a history before them.
 struct Positions {
@@ -71,4 +71,4 @@ private:
     backend::Row* device_rows_;
 };
 
-}  // namespace tandem::test
+}  // namespace tandem::selftest

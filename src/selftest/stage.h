@@ -1,13 +1,13 @@
-// The memory of one test case on one back end. It goes through upload and download alone, since it may be a GPU's.
+// The memory of one case on one back end. It goes through upload and download alone, since it may be a GPU's.
 #pragma once
 
 #include <functional>
 
 #include "backend/backend.h"
-#include "backend/harness/inputs.h"
-#include "backend/harness/planes.h"
+#include "selftest/inputs.h"
+#include "selftest/planes.h"
 
-namespace tandem::test {
+namespace tandem::selftest {
 
 // As a float it is not a number, and so it spreads if an operation reads what it should not.
 constexpr std::byte poison{0xff};
@@ -107,4 +107,4 @@ private:
     std::vector<std::function<void(Batching, Result&)>> after_;
 };
 
-}  // namespace tandem::test
+}  // namespace tandem::selftest

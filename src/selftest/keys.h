@@ -3,9 +3,9 @@
 
 #include <span>
 
-#include "backend/harness/inputs.h"
+#include "selftest/inputs.h"
 
-namespace tandem::test {
+namespace tandem::selftest {
 
 // Both round as the model does, so every back end holds the same values.
 void write_key(std::span<const float> values, std::span<std::byte> entry);
@@ -14,4 +14,4 @@ void write_index_key(std::span<const float> values, std::span<std::byte> entry);
 Floats read_key(std::span<const std::byte> entry);
 Floats read_index_key(std::span<const std::byte> entry);
 
-}  // namespace tandem::test
+}  // namespace tandem::selftest

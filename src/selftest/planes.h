@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace tandem::test {
+namespace tandem::selftest {
 
 // One output, with a row for each row of the step. Integers and 16-bit patterns are held as their exact floats.
 struct Plane {
@@ -32,4 +32,4 @@ struct Tolerance {
 std::string bit_difference(const Plane& got, const Plane& want);
 std::string excess_error(const Plane& got, const Plane& want, const Tolerance& tolerance);
 
-}  // namespace tandem::test
+}  // namespace tandem::selftest

@@ -1,10 +1,10 @@
-#include "backend/harness/keys.h"
+#include "selftest/keys.h"
 
 #include <algorithm>
 
 #include "backend/packed_keys.h"
 
-namespace tandem::test {
+namespace tandem::selftest {
 namespace {
 
 using namespace backend;
@@ -69,4 +69,4 @@ Floats read_index_key(std::span<const std::byte> entry) {
     return values;
 }
 
-}  // namespace tandem::test
+}  // namespace tandem::selftest

@@ -1,4 +1,4 @@
-#include "backend/harness/transcription.h"
+#include "selftest/transcription.h"
 
 #include <algorithm>
 #include <array>
@@ -9,7 +9,7 @@
 #include "backend/rows.h"
 #include "quant/types.h"
 
-namespace tandem::test {
+namespace tandem::selftest {
 namespace {
 
 using View = std::span<const float>;
@@ -133,4 +133,4 @@ Floats exact_expert(const Weights& gate, const Weights& up, const Weights& down,
     return apply(down, hidden);
 }
 
-}  // namespace tandem::test
+}  // namespace tandem::selftest

@@ -1,4 +1,4 @@
-#include "backend/harness/planes.h"
+#include "selftest/planes.h"
 
 #include <fmt/core.h>
 
@@ -8,7 +8,7 @@
 
 #include "base/portable.h"
 
-namespace tandem::test {
+namespace tandem::selftest {
 namespace {
 
 using View = std::span<const float>;
@@ -110,4 +110,4 @@ std::string excess_error(const Plane& got, const Plane& want, const Tolerance& t
                        describe(got, want, wrong), width, worst, tolerance.relative);
 }
 
-}  // namespace tandem::test
+}  // namespace tandem::selftest

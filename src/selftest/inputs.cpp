@@ -1,4 +1,4 @@
-#include "backend/harness/inputs.h"
+#include "selftest/inputs.h"
 
 #include <cmath>
 #include <numbers>
@@ -7,7 +7,7 @@
 #include "backend/rows.h"
 #include "quant/half.h"
 
-namespace tandem::test {
+namespace tandem::selftest {
 namespace {
 
 // A binary16 scale in a block, and the typical size of the integers that it multiplies.
@@ -107,4 +107,4 @@ std::vector<uint64_t> rope_frequencies() {
     return frequencies;
 }
 
-}  // namespace tandem::test
+}  // namespace tandem::selftest

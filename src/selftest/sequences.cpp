@@ -1,10 +1,10 @@
-#include "backend/harness/sequences.h"
+#include "selftest/sequences.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-namespace tandem::test {
+namespace tandem::selftest {
 namespace {
 
 using namespace backend;
@@ -140,4 +140,4 @@ void Sequences::Snapshot::expect_rest_unchanged(Result& result) const {
                                         stray - start, place, first_offset));
 }
 
-}  // namespace tandem::test
+}  // namespace tandem::selftest

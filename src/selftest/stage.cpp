@@ -1,12 +1,12 @@
-#include "backend/harness/stage.h"
+#include "selftest/stage.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "backend/harness/transcription.h"
+#include "selftest/transcription.h"
 
-namespace tandem::test {
+namespace tandem::selftest {
 namespace {
 
 using namespace backend;
@@ -61,7 +61,7 @@ Matrix Stage::put_matrix(const Weights& weights, Use use) {
     std::byte* stored = put(std::vector<std::byte>(device.stored_bytes(tensor, use), poison));
     const WeightLoad load{&tensor, use, stored};
     device.load({&load, 1}, [](uint64_t, uint64_t) {});
-    return {stored, weights.type, weights.inputs, weights.outputs, weights.count, "a test's matrix"};
+    return {stored, weights.type, weights.inputs, weights.outputs, weights.count, "a case's matrix"};
 }
 
 std::byte* Stage::add_output(Output output) {
@@ -137,4 +137,4 @@ Result Stage::run(const Call& call, Batching batching) {
     return result;
 }
 
-}  // namespace tandem::test
+}  // namespace tandem::selftest
