@@ -110,10 +110,12 @@ bool read_thinking_type(const JsonField& type) {
     type.refuse_as_not("enabled, adaptive or disabled");
 }
 
+}  // namespace
+
 // From the weakest field to the strongest: an effort, other servers' switches, then thinking.type.
-Thinking read_thinking(const JsonField& request, Thinking thinking) {
+Thinking read_thinking(const JsonField& request, const JsonField& own_effort, Thinking thinking) {
     const JsonField template_options = request["chat_template_kwargs"];
-    for (const JsonField& effort : {template_options["reasoning_effort"], request["reasoning_effort"]}) {
+    for (const JsonField& effort : {template_options["reasoning_effort"], own_effort}) {
         if (effort.present()) thinking = read_effort(effort);
     }
     for (const JsonField& on : {request["think"], template_options["enable_thinking"], template_options["thinking"]}) {
@@ -122,8 +124,6 @@ Thinking read_thinking(const JsonField& request, Thinking thinking) {
     if (const JsonField type = request["thinking"]["type"]; type.present()) thinking.enabled = read_thinking_type(type);
     return thinking;
 }
-
-}  // namespace
 
 Conversation read_chat_request(const Json& request, Thinking defaults) {
     const JsonField root(request);
@@ -138,7 +138,7 @@ Conversation read_chat_request(const Json& request, Thinking defaults) {
     for (const JsonField& tool : root["tools"].elements()) conversation.tools.push_back(read_tool(tool));
     apply_tool_choice(root["tool_choice"], conversation);
     conversation.response_schema = read_response_schema(root["response_format"]);
-    conversation.thinking = read_thinking(root, defaults);
+    conversation.thinking = read_thinking(root, root["reasoning_effort"], defaults);
     const JsonField prefix = messages.back()["prefix"];
     conversation.continue_last = prefix.present() && prefix.boolean();
     return conversation;
