@@ -5,6 +5,6 @@ target_link_libraries(tandem_model_file PUBLIC tandem_gguf)
 add_subdirectory(synthetic)
 
 add_library(tandem_model STATIC
-  capacity.cpp drafting.cpp forward.cpp model.cpp rope.cpp sequence.cpp state_layout.cpp timed_operations.cpp
-  weights.cpp workspace.cpp)
+  capacity.cpp drafting.cpp forward.cpp model.cpp rope.cpp sequence.cpp state_layout.cpp state_pool.cpp
+  timed_operations.cpp weights.cpp workspace.cpp)
 target_link_libraries(tandem_model PUBLIC tandem_model_file tandem_placement)

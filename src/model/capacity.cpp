@@ -70,7 +70,7 @@ MemoryPlan plan_memory(const Config& config, const Tensors& tensors, backend::Ba
     backend::Arena for_state;
     backend::Arena for_work;
     const WeightLayout layout(config, tensors, backend, for_weights, with_experts);
-    const StatePool pool(config, backend, for_state, capacity.sequences, capacity.context);
+    const StatePool pool(config, backend, for_state, capacity.sequences, capacity.context, capacity.pages());
     const Workspace work(config, layout.weights(), backend, for_work, capacity);
     return {for_weights.used(), for_state.used(),
             for_work.used() + backend.scratch_bytes(limits_of(config, tensors, capacity))};

@@ -20,9 +20,13 @@ struct Capacity {
     int sequences = 1;
     PrefillMode prefill = PrefillMode::Exact;
     int batches = 1;  // in a step of prefill. All of them pass a layer before the next begins
+    int pool = 0;     // tokens in all sequences together; 0 lets each fill its context
 
     [[nodiscard]] int batch_rows() const { return std::max(chunk, backend::max_decode_rows); }
     [[nodiscard]] int step_rows() const { return std::max(chunk * batches, backend::max_decode_rows); }
+    [[nodiscard]] int pages() const {
+        return pool > 0 ? divide_up(pool, backend::page_tokens) : sequences * divide_up(context, backend::page_tokens);
+    }
     [[nodiscard]] bool approximate() const { return prefill != PrefillMode::Exact; }
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "base/error.h"
 #include "model/forward.h"
@@ -13,6 +14,7 @@ namespace {
 using backend::max_decode_rows;
 
 constexpr int prefill_key = 0, draft_key = -1;
+constexpr int most_owed_taps = 64;
 
 backend::Memory allocate(const Config& config, const Tensors& tensors, backend::Backend& backend,
                          const Capacity& capacity, bool with_experts) {
@@ -56,9 +58,10 @@ Model::Model(const Config& config, const Tensors& tensors, backend::Backend& bac
       arena_(memory_.get()),
       weights_(load(WeightLayout(config, tensors, backend, arena_, !second),
                     stage_of(progress, 0, second ? dense_share : 1))),
-      pool_(config, backend, arena_, capacity.sequences, capacity.context),
+      pool_(config, backend, arena_, capacity.sequences, capacity.context, capacity.pages()),
       work_(config, weights_, backend, arena_, capacity) {
     rows_.reserve(capacity.step_rows());
+    pool_.settle = [this] { settle_taps(); };
     if (!second) return;
     placement::Workload workload = workload_of(config, tensors, capacity);
     workload.file = second->file;
@@ -68,6 +71,7 @@ Model::Model(const Config& config, const Tensors& tensors, backend::Backend& bac
 
 void Model::begin_step(std::span<const Run> runs, int max_rows) {
     size_t count = 0;
+    int pages = 0;
     for (const Run& run : runs) {
         for (const int32_t token : run.tokens)
             if (token < 0 || token >= config_.vocabulary)
@@ -75,8 +79,10 @@ void Model::begin_step(std::span<const Run> runs, int max_rows) {
         if (std::ranges::count(runs, run.sequence, &Run::sequence) > 1) refuse("a sequence has two runs in one step");
         run.sequence->check_room(run.tokens.size());
         count += run.tokens.size();
+        pages += run.sequence->pages_for(int(run.tokens.size()));
     }
     if (count == 0 || count > size_t(max_rows)) refuse("a step takes 1 to {} rows, not {}", max_rows, count);
+    if (pages > pool_.free_pages()) refuse("the context pool has no room for {} more tokens", count);
 
     rows_.clear();
     drawn_count_ = 0;
@@ -120,11 +126,13 @@ int Model::decode_key(bool drafts) const {
 void Model::queue_decode(bool drafts) {
     Forward step = forward(operations_for(decode_key(drafts)), 0, max_decode_rows);
     if (backend_.records()) step.rows.context = capacity_.context;  // the recording must serve every position
+    step.taps_all = drafts;
     step.embed();
     for (size_t layer = 0; layer < config_.target_layers(); ++layer) step.run_layer(layer);
     step.run_head();
-    if (config_.drafter) step.extend_drafter(step.rows);
-    if (drafts) step.draft();
+    if (!drafts) return;
+    step.extend_drafter(step.rows);
+    step.draft();
 }
 
 void Model::record_decode(int most_rows) {
@@ -136,6 +144,7 @@ void Model::record_decode(int most_rows) {
 std::span<const int32_t> Model::decode(std::span<const Run> runs, bool drafts) {
     if (drafts && (!config_.drafter || runs.size() != 1)) refuse("drafting needs a drafter, and one run in the step");
     begin_step(runs, max_decode_rows);
+    if (config_.drafter) drafts ? settle_taps() : put_off_taps();
     std::array<backend::Sampling, max_decode_rows + 1> sampling;
     auto* next = sampling.data();
     for (const Run& run : runs) next = std::fill_n(next, run.tokens.size(), run.sampling);
@@ -145,6 +154,7 @@ std::span<const int32_t> Model::decode(std::span<const Run> runs, bool drafts) {
     last_key_ = decode_key(drafts);
     run_step(last_key_, {int(rows_.size()), drafts ? config_.drafter->block : 0}, [&] { queue_decode(drafts); });
     end_step();
+    drawn_first_ = 0;
     return read_drawn(int(rows_.size()));
 }
 
@@ -152,6 +162,7 @@ void Model::draft(Sequence& sequence, int32_t next, const backend::Sampling& sam
     if (!config_.drafter || next < 0 || next >= config_.vocabulary) refuse("cannot draft from token {}", next);
     const backend::Sampling own = for_drafts(sampling);
     rows_.assign(1, sequence.last_row());
+    settle_taps();
     backend_.upload(work_.rows, rows_.data(), sizeof rows_[0]);
     backend_.upload(work_.tokens->drawn, &next, sizeof next);
     backend_.upload(work_.sampling + max_decode_rows, &own, sizeof own);
@@ -208,8 +219,32 @@ int Model::choose_tapped_rows() {
     return int(tapped.size());
 }
 
+// A step that makes no drafts only collects its taps, so a paused drafter's projection is read once for many steps.
+void Model::put_off_taps() {
+    // Within a window, no two of them want the same slot of a ring.
+    const auto room =
+        size_t(std::min({config_.window, most_owed_taps, work_.draft.tapped_rows, capacity_.batch_rows()}));
+    const auto is_rewritten = [&](const backend::Row& owed) {
+        return std::ranges::any_of(
+            rows_, [&](const backend::Row& row) { return row.rings == owed.rings && row.position <= owed.position; });
+    };
+    if (owed_.size() + rows_.size() > room || std::ranges::any_of(owed_, is_rewritten)) settle_taps();
+    std::array<int32_t, max_decode_rows> tap_of_row{};
+    std::iota(tap_of_row.begin(), tap_of_row.end(), int32_t(owed_.size()));
+    backend_.upload(work_.draft.tap_of_row, tap_of_row.data(), sizeof tap_of_row);
+    owed_.insert(owed_.end(), rows_.begin(), rows_.end());
+}
+
+void Model::settle_taps() {
+    if (owed_.empty()) return;
+    backend_.upload(work_.draft.tapped, owed_.data(), std::span(owed_).size_bytes());
+    forward(backend_, 0, 1).extend_drafter({work_.draft.tapped, int(owed_.size()), capacity_.context});
+    owed_.clear();
+}
+
 void Model::prefill(std::span<const Run> runs) {
     begin_step(runs, capacity_.step_rows());
+    settle_taps();
     last_key_ = prefill_key;
     const int rows = int(rows_.size()), batch_rows = capacity_.batch_rows();
     const int tapped = config_.drafter ? choose_tapped_rows() : 0;
@@ -239,6 +274,7 @@ std::span<const int32_t> Model::draw(int first_row, int count, const backend::Sa
     for_rows.fill(sampling);
     backend_.upload(work_.sampling, for_rows.data(), count * sizeof sampling);
     forward(backend_, first_row, count).run_head();
+    drawn_first_ = first_row;
     return read_drawn(count);
 }
 
@@ -248,10 +284,29 @@ std::span<const int32_t> Model::read_drawn(int count) {
     return std::span(tokens_.drawn).first(count);
 }
 
+void Model::check_drawn(int row, size_t logits) const {
+    if (row < 0 || row >= drawn_count_ || logits != size_t(config_.vocabulary))
+        refuse("there are no {} logits for row {}", logits, row);
+}
+
 void Model::read_logits(int row, std::span<float> out) {
-    if (row < 0 || row >= drawn_count_ || out.size() != size_t(config_.vocabulary))
-        refuse("there are no {} logits for row {}", out.size(), row);
+    check_drawn(row, out.size());
     backend_.download(out.data(), work_.logits.data + size_t(row) * work_.logits.stride, out.size_bytes());
+}
+
+int32_t Model::redraw(int row, std::span<const float> logits) {
+    check_drawn(row, logits.size());
+    const backend::FloatRows place{work_.logits.data + size_t(row) * work_.logits.stride, work_.logits.stride};
+    backend_.upload(place.data, logits.data(), logits.size_bytes());
+    int32_t* drawn = work_.tokens->drawn + row;
+    backend_.sample({{work_.rows + drawn_first_ + row, 1, capacity_.context},
+                     place,
+                     config_.vocabulary,
+                     work_.sampling + row,
+                     drawn});
+    int32_t token = 0;
+    backend_.download(&token, drawn, sizeof token);
+    return token;
 }
 
 std::vector<int32_t> Model::read_routes(int layer) {

@@ -39,6 +39,7 @@ public:
 
     [[nodiscard]] const Config& config() const { return config_; }
     [[nodiscard]] std::unique_ptr<Sequence> new_sequence() { return std::make_unique<Sequence>(pool_); }
+    [[nodiscard]] const StatePool& pool() const { return pool_; }
 
     // Records the steps of up to so many rows now, so that no answer waits for that.
     void record_decode(int most_rows);
@@ -59,6 +60,8 @@ public:
 
     // Of one of the rows that the last `decode` or `draw` gave a token for.
     void read_logits(int row, std::span<float> out);
+    // Draws again for such a row, from other logits.
+    [[nodiscard]] int32_t redraw(int row, std::span<const float> logits);
     // The experts that the last step chose in a layer: [rows][experts_used].
     [[nodiscard]] std::vector<int32_t> read_routes(int layer);
 
@@ -82,6 +85,9 @@ private:
     void run_step(int key, placement::StepRows rows, const std::function<void()>& operations);
     void end_step();
     [[nodiscard]] int choose_tapped_rows();
+    void put_off_taps();
+    void settle_taps();
+    void check_drawn(int row, size_t logits) const;
     backend::Operations& operations_for(int key);
     std::span<const int32_t> read_drawn(int count);
 
@@ -98,7 +104,8 @@ private:
 
     std::vector<backend::Row> rows_;
     StepTokens tokens_{};
-    int drawn_count_ = 0;
+    int drawn_first_ = 0, drawn_count_ = 0;  // among `rows_`
+    std::vector<backend::Row> owed_;         // rows whose taps wait in the workspace
     bool timing_ = false;
     int last_key_ = 0;
     bool drafted_ = false;

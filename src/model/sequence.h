@@ -1,34 +1,18 @@
-// The state of one sequence of tokens, and the pool that it comes from.
+// The state of one sequence of tokens.
 #pragma once
 
 #include <span>
 #include <vector>
 
-#include "backend/arena.h"
-#include "model/state_layout.h"
+#include "model/state_pool.h"
 
 namespace tandem::model {
 
-// Rings and page tables for `sequences` sequences, and pages for all of them at full length.
-class StatePool {
-public:
-    StatePool(const Config& config, backend::Backend& backend, backend::Arena& arena, int sequences, int context);
-
-    [[nodiscard]] const StateLayout& layout() const { return layout_; }
-
-private:
-    friend class Sequence;
-
-    struct Slot {
-        std::byte* rings;
-        std::byte** page_table;
-    };
-
-    backend::Backend& backend_;
-    StateLayout layout_;
-    int context_;
-    std::vector<Slot> free_slots_;
-    std::vector<std::byte*> free_pages_;
+// A sequence's state in the host's memory, without its tokens.
+struct SavedState {
+    int earliest = 0;              // the least length that it can be restored to
+    std::vector<SavedPage> pages;  // the whole ones
+    std::vector<std::byte> rest;   // the rings, then the last page if it is not whole
 };
 
 // It must not outlive its pool.
@@ -43,13 +27,21 @@ public:
     [[nodiscard]] int length() const { return int(tokens_.size()); }
 
     // The rings reach back `rollback_slack` positions from the furthest ever written. Length 0 is always possible.
+    [[nodiscard]] int earliest() const { return std::max(furthest_ - rollback_slack, 0); }
     [[nodiscard]] bool can_truncate(int length) const;
     void truncate(int length);
 
+    // The free pages that `count` more tokens would take.
+    [[nodiscard]] int pages_for(int count) const;
     // Refuses `count` more tokens if they would not fit the context.
     void check_room(size_t count) const;
     // Takes pages for the tokens, and appends the rows of the step that will fill them.
     void extend(std::span<const int32_t> tokens, std::vector<backend::Row>& rows);
+
+    // `known` are copies of its first pages that exist already, and are used in place of new ones.
+    [[nodiscard]] SavedState save(std::span<const SavedPage> known = {});
+    // `tokens` are those that the state was saved with, or the first `earliest` or more of them.
+    void restore(std::span<const int32_t> tokens, const SavedState& state);
 
     [[nodiscard]] backend::Row last_row() const;
 
@@ -57,9 +49,12 @@ public:
     [[nodiscard]] std::vector<std::byte> live_state() const;
 
 private:
+    [[nodiscard]] bool shares_open_page() const;
+    void publish_pages(size_t first);
+
     StatePool& pool_;
     StatePool::Slot slot_{};
-    std::vector<std::byte*> pages_;
+    std::vector<StatePool::Handle> pages_;
     std::vector<int32_t> tokens_;
     int furthest_ = 0;
 };
