@@ -84,6 +84,26 @@ void Runtime::check_prompt(std::span<const Token> prompt) const {
     file.check_tokens(prompt);
 }
 
+void Runtime::prefill(model::Sequence& sequence, std::span<const Token> tokens) {
+    const model::Run run{&sequence, tokens};
+    model->prefill({&run, 1});
+}
+
+void Runtime::report_chunk_logits(int chunk_begin, int from, int to, const LogitsCallback& on_logits) {
+    for (int position = std::max(chunk_begin, from); position < to; position += max_step_rows) {
+        const int count = std::min(max_step_rows, to - position);
+        model->draw(position - chunk_begin, count, {});
+        report_logits(position, count, on_logits);
+    }
+}
+
+void Runtime::report_logits(int first_position, int count, const LogitsCallback& on_logits) {
+    for (int row = 0; row < count; ++row) {
+        model->read_logits(row, logits);
+        on_logits(first_position + row, logits);
+    }
+}
+
 Engine::Engine(ModelFile file, const Options& options)
     : runtime_(std::make_shared<Runtime>(std::move(file), options)) {}
 
@@ -97,7 +117,7 @@ void Engine::load(const std::function<void(uint64_t, uint64_t)>& progress) {
     runtime_->model.emplace(runtime_->config, runtime_->tensors, *runtime_->backend, capacity_of(plan()), progress,
                             runtime_->second);
     if (runtime_->counts_routes) runtime_->model->count_routes();
-    runtime_->model->record_decode(plan().draft == "none" ? 1 : max_draft_width);
+    runtime_->model->record_decode(plan().sequences > 1 ? max_step_rows : plan().draft == "none" ? 1 : max_draft_width);
     runtime_->logits.resize(contents.config.vocabulary);
     runtime_->backend->wait();
 }

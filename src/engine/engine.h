@@ -78,6 +78,8 @@ public:
     [[nodiscard]] std::vector<OperationTime> operation_times();
 
 private:
+    friend class Scheduler;
+
     std::shared_ptr<Runtime> runtime_;
 };
 

@@ -27,6 +27,12 @@ struct Runtime {
     // Fails for an engine that has not been loaded.
     model::Model& loaded();
     void check_prompt(std::span<const Token> prompt) const;
+    // Appends tokens in one step of prefill.
+    void prefill(model::Sequence& sequence, std::span<const Token> tokens);
+    // Of the last prefill, which began at `chunk_begin`: the logits of the positions in [from, to).
+    void report_chunk_logits(int chunk_begin, int from, int to, const LogitsCallback& on_logits);
+    // Of the rows that were last drawn for.
+    void report_logits(int first_position, int count, const LogitsCallback& on_logits);
 
     ModelFile file;
     std::shared_ptr<const gguf::Container> drafter;  // null without one
@@ -37,6 +43,7 @@ struct Runtime {
     Plan plan;
     bool counts_routes;
     Pacer pacer;
+    size_t drafting_turn = 0;           // among the answers that share a step
     std::optional<model::Model> model;  // once loaded
     std::vector<float> logits;          // of one row
 };

@@ -33,44 +33,70 @@ double Pacer::calibrated(float confidence) const {
     return (bin.right + prior_trials * confidence) / (bin.tried + prior_trials);
 }
 
-double Pacer::seconds_for(Pace pace) const {
-    const double plain = verifying_[1].seconds;
-    double for_row = cost_of_row * plain;
-    for (int width = 2; width <= max_draft_width; ++width)
-        if (verifying_[width].seconds > 0) for_row = std::max(verifying_[width].seconds - plain, 0.0) / (width - 1);
-    const double measured = verifying_[pace.width].seconds;
-    const double drafting = drafting_.seconds > 0 ? drafting_.seconds : cost_of_drafting * plain;
-    return (measured > 0 ? measured : plain + for_row * (pace.width - 1)) + (pace.drafts ? drafting : 0);
+double Pacer::drafting_seconds(const Pace& pace) const {
+    return pace.drafting *
+           (drafting_.seconds > 0 ? drafting_.seconds : cost_of_drafting * verifying_[pace.runs].seconds);
 }
 
-Pace Pacer::choose(const Draft& draft, bool has_drafter) const {
-    if (verifying_[1].seconds == 0) return {};
-    Pace best{1, has_drafter && credit_ > 0};
-    double best_rate = 1 / seconds_for(best), survival = 1, expected = 1;
-    for (int width = 2; width <= std::min(int(draft.tokens.size()) + 1, max_draft_width); ++width) {
-        survival *= calibrated(confidence_of(draft, width - 2));
-        expected += survival;
-        const double rate = expected / seconds_for({width, best.drafts});
+double Pacer::seconds_for(const Pace& pace) const {
+    const double plain = verifying_[pace.runs].seconds;
+    double for_row = cost_of_row * plain / pace.runs;
+    for (int rows = pace.runs + 1; rows <= max_step_rows; ++rows)
+        if (verifying_[rows].seconds > 0)
+            for_row = std::max(verifying_[rows].seconds - plain, 0.0) / (rows - pace.runs);
+    const double measured = verifying_[pace.rows()].seconds;
+    return (measured > 0 ? measured : plain + for_row * (pace.rows() - pace.runs)) + drafting_seconds(pace);
+}
+
+// Each further row goes to the draft that is likeliest to be kept.
+Pace Pacer::choose(std::span<const Draft* const> drafts, int drafters) const {
+    Pace pace{.runs = int(drafts.size())};
+    if (verifying_[pace.runs].seconds == 0) return pace;
+    pace.drafting = credit_ > 0 ? drafters : 0;
+
+    std::array<double, max_step_rows> survival{};  // of each answer's next draft
+    const auto chance = [&](size_t run) {
+        const auto index = size_t(pace.verified[run]);
+        const bool exists = index < std::min<size_t>(drafts[run]->tokens.size(), max_draft_width - 1);
+        return exists ? calibrated(confidence_of(*drafts[run], index)) : 0;
+    };
+    for (size_t run = 0; run < drafts.size(); ++run) survival[run] = chance(run);
+
+    Pace best = pace;
+    double expected = pace.runs, best_rate = expected / seconds_for(pace);
+    while (pace.rows() < max_step_rows) {
+        const size_t run = std::ranges::max_element(survival) - survival.begin();
+        if (survival[run] <= 0) break;
+        expected += survival[run];
+        ++pace.verified[run];
+        survival[run] *= chance(run);
+        const double rate = expected / seconds_for(pace);
         if (rate <= best_rate) continue;
         best_rate = rate;
-        best.width = width;
+        best = pace;
     }
     return best;
 }
 
-void Pacer::observe(const Draft& draft, Pace pace, std::span<const text::Token> drawn, int kept, double seconds) {
-    // The last token drawn also tests a draft that was not verified, so even plain steps calibrate.
-    for (size_t i = 0; i < std::min(size_t(kept), draft.tokens.size()); ++i) {
+// The last token gained also tests a draft that was not verified, so even plain steps calibrate.
+void Pacer::calibrate(const Draft& draft, std::span<const text::Token> gained) {
+    for (size_t i = 0; i < std::min(gained.size(), draft.tokens.size()); ++i) {
         Bin& bin = bins_[size_t(confidence_of(draft, i) * float(bins_.size()))];
-        bin = {fading * bin.right + double(draft.tokens[i] == drawn[i]), fading * bin.tried + 1};
+        bin = {fading * bin.right + double(draft.tokens[i] == gained[i]), fading * bin.tried + 1};
     }
+}
+
+void Pacer::observe(const Pace& pace, int tokens, double seconds) {
     if (!std::exchange(warm_, true)) return;
-    if (pace.drafts && pace.width == 1) {
-        drafting_.add(seconds - verifying_[1].seconds);
+    const Timing& plain = verifying_[pace.runs];
+    if (plain.seconds == 0 && (pace.drafting > 0 || pace.rows() > pace.runs)) return;  // only at a fixed width
+    if (pace.drafting > 0 && pace.rows() == pace.runs) {
+        drafting_.add((seconds - plain.seconds) / pace.drafting);
     } else {
-        verifying_[pace.width].add(seconds - (seconds_for(pace) - seconds_for({pace.width, false})));
+        verifying_[pace.rows()].add(seconds - drafting_seconds(pace));
     }
-    credit_ = std::min(credit_ + allowance + kept - seconds_for(pace) / verifying_[1].seconds, most_credit);
+    const double saved = double(tokens) / pace.runs - seconds_for(pace) / plain.seconds;
+    credit_ = std::min(credit_ + allowance + saved, most_credit);
 }
 
 }  // namespace tandem::engine

@@ -2,22 +2,29 @@
 #pragma once
 
 #include <array>
+#include <numeric>
 
 #include "engine/drafts.h"
+#include "engine/options.h"
 
 namespace tandem::engine {
 
 struct Pace {
-    int width = 1;
-    bool drafts = false;  // the step also runs the model's drafter
+    int runs = 1;                               // answers in the step
+    std::array<int, max_step_rows> verified{};  // drafts of each
+    int drafting = 0;                           // runs of the model's drafter
+
+    [[nodiscard]] int rows() const { return std::accumulate(verified.begin(), verified.end(), runs); }
 };
 
 class Pacer {
 public:
-    // The width with the most expected tokens a second. Drafting pauses while it is in debt.
-    [[nodiscard]] Pace choose(const Draft& draft, bool has_drafter) const;
-    // `drawn` has a token for each row, and the first `kept` count.
-    void observe(const Draft& draft, Pace pace, std::span<const text::Token> drawn, int kept, double seconds);
+    // Takes a draft for each answer, and gives the rows with the most expected tokens a second. Drafting pauses while
+    // it is in debt.
+    [[nodiscard]] Pace choose(std::span<const Draft* const> drafts, int drafters) const;
+    // `gained` are the tokens that followed the text which the draft was for.
+    void calibrate(const Draft& draft, std::span<const text::Token> gained);
+    void observe(const Pace& pace, int tokens, double seconds);
 
     // The share of drafts of about this confidence that were right lately.
     [[nodiscard]] double calibrated(float confidence) const;
@@ -32,9 +39,10 @@ private:
         double right = 0, tried = 0;
     };
 
-    [[nodiscard]] double seconds_for(Pace pace) const;
+    [[nodiscard]] double drafting_seconds(const Pace& pace) const;
+    [[nodiscard]] double seconds_for(const Pace& pace) const;
 
-    std::array<Timing, max_draft_width + 1> verifying_;  // by width
+    std::array<Timing, max_step_rows + 1> verifying_;  // by rows
     Timing drafting_;
     bool warm_ = false;  // the very first step has cold caches, and its time is not used
     std::array<Bin, 8> bins_;

@@ -33,6 +33,7 @@ struct Plan {
     int chunk = 0;
     int batches = 1;  // chunks that pass a layer together, so that its cold experts cross the link once for all
     int sequences = 1;
+    int pool = 0;                // tokens that all sequences can hold together; 0 lets each fill its context
     int routes = 0;              // of a token in a layer
     std::string draft = "none";  // "ngram" or "dspark"
     std::optional<int> draft_width;

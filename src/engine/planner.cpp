@@ -12,6 +12,7 @@ namespace tandem::engine {
 namespace {
 
 constexpr int default_context = 131072;
+constexpr int least_automatic_pool = 65536;
 constexpr int gpu_chunk = 4096;
 constexpr int cpu_chunk = 512;
 constexpr int most_carried_tokens = 32768;
@@ -58,6 +59,14 @@ public:
     }
 
 private:
+    [[nodiscard]] int pool_for(int context) const {
+        if (!options_.pool_tokens) return 0;
+        const int64_t wanted = *options_.pool_tokens > 0
+                                   ? std::max(*options_.pool_tokens, context)
+                                   : std::max<int64_t>(int64_t{2} * context, least_automatic_pool);
+        return wanted < int64_t{options_.sequences} * context ? int(wanted) : 0;
+    }
+
     [[nodiscard]] Plan sized(Sizes sizes, bool two_owners, int batches = 1) const {
         Plan plan;
         plan.device = device_.id;
@@ -66,6 +75,7 @@ private:
         plan.chunk = std::min(sizes.chunk, sizes.context);
         plan.batches = batches;
         plan.sequences = options_.sequences;
+        plan.pool = pool_for(sizes.context);
         plan.routes = request_.config.experts_used;
         plan.prefill = options_.prefill;
         plan.budget_bytes = budget_.bytes;
@@ -187,7 +197,7 @@ model::Capacity capacity_of(const Plan& plan) {
     const model::PrefillMode mode = plan.prefill == PrefillMode::Exact    ? model::PrefillMode::Exact
                                     : plan.prefill == PrefillMode::Sparse ? model::PrefillMode::Sparse
                                                                           : model::PrefillMode::Dense;
-    return {plan.context, plan.chunk, plan.sequences, mode, plan.batches};
+    return {plan.context, plan.chunk, plan.sequences, mode, plan.batches, plan.pool};
 }
 
 Plan make_plan(const Request& request, std::optional<model::SecondOwner>& second) {

@@ -28,6 +28,9 @@ struct ServingOptions {
     Log log{};
 };
 
+// Refuses a value out of range and a folder that cannot be used, so it is best called before loading.
+void check(const ServingOptions& options);
+
 struct QueueFull : RunError {
     using RunError::RunError;
 };

@@ -12,10 +12,6 @@
 #include "engine/options.h"
 #include "text/token.h"
 
-namespace tandem::backend {
-struct Sampling;
-}
-
 namespace tandem::model {
 class Sequence;
 }
@@ -103,11 +99,6 @@ private:
     // Computes at least the positions from `needed_from`. Gives the rows of the last chunk through `last_rows`.
     PrefillReport run_chunks(std::span<const Token> prompt, const PrefillRequest& request, int needed_from,
                              int& last_rows);
-    // Verifies some of the draft after `token`, and replaces it. Gives the tokens that are confirmed.
-    std::span<const Token> speculate(Token token, Draft& draft, int most_rows, bool own_drafter,
-                                     const backend::Sampling& sampling, Generation& result);
-    void report_chunk_logits(int chunk_begin, const PrefillRequest& request);
-    void report_logits(int first_position, int count, const LogitsCallback& on_logits);
 
     std::shared_ptr<Runtime> runtime_;
     std::unique_ptr<model::Sequence> sequence_;

@@ -1,6 +1,6 @@
 find_package(nlohmann_json 3.10 REQUIRED)
 
-add_library(engine_harness STATIC harness.cpp rig.cpp)
+add_library(engine_harness STATIC harness.cpp rig.cpp serving.cpp)
 target_link_libraries(engine_harness PUBLIC test_support tandem_engine)
 target_compile_options(engine_harness PRIVATE -O0)
 

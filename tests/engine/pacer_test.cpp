@@ -16,13 +16,14 @@ double speed(Pacer& pacer, Machine machine, int tokens, const std::function<int(
     double time = 0;
     int made = 0;
     for (int step = 0; made < tokens; ++step) {
-        const Pace pace = pacer.choose(draft, true);
-        const int correct = draft.tokens.empty() ? 0 : right(step), kept = std::min(pace.width, correct + 1);
-        std::vector<text::Token> drawn(pace.width, 0);
-        std::fill_n(drawn.begin(), std::min(correct, pace.width), 1);
-        const double seconds = 1 + machine.row * (pace.width - 1) + (pace.drafts ? machine.drafting : 0);
-        pacer.observe(draft, pace, drawn, kept, seconds);
-        draft = pace.drafts ? Draft{std::vector(5, 1), std::vector(5, 0.95F)} : Draft{};
+        const Pace pace = pacer.choose({{&draft}}, 1);
+        const int correct = draft.tokens.empty() ? 0 : right(step), kept = std::min(pace.rows(), correct + 1);
+        std::vector<text::Token> gained(kept, 0);
+        std::fill_n(gained.begin(), std::min(correct, kept), 1);
+        const double seconds = 1 + machine.row * (pace.rows() - 1) + pace.drafting * machine.drafting;
+        pacer.calibrate(draft, gained);
+        pacer.observe(pace, kept, seconds);
+        draft = pace.drafting > 0 ? Draft{std::vector(5, 1), std::vector(5, 0.95F)} : Draft{};
         time += seconds;
         made += kept;
     }
@@ -51,6 +52,15 @@ TEST(Pacer, ResumesWhenDraftsComeRightAgain) {
     Pacer pacer;
     speed(pacer, gpu, 1000, [](int) { return 0; });
     EXPECT_GT(speed(pacer, gpu, 1000, [](int) { return 5; }), 2);
+}
+
+TEST(Pacer, GivesSpareRowsToTheLikeliestDrafts) {
+    Pacer pacer;
+    for (int step = 0; step < 2; ++step) pacer.observe({.runs = 3}, 3, 1);
+    const Draft none, sure{std::vector(5, 1), std::vector(5, 0.9F)}, doubtful{std::vector(5, 1), std::vector(5, 0.7F)};
+    const Pace pace = pacer.choose({{&doubtful, &none, &sure}}, 0);
+    EXPECT_EQ(pace.rows(), max_step_rows);
+    EXPECT_EQ(pace.verified, (std::array{1, 0, 4, 0, 0, 0, 0, 0}));
 }
 
 TEST(ContextDrafts, ContinueTheLatestOfTheLongestMatches) {

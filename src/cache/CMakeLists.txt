@@ -1,0 +1,1 @@
+tandem_library(cache tandem_model)

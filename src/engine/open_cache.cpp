@@ -1,0 +1,62 @@
+#include "engine/open_cache.h"
+
+#include "backend/cpu/allowance.h"
+#include "cache/model_digest.h"
+
+namespace tandem::engine {
+namespace {
+
+// Raise it with any change to the bytes of a sequence's state. Stored entries are then rebuilt from their tokens.
+constexpr int arithmetic_version = 1;
+constexpr uint64_t most_automatic_memory = uint64_t{8} << 30;
+
+// The state after a fixed text, past the first group of 128. It shows most changes that nobody announced: another
+// compiler, GPU or drafter, or another reading of the weights.
+Digest arithmetic_of(Runtime& runtime) {
+    const Plan& plan = runtime.plan;
+    std::vector<Token> probe(std::min(plan.context, backend::page_tokens + 4));
+    for (size_t i = 0; i < probe.size(); ++i) probe[i] = Token((i * i * 131 + 7) % runtime.config.vocabulary);
+    const std::unique_ptr<model::Sequence> sequence = runtime.model->new_sequence();
+    for (std::span<const Token> rest = probe; !rest.empty();) {
+        const size_t count = std::min<size_t>(rest.size(), plan.chunk);
+        runtime.prefill(*sequence, rest.first(count));
+        rest = rest.subspan(count);
+    }
+    const model::StateLayout& layout = runtime.model->pool().layout();
+    return Sha256()
+        .add(fmt::format("{}:{}:{}:", arithmetic_version, layout.ring_bytes, layout.page_bytes))
+        .add(sequence->live_state())
+        .finish();
+}
+
+cache::Origin origin_of(Runtime& runtime, const std::filesystem::path& folder) {
+    const Plan& plan = runtime.plan;
+    const ModelFile::Contents& file = runtime.file.contents();
+    const std::string settings =
+        fmt::format("{}:{}:{}", plan.device.substr(0, plan.device.find(':')), name_of(plan.prefill), plan.routes);
+    return {cache::model_digest(file.container, {&file.path, 1}, folder), Sha256().add(settings).finish(),
+            arithmetic_of(runtime)};
+}
+
+}  // namespace
+
+void check(const ServingOptions& options) {
+    if (options.queue < 0) refuse("--queue must be at least 0, not {}", options.queue);
+    if (options.cache.interval < 1) refuse("--cache-interval must be at least 1, not {}", options.cache.interval);
+    if (options.cache.folder) const cache::Folder usable(*options.cache.folder);
+}
+
+std::unique_ptr<cache::PrefixCache> open_cache(Runtime& runtime, const CacheOptions& options, const Log& log) {
+    const model::StateLayout& layout = runtime.loaded().pool().layout();
+    const uint64_t memory =
+        options.memory.value_or(std::min(backend::cpu::read_allowance().free_bytes / 4, most_automatic_memory));
+    if (!options.folder) return std::make_unique<cache::PrefixCache>(memory, Digest{}, layout, nullptr);
+
+    auto folder = std::make_unique<cache::Folder>(*options.folder);
+    const cache::Origin origin = origin_of(runtime, folder->path());
+    return std::make_unique<cache::PrefixCache>(
+        memory, origin.seed(), layout,
+        std::make_unique<cache::Disk>(std::move(folder), options.disk, origin, layout, log));
+}
+
+}  // namespace tandem::engine

@@ -1,0 +1,166 @@
+// The scheduler's side that other threads see: the bounded queue and the statistics.
+#include "engine/scheduler.h"
+
+#include <cmath>
+#include <condition_variable>
+#include <mutex>
+
+#include "engine/dispatcher.h"
+
+namespace tandem::engine {
+namespace {
+
+void check_job(const Runtime& runtime, const Job& job) {
+    runtime.check_prompt(job.prompt);
+    if (job.max_tokens < 0) refuse("the limit on tokens must be at least 0, not {}", job.max_tokens);
+    if (job.alternatives && (*job.alternatives < 0 || *job.alternatives > max_alternatives))
+        refuse("log-probabilities come with 0 to {} alternatives, not {}", max_alternatives, *job.alternatives);
+    for (const TokenBias& bias : job.biases) {
+        if (bias.token < 0 || bias.token >= runtime.file.vocabulary())
+            refuse("a bias is for token {}, but the vocabulary has {}", bias.token, runtime.file.vocabulary());
+        if (std::isnan(bias.added)) refuse("the bias of token {} is not a number", bias.token);
+    }
+}
+
+}  // namespace
+
+class Scheduler::Implementation {
+public:
+    Implementation(const Engine& engine, std::shared_ptr<Runtime> runtime, const ServingOptions& options)
+        : engine_(engine),
+          runtime_(std::move(runtime)),
+          log_(options.log),
+          most_accepted_(int64_t{options.queue} + std::min(runtime_->plan.sequences, max_step_rows)),
+          dispatcher_(*runtime_, options, [this](Task& task) { end(task); }) {
+        publish();
+    }
+
+    ~Implementation() {
+        drain();
+        collect();
+        try {
+            dispatcher_.end_all("");
+        } catch (const std::exception& error) {
+            if (log_) log_(fmt::format("the last prompts were not saved: {}", error.what()));
+        }
+    }
+
+    Ticket submit(Job job, std::shared_ptr<Listener> listener) {
+        check_job(*runtime_, job);
+        const auto task = std::make_shared<Task>(*runtime_, std::move(job), std::move(listener));
+        const std::lock_guard lock(mutex_);
+        if (draining_ || accepted_ >= most_accepted_) {
+            ++rejected_;
+            throw QueueFull(draining_
+                                ? "the server is shutting down"
+                                : fmt::format("the queue is full, with {} requests running or waiting", accepted_));
+        }
+        ++accepted_;
+        arrived_.push_back(task);
+        changed_.notify_all();
+        return task->ticket;
+    }
+
+    Statistics statistics() const {
+        const std::lock_guard lock(mutex_);
+        Statistics now = published_;
+        now.waiting = std::max(int(accepted_) - now.running, 0);
+        now.rejected = rejected_;
+        return now;
+    }
+
+    void drain() {
+        const std::lock_guard lock(mutex_);
+        draining_ = true;
+        changed_.notify_all();
+    }
+
+    bool advance() {
+        try {
+            const bool draining = collect();
+            const bool worked = dispatcher_.advance(!draining);
+            publish();
+            return worked;
+        } catch (const std::exception& error) {
+            drain();
+            collect();
+            dispatcher_.end_all(error.what());
+            throw;
+        }
+    }
+
+    void run() {
+        while (true) {
+            const bool worked = advance();
+            std::unique_lock lock(mutex_);
+            if (draining_ && accepted_ == 0) return;
+            changed_.wait(lock, [&] { return worked || draining_ || !arrived_.empty(); });
+        }
+    }
+
+private:
+    // Gives whether it is draining.
+    bool collect() {
+        const std::lock_guard lock(mutex_);
+        for (std::shared_ptr<Task>& task : std::exchange(arrived_, {})) dispatcher_.add(std::move(task));
+        return draining_;
+    }
+
+    void publish(int ended = 0) {
+        Statistics now = dispatcher_.totals();
+        now.running = dispatcher_.running();
+        now.placement = engine_.placement_report();
+        const placement::TwoOwners* owners = runtime_->model->owners();
+        if (owners != nullptr && (hot_.empty() || now.placement.swaps != swaps_)) hot_ = owners->hot_sets();
+        swaps_ = now.placement.swaps;
+        now.hot = hot_;
+        const std::lock_guard lock(mutex_);
+        published_ = std::move(now);
+        accepted_ -= ended;
+    }
+
+    // Whoever hears of the end finds it counted, and its place in the queue free.
+    void end(Task& task) {
+        publish(1);
+        try {
+            task.listener->on_end(task.outcome);
+        } catch (const std::exception& error) {
+            if (log_) log_(fmt::format("a request could not be told of its end: {}", error.what()));
+        }
+    }
+
+    Engine engine_;
+    std::shared_ptr<Runtime> runtime_;
+    Log log_;
+    int64_t most_accepted_;
+    std::vector<std::vector<int>> hot_;
+    uint64_t swaps_ = 0;
+
+    mutable std::mutex mutex_;
+    std::condition_variable changed_;
+    std::vector<std::shared_ptr<Task>> arrived_;
+    int64_t accepted_ = 0;  // and not yet ended
+    uint64_t rejected_ = 0;
+    bool draining_ = false;
+    Statistics published_;
+
+    Dispatcher dispatcher_;
+};
+
+Scheduler::Scheduler(Engine& engine, const ServingOptions& options) {
+    check(options);
+    implementation_ = std::make_unique<Implementation>(engine, engine.runtime_, options);
+}
+
+Scheduler::~Scheduler() = default;
+
+Ticket Scheduler::submit(Job job, std::shared_ptr<Listener> listener) {
+    return implementation_->submit(std::move(job), std::move(listener));
+}
+
+Statistics Scheduler::statistics() const { return implementation_->statistics(); }
+void Scheduler::drain() { implementation_->drain(); }
+void Scheduler::run() { implementation_->run(); }
+bool Scheduler::advance() { return implementation_->advance(); }
+
+}  // namespace tandem::engine

@@ -1,0 +1,43 @@
+// A job on its way through a scheduler. Only this folder includes it.
+#pragma once
+
+#include <set>
+
+#include "cache/catalogue.h"
+#include "engine/answer.h"
+#include "engine/scheduler.h"
+#include "engine/stopwatch.h"
+
+namespace tandem::engine {
+
+struct Task {
+    Task(Runtime& runtime, Job given, std::shared_ptr<Listener> to)
+        : job(std::move(given)), listener(std::move(to)), answer(runtime, job, *listener) {}
+
+    [[nodiscard]] int prompt_length() const { return int(job.prompt.size()); }
+    [[nodiscard]] int length() const { return sequence ? sequence->length() : 0; }
+    [[nodiscard]] bool decoding() const { return answer.generated() > 0; }
+
+    const Job job;
+    const std::shared_ptr<Listener> listener;
+    const Ticket ticket;
+    Answer answer;
+    Outcome outcome;
+
+    const Stopwatch clock;  // from its arrival
+    std::optional<double> started_at, first_token_at;
+
+    std::unique_ptr<model::Sequence> sequence;  // while it runs
+    std::optional<model::SavedState> paused;
+    int paused_length = 0;
+
+    std::set<int> cuts;  // lengths at which other conversations part from this one
+    int last_snapshot = 0;
+    // An earlier task that is prefilling the same start, so that this one can take it from the cache.
+    std::weak_ptr<Task> leader;
+    int led_length = 0;
+
+    std::optional<cache::Entry> rebuilds;  // for the cache's own work, which gives way to every request
+};
+
+}  // namespace tandem::engine

@@ -1,0 +1,203 @@
+// Requests that share an engine get the answers that they would get alone.
+#include <gmock/gmock.h>
+
+#include <cmath>
+#include <thread>
+
+#include "engine/serving.h"
+#include "support/refusal.h"
+
+namespace tandem::test {
+namespace {
+
+using engine::Job;
+using engine::Stop;
+using testing::HasSubstr;
+
+class Scheduling : public DeviceTest {
+protected:
+    static engine::Engine load(engine::Options options = {}) {
+        options.device = device();
+        options.sequences = options.sequences > 1 ? options.sequences : 8;
+        options.max_context = options.max_context.value_or(400);
+        return load_engine(small_model, options);
+    }
+
+    // Gives the statistics of the shared run.
+    static engine::Statistics expect_same_together(engine::Engine& engine, const std::vector<Job>& jobs) {
+        std::vector<Heard> alone;
+        for (Served served(engine); const Job& job : jobs) alone.push_back(served.ask_uncached(job));
+        Served served(engine);
+        std::vector<std::shared_ptr<Heard>> together;
+        for (const Job& job : jobs) together.push_back(served.submit(job));
+        served.finish();
+        for (size_t i = 0; i < jobs.size(); ++i) EXPECT_TRUE(same_answer(*together[i], alone[i])) << "job " << i;
+        return served->statistics();
+    }
+};
+
+// Allows only multiples of three, and forces the fifth token.
+class Thirds : public text::Guide {
+    std::optional<engine::Token> review(engine::Token drawn) override {
+        return kept_ == 4 ? 1 : drawn % 3 == 0 ? std::optional(drawn) : std::nullopt;
+    }
+    void mask(std::span<float> logits) override {
+        for (size_t token = 0; token < logits.size(); ++token)
+            if (token % 3 != 0) logits[token] = -INFINITY;
+    }
+    void advance(engine::Token /*kept*/) override { ++kept_; }
+
+    int kept_ = 0;
+};
+
+TEST_P(Scheduling, GivesASessionsTokensAndItsLogProbabilities) {
+    engine::Engine engine = load();
+    Job job = job_for(random_tokens(30));
+    job.scores_prompt = true;
+    std::vector<float> logits;
+    const Tokens want = engine.open_session().generate(job.prompt, {job.sampling, job.max_tokens}).tokens;
+    const Tokens text = joined(job.prompt, want);
+    engine.open_session().prefill(text, {.on_logits = collect_into(logits)});
+    const auto log_probability = [&](size_t position, std::optional<engine::Token> token) {
+        const auto row = std::span(logits).subspan((position - 1) * 384, 384);
+        double total = 0;
+        for (const float logit : row) total += std::exp(double(logit));
+        return (token ? row[*token] : std::ranges::max(row)) - std::log(total);
+    };
+
+    const Heard got = Served(engine).ask(job);
+    ASSERT_EQ(got.tokens, want);
+    EXPECT_EQ(got.outcome->stop, Stop::MaxTokens);
+    ASSERT_EQ(got.prompt_scores.size(), 29U);
+    for (size_t p = 1; p < 30; ++p) EXPECT_NEAR(got.prompt_scores[p - 1], log_probability(p, text[p]), 1e-5);
+    for (size_t i = 0; i < want.size(); ++i) {
+        EXPECT_NEAR(got.scores[4 * i], log_probability(30 + i, want[i]), 1e-5);
+        EXPECT_NEAR(got.scores[4 * i + 1], log_probability(30 + i, std::nullopt), 1e-5);
+        EXPECT_GE(got.scores[4 * i + 2], got.scores[4 * i + 3]);
+    }
+}
+
+TEST_P(Scheduling, AloneAndAmongSevenOthers) {
+    std::vector<Job> jobs;
+    for (int i = 0; i < 10; ++i) {
+        jobs.push_back(job_for(random_tokens(5 + 9 * i, i), 30 - i));
+        jobs.back().sampling = {.seed = uint64_t(i), .temperature = float(i % 3), .repeat_penalty = 1 + float(i % 2)};
+    }
+    for (const engine::Options& options : {engine::Options{},
+                                           {.draft = "ngram", .draft_width = 4},
+                                           {.hot_experts = 3, .draft = "synthetic", .draft_width = 3}}) {
+        engine::Engine engine = load(options);
+        const engine::Statistics shared = expect_same_together(engine, jobs);
+        EXPECT_EQ(shared.finished, 10U);
+        EXPECT_EQ(shared.generated_tokens, 255U);
+        EXPECT_LT(shared.decode_steps, 245U);
+        EXPECT_EQ(shared.drafts_offered > 0, options.draft != "none");
+        EXPECT_EQ(shared.hot.empty(), !options.hot_experts);
+    }
+}
+
+TEST_P(Scheduling, AFullPoolPausesTheLatestRequest) {
+    engine::Engine engine = load({.max_context = 300, .pool_tokens = 384});
+    const engine::Statistics shared =
+        expect_same_together(engine, {job_for(random_tokens(120, 1), 20), job_for(random_tokens(123, 2), 20)});
+    EXPECT_EQ(shared.paused, 1U);
+}
+
+TEST_P(Scheduling, ALongPromptDoesNotFreezeOthers) {
+    engine::Engine engine = load({.chunk = 256});
+    Served served(engine);
+    const auto talking = served.submit(job_for(random_tokens(5), 390));
+    served->advance();
+    const auto reading = served.submit(job_for(random_tokens(320, 2), 1));
+    for (size_t spoken = 0; !reading->outcome && !talking->outcome;) {
+        const uint64_t before = served->statistics().prefilled_tokens;
+        served->advance();
+        const uint64_t chunk = served->statistics().prefilled_tokens - before;
+        EXPECT_LE(chunk, 64U);
+        EXPECT_TRUE(chunk == 0 || std::exchange(spoken, talking->tokens.size()) < talking->tokens.size());
+    }
+}
+
+TEST_P(Scheduling, ACancellationCostsNoFurtherChunkOrStep) {
+    engine::Engine engine = load({.chunk = 16, .sequences = 2});
+    Served served(engine);
+    const auto decoding = served.submit(job_for(random_tokens(5), 300));
+    served->advance();
+    const auto prefilling = served.submit(job_for(random_tokens(200, 2)));
+    const auto queued = served.submit(job_for(random_tokens(9, 3)));
+    while (served->statistics().prefilled_tokens == 5) served->advance();
+    const engine::Statistics before = served->statistics();
+    EXPECT_EQ(std::pair(before.running, before.waiting), std::pair(2, 1));
+
+    for (const auto& heard : {decoding, prefilling, queued}) heard->ticket.cancel();
+    served->advance();
+    for (const auto& heard : {decoding, prefilling, queued}) EXPECT_EQ(heard->outcome.value().stop, Stop::Cancelled);
+    const engine::Statistics after = served->statistics();
+    EXPECT_EQ(after.prefilled_tokens, before.prefilled_tokens);
+    EXPECT_EQ(after.decode_steps, before.decode_steps);
+    EXPECT_EQ(after.cancelled, 3U);
+    EXPECT_FALSE(served->advance());
+}
+
+TEST_P(Scheduling, AGuideAndBiasesHoldUnderSpeculation) {
+    engine::Engine engine = load({.draft = "ngram", .draft_width = 6});
+    Served served(engine);
+    const auto guided = [] {
+        Job job = job_for(random_tokens(12), 40);
+        job.guide = std::make_shared<Thirds>();
+        job.biases = {{30, 14}, {31, 15}, {33, 14}};
+        return job;
+    };
+    const Heard got = served.ask(guided());
+    EXPECT_TRUE(same_answer(got, served.ask_uncached(guided())));
+    EXPECT_GT(got.outcome->draft.accepted, 3);
+    for (size_t i = 0; i < got.tokens.size(); ++i) EXPECT_TRUE(i == 4 ? got.tokens[i] == 1 : got.tokens[i] % 3 == 0);
+    EXPECT_GT(std::ranges::count(got.tokens, 30) + std::ranges::count(got.tokens, 33), 30);
+}
+
+TEST_P(Scheduling, BadJobsAndAFullQueueAreRefused) {
+    engine::Engine engine = load({.sequences = 2});
+    Served served(engine, {.queue = 1});
+    EXPECT_THAT(refusal([&] { served.submit(job_for(random_tokens(401))); }), HasSubstr("401 tokens"));
+    EXPECT_THAT(refusal([&] { served.submit({.prompt = {1}, .biases = {{384, 1}}}); }), HasSubstr("token 384"));
+    EXPECT_THAT(refusal([&] { served.submit({.prompt = {1}, .alternatives = 21}); }), HasSubstr("not 21"));
+    for (int i = 0; i < 3; ++i) served.submit(job_for({1}, i));
+    EXPECT_THROW(served.submit(job_for({1})), engine::QueueFull);
+    served.finish();
+    EXPECT_EQ(served.ask(job_for(random_tokens(398))).outcome->stop, Stop::ContextFull);
+    EXPECT_EQ(served->statistics().rejected, 1U);
+}
+
+TEST_P(Scheduling, AFailingListenerEndsOnlyItsJob) {
+    struct Failing : Heard {
+        bool on_token(const engine::ScoredToken& scored) override {
+            if (tokens.size() == 2) fail("no more");
+            return Heard::on_token(scored);
+        }
+    };
+    engine::Engine engine = load();
+    Served served(engine);
+    const auto failing = std::make_shared<Failing>();
+    served->submit(job_for({1, 2}), failing);
+    EXPECT_EQ(served.ask(job_for({3, 4})).tokens.size(), 6U);
+    EXPECT_EQ(failing->outcome.value().error, "no more");
+}
+
+TEST_P(Scheduling, DrainingFinishesWhatWasAccepted) {
+    engine::Engine engine = load();
+    Served served(engine);
+    std::vector<std::shared_ptr<Heard>> heard;
+    std::jthread client([&] {
+        for (int i = 0; i < 12; ++i) heard.push_back(served.submit(job_for(random_tokens(4, i), 3)));
+        served->drain();
+    });
+    served->run();
+    client.join();
+    for (const auto& each : heard) EXPECT_EQ(each->outcome.value().generated, 3);
+    EXPECT_THROW(served.submit(job_for({1})), engine::QueueFull);
+}
+
+ON_EACH_DEVICE(Scheduling);
+
+}  // namespace
+}  // namespace tandem::test

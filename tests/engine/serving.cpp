@@ -1,0 +1,81 @@
+#include "engine/serving.h"
+
+#include <cstring>
+
+namespace tandem::test {
+
+bool Heard::on_token(const engine::ScoredToken& scored) {
+    tokens.push_back(scored.token);
+    scores.push_back(scored.log_probability);
+    for (const engine::Likelihood& other : scored.alternatives) scores.push_back(other.log_probability);
+    return true;
+}
+
+void Heard::on_end(const engine::Outcome& ended) {
+    EXPECT_FALSE(outcome) << "a job ended twice";
+    outcome = ended;
+}
+
+testing::AssertionResult same_answer(const Heard& got, const Heard& want) {
+    if (!got.outcome || !got.outcome->error.empty())
+        return testing::AssertionFailure() << (got.outcome ? got.outcome->error : "it has not ended");
+    if (got.tokens.empty() || got.tokens != want.tokens)
+        return testing::AssertionFailure()
+               << testing::PrintToString(got.tokens) << " is not " << testing::PrintToString(want.tokens);
+    if (got.scores.size() != want.scores.size() ||
+        std::memcmp(got.scores.data(), want.scores.data(), std::span(got.scores).size_bytes()) != 0)
+        return testing::AssertionFailure() << "the log-probabilities differ";
+    return testing::AssertionSuccess();
+}
+
+engine::Job job_for(Tokens prompt, int max_tokens) {
+    return {.name = "job",
+            .prompt = std::move(prompt),
+            .sampling = {.seed = 7},
+            .max_tokens = max_tokens,
+            .alternatives = 3};
+}
+
+Tokens joined(Tokens first, std::span<const engine::Token> second) {
+    first.insert(first.end(), second.begin(), second.end());
+    return first;
+}
+
+Tokens first_of(const Tokens& tokens, size_t count) { return joined({}, std::span(tokens).first(count)); }
+
+Served::Served(engine::Engine& engine, engine::ServingOptions options) {
+    options.log = [this](std::string_view line) {
+        const std::lock_guard lock(mutex_);
+        log_.append(line).append("\n");
+    };
+    scheduler_.emplace(engine, options);
+}
+
+std::shared_ptr<Heard> Served::submit(engine::Job job) {
+    const auto heard = std::make_shared<Heard>();
+    heard->ticket = scheduler_->submit(std::move(job), heard);
+    return heard;
+}
+
+void Served::finish() {
+    while (scheduler_->advance()) {
+    }
+}
+
+Heard Served::ask(engine::Job job) {
+    const std::shared_ptr<Heard> heard = submit(std::move(job));
+    finish();
+    return *heard;
+}
+
+Heard Served::ask_uncached(engine::Job job) {
+    job.uses_cache = job.speculates = false;
+    return ask(std::move(job));
+}
+
+std::string Served::take_log() {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(log_, "");
+}
+
+}  // namespace tandem::test

@@ -1,0 +1,51 @@
+// Runs jobs on a scheduler a turn at a time, and records what their listeners hear.
+#pragma once
+
+#include <mutex>
+
+#include "engine/harness.h"
+#include "engine/scheduler.h"
+
+namespace tandem::test {
+
+struct Heard : engine::Listener {
+    bool on_token(const engine::ScoredToken& scored) override;
+    void on_prompt_token(const engine::ScoredToken& scored) override {
+        prompt_scores.push_back(scored.log_probability);
+    }
+    void on_end(const engine::Outcome& ended) override;
+
+    Tokens tokens;
+    std::vector<float> scores, prompt_scores;  // a token's log-probability, and then those of its alternatives
+    std::optional<engine::Outcome> outcome;
+    engine::Ticket ticket;
+};
+
+testing::AssertionResult same_answer(const Heard& got, const Heard& want);
+
+// Sampled at temperature 1, with log-probabilities.
+engine::Job job_for(Tokens prompt, int max_tokens = 6);
+Tokens joined(Tokens first, std::span<const engine::Token> second);
+Tokens first_of(const Tokens& tokens, size_t count);
+
+class Served {
+public:
+    explicit Served(engine::Engine& engine, engine::ServingOptions options = {});
+
+    std::shared_ptr<Heard> submit(engine::Job job);
+    void finish();
+    // Submits and finishes.
+    Heard ask(engine::Job job);
+    Heard ask_uncached(engine::Job job);
+    // The lines since the last call.
+    std::string take_log();
+
+    engine::Scheduler* operator->() { return &*scheduler_; }
+
+private:
+    std::mutex mutex_;
+    std::string log_;
+    std::optional<engine::Scheduler> scheduler_;
+};
+
+}  // namespace tandem::test
