@@ -135,13 +135,12 @@ void Dispatcher::end(Task& task) {
     on_end_(task);
 }
 
-// In order of arrival. A task starts when its text fits beside the prompts that are still being read.
+// In order of arrival. A task starts when its text fits beside what the others are about to take.
 void Dispatcher::admit() {
     while (!waiting_.empty() && std::ssize(running_) < std::min(runtime_.plan.sequences, max_step_rows)) {
         Task& task = *waiting_.front();
         int free = model_.pool().free_pages();
-        for (const auto& other : running_)
-            if (!other->decoding()) free -= pages_of(other->prompt_length()) - pages_of(other->length());
+        for (const auto& other : running_) free -= other->pages_wanted();
         if (!running_.empty() && pages_of(int(task.answer.text.size())) + 1 > free) return;
 
         task.sequence = model_.new_sequence();
@@ -247,7 +246,7 @@ void Dispatcher::start(Task& task) {
 }
 
 void Dispatcher::prefill(Task& task, bool others_decode) {
-    make_room([&] { return task.sequence ? task.sequence->pages_for(task.prompt_length() - task.length()) : 0; });
+    make_room([&] { return task.pages_wanted(); });
     if (!task.sequence) return;
     if (!task.started_at) start(task);
     if (task.answer.stop) return;
@@ -302,7 +301,7 @@ Dispatcher::Tasks Dispatcher::decoding() const {
 void Dispatcher::decode() {
     make_room([this] {
         int pages = 0;
-        for (const auto& task : decoding()) pages += task->sequence->pages_for(task->answer.most_rows());
+        for (const auto& task : decoding()) pages += task->pages_wanted();
         return pages;
     });
     const Tasks tasks = decoding();

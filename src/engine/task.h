@@ -17,6 +17,10 @@ struct Task {
     [[nodiscard]] int prompt_length() const { return int(job.prompt.size()); }
     [[nodiscard]] int length() const { return sequence ? sequence->length() : 0; }
     [[nodiscard]] bool decoding() const { return answer.generated() > 0; }
+    // For its next step, or for the rest of its prompt.
+    [[nodiscard]] int pages_wanted() const {
+        return sequence ? sequence->pages_for(decoding() ? answer.most_rows() : prompt_length() - length()) : 0;
+    }
 
     const Job job;
     const std::shared_ptr<Listener> listener;

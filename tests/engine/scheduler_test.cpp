@@ -99,7 +99,7 @@ TEST_P(Scheduling, AloneAndAmongSevenOthers) {
 TEST_P(Scheduling, AFullPoolPausesTheLatestRequest) {
     engine::Engine engine = load({.max_context = 300, .pool_tokens = 384});
     const engine::Statistics shared =
-        expect_same_together(engine, {job_for(random_tokens(120, 1), 20), job_for(random_tokens(123, 2), 20)});
+        expect_same_together(engine, {job_for(random_tokens(60, 1), 80), job_for(random_tokens(62, 2), 80)});
     EXPECT_EQ(shared.paused, 1U);
 }
 
