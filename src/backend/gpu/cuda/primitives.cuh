@@ -125,6 +125,15 @@ TANDEM_DEVICE int4 multiply_int8(uint4 a, uint2 b, int4 c) {
     return d;
 }
 
+// a (16 × 16) · b (16 × 8) + c. The same as the above with a.z, a.w and b.y zero, in half the time.
+TANDEM_DEVICE int4 multiply_int8_by_16(uint2 a, uint32_t b, int4 c) {
+    int4 d;
+    asm("mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%7,%8,%9,%10};"
+        : "=r"(d.x), "=r"(d.y), "=r"(d.z), "=r"(d.w)
+        : "r"(a.x), "r"(a.y), "r"(b), "r"(c.x), "r"(c.y), "r"(c.z), "r"(c.w));
+    return d;
+}
+
 // a (16 × 16) · b (16 × 8) + c
 TANDEM_DEVICE float4 multiply_halves(uint4 a, uint2 b, float4 c) {
     asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
