@@ -1,5 +1,6 @@
 #include "text/chat_request.h"
 
+#include <algorithm>
 #include <vector>
 
 #include "base/error.h"
@@ -9,8 +10,12 @@
 namespace tandem::text {
 namespace {
 
-Role read_role(const JsonField& field) {
+Role read_role(const JsonField& message) {
+    const JsonField field = message["role"];
     const std::string& role = field.string();
+    // Only DeepSeek's own developer role carries tools. OpenAI's is a system message.
+    if (role == "developer" && message["tools"].present()) return Role::Developer;
+    if (role == "latest_reminder") return Role::Reminder;
     if (role == "system" || role == "developer") return Role::System;
     if (role == "user") return Role::User;
     if (role == "assistant") return Role::Assistant;
@@ -51,7 +56,7 @@ ToolCall read_call(const JsonField& call) {
 }
 
 Message read_message(const JsonField& field) {
-    Message message{.role = read_role(field["role"]), .content = read_content(field["content"])};
+    Message message{.role = read_role(field), .content = read_content(field["content"])};
     if (message.role == Role::Tool) message.call_id = field["tool_call_id"].string_or("");
     if (message.role == Role::Assistant) {
         message.reasoning = field["reasoning_content"].string_or("");
@@ -66,7 +71,15 @@ Tool read_tool(const JsonField& field) {
     Tool tool{.name = function["name"].string()};
     if (function["description"].present()) tool.description = function["description"].string();
     if (function["parameters"].present()) tool.parameters = python_json(function["parameters"].object());
+    tool.strict = function["strict"].present() && function["strict"].boolean();
     return tool;
+}
+
+Message read_task(const JsonField& task) {
+    if (std::ranges::count(markup::kTasks, task.string()) == 0) {
+        task.refuse_as_not("action, query, authority, domain, title or read_url");
+    }
+    return {.role = Role::Task, .content = task.string()};
 }
 
 void apply_tool_choice(const JsonField& choice, Conversation& conversation) {
@@ -134,8 +147,17 @@ Conversation read_chat_request(const Json& request, Thinking defaults) {
     if (root["functions"].present()) refuse("functions is not supported: declare them in tools");
 
     Conversation conversation;
-    for (const JsonField& message : messages) conversation.messages.push_back(read_message(message));
-    for (const JsonField& tool : root["tools"].elements()) conversation.tools.push_back(read_tool(tool));
+    const auto declare = [&](const JsonField& tools) {
+        for (const JsonField& tool : tools.elements()) conversation.tools.push_back(read_tool(tool));
+    };
+    declare(root["tools"]);
+    for (const JsonField& message : messages) {
+        const Role role = conversation.messages.emplace_back(read_message(message)).role;
+        if (role == Role::System || role == Role::Developer) declare(message["tools"]);
+        if (const JsonField task = message["task"]; task.present()) conversation.messages.push_back(read_task(task));
+    }
+    const JsonField parallel = root["parallel_tool_calls"];
+    conversation.parallel_calls = !parallel.present() || parallel.boolean();
     apply_tool_choice(root["tool_choice"], conversation);
     conversation.response_schema = read_response_schema(root["response_format"]);
     conversation.thinking = read_thinking(root, root["reasoning_effort"], defaults);

@@ -8,7 +8,16 @@
 
 namespace tandem::text {
 
-enum class Role { System, User, Assistant, Tool };
+enum class Role {
+    System,
+    User,
+    Assistant,
+    Tool,
+    // DeepSeek's own, which clients do not send.
+    Developer,  // a user turn. The first one carries the tools, in place of the system text
+    Reminder,   // latest_reminder
+    Task,       // ends a turn with the token of the task that its content names
+};
 
 struct ToolCall {
     std::string id{};

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "text/tokenizer.h"
+#include "text/utf8_stream.h"
 
 namespace tandem::text {
 
@@ -14,14 +15,14 @@ class Detokenizer {
 public:
     explicit Detokenizer(Tokenizer tokenizer) : tokenizer_(std::move(tokenizer)) {}
 
-    [[nodiscard]] std::string push(Token token);
+    [[nodiscard]] std::string push(Token token) { return stream_.push(tokenizer_.bytes(token)); }
 
     // Ends the text: U+FFFD if a character is still incomplete. The next push starts a new text.
-    [[nodiscard]] std::string finish();
+    [[nodiscard]] std::string finish() { return stream_.finish(); }
 
 private:
     Tokenizer tokenizer_;
-    std::string held_;
+    Utf8Stream stream_;
 };
 
 }  // namespace tandem::text

@@ -149,9 +149,29 @@ void append_python_json(const Json& value, std::string& out) {
 }  // namespace
 
 Json parse_json(std::string_view text) {
+    // The library would take a NUL for the end of the input.
+    if (const size_t at = text.find('\0'); at != std::string_view::npos) {
+        refuse("not valid UTF-8 JSON: a NUL byte at offset {}", at);
+    }
     TreeBuilder builder;
     Json::sax_parse(replace_lone_surrogates(text), &builder);
     return builder.take();
+}
+
+std::optional<Json> try_parse_json(std::string_view text) {
+    try {
+        return std::make_optional(parse_json(text));
+    } catch (const InputError&) {
+        return std::nullopt;
+    }
+}
+
+const Json* find_member(const Json* object, std::string_view key) {
+    if (object == nullptr || !object->is_object()) return nullptr;
+    for (const auto& [name, member] : object->get_ref<const Json::object_t&>()) {
+        if (name == key) return &member;
+    }
+    return nullptr;
 }
 
 std::string python_json(const Json& value) {

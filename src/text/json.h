@@ -3,6 +3,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -14,6 +15,12 @@ using Json = nlohmann::ordered_json;
 // 64 bits becomes a binary value that holds its digits. Refuses bad syntax, bad UTF-8 and nesting beyond kMaxJsonDepth.
 Json parse_json(std::string_view text);
 constexpr size_t kMaxJsonDepth = 256;
+
+// Nothing for text that parse_json refuses.
+std::optional<Json> try_parse_json(std::string_view text);
+
+// Null if `object` is null, is not an object or has no such key.
+const Json* find_member(const Json* object, std::string_view key);
 
 // The spelling of Python's json.dumps(value, ensure_ascii=False).
 std::string python_json(const Json& value);

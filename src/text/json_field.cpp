@@ -38,10 +38,7 @@ JsonField::JsonField(const Json* value, std::string path)
     : value_(value != nullptr && !value->is_null() ? value : nullptr), path_(std::move(path)) {}
 
 JsonField JsonField::operator[](std::string_view key) const {
-    const Json* member = nullptr;
-    if (present()) {
-        if (const auto found = object().find(std::string(key)); found != value_->end()) member = &*found;
-    }
+    const Json* member = present() ? find_member(&object(), key) : nullptr;
     return {member, path_.empty() ? std::string(key) : fmt::format("{}.{}", path_, key)};
 }
 

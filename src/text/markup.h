@@ -2,6 +2,7 @@
 // DeepSeek's, from the encoder released with V4 Flash (Copyright (c) 2023 DeepSeek, MIT licence).
 #pragma once
 
+#include <array>
 #include <string_view>
 
 namespace tandem::text::markup {
@@ -12,6 +13,10 @@ constexpr std::string_view kAssistant = "<｜Assistant｜>";
 constexpr std::string_view kThinkOpen = "<think>";
 constexpr std::string_view kThinkClose = "</think>";
 constexpr std::string_view kDsml = "｜DSML｜";
+constexpr std::string_view kReminder = "<｜latest_reminder｜>";
+
+// The token of a task is its name between "<｜" and "｜>".
+constexpr std::array<std::string_view, 6> kTasks = {"action", "query", "authority", "domain", "title", "read_url"};
 
 // Tool calls and results. Only kDsml is a token: the brackets and tag names around it are ordinary text.
 constexpr std::string_view kCallsOpen = "<｜DSML｜tool_calls>";

@@ -6,7 +6,6 @@
 #include <span>
 #include <unordered_map>
 
-#include "base/error.h"
 #include "text/json.h"
 #include "text/markup.h"
 #include "text/prompt_builder.h"
@@ -34,13 +33,16 @@ std::string function_json(const Tool& tool) {
     return json + "}";
 }
 
-void write_system(PromptBuilder& out, Messages system, const Conversation& conversation) {
+void write_tools(PromptBuilder& out, const std::vector<Tool>& tools) {
+    if (tools.empty()) return;
+    out.text(kBlankLine).markup(kToolsHead);
+    for (size_t i = 0; i < tools.size(); ++i) out.text(i > 0 ? "\n" : "").text(function_json(tools[i]));
+    out.markup(kToolsTail);
+}
+
+void write_system(PromptBuilder& out, Messages system, const Conversation& conversation, bool with_tools) {
     for (size_t i = 0; i < system.size(); ++i) out.text(i > 0 ? kBlankLine : "").text(system[i]->content);
-    if (const std::vector<Tool>& tools = conversation.tools; !tools.empty()) {
-        out.text(kBlankLine).markup(kToolsHead);
-        for (size_t i = 0; i < tools.size(); ++i) out.text(i > 0 ? "\n" : "").text(function_json(tools[i]));
-        out.markup(kToolsTail);
-    }
+    if (with_tools) write_tools(out, conversation.tools);
     if (conversation.response_schema) {
         out.text(kBlankLine).markup(kResponseFormatHead).text(python_json(parse_json(*conversation.response_schema)));
     }
@@ -60,29 +62,41 @@ std::vector<const Message*> results_in_call_order(Messages turn, const CallOrder
 }
 
 // A system message here is user text: moved to the front, it would change the start of a cached prompt.
-void write_user_turn(PromptBuilder& out, Messages turn, const CallOrder& order) {
+void write_user_turn(PromptBuilder& out, Messages turn, const CallOrder& order, const Message* tools_carrier,
+                     const std::vector<Tool>& tools) {
     const std::vector<const Message*> results = results_in_call_order(turn, order);
     auto next_result = results.begin();
-    for (size_t i = 0; i < turn.size(); ++i) {
-        out.markup(i == 0 ? kUser : kBlankLine);
-        if (turn[i]->role == Role::Tool) {
+    bool open = false;
+    for (const Message* message : turn) {
+        if (message->role == Role::Task) continue;
+        if (message->role == Role::Reminder) {
+            out.token(kReminder);
+        } else {
+            out.markup(open && message->role != Role::Developer ? kBlankLine : kUser);
+        }
+        if (message->role == Role::Tool) {
             out.markup(kResultOpen).text((*next_result++)->content).markup(kResultClose);
         } else {
-            out.text(turn[i]->content);
+            out.text(message->content);
         }
+        if (message == tools_carrier) write_tools(out, tools);
+        open = message->role != Role::Reminder && message->role != Role::Developer;
     }
+}
+
+// A task stands in for the opening of the assistant's turn. False if `turn` does not end in one.
+bool write_task(PromptBuilder& out, Messages turn, bool thinking) {
+    if (turn.empty() || turn.back()->role != Role::Task) return false;
+    const std::string& task = turn.back()->content;
+    if (task == "action") out.markup(kAssistant).markup(thinking ? kThinkOpen : kThinkClose);
+    out.token("<｜" + task + "｜>");
+    return true;
 }
 
 // Clients send back whatever the model wrote, so damaged arguments must not stop a conversation.
 Json arguments_object(const std::string& arguments) {
-    Json parsed;
-    try {
-        parsed = parse_json(arguments);
-    } catch (const InputError&) {
-        parsed = nullptr;
-    }
-    if (parsed.is_object()) return parsed;
-    return Json::object({{"arguments", arguments}});
+    std::optional<Json> parsed = try_parse_json(arguments);
+    return parsed && parsed->is_object() ? std::move(*parsed) : Json::object({{"arguments", arguments}});
 }
 
 void write_call(PromptBuilder& out, const ToolCall& call) {
@@ -103,10 +117,14 @@ void write_call(PromptBuilder& out, const ToolCall& call) {
 
 PromptBuilder& open_calls(PromptBuilder& out) { return out.text(kBlankLine).markup(kCallsOpen).text("\n"); }
 
-void write_assistant_turn(PromptBuilder& out, const Message& message, bool with_reasoning) {
+void write_reasoning(PromptBuilder& out, const Message& message, bool kept) {
     out.markup(kAssistant);
-    if (with_reasoning) out.markup(kThinkOpen).text(message.reasoning);
-    out.markup(kThinkClose).text(message.content);
+    if (kept) out.markup(kThinkOpen).text(message.reasoning);
+    out.markup(kThinkClose);
+}
+
+void write_answer(PromptBuilder& out, const Message& message) {
+    out.text(message.content);
     if (message.calls.empty()) return;
     open_calls(out);
     for (const ToolCall& call : message.calls) write_call(out, call);
@@ -119,6 +137,7 @@ Prompt open_reply(PromptBuilder& out, const Conversation& conversation) {
     if (conversation.force_call && !thinking) open_calls(out);
     Prompt prompt = out.finish();
     prompt.reasoning_open = thinking;
+    prompt.calls_open = conversation.force_call && !thinking;
     if (conversation.force_call && thinking) prompt.after_reasoning = open_calls(out).finish().ids;
     return prompt;
 }
@@ -139,32 +158,47 @@ Messages take_while(Messages& messages, Belongs belongs) {
     return taken;
 }
 
+Prompt write_turns(PromptBuilder& out, Messages rest, const Conversation& conversation, const Message* tools_carrier,
+                   Token eos) {
+    const bool thinking = conversation.thinking.enabled;
+    CallOrder order;
+    while (true) {
+        const Messages turn = take_while(rest, [](Role role) { return role != Role::Assistant; });
+        write_user_turn(out, turn, order, tools_carrier, conversation.tools);
+        const bool has_task = write_task(out, turn, thinking);
+        if (rest.empty()) return has_task ? out.finish() : open_reply(out, conversation);
+
+        const Message& assistant = *rest.front();
+        rest = rest.subspan(1);
+        const bool is_last = rest.empty();
+        if (!has_task) write_reasoning(out, assistant, thinking && (is_last || !conversation.tools.empty()));
+        write_answer(out, assistant);
+        if (!is_last || !conversation.continue_last) out.token(eos);
+        if (is_last) return out.finish();
+        if (!assistant.calls.empty()) order = order_of(assistant.calls);
+    }
+}
+
 }  // namespace
 
 Prompt render_prompt(const Tokenizer& tokenizer, const Conversation& conversation, Checkpoint checkpoint) {
     std::vector<const Message*> kept;
+    const Message* tools_carrier = nullptr;
     for (const Message& message : conversation.messages) {
         if (message.role != Role::System || !message.content.empty()) kept.push_back(&message);
+        if (message.role == Role::Developer && tools_carrier == nullptr) tools_carrier = &message;
     }
     Messages rest = kept;
 
     PromptBuilder out(tokenizer);
     out.token(tokenizer.bos()).markup(effort_prefix(conversation.thinking, checkpoint));
-    write_system(out, take_while(rest, [](Role role) { return role == Role::System; }), conversation);
+    const Messages system = take_while(rest, [](Role role) { return role == Role::System; });
+    write_system(out, system, conversation, tools_carrier == nullptr);
+    const int system_length = out.boundary();
 
-    CallOrder order;
-    while (true) {
-        write_user_turn(out, take_while(rest, [](Role role) { return role != Role::Assistant; }), order);
-        if (rest.empty()) return open_reply(out, conversation);
-
-        const Message& assistant = *rest.front();
-        rest = rest.subspan(1);
-        const bool is_last = rest.empty();
-        write_assistant_turn(out, assistant, conversation.thinking.enabled && (is_last || !conversation.tools.empty()));
-        if (!is_last || !conversation.continue_last) out.token(tokenizer.eos());
-        if (is_last) return out.finish();
-        if (!assistant.calls.empty()) order = order_of(assistant.calls);
-    }
+    Prompt prompt = write_turns(out, rest, conversation, tools_carrier, tokenizer.eos());
+    prompt.system_length = system_length;
+    return prompt;
 }
 
 }  // namespace tandem::text

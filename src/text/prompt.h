@@ -11,13 +11,13 @@
 namespace tandem::text {
 
 struct Prompt {
-    std::string text;
+    std::string text{};
     // BOS included. Not always the encoding of `text`: a control token's spelling inside a message stays ordinary text.
-    std::vector<Token> ids;
+    std::vector<Token> ids{};
     // Whether the reply starts as reasoning.
     bool reasoning_open = false;
     // To be fed to the model when that reasoning ends: the opening of a forced tool call. Otherwise empty.
-    std::vector<Token> after_reasoning;
+    std::vector<Token> after_reasoning{};
     // Whether it ends with the opening of a forced tool call.
     bool calls_open = false;
     // The ids before the first turn, which other conversations of the same client share.

@@ -34,6 +34,11 @@ PromptBuilder& PromptBuilder::token(Token token) {
     return *this;
 }
 
+int PromptBuilder::boundary() {
+    encode_pending_text();
+    return static_cast<int>(prompt_.ids.size());
+}
+
 Prompt PromptBuilder::finish() {
     encode_pending_text();
     return std::exchange(prompt_, {});

@@ -18,6 +18,11 @@ public:
     // The format's own strings, in which the spellings of control tokens are those tokens.
     PromptBuilder& markup(std::string_view markup);
     PromptBuilder& token(Token token);
+    // An added token that few prompts use, so that a vocabulary may lack it.
+    PromptBuilder& token(std::string_view spelling) { return token(tokenizer_.added_token(spelling)); }
+
+    // The number of ids so far. A control token must come next, since no merge may cross this point.
+    [[nodiscard]] int boundary();
 
     [[nodiscard]] Prompt finish();
 

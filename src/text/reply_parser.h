@@ -29,10 +29,13 @@ struct ReplyEvent {
 // The joined text of the events does not depend on how the reply was cut into tokens.
 class ReplyParser {
 public:
-    // The prompt says where the reply starts: in reasoning, in content or inside a forced call.
+    // The prompt says where the reply starts: in reasoning, in content or inside a forced call. Without tools there
+    // are no calls, and markup is text. Refuses an empty stop string.
     ReplyParser(const Tokenizer& tokenizer, const Prompt& prompt, const std::vector<Tool>& tools,
                 std::vector<std::string> stops);
+    ReplyParser(const ReplyParser& other);
     ReplyParser(ReplyParser&&) noexcept;
+    ReplyParser& operator=(ReplyParser other) noexcept;
     ~ReplyParser();
 
     // Takes EOS too.
@@ -44,6 +47,7 @@ public:
     [[nodiscard]] bool done() const;
     [[nodiscard]] const std::optional<std::string>& matched_stop() const;
     [[nodiscard]] bool reasoning_open() const;
+    // Without </think> and EOS.
     [[nodiscard]] int reasoning_tokens() const;
 
 private:

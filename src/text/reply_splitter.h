@@ -4,6 +4,7 @@
 #include <string>
 
 #include "text/detokenizer.h"
+#include "text/reply_parser.h"
 #include "text/tokenizer.h"
 
 namespace tandem::text {
@@ -14,8 +15,7 @@ struct ReplyDelta {
     std::string content;
 };
 
-// Only the token </think> ends reasoning, never its spelling in ordinary tokens. Added tokens, EOS among them, are not
-// shown. Nothing is trimmed, so a reply that is sent back renders as the text that was generated.
+// A ReplyParser for a conversation without tools or stop strings.
 class ReplySplitter {
 public:
     // `reasoning_open` is the prompt's.
@@ -26,15 +26,10 @@ public:
     // Ends the reply: U+FFFD if its last character is incomplete.
     [[nodiscard]] ReplyDelta finish();
 
-    [[nodiscard]] bool reasoning_open() const { return reasoning_open_; }
+    [[nodiscard]] bool reasoning_open() const { return parser_.reasoning_open(); }
 
 private:
-    [[nodiscard]] ReplyDelta as_current_kind(std::string text) const;
-
-    Tokenizer tokenizer_;
-    Detokenizer detokenizer_;
-    Token think_close_;
-    bool reasoning_open_;
+    ReplyParser parser_;
 };
 
 }  // namespace tandem::text

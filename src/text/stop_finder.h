@@ -1,12 +1,14 @@
 // Ends streamed text before the first of some strings.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace tandem::text {
 
+// The first is the one that ends first, and the longest of those, so it does not depend on how the text arrives.
 class StopFinder {
 public:
     // Refuses an empty string.
@@ -15,12 +17,25 @@ public:
     // Gives the text that can no longer be part of a stop string.
     std::string push(std::string_view text);
     std::string finish();
-    [[nodiscard]] bool found() const { return found_; }
+    [[nodiscard]] bool found() const { return match_.has_value(); }
+    [[nodiscard]] const std::optional<std::string>& match() const { return match_; }
+
+    bool operator==(const StopFinder&) const = default;
 
 private:
-    std::vector<std::string> stops_;
+    // Knuth, Morris and Pratt's search.
+    struct Search {
+        std::string stop;
+        std::vector<size_t> borders{0};  // of the prefixes that have matched so far
+        size_t matched = 0;
+
+        void step(char byte);
+        bool operator==(const Search&) const = default;
+    };
+
+    std::vector<Search> searches_;
     std::string held_;
-    bool found_ = false;
+    std::optional<std::string> match_;
 };
 
 }  // namespace tandem::text

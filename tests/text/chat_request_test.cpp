@@ -19,6 +19,20 @@ Conversation read(const std::string& json, Thinking defaults = {}) {
 std::string with_message(const std::string& message) { return R"({"messages": [)" + message + "]}"; }
 std::string with_fields(const std::string& fields) { return R"({"messages": [{"role": "user"}], )" + fields + "}"; }
 
+TEST(ChatRequest, ReadsHowCallsAreBound) {
+    const Conversation conversation = read(with_fields(R"("parallel_tool_calls": false, "tools": [
+        {"function": {"name": "f", "strict": true}}, {"function": {"name": "g"}}])"));
+    EXPECT_TRUE(conversation.tools.at(0).strict && !conversation.tools.at(1).strict);
+    EXPECT_FALSE(conversation.parallel_calls);
+    EXPECT_TRUE(read(with_fields(R"("parallel_tool_calls": null)")).parallel_calls);
+}
+
+TEST(ChatRequest, ReadsATaskAsAMessageOfItsOwn) {
+    EXPECT_THAT(read(with_message(R"({"role": "user", "task": "query"})")).messages.at(1),
+                FieldsAre(Role::Task, "query", "", IsEmpty(), ""));
+    EXPECT_THAT([] { read(with_message(R"({"role": "user", "task": "User"})")); }, Refuses("messages[0].task must be"));
+}
+
 TEST(ChatRequest, ReadsMessages) {
     const Conversation conversation = read(with_message(R"(
         {"role": "developer", "content": "rules"},
@@ -62,8 +76,8 @@ TEST(ChatRequest, AppliesToolChoice) {
                                                            choice));
         return std::pair(conversation.tools, conversation.force_call);
     };
-    const auto f = FieldsAre("f", std::nullopt, std::nullopt);
-    const auto g = FieldsAre("g", "d", "{}");
+    const auto f = FieldsAre("f", std::nullopt, std::nullopt, false);
+    const auto g = FieldsAre("g", "d", "{}", true);
     EXPECT_THAT(choose(R"("auto")"), FieldsAre(ElementsAre(f, g), false));
     EXPECT_THAT(choose(R"("required")"), FieldsAre(ElementsAre(f, g), true));
     EXPECT_THAT(choose(R"("none")"), FieldsAre(IsEmpty(), false));

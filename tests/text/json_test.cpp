@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "small_vocabulary.h"
+#include "text/json_field.h"
 
 namespace tandem::test {
 namespace {
@@ -43,6 +44,24 @@ TEST(Json, LimitsNesting) {
     const std::string deepest = std::string(text::kMaxJsonDepth, '[') + std::string(text::kMaxJsonDepth, ']');
     EXPECT_EQ(respell(deepest), deepest);
     EXPECT_THAT([&] { return respell("[" + deepest + "]"); }, Refuses("nested more than 256 deep"));
+}
+
+TEST(Json, ANulDoesNotEndTheText) {
+    EXPECT_THAT([] { return parse_json(std::string_view("{}\0x", 4)); }, Refuses("a NUL byte at offset 2"));
+}
+
+TEST(JsonField, ReadsNumbersWithinARange) {
+    const Json json =
+        parse_json(R"({"n": 1e3, "x": 0.5, "unsigned": 18446744073709551615, "long": 100000000000000000000})");
+    const JsonField root(json);
+    EXPECT_EQ(root["n"].integer(0, 1000), 1000);
+    EXPECT_EQ(root["x"].number(0, 0.5), 0.5);
+    EXPECT_EQ(root["long"].number(0, 1e20), 1e20);
+    EXPECT_THAT([&] { return root["n"].integer(0, 999); }, Refuses("n must be an integer from 0 to 999, not 1000.0"));
+    EXPECT_THAT([&] { return root["x"].integer(0, 1); }, Refuses("x must be an integer"));
+    EXPECT_THAT([&] { return root["unsigned"].integer(-1, 1); }, Refuses("unsigned must be an integer"));
+    EXPECT_THAT([&] { return root["x"].number(1, 2); }, Refuses("x must be a number from 1 to 2, not 0.5"));
+    EXPECT_THAT([&] { return root["absent"].number(1, 2); }, Refuses("absent is missing"));
 }
 
 }  // namespace

@@ -115,6 +115,19 @@ TEST(Prompt, AForcedCallOpensWhenReasoningEnds) {
     const Prompt off = render({.messages = {user("q")}, .thinking = kOff, .force_call = true});
     EXPECT_THAT(off.text, EndsWith("</think>" + opening));
     EXPECT_TRUE(off.after_reasoning.empty());
+    EXPECT_TRUE(off.calls_open && !on.calls_open);
+}
+
+TEST(Prompt, TheSystemPartEndsBeforeTheFirstTurn) {
+    EXPECT_EQ(render({.messages = {user("q")}}).system_length, 1);
+    const Prompt prompt = render({.messages = {system("s"), user("q"), system("t")}, .tools = {{"f"}}});
+    EXPECT_EQ(prompt.system_length, std::ranges::find(prompt.ids, kUser) - prompt.ids.begin());
+}
+
+TEST(Prompt, ADeveloperTurnCarriesTheTools) {
+    EXPECT_EQ(render({.messages = {system("s"), {Role::Developer, "d"}, user("q")}, .tools = {{"f"}}}).text,
+              fmt::format("[bos]s<｜User｜>d\n\n{}{}{}<｜User｜>q<｜Assistant｜><think>", markup::kToolsHead,
+                          R"({"name": "f"})", markup::kToolsTail));
 }
 
 TEST(Prompt, NoFieldCanSpellAControlToken) {

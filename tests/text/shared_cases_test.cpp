@@ -2,33 +2,22 @@
 #include <gtest/gtest.h>
 #include <nlohmann/json.hpp>
 
-#include <cstdlib>
 #include <sstream>
 
 #include "base/error.h"
-#include "gguf/container.h"
+#include "every_cut.h"
+#include "real_vocabulary.h"
 #include "support/files.h"
 #include "text/chat_request.h"
+#include "text/detokenizer.h"
 #include "text/pretokenizer.h"
 #include "text/prompt.h"
-#include "text/reply_splitter.h"
 
 namespace tandem::test {
 namespace {
 
 using namespace text;
 using Ids = std::vector<Token>;
-
-const Tokenizer& real_tokenizer() {
-    static const Tokenizer tokenizer = [] {
-        const TemporaryFolder folder;
-        const std::string command = fmt::format("python3 '{}' '{}'", (shared_folder() / "tools/vocab_gguf.py").string(),
-                                                (folder / "vocab.gguf").string());
-        if (std::system(command.c_str()) != 0) fail("failed: {}", command);
-        return Tokenizer(gguf::open(folder / "vocab.gguf").metadata);
-    }();
-    return tokenizer;
-}
 
 std::string read_case(const std::string& name) { return read_file(shared_folder() / "cases" / name); }
 
@@ -86,35 +75,38 @@ TEST(SharedCases, Render) {
     EXPECT_GE(count, 12);
 }
 
-// DeepSeek's other two tests use roles and fields that no client sends.
 TEST(SharedCases, DeepSeekEncoderTests) {
     SKIP_WITHOUT_SHARED();
-    for (const int number : {1, 2}) {
+    for (const int number : {1, 2, 3, 4}) {
         const Json input = parse_json(read_case(fmt::format("chat/official/test_input_{}.json", number)));
-        const Conversation conversation = read_chat_request(input.is_object() ? input : Json{{"messages", input}});
+        const Conversation conversation =
+            read_chat_request(input.is_object() ? input : Json{{"messages", input}}, {.enabled = number != 4});
         EXPECT_EQ(render_prompt(real_tokenizer(), conversation, Checkpoint::V0731).text,
                   read_case(fmt::format("chat/official/test_output_{}.txt", number)));
     }
 }
 
-TEST(SharedCases, RepliesWithoutCallsOrStopStrings) {
+void expect_golden_reply(const Json& golden) {
+    SCOPED_TRACE(golden.at("name").get<std::string>());
+    const Ids ids = real_tokenizer().encode(golden.at("output").get<std::string>(), AddedTokens::Recognised);
+    const WholeReply reply =
+        parse_every_cut(real_tokenizer(), ids, {.reasoning_open = golden.at("thinking").get<bool>()},
+                        {{"bash"}, {"read_file"}, {"write_file"}, {"configure"}, {"now"}},
+                        golden.value("stop", std::vector<std::string>()));
+    EXPECT_EQ(reply.reasoning, golden.at("reasoning").get<std::string>());
+    EXPECT_EQ(reply.content, golden.at("content").get<std::string>());
+    std::vector<WholeReply::Call> calls;
+    for (const Json& call : golden.at("calls")) calls.emplace_back(call.at("name"), python_json(call.at("arguments")));
+    EXPECT_EQ(reply.calls, calls);
+    const bool ended = ids.back() == real_tokenizer().eos();
+    EXPECT_EQ(!ended ? "length" : reply.calls.empty() ? "stop" : "tool_calls", golden.at("finish").get<std::string>());
+}
+
+TEST(SharedCases, RepliesUnderEveryCut) {
     SKIP_WITHOUT_SHARED();
-    int count = 0;
-    for (const Json& golden : read_case_lines("chat/parse.jsonl")) {
-        const auto output = golden.at("output").get<std::string>();
-        if (golden.contains("stop") || output.find("DSML") != std::string::npos) continue;
-        ReplySplitter splitter(real_tokenizer(), golden.at("thinking").get<bool>());
-        ReplyDelta reply;
-        for (const Token id : real_tokenizer().encode(output, AddedTokens::Recognised)) {
-            const ReplyDelta delta = splitter.push(id);
-            reply.reasoning += delta.reasoning;
-            reply.content += delta.content;
-        }
-        EXPECT_EQ(reply.reasoning, golden.at("reasoning").get<std::string>()) << output;
-        EXPECT_EQ(reply.content, golden.at("content").get<std::string>()) << output;
-        ++count;
-    }
-    EXPECT_GE(count, 6);
+    const std::vector<Json> cases = read_case_lines("chat/parse.jsonl");
+    EXPECT_GE(cases.size(), 23U);
+    for (const Json& golden : cases) expect_golden_reply(golden);
 }
 
 }  // namespace

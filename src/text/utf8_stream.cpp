@@ -1,4 +1,4 @@
-#include "text/detokenizer.h"
+#include "text/utf8_stream.h"
 
 #include "text/unicode.h"
 
@@ -9,8 +9,8 @@ constexpr std::string_view kReplacement = "\ufffd";
 
 }  // namespace
 
-std::string Detokenizer::push(Token token) {
-    held_ += tokenizer_.bytes(token);
+std::string Utf8Stream::push(std::string_view bytes) {
+    held_ += bytes;
     std::string text;
     std::string_view rest = held_;
     while (!rest.empty()) {
@@ -23,7 +23,7 @@ std::string Detokenizer::push(Token token) {
     return text;
 }
 
-std::string Detokenizer::finish() {
+std::string Utf8Stream::finish() {
     if (held_.empty()) return {};
     held_.clear();
     return std::string(kReplacement);
