@@ -104,7 +104,7 @@ std::optional<std::string> read_response_schema(const JsonField& format) {
     if (!format.present()) return std::nullopt;
     const std::string& type = format["type"].string();
     if (type == "text") return std::nullopt;
-    if (type == "json_object") return R"({"type": "json_object"})";
+    if (type == "json_object") return std::string(kJsonObjectFormat);
     if (type == "json_schema") return python_json(format["json_schema"]["schema"].object());
     format["type"].refuse_as_not("text, json_object or json_schema");
 }

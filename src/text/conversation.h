@@ -52,6 +52,9 @@ constexpr std::string_view kEffortNames = "none, minimal, low, medium, high, xhi
 // "none" turns thinking off, and the rest of kEffortNames turn it on. Refuses other names.
 Thinking thinking_for_effort(std::string_view name);
 
+// As a `response_schema`, this asks for any JSON object.
+constexpr std::string_view kJsonObjectFormat = R"({"type": "json_object"})";
+
 struct Conversation {
     std::vector<Message> messages{};
     Thinking thinking{};

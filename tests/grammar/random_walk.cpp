@@ -1,0 +1,40 @@
+#include "random_walk.h"
+
+#include "base/error.h"
+
+namespace tandem::test {
+
+std::vector<text::Token> random_walk(text::Guide& guide, const text::Tokenizer& tokenizer, std::mt19937& random,
+                                     size_t most) {
+    std::vector<text::Token> closers{tokenizer.eos()};
+    for (const char* spelling : {"\"", "}", "]", ",", "<", "/", "@", "｜DSML｜"}) {
+        closers.push_back(tokenizer.encode(spelling, text::AddedTokens::Recognised).front());
+    }
+    std::vector<text::Token> tokens;
+    std::vector<text::Token> allowed;
+    std::vector<float> logits;
+    while (tokens.size() < most && (tokens.empty() || tokens.back() != tokenizer.eos())) {
+        logits.assign(tokenizer.size(), 0);
+        guide.mask(logits);
+        const auto any = static_cast<text::Token>(random() % logits.size());
+        if (guide.review(any).has_value() != (logits[any] == 0)) fail("review and mask differ on token {}", any);
+
+        allowed.clear();
+        if (random() % 3 != 0) {
+            for (const text::Token closer : closers) {
+                if (logits[closer] == 0) allowed.push_back(closer);
+            }
+        }
+        for (text::Token token = allowed.empty() ? tokenizer.size() : 0; token-- > 0;) {
+            if (logits[token] == 0) allowed.push_back(token);
+        }
+        if (allowed.empty()) fail("nothing may follow {}", tokenizer.decode(tokens));
+        const text::Token drawn = allowed[random() % allowed.size()];
+        if (guide.review(drawn) != drawn) fail("review rejects token {}, which the mask left", drawn);
+        guide.advance(drawn);
+        tokens.push_back(drawn);
+    }
+    return tokens;
+}
+
+}  // namespace tandem::test

@@ -1,0 +1,17 @@
+// Stands in for a model that has no idea what its guide wants.
+#pragma once
+
+#include <random>
+#include <vector>
+
+#include "text/guide.h"
+#include "text/tokenizer.h"
+
+namespace tandem::test {
+
+// Draws each token among those that the mask leaves, up to EOS or `most` tokens. It leans towards tokens that close
+// something, so that most walks end. Fails if the mask leaves nothing, or if `review` disagrees with it.
+std::vector<text::Token> random_walk(text::Guide& guide, const text::Tokenizer& tokenizer, std::mt19937& random,
+                                     size_t most);
+
+}  // namespace tandem::test
