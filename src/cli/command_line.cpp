@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "cli/commands.h"
+#include "cli/serve.h"
 #include "cli/text_commands.h"
 #include "cli/values.h"
 
@@ -141,6 +142,80 @@ void add_run(CLI::App& program, RunArguments& arguments) {
     command.runs([&arguments] { run(arguments); });
 }
 
+void add_access_options(Command& command, ServeArguments& arguments) {
+    server::Options& options = arguments.server;
+    const auto repeated = [&](const char* name, const char* value, const char* help, std::vector<std::string>& list) {
+        command.option(name, value, help, [](const std::string&) {})->each([&list](const std::string& text) {
+            list.push_back(text);
+        });
+    };
+    command.group("Access and limits");
+    CLI::Option* key = command.text("--api-key", "KEY", "require this key", options.access.api_key);
+    command.text("--api-key-file", "FILE", "the same, hidden from the list of processes", arguments.api_key_file)
+        ->excludes(key);
+    repeated("--cors", "ORIGIN", "let this site's pages call, or * for all; may be repeated", options.access.origins);
+    repeated("--allow-host", "NAME", "accept this Host on loopback; may be repeated", options.access.hosts);
+    command.parsed("--max-body", "SIZE", "default 32MiB", options.limits.body, parse_size);
+    command.parsed("--max-connections", "N", "default 256", options.limits.connections, parse_count);
+    command.parsed("--client-timeout", "SECONDS", "for a slow sender or reader; default 30", options.limits.timeout,
+                   parse_number<float>);
+    command.parsed("--heartbeat", "SECONDS", "of silence in a stream; default 5", options.limits.heartbeat,
+                   parse_number<float>);
+    command.parsed("--drain-timeout", "SECONDS", "for open requests after SIGTERM; default 30", options.drain_seconds,
+                   parse_number<float>);
+    command.flag("--log-prompts", "write every prompt to the log", options.logs_prompts);
+}
+
+void add_scheduling_options(Command& command, ServeArguments& arguments) {
+    engine::ServingOptions& serving = arguments.server.serving;
+    command.group("Scheduling and the prefix cache");
+    command.parsed("--parallel", "N", "requests that run at once, 1 to 8 (default)", arguments.parallel,
+                   parse_number<int>);
+    command.parsed("--queue", "N", "requests that may wait; default 64", serving.queue, parse_number<int>);
+    command.option("--kv-pool", "N", "tokens that the running requests hold together; default 0, automatic",
+                   [&arguments](const std::string& value) {
+                       arguments.pool_tokens = value == "0" ? 0 : parse_count("--kv-pool", value);
+                   });
+    command.option("--cache-memory", "SIZE", "host memory for the cache, or 0; default up to 8GiB",
+                   [&serving](const std::string& value) {
+                       serving.cache.memory = value == "0" ? 0 : parse_size("--cache-memory", value);
+                   });
+    command.text("--kv-cache-dir", "DIR", "also keep the cache in this folder", serving.cache.folder);
+    command.parsed("--kv-cache-size", "SIZE", "of that folder; default 32GiB", serving.cache.disk, parse_size);
+    command.parsed("--cache-interval", "N", "tokens between snapshots; default 8K", serving.cache.interval,
+                   parse_count);
+}
+
+void add_request_defaults(Command& command, server::Defaults& defaults) {
+    command.group("Defaults for requests");
+    command.option("--effort", "LEVEL", "of thinking: none, low (default), high or max",
+                   [&defaults](const std::string& name) { defaults.thinking = text::thinking_for_effort(name); });
+    command.parsed("--thinking-budget", "N", "tokens after which reasoning is closed", defaults.thinking_rules.budget,
+                   parse_number<int>);
+    command.flag("--close-reasoning", "an end token inside reasoning starts the answer",
+                 defaults.thinking_rules.closes_on_end);
+    command.parsed("--max-tokens", "N", "limit on an answer's length", defaults.max_tokens, parse_count);
+    command.parsed("--temperature", "X", "default 1", defaults.temperature, parse_number<float>);
+    command.parsed("--top-p", "X", "default 1, or 0.95 with tools", defaults.top_p, parse_number<float>);
+    command.parsed("--top-k", "N", "default 0, all", defaults.top_k, parse_number<int>);
+    command.parsed("--min-p", "X", "default 0", defaults.min_p, parse_number<float>);
+}
+
+void add_serve(CLI::App& program, ServeArguments& arguments) {
+    Command command(program, "serve", "Serve the OpenAI and Anthropic protocols, and a chat page");
+    server::Options& options = arguments.server;
+    command.model(arguments.model);
+    command.text("--host", "ADDRESS", "default 127.0.0.1", options.host);
+    command.parsed("--port", "N", "default 8080; 0 takes a free one", options.port, parse_number<int>);
+    command.text("--alias", "NAME", "the model's id; default: its name in the file", options.alias);
+    add_checkpoint_option(command, options.checkpoint);
+    add_access_options(command, arguments);
+    add_scheduling_options(command, arguments);
+    add_request_defaults(command, options.defaults);
+    add_engine_options(command, arguments.engine);
+    command.runs([&arguments] { serve(arguments); });
+}
+
 void add_bench(CLI::App& program, BenchArguments& arguments) {
     Command command(program, "bench", "Measure prefill and decode");
     command.model(arguments.model);
@@ -235,6 +310,7 @@ void run_command_line(int count, const char* const* words) {
     program.get_formatter()->column_width(36);
 
     RunArguments for_run;
+    ServeArguments for_serve;
     PlanArguments for_plan;
     BenchArguments for_bench;
     LogitsArguments for_logits;
@@ -243,6 +319,7 @@ void run_command_line(int count, const char* const* words) {
     InspectArguments for_inspect;
     SynthArguments for_synth;
     add_run(program, for_run);
+    add_serve(program, for_serve);
     add_plan(program, for_plan);
     add_bench(program, for_bench);
     add_logits(program, for_logits);

@@ -1,0 +1,96 @@
+#include "cli/serve.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <thread>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "cli/files.h"
+#include "cli/loading.h"
+#include "cli/terminal.h"
+#include "server/server.h"
+
+namespace tandem::cli {
+namespace {
+
+// Threads inherit the mask, so this must come before the first of them starts.
+sigset_t block_stop_signals() {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    return signals;
+}
+
+// The first signal drains, the second ends the answers, and the third leaves without saving.
+class StopSignals {
+public:
+    StopSignals(const sigset_t& signals, server::Server& server, double drain_seconds)
+        : thread_([this, signals, &server, drain_seconds] {
+              for (int count = 1, signal = 0; sigwait(&signals, &signal) == 0 && !over_; ++count) {
+                  // There is nothing to save before the model has loaded.
+                  if (!loaded_ || count > 2) std::_Exit(loaded_ ? 1 : 0);
+                  server.stop();
+                  log(count == 1
+                          ? fmt::format("stopping: open requests have {:g} s, or until a second signal", drain_seconds)
+                          : "ending the open requests");
+              }
+          }) {}
+
+    ~StopSignals() {
+        over_ = true;
+        pthread_kill(thread_.native_handle(), SIGINT);
+        thread_.join();
+    }
+
+    void note_loaded() { loaded_ = true; }
+
+private:
+    std::atomic<bool> loaded_ = false, over_ = false;
+    std::thread thread_;
+};
+
+std::string read_api_key(const std::string& name) {
+    constexpr const char* blank = " \t\r\n";
+    std::string key = read_text_file(name);
+    key.erase(key.find_last_not_of(blank) + 1);
+    return key.erase(0, key.find_first_not_of(blank));
+}
+
+}  // namespace
+
+void serve(const ServeArguments& arguments) {
+    if (arguments.parallel < 1 || arguments.parallel > engine::max_step_rows)
+        refuse("--parallel must be from 1 to {}, not {}", engine::max_step_rows, arguments.parallel);
+    server::Options options = arguments.server;
+    if (arguments.api_key_file) options.access.api_key = read_api_key(*arguments.api_key_file);
+    // Not `log`, which would cut a logged prompt short.
+    options.serving.log = [](std::string_view line) {
+        print_aside("tandem: " + without_controls(printable(line, SIZE_MAX)) + "\n");
+    };
+    check(options);
+    engine::Options sized = arguments.engine;
+    sized.sequences = arguments.parallel;
+    sized.pool_tokens = arguments.pool_tokens;
+
+    // A reader of the log that has gone must not end the server.
+    std::signal(SIGPIPE, SIG_IGN);
+    const sigset_t blocked = block_stop_signals();
+    engine::Engine engine(engine::ModelFile(arguments.model), sized);
+    server::Server server(engine, options);
+    HotnessOutput hotness(arguments.engine, arguments.model);
+    StopSignals signals(blocked, server, options.drain_seconds);
+    print(server.url() + "\n");
+    if (!server.on_loopback() && !options.access.api_key)
+        log("anyone who can reach this address can use the model; see --api-key-file");
+
+    load(engine);
+    signals.note_loaded();
+    server.run();
+    hotness.finish(engine);
+}
+
+}  // namespace tandem::cli

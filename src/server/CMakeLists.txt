@@ -1,0 +1,20 @@
+find_package(Boost 1.74 REQUIRED CONFIG)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
+
+tandem_library(server tandem_engine tandem_grammar Boost::headers OpenSSL::Crypto)
+
+# The page is part of the program.
+foreach(kind html css js)
+  file(READ page/page.${kind} page_${kind})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/page.${kind})
+endforeach()
+configure_file(page/page.cpp.in page.cpp @ONLY)
+target_sources(tandem_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page.cpp)
+
+# This code spends microseconds on a token however it is compiled, and optimising Asio takes a long time.
+target_compile_options(tandem_server PRIVATE -O0)
+set_source_files_properties(transport.cpp ${CMAKE_CURRENT_BINARY_DIR}/page.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+# GCC warns that ThreadSanitizer does not model Asio's fences.
+if(TANDEM_SANITIZE STREQUAL thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  target_compile_options(tandem_server PRIVATE -Wno-tsan)
+endif()

@@ -1,0 +1,96 @@
+"""The built-in page, in headless Chromium. Screenshots land beside the program."""
+
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from protocols import CHAT, COUNT, COUNTED, body_for
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium")
+    if not program:
+        pytest.skip("chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def page(browser):
+    page = browser.new_page(viewport={"width": 1280, "height": 800})
+    problems = []
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("console", lambda message: "Security Policy" in message.text and problems.append(message.text))
+    page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or problems.append(request.url))
+    yield page
+    page.close()
+    assert problems == []
+
+
+def say(page, text):
+    page.get_by_label("Message").fill(text)
+    page.keyboard.press("Enter")
+    answer = page.locator("article").last
+    expect(answer.get_by_role("button", name="Regenerate")).to_be_visible()
+    return answer
+
+
+def test_a_chat_behind_a_key_with_the_engines_figures(serve, page, tandem):
+    owners = ("--expert-device", "cpu", "--hot-experts", 6)
+    server = serve("--api-key", "secret", "--temperature", 0, "--draft", "mini", "--draft-width", 4, *owners)
+    assert "default-src 'none'" in page.goto(server.url).headers["content-security-policy"]
+    for key, state in (("wrong", page.get_by_text("That key is wrong")), ("secret", page.get_by_text("Ready"))):
+        page.locator("#key").fill(key)
+        page.keyboard.press("Enter")
+        expect(state).to_be_visible()
+
+    say(page, "Anna lives in Paris.")
+    answer = say(page, COUNT)
+    expect(answer.locator(".reasoning")).to_have_text("I count from 1 to 12.")
+    expect(answer.locator(".content")).to_have_text(COUNTED)
+    answer = say(page, "Where does Anna live?")
+    expect(answer.locator(".content")).to_have_text("Anna lives in Paris.")
+    answer.get_by_role("button", name="Regenerate").click()
+    expect(page.locator("#hits")).to_have_text("3 of 4 requests")
+    expect(page.locator("article")).to_have_count(3)
+    for figure in ("#speed", "#reused", "#accepted"):
+        expect(page.locator(figure)).to_have_text(re.compile("^[1-9]"))
+    expect(page.locator("#experts")).to_be_visible()
+    expect(page.locator("#main-share")).to_have_text("36")  # 6 in each layer, the drafter's too
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        page.screenshot(path=tandem.parent / f"page-{scheme}.png")
+
+    page.get_by_role("button", name="New chat").click()
+    expect(page.locator("article")).to_have_count(0)
+
+
+def test_markup_is_shown_as_text(serve, page):
+    markup = "<img src=x onerror=alert(1)><b>bold</b>"
+    server = serve("--alias", markup)
+    # mini cannot be talked into writing markup, so a schema makes it.
+    format = {"type": "json_schema", "json_schema": {"schema": {"const": markup}}}
+    forced = body_for(CHAT, COUNT, stream=True, think=False, temperature=0, response_format=format)
+    page.route(f"**{CHAT}", lambda route: route.continue_(post_data=forced))
+    page.goto(server.url)
+    expect(say(page, markup).locator(".content")).to_contain_text(markup)
+    expect(page.locator(".user")).to_have_text(markup)
+    expect(page.locator("#model")).to_contain_text(markup)
+    expect(page.locator("img, b")).to_have_count(0)
+
+
+def test_stop_frees_the_engine_and_a_refusal_is_shown(serve, page):
+    # Nearly every token of this model is noise, and with one candidate it repeats itself without an end.
+    server = serve("--temperature", 0, "--parallel", 1, "--max-body", "1KiB", model="synthetic:tiny")
+    page.goto(server.url)
+    page.get_by_role("button", name=COUNT).click()
+    expect(page.locator(".reasoning")).to_have_text(re.compile("."))
+    page.get_by_role("button", name="Stop").click()
+    expect(page.get_by_text("Stopped")).to_be_visible()
+    server.wait_until_idle()
+    assert server.metrics()["requests_cancelled_total"] == 1
+    expect(say(page, "x" * 2000).get_by_role("alert")).to_have_text("the body is larger than 1.0 KiB")

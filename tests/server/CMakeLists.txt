@@ -1,0 +1,2 @@
+# The protocols are tested from outside, in tests/python.
+tandem_test(server tandem_server)
