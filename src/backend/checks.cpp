@@ -54,6 +54,11 @@ void check_input(const char* operation, const Operand& input, const Matrix& matr
         refuse("{}: the input is not in the form that {} weights need", operation, gguf::size_of(matrix.type).name);
 }
 
+void check_books(const char* operation, const Matrix& matrix) {
+    if (gguf::codebook_levels(matrix.type) > 0 && matrix.books == nullptr)
+        refuse("{}: {} lacks the codebooks of its type {}", operation, matrix.role, gguf::size_of(matrix.type).name);
+}
+
 void check(const MixStreams& op) {
     check_width("mix_streams", op.out.width);
     check_at_most("mix_streams", "a width of", op.out.width, max_operand_width);
@@ -69,6 +74,7 @@ void check(const Multiply& op) {
     for (const Product& product : op.products) {
         const Matrix& matrix = product.matrix;
         check_width("multiply", matrix.inputs);
+        check_books("multiply", matrix);
         check_rows("multiply", product.out, matrix.outputs);
         if (matrix.inputs * product.groups != op.input.width)
             refuse("multiply: {} reads {} values, but its input has {}", matrix.role, matrix.inputs * product.groups,
@@ -127,6 +133,7 @@ void check(const RunExperts& op) {
     check_width("run_experts", op.down.inputs);
     check_at_most("run_experts", "an expert count of", op.gate.count, max_experts);
     check_at_most("run_experts", "a route count of", op.used, max_experts_used);
+    for (const Matrix& matrix : {op.gate, op.up, op.down}) check_books("run_experts", matrix);
     for (const Matrix& matrix : {op.gate, op.up})
         if (matrix.inputs != op.input.width || matrix.outputs != op.down.inputs || op.down.outputs != op.input.width)
             refuse("run_experts: the shapes of gate, up and down do not fit an input of width {}", op.input.width);

@@ -10,6 +10,7 @@ void check(const Limits& limits);
 
 // `forms` is what the back end's forms_for gives for the matrix.
 void check_input(const char* operation, const Operand& input, const Matrix& matrix, unsigned forms);
+void check_books(const char* operation, const Matrix& matrix);
 
 void check(const MixStreams& op);
 void check(const Multiply& op);

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "gguf/tensor_type.h"
+#include "quant/books.h"
 
 namespace tandem::backend {
 
@@ -23,7 +24,10 @@ struct Matrix {
     const char* role = "";  // for messages and profiles; on the host
     // Where each of the matrices is, if they do not lie side by side from `data`. In the back end's memory.
     const std::byte* const* places = nullptr;
+    // For a mixed type: of each of the matrices, wherever it is. In the back end's memory.
+    const quant::Books* books = nullptr;
 
+    [[nodiscard]] const quant::Books* books_of(int index) const { return books != nullptr ? books + index : nullptr; }
     // Only where the back end's memory is the host's.
     [[nodiscard]] const std::byte* place_of(int index) const {
         return places != nullptr ? places[index] : data + index * file_bytes();

@@ -47,7 +47,8 @@ public:
         return option(name, value_name, help, [=, &target](const std::string& value) { target = parse(name, value); });
     }
     void model(std::string& target) {
-        text("MODEL", "", "a GGUF file, mini, or synthetic:tiny, synthetic:slice or synthetic:full", target)
+        text("MODEL", "",
+             "a GGUF file, mini, or synthetic:tiny, synthetic:slice or synthetic:full, with :TYPES if wanted", target)
             ->required();
     }
 
@@ -88,6 +89,8 @@ CLI::Option* add_engine_options(Command& command, EngineArguments& options) {
                        options.draft_width =
                            value == "auto" ? std::nullopt : std::optional(parse_number<int>("--draft-width", value));
                    });
+    command.option("--rocmfp2", "READING", "of the weight type 107: two-scales (default) or affine",
+                   [&options](const std::string& name) { options.rocmfp2 = engine::parse_rocmfp2_reading(name); });
     command.flag("--reference", "use plain float32 on the CPU, which is slow", options.reference);
     command.flag("--no-cache-rounding", "with --reference: no FP8, FP4 or 16-bit storage",
                  [&options] { options.cache_rounding = false; });
@@ -293,6 +296,8 @@ void add_synth(CLI::App& program, SynthArguments& arguments) {
     command.parsed("--seed", "N", "default 1", model.seed, parse_number<uint64_t>);
     command.parsed("--layers", "N", "replaces the preset's number of layers", model.layers, parse_count);
     command.parsed("--experts", "TYPE", "q2 (default) or q4", model.experts, parse_experts);
+    command.text("--types", "NAME", "of all matrices: rocmfp2-strix, mix-strix, mxfp4, ud-iq3-xxs, or as in all-q5_k",
+                 model.types);
     command.parsed("--expert-count", "N", "routed experts in a layer", model.expert_count, parse_count);
     command.parsed("--top-k", "N", "compressed rows that the indexer keeps", model.top_k, parse_count);
     command.text("--tokenizer", "GGUF", "take the tokenizer from this file", model.tokenizer);

@@ -9,6 +9,7 @@
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "engine/model_file.h"
+#include "model/codebooks.h"
 #include "model/config.h"
 
 namespace tandem::cli {
@@ -16,7 +17,7 @@ namespace {
 
 std::string shown(std::string_view from_file) { return without_controls(printable(from_file, 400)); }
 
-void print_fact(std::string_view label, std::string_view fact) { print(fmt::format("{:<12}{}\n", label, fact)); }
+void print_fact(std::string_view label, std::string_view fact) { print(fmt::format("{:<11} {}\n", label, fact)); }
 
 void print_metadata(const gguf::Metadata& metadata) {
     for (const auto& [key, value] : metadata.entries())
@@ -68,11 +69,12 @@ void print_tensors(const gguf::Container& file) {
 }
 
 void inspect(const InspectArguments& arguments) {
-    const gguf::Container container = model::open_model(arguments.model);
+    gguf::Container container = model::open_model(arguments.model);
     if (arguments.metadata) print_metadata(container.metadata);
     if (arguments.tensors) print_tensors(container);
     if (arguments.metadata || arguments.tensors) return;
 
+    model::attach_codebooks(container, arguments.model);
     const engine::ModelFile file(container);
     print_fact("name", shown(file.title()) + (file.synthetic() ? ": random weights" : ""));
     print_fact("checkpoint", text::checkpoint_name(text::detect_checkpoint(container.metadata, arguments.model)));

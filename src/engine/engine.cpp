@@ -9,6 +9,7 @@
 #include "base/program.h"
 #include "engine/internals.h"
 #include "engine/planner.h"
+#include "model/codebooks.h"
 #include "model/synthetic/drafter.h"
 
 namespace tandem::engine {
@@ -22,8 +23,12 @@ std::shared_ptr<const gguf::Container> open_drafter(const ModelFile& file, const
     if (options.draft == "synthetic")
         return std::make_shared<gguf::Container>(
             model::make_synthetic_drafter(file.contents().container, model::drafter_dialects().front()));
-    return std::make_shared<gguf::Container>(gguf::open(
-        options.draft == "mini" ? installed_model("mini-draft.gguf") : std::filesystem::path(options.draft)));
+    const std::filesystem::path path =
+        options.draft == "mini" ? installed_model("mini-draft.gguf") : std::filesystem::path(options.draft);
+    auto drafter = std::make_shared<gguf::Container>(gguf::open(path));
+    model::attach_codebooks(*drafter, path);
+    if (options.rocmfp2 == RocmFp2Reading::Affine) model::read_as_affine(*drafter);
+    return drafter;
 }
 
 model::Config config_for(const ModelFile& file, const Options& options, const gguf::Container* drafter,
@@ -56,7 +61,7 @@ OwnerActivity OwnerActivity::since(const OwnerActivity& earlier) const {
 }
 
 Runtime::Runtime(ModelFile opened, const Options& options)
-    : file(std::move(opened)),
+    : file(options.rocmfp2 == RocmFp2Reading::Affine ? opened.as_affine() : std::move(opened)),
       drafter(open_drafter(file, options)),
       tensors(file.contents().tensors),
       config(config_for(file, options, drafter.get(), tensors)),
@@ -64,6 +69,8 @@ Runtime::Runtime(ModelFile opened, const Options& options)
       plan(make_plan({file, config, tensors, options, *backend}, second)),
       counts_routes(options.count_routes) {
     if (second) second->file = std::make_shared<std::pair<ModelFile, std::shared_ptr<const void>>>(file, drafter);
+    if (model::looks_affine(file.contents().container))
+        plan.notes.emplace_back("the weights of type 107 look affine; if the text is noise, add --rocmfp2 affine");
     plan.draft = drafter ? "dspark" : options.draft;
     plan.draft_width = options.draft_width;
     if (!drafter) return;

@@ -2,12 +2,21 @@
 
 #include "base/error.h"
 #include "engine/internals.h"
+#include "model/codebooks.h"
 #include "model/synthetic/synthetic.h"
 
 namespace tandem::engine {
+namespace {
+
+gguf::Container with_codebooks(gguf::Container container, const std::filesystem::path& path) {
+    model::attach_codebooks(container, path);
+    return container;
+}
+
+}  // namespace
 
 ModelFile::Contents::Contents(gguf::Container opened, std::filesystem::path from)
-    : container(std::move(opened)),
+    : container(with_codebooks(std::move(opened), from)),
       path(std::move(from)),
       config(model::read_config(container)),
       tensors(model::find_tensors(container, config)) {}
@@ -16,6 +25,14 @@ ModelFile::ModelFile(std::string_view name)
     : contents_(std::make_shared<Contents>(model::open_model(name), model::is_synthetic(name) ? "" : name)) {}
 
 ModelFile::ModelFile(gguf::Container container) : contents_(std::make_shared<Contents>(std::move(container), "")) {}
+
+ModelFile ModelFile::as_affine() const {
+    gguf::Container container = contents_->container;
+    model::read_as_affine(container);
+    ModelFile affine = *this;
+    affine.contents_ = std::make_shared<Contents>(std::move(container), contents_->path);
+    return affine;
+}
 
 const std::string& ModelFile::title() const { return contents_->config.name; }
 bool ModelFile::synthetic() const { return title().starts_with("Synthetic DeepSeek"); }

@@ -26,6 +26,9 @@ public:
     explicit ModelFile(std::string_view name);
     explicit ModelFile(gguf::Container container);
 
+    // The same file, with its tensors of type 107 read as affine.
+    [[nodiscard]] ModelFile as_affine() const;
+
     [[nodiscard]] const std::string& title() const;
     // Whether the weights are random, also in a file that was written from a synthetic model.
     [[nodiscard]] bool synthetic() const;

@@ -35,6 +35,12 @@ Placement parse_placement(std::string_view name) {
     refuse("there is no placement '{}'; choose adaptive or static", printable(name));
 }
 
+RocmFp2Reading parse_rocmfp2_reading(std::string_view name) {
+    if (name != "two-scales" && name != "affine")
+        refuse("--rocmfp2 takes two-scales or affine, not '{}'", printable(name));
+    return name == "affine" ? RocmFp2Reading::Affine : RocmFp2Reading::TwoScales;
+}
+
 bool asks_for_two_owners(const Options& options) {
     return options.hot_experts || (options.expert_device != "auto" && options.expert_device != "none");
 }

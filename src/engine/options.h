@@ -30,6 +30,15 @@ std::string_view name_of(Placement placement);
 // Refuses any name but "adaptive" and "static".
 Placement parse_placement(std::string_view name);
 
+// Files use the ROCmFPX type 107 in two ways, and do not say in which.
+enum class RocmFp2Reading {
+    TwoScales,  // a scale for each 16 weights, and the levels -1 to 2
+    Affine,     // a scale and an offset for each 32
+};
+
+// Refuses any name but "two-scales" and "affine".
+RocmFp2Reading parse_rocmfp2_reading(std::string_view name);
+
 // Whatever is absent is chosen automatically.
 struct Options {
     std::string device = "auto";  // or "cpu", "cuda", "cuda:N"
@@ -42,8 +51,8 @@ struct Options {
     // Tokens that all sessions can hold together. Absent lets each fill its context, and 0 chooses less for a
     // scheduler, which pauses a request when they run short.
     std::optional<int> pool_tokens{};
-    bool reference = false;                   // plain float32 on the CPU: slow, and the definition of the others
-    bool cache_rounding = true;               // only the reference can do without
+    bool reference = false;      // plain float32 on the CPU: slow, and the definition of the others
+    bool cache_rounding = true;  // only the reference can do without
 
     // The second owner: a device, or "none". "auto" takes the CPU if the model is too large for a GPU.
     std::string expert_device = "auto";
@@ -56,6 +65,8 @@ struct Options {
 
     std::string draft = "none";        // "ngram", "mini", "synthetic" or a DSpark GGUF's path
     std::optional<int> draft_width{};  // rows of a verify step, 2 to 6
+
+    RocmFp2Reading rocmfp2 = RocmFp2Reading::TwoScales;
 };
 
 bool asks_for_two_owners(const Options& options);

@@ -43,7 +43,7 @@ FileLayout lay_out(const Container& container) {
         append(header, tensor.name);
         append(header, static_cast<uint32_t>(tensor.dims.size()));
         for (const uint64_t dim : tensor.dims) append(header, dim);
-        append(header, tensor.type);
+        append(header, as_in_a_file(tensor.type));
         append(header, data_bytes);
         layout.offsets.push_back(data_bytes);
         data_bytes = align_up(data_bytes + tensor.bytes, alignment);

@@ -118,6 +118,8 @@ void read_tensor_table(Cursor& cursor, uint64_t count, ParsedHeader& header) {
         tensor.dims.resize(rank);
         for (uint64_t& dim : tensor.dims) dim = cursor.read<uint64_t>();
         tensor.type = cursor.read<TensorType>();
+        if (tensor.type != as_in_a_file(tensor.type))
+            refuse("the tensor {} has the unknown type {}", printable(tensor.name), uint32_t(tensor.type));
         tensor.bytes = tensor_bytes(tensor.name, tensor.type, tensor.dims);
         header.offsets.push_back(cursor.read<uint64_t>());
     }

@@ -14,13 +14,11 @@ constexpr uint64_t kMaxWeights = uint64_t{1} << 44;
 
 // Names the types of other programs' files, so that a refusal says which download to avoid.
 std::string foreign_type(TensorType type) {
-    constexpr std::pair<uint32_t, const char*> kNames[] = {
-        {2, "Q4_0"},   {3, "Q4_1"},    {6, "Q5_0"},     {7, "Q5_1"},   {11, "Q3_K"},   {13, "Q5_K"},
-        {14, "Q6_K"},  {17, "IQ2_XS"}, {18, "IQ3_XXS"}, {19, "IQ1_S"}, {20, "IQ4_NL"}, {21, "IQ3_S"},
-        {22, "IQ2_S"}, {23, "IQ4_XS"}, {29, "IQ1_M"},   {39, "MXFP4"}};
+    constexpr std::pair<uint32_t, const char*> kNames[] = {{3, "Q4_1"},  {6, "Q5_0"},   {7, "Q5_1"},   {9, "Q8_1"},
+                                                           {15, "Q8_K"}, {34, "TQ1_0"}, {35, "TQ2_0"}, {40, "NVFP4"}};
     const auto id = static_cast<uint32_t>(type);
     for (const auto& [known, name] : kNames) {
-        if (known == id) return fmt::format("the type {} ({}), which is not supported yet", name, id);
+        if (known == id) return fmt::format("the type {} ({}), which is not supported", name, id);
     }
     return fmt::format("the unknown type {}", id);
 }

@@ -13,6 +13,12 @@
 
 namespace tandem::gguf {
 
+// What a file stores beside each matrix of a mixed type.
+struct Codebooks {
+    bool learned = false;     // or else the type's fixed levels apply
+    uint16_t levels[2][8]{};  // bfloat16
+};
+
 struct Tensor {
     std::string name;
     TensorType type = TensorType::F32;
@@ -23,6 +29,8 @@ struct Tensor {
     const std::byte* mapped = nullptr;
     // Copies any byte range, without touching the mapping. Threads may call it at once.
     std::function<void(uint64_t offset, std::span<std::byte> out)> read;
+    // For a mixed type: of each expert, or one for the whole tensor. model/codebooks.h finds them.
+    std::vector<Codebooks> codebooks{};
 };
 
 // A tensor that owns a copy of its bytes.

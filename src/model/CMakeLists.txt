@@ -1,6 +1,6 @@
 # What a model's file must hold. It needs no back end.
-add_library(tandem_model_file STATIC config.cpp drafter.cpp tensors.cpp)
-target_link_libraries(tandem_model_file PUBLIC tandem_gguf)
+add_library(tandem_model_file STATIC codebooks.cpp config.cpp drafter.cpp tensors.cpp)
+target_link_libraries(tandem_model_file PUBLIC tandem_gguf tandem_quant)
 
 add_subdirectory(synthetic)
 

@@ -3,6 +3,7 @@
 #include <numeric>
 #include <utility>
 
+#include "backend/books.h"
 #include "model/rope.h"
 #include "quant/dequantise.h"
 
@@ -46,6 +47,10 @@ Matrix WeightLayout::matrix(TensorRef tensor, const char* role, Use use) {
     if (const size_t bytes = backend_.stored_bytes(*tensor, use); bytes > 0 && (with_experts_ || use != Use::Experts)) {
         matrices_.push_back({tensor, use, arena_.take(bytes)});
         result.data = matrices_.back().to;
+    }
+    if (gguf::codebook_levels(tensor->type) > 0 && (with_experts_ || use != Use::Experts)) {
+        books_.push_back({tensor, arena_.take<quant::Books>(result.count)});
+        result.books = books_.back().to;
     }
     return result;
 }
@@ -103,6 +108,7 @@ LayerWeights WeightLayout::layer(const LayerTensors& tensors) {
 
 void WeightLayout::load(const backend::Progress& progress) const {
     for (const auto& [values, to] : frequencies_) backend_.upload(to, values.data(), values.size() * sizeof values[0]);
+    for (const auto& [tensor, to] : books_) backend::upload_books(backend_, *tensor, to);
     for (const auto& [tensor, to] : small_) {
         if (tensor->type == gguf::TensorType::I32) {
             std::vector<std::byte> bytes(tensor->bytes);

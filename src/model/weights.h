@@ -67,6 +67,10 @@ private:
         TensorRef tensor;
         void* to;
     };
+    struct BooksLoad {
+        TensorRef tensor;
+        quant::Books* to;
+    };
     struct FrequencyLoad {
         std::vector<uint64_t> values;
         uint64_t* to;
@@ -86,6 +90,7 @@ private:
     int routes_;
     std::vector<backend::WeightLoad> matrices_;
     std::vector<SmallLoad> small_;
+    std::vector<BooksLoad> books_;
     std::vector<FrequencyLoad> frequencies_;
     Weights weights_;
 };

@@ -2,6 +2,8 @@
 
 #include <deque>
 
+#include "backend/books.h"
+
 namespace tandem::placement {
 namespace {
 
@@ -30,6 +32,21 @@ void PlaceTable::set(int expert, const Places& places) {
     for (int part = 0; part < expert_parts; ++part) places_[part * experts_ + expert] = places[part];
 }
 
+void PlaceTable::copy_from(const PlaceTable& other) {
+    places_ = other.places_;
+    books_ = other.books_;
+}
+
+void PlaceTable::reserve_books(const ExpertLayer& layer, backend::Arena& arena) {
+    for (int part = 0; part < expert_parts; ++part)
+        if (gguf::codebook_levels(layer.parts[part]->type) > 0) books_[part] = arena.take<quant::Books>(experts_);
+}
+
+void PlaceTable::load_books(const ExpertLayer& layer, backend::Backend& backend) const {
+    for (int part = 0; part < expert_parts; ++part)
+        if (books_[part] != nullptr) backend::upload_books(backend, *layer.parts[part], books_[part]);
+}
+
 void PlaceTable::publish(backend::Backend& backend) const {
     backend.upload(on_device_, places_.data(), std::span(places_).size_bytes());
 }
@@ -39,6 +56,7 @@ void PlaceTable::point(const ExpertLayer& layer, backend::RunExperts& op) const 
     for (int part = 0; part < expert_parts; ++part) {
         *matrices[part] = layer.matrices(part, nullptr, experts_);
         matrices[part]->places = on_device_ + ptrdiff_t(part) * experts_;
+        matrices[part]->books = books_[part];
     }
     op.clamp = layer.clamp;
 }
@@ -57,6 +75,7 @@ ExpertStore::ExpertStore(const Workload& workload, const HotSets& held, bool spa
         const auto count = int(held[i].size());
         const Slots slots{layer, arena.take((count + int(spares)) * layer.expert_bytes()), count + int(spares)};
         PlaceTable& table = tables_.emplace_back(layer.experts(), arena);
+        table.reserve_books(layer, arena);
         for (int slot = 0; slot < count; ++slot) table.set(held[i][slot], slots.places(slot));
         if (spares) spares_.push_back(slots.places(count));
     }
@@ -65,6 +84,7 @@ ExpertStore::ExpertStore(const Workload& workload, const HotSets& held, bool spa
 ExpertStore::ExpertStore(const Workload& workload, backend::Arena& arena) : workload_(workload) {
     for (const ExpertLayer& layer : workload.layers) {
         PlaceTable& table = tables_.emplace_back(layer.experts(), arena);
+        table.reserve_books(layer, arena);
         for (int expert = 0; expert < layer.experts(); ++expert) {
             const auto mapped = [&](int part) { return layer.parts[part]->mapped + expert * layer.part_bytes(part); };
             table.set(expert, {mapped(0), mapped(1), mapped(2)});
@@ -83,7 +103,10 @@ void ExpertStore::load(backend::Backend& backend, const backend::Progress& progr
                 loads.push_back({&tensors.emplace_back(matrix_of(workload_.layers[layer], part, expert)),
                                  backend::Use::Experts, writable(tables_[layer].of(expert)[part])});
     backend.load(loads, progress);
-    for (const PlaceTable& table : tables_) table.publish(backend);
+    for (size_t layer = 0; layer < tables_.size(); ++layer) {
+        tables_[layer].load_books(workload_.layers[layer], backend);
+        tables_[layer].publish(backend);
+    }
     backend.wait();
 }
 

@@ -8,7 +8,8 @@ namespace tandem::placement {
 
 using Places = std::array<const std::byte*, expert_parts>;  // of one expert
 
-// Where one layer's experts are, kept on the host and in a back end's memory.
+// Where one layer's experts are, kept on the host and in a back end's memory. Each owner has the codebooks of all
+// experts, which are small, and finds them by the expert's id. So they need not move.
 class PlaceTable {
 public:
     PlaceTable(int experts, backend::Arena& arena);
@@ -17,7 +18,11 @@ public:
     // One for each expert; null for one that is absent.
     [[nodiscard]] std::span<const std::byte* const> present() const { return std::span(places_).first(experts_); }
     void set(int expert, const Places& places);
-    void copy_from(const PlaceTable& other) { places_ = other.places_; }
+    // Of a table on the same back end.
+    void copy_from(const PlaceTable& other);
+
+    void reserve_books(const ExpertLayer& layer, backend::Arena& arena);
+    void load_books(const ExpertLayer& layer, backend::Backend& backend) const;
 
     // Operations after this see the changes.
     void publish(backend::Backend& backend) const;
@@ -28,6 +33,7 @@ private:
     int experts_;
     std::vector<const std::byte*> places_;  // [part][expert]
     const std::byte** on_device_;
+    std::array<quant::Books*, expert_parts> books_{};  // null unless the part's type is mixed
 };
 
 // Room for `count` experts of a layer. Each part's matrices lie side by side.

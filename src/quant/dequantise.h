@@ -5,12 +5,20 @@
 #include <vector>
 
 #include "gguf/tensor.h"
+#include "quant/books.h"
 
 namespace tandem::quant {
 
-// `blocks` starts at a block and holds at least out.size() weights.
-void dequantise(gguf::TensorType type, const std::byte* blocks, std::span<float> out);
+// The width of the blocks in which a product's input is rounded to int8, or 0 for float weights. Refuses a type that
+// cannot hold weights.
+int input_block(gguf::TensorType type);
+
+// `blocks` starts at a block and holds at least out.size() weights. A mixed type needs the books of their matrix.
+void dequantise(gguf::TensorType type, const std::byte* blocks, std::span<float> out, const Books* books = nullptr);
 
 std::vector<float> dequantise(const gguf::Tensor& tensor);
+
+// Of each of a tensor's matrices; none unless its type is mixed. Refuses a mixed tensor without codebooks.
+std::vector<Books> books_of(const gguf::Tensor& tensor);
 
 }  // namespace tandem::quant

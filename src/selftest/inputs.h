@@ -14,6 +14,15 @@ using Floats = std::vector<float>;
 constexpr TensorType weight_types[] = {TensorType::F32,  TensorType::F16,  TensorType::BF16,   TensorType::Q8_0,
                                        TensorType::Q2_K, TensorType::Q4_K, TensorType::IQ2_XXS};
 
+// The others, of which the first nine have kernels of their own.
+constexpr TensorType further_types[] = {
+    TensorType::Q6_K,         TensorType::IQ2_S,         TensorType::IQ3_XXS, TensorType::MXFP4,
+    TensorType::ROCMFP4_FAST, TensorType::ROCMFP3,       TensorType::ROCMFP2, TensorType::ROCMFP3_MIX,
+    TensorType::ROCMFP2_MIX,  TensorType::Q4_0,          TensorType::Q3_K,    TensorType::Q5_K,
+    TensorType::IQ1_S,        TensorType::IQ1_M,         TensorType::IQ2_XS,  TensorType::IQ3_S,
+    TensorType::IQ4_NL,       TensorType::IQ4_XS,        TensorType::ROCMFP4, TensorType::ROCMFP6,
+    TensorType::ROCMFP8,      TensorType::ROCMFP2_AFFINE};
+
 // The same numbers on every platform, and cheap enough for millions under a sanitizer.
 class Random {
 public:
@@ -38,6 +47,7 @@ struct Weights {
     TensorType type;
     int inputs, outputs, count;
     std::vector<std::byte> bytes;
+    std::vector<gguf::Codebooks> codebooks{};  // of each, if the type is mixed
 
     [[nodiscard]] const uint8_t* row(size_t index) const;
     [[nodiscard]] gguf::Tensor tensor() const;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "quant/dequantise.h"
 #include "selftest/transcription.h"
 
 namespace tandem::selftest {
@@ -61,7 +62,9 @@ Matrix Stage::put_matrix(const Weights& weights, Use use) {
     std::byte* stored = put(std::vector<std::byte>(device.stored_bytes(tensor, use), poison));
     const WeightLoad load{&tensor, use, stored};
     device.load({&load, 1}, [](uint64_t, uint64_t) {});
-    return {stored, weights.type, weights.inputs, weights.outputs, weights.count, "a case's matrix"};
+    Matrix matrix{stored, weights.type, weights.inputs, weights.outputs, weights.count, "a case's matrix"};
+    if (!weights.codebooks.empty()) matrix.books = put(quant::books_of(tensor));
+    return matrix;
 }
 
 std::byte* Stage::add_output(Output output) {

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <utility>
 
 #include "backend/numerics.h"
 #include "backend/operand.h"
 #include "backend/rows.h"
+#include "quant/dequantise.h"
 #include "quant/types.h"
 
 namespace tandem::selftest {
@@ -41,38 +43,77 @@ Floats bit_patterns(const Floats& values, uint16_t (*round)(float)) {
     return patterns;
 }
 
-// The block's integer sums with its scales, before the input's scale.
-template <class T>
-float block_value(const uint8_t* block, const float* codes) {
-    int product = 0;
-    int offset = 0;
-    for (int g = 0; g < T::weights / T::group; ++g) {
-        int group_product = 0;
-        int code_sum = 0;
-        for (int j = g * T::group; j < (g + 1) * T::group; ++j) {
-            group_product += T::code(block, j) * int(codes[j]);
-            code_sum += int(codes[j]);
-        }
-        product += T::group_scale(block, g) * group_product;
-        if constexpr (T::has_offset) offset += T::group_offset(block, g) * code_sum;
-    }
-    const float value = float(product) * T::scale(block);
-    if constexpr (T::has_offset) return std::fma(-float(offset), T::offset_scale(block), value);
-    return value;
+// Sixteen weights as the arithmetic sees them, whatever their type.
+struct Sixteen {
+    quant::Sum sum;
+    int group_scale, group_offset;
+    float scale, offset_scale;
+    int codes[16];
+};
+
+// A level of a learned book is the nearest whole number of the smallest power of two that makes them all fit.
+void apply_book(const uint16_t* book, int levels, Sixteen& weights) {
+    float largest = 0;
+    for (int i = 0; i < levels; ++i) largest = std::max(largest, std::fabs(quant::bfloat_to_float(book[i])));
+    float unit = std::ldexp(1.0F, largest > 0 ? std::ilogb(largest) - 16 : 0);
+    while (largest / unit > 32639) unit *= 2;
+    for (int& code : weights.codes) code = int(std::rint(quant::bfloat_to_float(book[code]) / unit));
+    weights.scale *= unit;
 }
 
 template <class T>
-float sum_in_segments(const uint8_t* row, const Int8Blocks& input) {
-    constexpr size_t segment_blocks = backend::segment_width / T::weights;
-    float sum = 0;
-    for (size_t first = 0; first < input.scales.size(); first += segment_blocks) {
-        float segment = 0;
-        for (size_t b = first; b < first + segment_blocks; ++b) {
-            const float value = block_value<T>(row + b * T::bytes, &input.codes[b * T::weights]);
-            segment = segment_blocks == 1 ? value * input.scales[b] : std::fma(value, input.scales[b], segment);
-        }
-        sum += segment;
+Sixteen describe(const uint8_t* row, size_t column, const gguf::Codebooks* books) {
+    const uint8_t* block = row + column / T::weights * T::bytes;
+    const int first = int(column % T::weights), g = first / T::group;
+    Sixteen weights{T::sum, T::group_scale(block, g), 0, T::scale(block), 0, {}};
+    for (int j = 0; j < 16; ++j) weights.codes[j] = quant::code_of<T>(block, first + j);
+    if constexpr (T::has_offset) {
+        weights.group_offset = T::group_offset(block, g);
+        weights.offset_scale = T::offset_scale(block);
     }
+    if constexpr (T::has_books) {
+        if (!books->learned) return describe<typename T::Fixed>(row, column, nullptr);
+        apply_book(books->levels[T::book(block, g)], gguf::codebook_levels(T::type), weights);
+    }
+    return weights;
+}
+
+using Describe = Sixteen (*)(const uint8_t*, size_t, const gguf::Codebooks*);
+
+float value_of_segment(Describe describe_weights, const uint8_t* row, const gguf::Codebooks* books, size_t first,
+                       const Int8Blocks& input) {
+    const float* codes = input.codes.data();
+    Sixteen weights{};
+    float value = 0;
+    int product = 0, offset = 0;
+    for (size_t at = first; at < first + backend::segment_width; at += 16) {
+        weights = describe_weights(row, at, books);
+        const bool whole = weights.sum == quant::Sum::OfSegment, ends_block = at % 32 == 16;
+        for (size_t j = 0; j < 16; ++j) {
+            product += (whole ? weights.group_scale : 1) * weights.codes[j] * int(codes[at + j]);
+            offset += (whole ? weights.group_offset : 1) * int(codes[at + j]);
+        }
+        if (whole) continue;
+        const auto add = [&](int& sum, float scale) {
+            value = std::fma(float(std::exchange(sum, 0)) * scale, input.scales[at / 32], value);
+        };
+        if (ends_block || weights.sum == quant::Sum::Of16) add(product, weights.scale * float(weights.group_scale));
+        if (ends_block) add(offset, -(weights.offset_scale * float(weights.group_offset)));
+    }
+    if (weights.sum != quant::Sum::OfSegment) return value;
+    return std::fma(-float(offset), weights.offset_scale, float(product) * weights.scale) *
+           input.scales[first / backend::segment_width];
+}
+
+float sum_in_segments(const Weights& weights, size_t row, const Int8Blocks& input) {
+    Describe describe_weights = nullptr;
+    quant::with_type(weights.type, [&]<class T>(T) {
+        if constexpr (T::quantised) describe_weights = describe<T>;
+    });
+    const gguf::Codebooks* books = weights.codebooks.empty() ? nullptr : &weights.codebooks[row / weights.outputs];
+    float sum = 0;
+    for (size_t first = 0; first < input.codes.size(); first += backend::segment_width)
+        sum += value_of_segment(describe_weights, weights.row(row), books, first, input);
     return sum;
 }
 
@@ -112,13 +153,12 @@ Planes round_to_forms(const Floats& values, size_t width, unsigned forms) {
 
 Floats exact_product(const Weights& weights, size_t first_row, int count, View input) {
     Floats out(count);
-    quant::with_type(weights.type, [&]<class T>(T) {
-        if constexpr (T::quantised) {
-            const Int8Blocks rounded = round_to_int8(input, T::weights);
-            for (int k = 0; k < count; ++k) out[k] = sum_in_segments<T>(weights.row(first_row + k), rounded);
-        } else {
-            for (int k = 0; k < count; ++k) out[k] = sum_in_lanes<T>(weights.row(first_row + k), input);
-        }
+    if (const int block = quant::input_block(weights.type); block > 0) {
+        const Int8Blocks rounded = round_to_int8(input, block);
+        for (int k = 0; k < count; ++k) out[k] = sum_in_segments(weights, first_row + k, rounded);
+    }
+    quant::with_type_among(quant::FloatTypes{}, weights.type, [&]<class T>(T) {
+        for (int k = 0; k < count; ++k) out[k] = sum_in_lanes<T>(weights.row(first_row + k), input);
     });
     return out;
 }

@@ -6,6 +6,7 @@
 #include "backend/cpu/pages.h"
 #include "backend/harness/operation.h"
 #include "backend/host/handover.h"
+#include "quant/types.h"
 
 namespace tandem::test {
 namespace {
@@ -116,7 +117,7 @@ TEST_P(Operation, AwaitGivesUp) {
 }
 
 TEST_P(Operation, ExpertsArriveAsIfLoadedAndLeaveAsInTheFile) {
-    for (const TensorType type : weight_types) {
+    for (const TensorType type : quant::AllTypes::ids) {
         SCOPED_TRACE(gguf::size_of(type).name);
         Stage stage(device(), 1, 0);
         Random random(1);

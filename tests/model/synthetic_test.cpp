@@ -15,6 +15,8 @@
 #include "gguf/writer.h"
 #include "model/synthetic_args.h"
 #include "model/tensors.h"
+#include "quant/dequantise.h"
+#include "quant/types.h"
 #include "support/files.h"
 #include "support/refusal.h"
 
@@ -84,9 +86,47 @@ TEST(Synthetic, FullHasTheTensorsOfTheRealFile) {
     EXPECT_NEAR(static_cast<double>(gguf::lay_out(model).file_bytes) / 0x1p30, 80.76, 0.01);
 }
 
+TEST(Synthetic, MixesHaveTheExpertsAndSizesOfThePublishedFiles) {
+    const auto expect = [](const char* types, const std::map<std::string, int>& experts, double gigabytes) {
+        const gguf::Container model = open_model(std::string("synthetic:full:") + types);
+        std::map<std::string, int> counts;
+        for (const gguf::Tensor& tensor : model.tensors)
+            if (tensor.dims.size() == 3) ++counts[size_of(tensor.type).name];
+        EXPECT_EQ(counts, experts);
+        EXPECT_NEAR(static_cast<double>(gguf::lay_out(model).file_bytes) / 1e9, gigabytes, 0.5) << types;
+    };
+    expect("rocmfp2-strix", {{"Q2_0_ROCMFP2", 86}, {"Q3_0_ROCMFPX", 43}}, 102.3);
+    expect("mix-strix", {{"Q2_1_ROCMFP2_MIX", 101}, {"Q3_1_ROCMFP3_MIX", 28}}, 98.3);
+    expect("MXFP4", {{"MXFP4", 129}}, 156);
+    expect("UD-IQ3_XXS", {{"IQ2_S", 84}, {"IQ3_XXS", 43}, {"MXFP4", 2}}, 103.3);
+}
+
+TEST(Synthetic, WeightsOfEachTypeHaveTheSpreadOfTheOthers) {
+    const auto moments = [](const std::string& types, const char* name) {
+        gguf::Tensor tensor = *make_synthetic({.layers = 1, .types = types}).find(name);
+        constexpr uint64_t kept = 1 << 15;  // of the first matrix
+        tensor.bytes = gguf::row_bytes(tensor.type, kept);
+        tensor.codebooks.resize(std::min<size_t>(tensor.codebooks.size(), 1));
+        double sum = 0, squares = 0;
+        for (const double weight : quant::dequantise(tensor)) {
+            sum += weight;
+            squares += weight * weight;
+        }
+        return std::pair(sum / double(kept), std::sqrt(squares / double(kept)));
+    };
+    for (const char* name : {"blk.0.attn_kv.weight", "blk.0.ffn_down_exps.weight"}) {
+        const double sigma = moments("q2", name).second;
+        for (const gguf::TensorType type : quant::AllTypes::ids) {
+            const auto [mean, spread] = moments(std::string("all-") + size_of(type).name, name);
+            EXPECT_NEAR(mean / sigma, 0, 0.05) << size_of(type).name << " in " << name;
+            EXPECT_NEAR(spread / sigma, 1, 0.15) << size_of(type).name << " in " << name;
+        }
+    }
+}
+
 TEST(Synthetic, AnyRangeMatchesTheWholeTensor) {
-    for (const auto experts : {SyntheticExperts::Q2, SyntheticExperts::Q4}) {
-        for (const gguf::Tensor& tensor : make_synthetic({.experts = experts, .layers = 1}).tensors) {
+    for (const char* types : {"q2", "q4", "mix-strix"}) {
+        for (const gguf::Tensor& tensor : make_synthetic({.layers = 1, .types = types}).tensors) {
             const std::string whole = read_range(tensor, 0, tensor.bytes);
             std::string pieces;
             for (uint64_t size = 0; pieces.size() < whole.size(); size = (size + 1) % 1301) {
@@ -139,6 +179,7 @@ TEST(Synthetic, TakesATokenizerFromAnotherFile) {
 TEST(Synthetic, RefusesBadOptions) {
     EXPECT_EQ(refusal([] { open_model("synthetic:huge"); }),
               "there is no synthetic model 'huge'; choose tiny, slice or full");
+    EXPECT_THAT(refusal([] { open_model("synthetic:tiny:all-i32"); }), HasSubstr("no synthetic types 'all-i32'"));
     EXPECT_THAT(refusal([] { make_synthetic({.layers = 0}); }), HasSubstr("layer count must be from 1 to 256, not 0"));
     EXPECT_THAT(refusal([] { make_synthetic({.expert_count = 5}); }), HasSubstr("expert count must be from 6"));
     EXPECT_THAT(refusal([] { make_synthetic({.top_k = 65537}); }), HasSubstr("top-k must be from 1 to 65536"));

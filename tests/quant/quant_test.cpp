@@ -6,7 +6,7 @@
 #include <cmath>
 
 #include "quant/dequantise.h"
-#include "quant/half.h"
+#include "quant/types.h"
 #include "support/files.h"
 #include "support/refusal.h"
 
@@ -27,22 +27,58 @@ std::vector<float> decode(TensorType type, uint64_t weights, const std::string& 
     return quant::dequantise(gguf::make_tensor("blocks", type, {weights}, bytes_of_hex(hex)));
 }
 
+gguf::Codebooks codebooks_of(const nlohmann::json& block, TensorType type) {
+    gguf::Codebooks books{block.at("mode") == 1};
+    const std::vector<std::byte> levels = bytes_of_hex(block.value("codebooks_hex", ""));
+    const size_t size = 2 * size_t(gguf::codebook_levels(type));
+    for (size_t book = 0; book * size < levels.size(); ++book)
+        std::memcpy(books.levels[book], &levels[book * size], size);
+    return books;
+}
+
 TEST(Dequantise, MatchesTheSharedCases) {
     SKIP_WITHOUT_SHARED();
-    for (const std::string name : {"q8_0", "q2_k", "q4_k", "iq2_xxs"}) {
+    for (const TensorType type : decltype(quant::TunedTypes{} + quant::GeneralTypes{})::ids) {
+        const gguf::TypeSize size = gguf::size_of(type);
+        std::string name = size.name;
+        std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
         const auto file = nlohmann::json::parse(read_file(shared_folder() / "cases/quant" / (name + ".json")));
-        const auto type = TensorType(file.at("type_id").get<uint32_t>());
-        EXPECT_EQ(gguf::size_of(type).name, file.at("type").get<std::string>());
+        EXPECT_EQ(uint32_t(gguf::as_in_a_file(type)), file.at("type_id").get<uint32_t>());
+        EXPECT_EQ(size.block_bytes, file.at("block_bytes").get<int>());
 
-        // All the blocks as one row, which also checks the step from block to block.
+        // All the blocks as one tensor, which also checks the step from block to block, and from book to book.
         std::string hex;
         std::vector<float> want;
+        std::vector<gguf::Codebooks> codebooks;
         for (const auto& block : file.at("cases")) {
             hex += block.at("hex").get<std::string>();
             for (const auto& value : block.at("values")) want.push_back(value.get<float>());
+            if (block.contains("mode")) codebooks.push_back(codebooks_of(block, type));
         }
-        const std::vector<float> got = decode(type, want.size(), hex);
+        gguf::Tensor tensor = gguf::make_tensor("blocks", type, {want.size()}, bytes_of_hex(hex));
+        tensor.codebooks = codebooks;
+        const std::vector<float> got = quant::dequantise(tensor);
         for (size_t i = 0; i < want.size(); ++i) ASSERT_EQ(got.at(i), want[i]) << name << ", weight " << i;
+    }
+}
+
+TEST(Books, DigitsHoldEachLevelToFifteenBitsAndTheLargerOnesExactly) {
+    gguf::Tensor tensor;
+    tensor.type = TensorType::ROCMFP3_MIX;
+    for (uint16_t largest = 0x3f00; largest < 0x4000; ++largest) {
+        const auto below = [&](int steps) { return uint16_t(largest - steps); };
+        tensor.codebooks = {{true,
+                             {{largest, uint16_t(largest | 0x8000), below(1), below(6 * 128), below(1001), below(2999)},
+                              {0, 0x0100, 0x8123}}}};
+        const quant::Books books = quant::books_of(tensor).at(0);
+        for (const int book : {0, 1}) {
+            const float most = std::fabs(quant::bfloat_to_float(books.levels[book][book == 0 ? 0 : 2]));
+            for (int i = 0; i < 8; ++i) {
+                const float want = quant::bfloat_to_float(books.levels[book][i]);
+                const float got = float(256 * books.high[book][i] + books.low[book][i]) * books.units[book];
+                ASSERT_NEAR(got, want, std::fabs(want) >= most / 64 ? 0 : most / 32639) << largest << ", " << i;
+            }
+        }
     }
 }
 

@@ -81,7 +81,7 @@ public:
         workers_.run(op.rows.count, [&](int index, Workspace&) {
             const Row& row = op.rows.at[index];
             float* streams = op.streams + index * width * stream_count;
-            quant::dequantise(op.table.type, op.table.data + row.token * row_bytes, {streams, width});
+            quant::dequantise(op.table.type, op.table.data + row.token * row_bytes, {streams, width}, op.table.books);
             for (int stream = 1; stream < stream_count; ++stream) std::copy_n(streams, width, streams + stream * width);
             if (op.records) token_at(row, row.position) = row.token;
         });
@@ -181,6 +181,7 @@ private:
         const Matrix& matrix = product.matrix;
         ProductJob job;
         job.type = matrix.type;
+        job.books = matrix.books;
         job.interleaved = is_interleaved(matrix.type, Use::Product);
         job.inputs = matrix.inputs;
         job.outputs = matrix.outputs / product.groups;

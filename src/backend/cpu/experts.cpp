@@ -88,6 +88,7 @@ void Experts::run_wave(const RunExperts& op, const Layout& layout, Range wave) {
         ProductJob job;
         job.weights = matrix.place_of(expert);
         job.type = matrix.type;
+        job.books = matrix.books_of(expert);
         job.inputs = matrix.inputs;
         job.outputs = matrix.outputs;
         job.rows = places.size();

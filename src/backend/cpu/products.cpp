@@ -1,5 +1,7 @@
 #include "backend/cpu/products.h"
 
+#include "quant/dequantise.h"
+
 namespace tandem::backend::cpu {
 namespace {
 
@@ -31,9 +33,8 @@ int outputs_of_streaming_task(const ProductJob& job) {
 }  // namespace
 
 Form form_for(gguf::TensorType type) {
-    return quant::with_type(type, []<class T>(T) {
-        return !T::quantised ? floats : T::weights == segment_width ? int8_by_256 : int8_by_32;
-    });
+    const int block = quant::input_block(type);
+    return block == 0 ? floats : block == segment_width ? int8_by_256 : int8_by_32;
 }
 
 ProductBatch::ProductBatch(Workers& workers) : workers_(workers) { entries_.reserve(batch_jobs); }

@@ -7,6 +7,7 @@
 #include "backend/cpu/pages.h"
 #include "base/error.h"
 #include "base/format.h"
+#include "quant/dequantise.h"
 
 namespace tandem::backend::cpu {
 namespace {
@@ -62,7 +63,7 @@ void check_product_width(const char* operation, std::string_view matrix, uint64_
 
 size_t stored_bytes(const gguf::Tensor& tensor, Use use) {
     check_weights(tensor, use);
-    quant::with_type(tensor.type, [](auto) {});  // refuses a type that cannot hold weights
+    quant::input_block(tensor.type);  // refuses a type that cannot hold weights
     if (use != Use::Lookup) check_product_width("multiply", tensor.name, tensor.dims.at(0));
     if (use != Use::Product && tensor.mapped != nullptr) return 0;
     return is_interleaved(tensor.type, use) ? round_up<size_t>(tensor.bytes, lanes * row_bytes_of(tensor))

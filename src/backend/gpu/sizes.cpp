@@ -4,6 +4,7 @@
 #include "backend/packed_keys.h"
 #include "base/error.h"
 #include "base/format.h"
+#include "quant/dequantise.h"
 
 namespace tandem::backend::gpu {
 
@@ -17,11 +18,15 @@ Form form_for(gguf::TensorType type, Use use) {
     if (!is_tiled(type, use)) return floats;
     if (type == gguf::TensorType::F16) return halves;
     if (type == gguf::TensorType::BF16) return bfloats;
-    return gguf::size_of(type).block_weights == 32 ? int8_by_32 : int8_by_256;
+    return quant::input_block(type) == 32 ? int8_by_32 : int8_by_256;
 }
 
-// The other types already run at the rate of the int8 units, or are too rare to matter.
-bool expands(gguf::TensorType type) { return type == gguf::TensorType::Q8_0 || type == gguf::TensorType::F16; }
+// The dense types of the published files. The others already run at the rate of the int8 units, or are too rare to
+// matter.
+bool expands(gguf::TensorType type) {
+    using enum gguf::TensorType;
+    return type == Q8_0 || type == F16 || type == Q6_K || type == ROCMFP4_FAST;
+}
 
 ExpertBuffers::ExpertBuffers(Arena& arena, int route_count, int experts, int width, unsigned hidden_forms)
     : routes(arena.take<int32_t>(route_count)),

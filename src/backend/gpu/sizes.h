@@ -11,6 +11,7 @@ namespace tandem::backend::gpu {
 // Matrices are stored in tiles of this many rows, the last one filled up, unless they keep the file's layout.
 constexpr int tile_rows = 16;
 constexpr int max_matrix_inputs = 16384;
+constexpr int tile_bytes_of(gguf::TensorType type) { return tile_rows * int(gguf::row_bytes(type, segment_width)); }
 bool is_tiled(gguf::TensorType type, Use use);
 Form form_for(gguf::TensorType type, Use use);
 // Whether run_approximately gives matrices of the type to the library, which reads the `halves` form.

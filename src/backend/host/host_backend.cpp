@@ -45,8 +45,8 @@ void HostBackend::accept(const Accept& op) {
 
 void HostBackend::look_up(const LookUp& op) {
     const size_t width = op.table.inputs;
-    quant::dequantise(op.table.type, op.table.data + *op.token * gguf::row_bytes(op.table.type, width),
-                      {op.out, width});
+    quant::dequantise(op.table.type, op.table.data + *op.token * gguf::row_bytes(op.table.type, width), {op.out, width},
+                      op.table.books);
 }
 
 void HostBackend::fork(const Fork& op) {

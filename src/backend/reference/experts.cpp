@@ -30,7 +30,10 @@ std::vector<int> choose_experts(const Route& op, int token, View affinities) {
 }
 
 void run_expert(const RunExperts& op, int expert, std::span<const View> inputs, std::span<const Span> outputs) {
-    const auto own = [&](const Matrix& all) { return Matrix{all.place_of(expert), all.type, all.inputs, all.outputs}; };
+    const auto own = [&](const Matrix& all) {
+        return Matrix{all.place_of(expert), all.type, all.inputs, all.outputs, 1, all.role, nullptr,
+                      all.books_of(expert)};
+    };
     std::vector<Vector> gates(inputs.size(), Vector(op.down.inputs));
     std::vector<Vector> ups = gates;
     std::vector<Vector> hidden = gates;

@@ -9,7 +9,10 @@
 namespace tandem::backend::reference {
 
 Matrix rows_of(const Matrix& matrix, size_t first, int count) {
-    return {matrix.data + first * gguf::row_bytes(matrix.type, matrix.inputs), matrix.type, matrix.inputs, count};
+    Matrix rows = matrix;
+    rows.data += first * gguf::row_bytes(matrix.type, matrix.inputs);
+    rows.outputs = count;
+    return rows;
 }
 
 void apply(const Matrix& matrix, std::span<const View> inputs, std::span<const Span> outputs) {
@@ -19,7 +22,7 @@ void apply(const Matrix& matrix, std::span<const View> inputs, std::span<const S
         const int first = band * band_rows;
         const int count = std::min(band_rows, matrix.outputs - first);
         Vector weights(size_t(count) * matrix.inputs);
-        quant::dequantise(matrix.type, rows_of(matrix, first, count).data, weights);
+        quant::dequantise(matrix.type, rows_of(matrix, first, count).data, weights, matrix.books);
         for (size_t i = 0; i < inputs.size(); ++i)
             for (int k = 0; k < count; ++k)
                 outputs[i][first + k] = dot(part(weights.data(), k, matrix.inputs), inputs[i]);

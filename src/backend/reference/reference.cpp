@@ -7,7 +7,7 @@
 #include "backend/host/sampler.h"
 #include "backend/reference/definitions.h"
 #include "backend/reference/vectors.h"
-#include "quant/types.h"
+#include "quant/dequantise.h"
 
 namespace tandem::backend::reference {
 namespace {
@@ -37,7 +37,7 @@ public:
     }
 
     [[nodiscard]] size_t stored_bytes(const gguf::Tensor& tensor, Use /*use*/) const override {
-        quant::with_type(tensor.type, [](auto) {});  // refuses a type that cannot hold weights
+        quant::input_block(tensor.type);  // refuses a type that cannot hold weights
         return tensor.mapped != nullptr ? 0 : tensor.bytes;
     }
 

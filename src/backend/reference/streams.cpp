@@ -99,7 +99,8 @@ void embed(const Embed& op) {
     for (int r = 0; r < op.rows.count; ++r) {
         const Row& row = op.rows.at[r];
         const std::byte* blocks = table.data + row.token * gguf::row_bytes(table.type, table.inputs);
-        for (size_t i = 0; i < n; ++i) quant::dequantise(table.type, blocks, part(op.streams, r * n + i, table.inputs));
+        for (size_t i = 0; i < n; ++i)
+            quant::dequantise(table.type, blocks, part(op.streams, r * n + i, table.inputs), table.books);
         if (op.records) token_at(row, row.position) = row.token;
     }
 }

@@ -2,17 +2,19 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstring>
 
 #include "base/error.h"
 #include "model/synthetic/numbers.h"
+#include "model/synthetic/random_blocks.h"
 
 namespace tandem::model::synthetic {
 namespace {
 
 using gguf::TensorType;
 
-constexpr uint64_t kMaxUnitBytes = 256;
+constexpr uint64_t kMaxUnitBytes = 272;
 constexpr uint64_t kByteOnes = 0x0101010101010101;
 
 template <class T>
@@ -58,6 +60,18 @@ Generator random_f16(uint64_t key, double sigma) {
         uint64_t values = 0;
         for (int shift = 0; shift < 64; shift += 16) values |= uint64_t{table[bits >> shift & 4095]} << shift;
         put(out, values);
+    });
+}
+
+// Uniform values in F32, or in its top half, BF16. A unit is four.
+template <class Bits>
+Generator random_floats(uint64_t key, double sigma) {
+    return each_unit(4 * sizeof(Bits), [key, step = float(sigma / 18918)](std::byte* out, uint64_t unit) {
+        const uint64_t bits = word(key, unit);
+        for (uint64_t i = 0; i < 4; ++i) {
+            const float value = (float(bits >> 16 * i & 0xffff) - 32767.5F) * step;
+            put(out + i * sizeof(Bits), Bits(std::bit_cast<uint32_t>(value) >> (32 - 8 * sizeof(Bits))));
+        }
     });
 }
 
@@ -150,7 +164,10 @@ Generator random_weights(TensorType type, uint64_t key, double sigma) {
         case TensorType::Q2_K: return random_q2_k(key, sigma);
         case TensorType::Q4_K: return random_q4_k(key, sigma);
         case TensorType::IQ2_XXS: return random_iq2_xxs(key, sigma);
-        default: fail("there are no synthetic weights of the type {}", size_of(type).name);
+        case TensorType::F32: return random_floats<uint32_t>(key, sigma);
+        case TensorType::BF16: return random_floats<uint16_t>(key, sigma);
+        case TensorType::I32: fail("there are no synthetic weights of the type I32");
+        default: return random_blocks(type, key, sigma);
     }
 }
 

@@ -43,7 +43,12 @@ Shape shape_of(const SyntheticOptions& options) {
     Shape shape = preset(options.preset);
     shape.preset = options.preset;
     shape.seed = options.seed;
-    shape.q4 = options.experts == SyntheticExperts::Q4;
+    shape.types_name = options.types;
+    if (!options.types.empty() && options.experts == SyntheticExperts::Q4)
+        refuse("give --experts or --types, not both");
+    shape.types = type_mix(!options.types.empty()                    ? options.types
+                           : options.experts == SyntheticExperts::Q4 ? "q4"
+                                                                     : "q2");
     replace(shape.layers, options.layers, "layer count", 1, 256);
     replace(shape.experts, options.expert_count, "expert count", Shape::kExpertsUsed, 1024);
     replace(shape.top_k, options.top_k, "top-k", 1, 65536);
@@ -59,7 +64,8 @@ gguf::Metadata describe(const Shape& shape) {
     keys.set("general.type", "model");
     keys.set("general.sampling.top_p", 1.0f);
     keys.set("general.sampling.temp", 1.0f);
-    keys.set("general.name", fmt::format("Synthetic DeepSeek V4 Flash ({}, seed {})", shape.preset, shape.seed));
+    keys.set("general.name", fmt::format("Synthetic DeepSeek V4 Flash ({}{}{}, seed {})", shape.preset,
+                                         shape.types_name.empty() ? "" : ", ", shape.types_name, shape.seed));
     keys.set("general.size_label", shape.preset == "full" ? "256x8.4B" : shape.preset);
     keys.set("general.license", "mit");
     keys.set("deepseek4.block_count", shape.layers);
@@ -78,7 +84,7 @@ gguf::Metadata describe(const Shape& shape) {
     keys.set("deepseek4.expert_gating_func", 4U);  // sqrt(softplus)
     keys.set("deepseek4.attention.key_length", Shape::kHead);
     keys.set("deepseek4.attention.value_length", Shape::kHead);
-    keys.set("general.file_type", shape.q4 ? 15U : 19U);
+    if (shape.types.file_type != 0) keys.set("general.file_type", shape.types.file_type);
     keys.set("deepseek4.vocab_size", shape.vocabulary);
     keys.set("deepseek4.rope.dimension_count", Shape::kRope);
     keys.set("deepseek4.attention.q_lora_rank", shape.query_rank);

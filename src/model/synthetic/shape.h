@@ -7,6 +7,7 @@
 #include "gguf/metadata.h"
 #include "model/config.h"
 #include "model/synthetic/synthetic.h"
+#include "model/synthetic/type_mix.h"
 
 namespace tandem::model::synthetic {
 
@@ -32,9 +33,10 @@ struct Shape {
     uint32_t index_heads = 64;
     uint32_t top_k = 512;
     uint32_t yarn_context = 65536;
-    bool q4 = false;
+    TypeMix types{};
     uint64_t seed = 1;
     std::string preset = "full";
+    std::string types_name{};  // as asked for, if at all
 
     static uint32_t ratio(uint32_t layer) { return layer < 2 ? 0 : layer % 2 == 0 ? 4 : 128; }
 };

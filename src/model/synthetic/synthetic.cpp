@@ -1,6 +1,7 @@
 #include "model/synthetic/synthetic.h"
 
 #include "base/program.h"
+#include "model/codebooks.h"
 #include "model/synthetic/shape.h"
 #include "model/synthetic/vocabulary.h"
 #include "model/synthetic/weights.h"
@@ -22,6 +23,7 @@ gguf::Container make_synthetic(const SyntheticOptions& options) {
     model.metadata = synthetic::describe(shape);
     for (const auto& [key, value] : vocabulary.keys.entries()) model.metadata.set(key, value);
     model.tensors = synthetic::make_weights(shape, vocabulary.special);
+    embed_codebooks(model);
     return model;
 }
 
@@ -30,7 +32,10 @@ bool is_synthetic(std::string_view name) { return name.starts_with(kPrefix); }
 gguf::Container open_model(std::string_view name) {
     if (name == "mini") return gguf::open(installed_model("mini.gguf"));
     if (!is_synthetic(name)) return gguf::open(name);
-    return make_synthetic({.preset = std::string(name.substr(kPrefix.size()))});
+    name.remove_prefix(kPrefix.size());
+    const size_t colon = name.find(':');
+    return make_synthetic({.preset = std::string(name.substr(0, colon)),
+                           .types = std::string(colon != std::string_view::npos ? name.substr(colon + 1) : "")});
 }
 
 }  // namespace tandem::model

@@ -29,6 +29,8 @@ struct SyntheticOptions {
     std::optional<int> top_k = std::nullopt;  // of the indexer
     // A GGUF whose tokenizer replaces the made-up one, and sets the size of the vocabulary.
     std::optional<std::filesystem::path> tokenizer = std::nullopt;
+    // In place of `experts`, the types of all matrices: a published file's, or one type's. See type_mix.h.
+    std::string types{};
 };
 
 // The tensors hold no data: each makes the bytes that `read` asks for. Refuses options out of range.
@@ -37,7 +39,7 @@ gguf::Container make_synthetic(const SyntheticOptions& options);
 // Whether a model's name starts with "synthetic:".
 bool is_synthetic(std::string_view name);
 
-// Takes a path, mini, or synthetic:tiny, synthetic:slice or synthetic:full.
+// Takes a path, mini, or synthetic:tiny, synthetic:slice or synthetic:full, each perhaps followed by :TYPES.
 gguf::Container open_model(std::string_view name);
 
 }  // namespace tandem::model

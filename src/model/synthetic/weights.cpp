@@ -5,6 +5,7 @@
 
 #include "model/synthetic/generator.h"
 #include "model/synthetic/numbers.h"
+#include "model/synthetic/random_blocks.h"
 
 namespace tandem::model::synthetic {
 namespace {
@@ -23,12 +24,12 @@ auto constant(double value) {
 // Lists the tensors in the order of the file.
 class Builder {
 public:
-    explicit Builder(const Shape& shape) : shape_(shape) {}
+    explicit Builder(const Shape& shape) : shape_(shape), types_(shape.types) {}
 
     std::vector<gguf::Tensor> build(const std::vector<bool>& special_tokens) && {
         // A deep random network amplifies rounding noise until two correct engines disagree entirely. An embedding
         // that grows with depth makes each layer's share smaller, and prevents that.
-        random("token_embd.weight", F16, {shape_.width, shape_.vocabulary},
+        random("token_embd.weight", types_.embedding, {shape_.width, shape_.vocabulary},
                kResidual * std::max(shape_.layers, 8U) / 8.0);
         for (uint32_t layer = 0; layer < shape_.layers; ++layer) {
             const std::string block = "blk." + std::to_string(layer) + ".";
@@ -49,7 +50,9 @@ private:
     }
 
     void random(const std::string& name, gguf::TensorType type, const Dims& dims, double sigma) {
-        add(name, type, dims, random_weights(type, key(name), sigma));
+        if (gguf::codebook_levels(type) == 0) return add(name, type, dims, random_weights(type, key(name), sigma));
+        add(name, type, dims, random_mixed_blocks(type, key(name), sigma, dims[0] * dims[1]));
+        tensors_.back().codebooks = random_codebooks(type, key(name), dims.size() > 2 ? dims[2] : 1);
     }
 
     // Maps an input of RMS 1 to an output of RMS `gain`.
@@ -74,7 +77,7 @@ private:
     void hyper_connection(const std::string& prefix) {
         constexpr uint64_t kMixes = 2 * kStreams + kStreams * kStreams;
         const uint64_t pick = word(key(prefix), 0), read = pick % kStreams, write = (pick >> 16) % kStreams;
-        matrix(prefix + "_fn.weight", F16, {kStreams * shape_.width, kMixes}, 1.0);
+        matrix(prefix + "_fn.weight", types_.mixing, {kStreams * shape_.width, kMixes}, 1.0);
         vector(prefix + "_base.weight", kMixes, 0.5, [=](uint64_t i) {
             if (i < kStreams) return i == read ? 1.5 : -1.5;
             if (i < 2 * kStreams) return i - kStreams == write ? 1.5 : -1.0;
@@ -86,9 +89,9 @@ private:
 
     void compressor(const std::string& prefix, uint32_t ratio, uint64_t head_width, double gain) {
         const uint64_t outputs = ratio == 4 ? 2 * head_width : head_width;
-        random(prefix + "_ape.weight", F16, {outputs, ratio}, 1.5);
-        matrix(prefix + "_kv.weight", F16, {shape_.width, outputs}, 1.0);
-        matrix(prefix + "_gate.weight", F16, {shape_.width, outputs}, 1.0);
+        random(prefix + "_ape.weight", types_.mixing, {outputs, ratio}, 1.5);
+        matrix(prefix + "_kv.weight", types_.minor, {shape_.width, outputs}, 1.0);
+        matrix(prefix + "_gate.weight", types_.minor, {shape_.width, outputs}, 1.0);
         key_norm(prefix + "_norm.weight", head_width, gain);
     }
 
@@ -99,29 +102,30 @@ private:
         const double sink = shape_.window < 64 ? 3.0 : 4.5;  // near the log of the window's total weight
         norm(block + "attn_norm.weight", width);
         vector(block + "attn_sinks.weight", shape_.heads, 1.0, constant(sink));
-        matrix(block + "attn_q_a.weight", Q8_0, {width, rank}, 2.0);
+        matrix(block + "attn_q_a.weight", types_.attention, {width, rank}, 2.0);
         norm(block + "attn_q_a_norm.weight", rank);
-        matrix(block + "attn_q_b.weight", Q8_0, {rank, queries}, 0.5);
-        matrix(block + "attn_kv.weight", Q8_0, {width, Shape::kHead}, 2.0);
+        matrix(block + "attn_q_b.weight", types_.attention, {rank, queries}, 0.5);
+        matrix(block + "attn_kv.weight", types_.attention, {width, Shape::kHead}, 2.0);
         key_norm(block + "attn_kv_a_norm.weight", Shape::kHead, 0.75);
-        matrix(block + "attn_output_a.weight", Q8_0, {queries / shape_.output_groups, low_rank}, 1.0);
-        matrix(block + "attn_output_b.weight", Q8_0, {low_rank, width}, kResidual * (ratio != 0 ? 0.7 : 0.6));
+        matrix(block + "attn_output_a.weight", types_.attention, {queries / shape_.output_groups, low_rank}, 1.0);
+        matrix(block + "attn_output_b.weight", types_.attention, {low_rank, width},
+               kResidual * (ratio != 0 ? 0.7 : 0.6));
         // Ratio-128 rows are few, so they get larger norms to win a share of the attention.
         if (ratio != 0) compressor(block + "attn_compressor", ratio, Shape::kHead, ratio == 4 ? 0.875 : 1.25);
         if (ratio == 4) {
-            matrix(block + "indexer.attn_q_b.weight", F16, {rank, uint64_t{shape_.index_heads} * Shape::kIndexHead},
-                   1.0);
-            matrix(block + "indexer.proj.weight", F16, {width, shape_.index_heads}, 1.0);
+            matrix(block + "indexer.attn_q_b.weight", types_.index_queries,
+                   {rank, uint64_t{shape_.index_heads} * Shape::kIndexHead}, 1.0);
+            matrix(block + "indexer.proj.weight", types_.minor, {width, shape_.index_heads}, 1.0);
             compressor(block + "indexer_compressor", ratio, Shape::kIndexHead, 1.0);
         }
     }
 
     // A hot MLP drives its gate and up values into the clamp at 10; a cool one stays on the curved part of SiLU.
-    void mlp(const std::string& block, bool routed, bool hot) {
+    void mlp(const std::string& block, uint32_t layer, bool routed, bool hot) {
         const double drive = hot ? 7.0 : 1.5, hidden_rms = hot ? 26.5 : 1.55, gain = routed ? 0.45 : 0.3;
         const char* suffix = routed ? "_exps.weight" : "_shexp.weight";
-        const gguf::TensorType in_type = !routed ? Q8_0 : shape_.q4 ? Q4_K : IQ2_XXS;
-        const gguf::TensorType out_type = !routed ? Q8_0 : shape_.q4 ? Q4_K : Q2_K;
+        const gguf::TensorType in_type = routed ? types_.gate_and_up_of(layer) : types_.shared;
+        const gguf::TensorType out_type = routed ? types_.down_of(layer) : types_.shared;
         Dims in = {shape_.width, shape_.expert_width}, out = {shape_.expert_width, shape_.width};
         if (routed) {
             in.push_back(shape_.experts);
@@ -134,7 +138,7 @@ private:
 
     void feed_forward(const std::string& block, uint32_t layer) {
         norm(block + "ffn_norm.weight", shape_.width);
-        matrix(block + "ffn_gate_inp.weight", F16, {shape_.width, shape_.experts}, 1.5);
+        matrix(block + "ffn_gate_inp.weight", types_.minor, {shape_.width, shape_.experts}, 1.5);
         if (layer < Shape::kHashLayers) {
             const std::string name = block + "ffn_gate_tid2eid.weight";
             add(name, I32, {Shape::kExpertsUsed, shape_.vocabulary},
@@ -142,21 +146,22 @@ private:
         } else {
             vector(block + "exp_probs_b.bias", shape_.experts, shape_.experts > 64 ? 0.2 : 0.5, constant(0.0));
         }
-        mlp(block, /*routed=*/false, /*hot=*/layer % 2 == 1);
-        mlp(block, /*routed=*/true, /*hot=*/layer % 2 == 0);
+        mlp(block, layer, /*routed=*/false, /*hot=*/layer % 2 == 1);
+        mlp(block, layer, /*routed=*/true, /*hot=*/layer % 2 == 0);
     }
 
     void head(const std::vector<bool>& special_tokens) {
-        matrix("output_hc_fn.weight", F16, {kStreams * shape_.width, kStreams}, 1.0);
+        matrix("output_hc_fn.weight", types_.mixing, {kStreams * shape_.width, kStreams}, 1.0);
         vector("output_hc_base.weight", kStreams, 0.5, [](uint64_t i) { return i == 1 ? 1.0 : -1.0; });
         vector("output_hc_scale.weight", 1, 0.05, constant(1.3));
         norm("output_norm.weight", shape_.width);
-        Generator weights = random_weights(Q8_0, key("output.weight"), 3.0 / fixed_root(shape_.width));
-        add("output.weight", Q8_0, {shape_.width, shape_.vocabulary},
-            with_zero_rows(std::move(weights), gguf::row_bytes(Q8_0, shape_.width), special_tokens));
+        Generator weights = random_weights(types_.output, key("output.weight"), 3.0 / fixed_root(shape_.width));
+        add("output.weight", types_.output, {shape_.width, shape_.vocabulary},
+            with_zero_rows(std::move(weights), gguf::row_bytes(types_.output, shape_.width), special_tokens));
     }
 
     const Shape& shape_;
+    const TypeMix& types_;
     std::vector<gguf::Tensor> tensors_;
 };
 

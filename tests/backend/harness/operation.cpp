@@ -157,5 +157,7 @@ void Operation::expect_each_form_stands_alone(const Case& test) {
 const auto parameter_name = [](const testing::TestParamInfo<std::string>& device) { return device.param; };
 INSTANTIATE_TEST_SUITE_P(Cpu, Operation, testing::ValuesIn(instruction_set_names()), parameter_name);
 INSTANTIATE_TEST_SUITE_P(Cuda, Operation, testing::Values("Cuda"), parameter_name);
+INSTANTIATE_TEST_SUITE_P(Cpu, LargeOperation, testing::ValuesIn(instruction_set_names()), parameter_name);
+INSTANTIATE_TEST_SUITE_P(Cuda, LargeOperation, testing::Values("Cuda"), parameter_name);
 
 }  // namespace tandem::test

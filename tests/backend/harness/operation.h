@@ -39,4 +39,6 @@ private:
     backend::Backend* device_ = nullptr;
 };
 
+using LargeOperation = Operation;
+
 }  // namespace tandem::test

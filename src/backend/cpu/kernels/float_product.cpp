@@ -56,11 +56,9 @@ void multiply_rows(const ProductJob& job, Range rows, Range outputs, bool fetch)
 }  // namespace
 
 void multiply_floats(const ProductJob& job, Range rows, Range outputs) {
-    quant::with_type(job.type, [&]<class T>(T) {
-        if constexpr (!T::quantised) {
-            for (int first = outputs.begin; first < outputs.end; first += block_outputs)
-                multiply_rows<T, widest_tile>(job, rows, {first, smaller(first + block_outputs, outputs.end)}, true);
-        }
+    quant::with_type_among(quant::FloatTypes{}, job.type, [&]<class T>(T) {
+        for (int first = outputs.begin; first < outputs.end; first += block_outputs)
+            multiply_rows<T, widest_tile>(job, rows, {first, smaller(first + block_outputs, outputs.end)}, true);
     });
 }
 

@@ -46,6 +46,7 @@ TANDEM_PORTABLE Vector<N> operator*(const Vector<N>& a, const Vector<N>& b) {
 }
 TANDEM_PORTABLE Floats operator-(const Floats& a) { TANDEM_EACH_PART(Floats, -a.part[p]); }
 TANDEM_PORTABLE Words operator|(const Words& a, const Words& b) { TANDEM_EACH_PART(Words, a.part[p] | b.part[p]); }
+TANDEM_PORTABLE Words operator&(const Words& a, const Words& b) { TANDEM_EACH_PART(Words, a.part[p] & b.part[p]); }
 TANDEM_PORTABLE Words operator&(const Words& a, uint32_t mask) { TANDEM_EACH_PART(Words, a.part[p] & mask); }
 TANDEM_PORTABLE Words operator^(const Words& a, uint32_t mask) { TANDEM_EACH_PART(Words, a.part[p] ^ mask); }
 TANDEM_PORTABLE Words operator^(const Words& a, const Words& b) { TANDEM_EACH_PART(Words, a.part[p] ^ b.part[p]); }
@@ -154,6 +155,14 @@ TANDEM_PORTABLE void load_columns(const uint8_t* first, size_t stride, Words* co
         native::load_columns(first + p * stride * native::width, stride, of_part);
         for (int i = 0; i < 4; ++i) columns[i].part[p] = of_part[i];
     }
+}
+
+// Lane l is the sum of the 16 int8 codes from 16l.
+TANDEM_PORTABLE Words sums_of_sixteen(const uint8_t* codes) {
+    Words columns[4], sum{};
+    load_columns(codes, 16, columns);
+    for (const Words& column : columns) sum = add_byte_products<false>(sum, all_words(0x01010101), column);
+    return sum;
 }
 
 // Folds each of four vectors in halves: lane l gains lane l + 8, then l + 4, l + 2 and l + 1.

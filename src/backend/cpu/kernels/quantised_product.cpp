@@ -4,16 +4,12 @@
 // More rows are tiled: a segment of a strip of outputs is unpacked into the first-level cache and meets every row of
 // the task, while the running sums wait in the second level. There the byte multipliers set the speed.
 #include "backend/cpu/kernels/entries.h"
+#include "backend/cpu/kernels/output_tile.h"
 #include "backend/cpu/kernels/quantised_sums.h"
+#include "backend/cpu/kernels/staged.h"
 
 namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET {
 namespace {
-
-// A register tile. With 32 registers it holds twelve sums and their twelve running values.
-constexpr int tile_vectors = vector_registers >= 32 ? 4 : 1;
-constexpr int tile_rows = vector_registers >= 32 ? 3 : 4;
-constexpr int tile_outputs = tile_vectors * lanes;
-static_assert(max_tile_rows % tile_rows == 0 && max_tile_outputs % tile_outputs == 0);
 
 // Finds the blocks of a job's weights.
 template <class U>
@@ -46,16 +42,6 @@ private:
     int outputs_;
     uint8_t padded_[lanes][U::segment_bytes];
 };
-
-TANDEM_PORTABLE void store_outputs(float* to, const Floats& values, int count) {
-    if (count >= lanes) {
-        store(to, values);
-    } else {
-        float all[lanes];
-        store(all, values);
-        memcpy(to, all, count * sizeof(float));
-    }
-}
 
 struct StreamMemory {
     InputSegment inputs[max_product_inputs / segment_width * max_decode_rows];  // [segments][rows]
@@ -154,7 +140,7 @@ struct WeightTile {
 struct TileMemory {
     WeightTile weights;
     InputSegment inputs[max_tile_rows];
-    Floats totals[max_tile_outputs / tile_outputs * max_tile_rows][tile_vectors];  // [strips][rows]
+    TileTotals totals;
 };
 
 template <class U>
@@ -241,13 +227,7 @@ void multiply_tiled(const ProductJob& job, Range rows, Range outputs, Workspace&
         }
     }
 
-    for (int row = 0; row < rows.size(); ++row) {
-        float* out = job.out_row(rows.begin + row) + outputs.begin;
-        for (int at = 0; at < outputs.size(); at += lanes) {
-            const Floats* totals = memory.totals[at / tile_outputs * padded_rows + row];
-            store_outputs(out + at, totals[at % tile_outputs / lanes], outputs.size() - at);
-        }
-    }
+    store_tiles(job, rows, outputs, memory.totals);
 }
 
 template <class U>
@@ -266,9 +246,10 @@ void multiply_quantised(const ProductJob& job, Range rows, Range outputs, Worksp
         multiply<InterleavedUnpacker>(job, rows, outputs, workspace);
         return;
     }
-    quant::with_type(job.type, [&]<class T>(T) {
-        if constexpr (T::quantised) multiply<Unpacker<T>>(job, rows, outputs, workspace);
-    });
+    constexpr quant::TypeList<quant::Q8_0, quant::Q2_K, quant::Q4_K, quant::IQ2_XXS> unpacked_in_registers;
+    const auto in_registers = [&]<class T>(T) { multiply<Unpacker<T>>(job, rows, outputs, workspace); };
+    if (!quant::with_type_among(unpacked_in_registers, job.type, in_registers))
+        multiply_staged(job, rows, outputs, workspace);
 }
 
 }  // namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET

@@ -37,11 +37,8 @@ void pack_input(const ProductJob& job, int row, int segment, InputSegment& packe
         memcpy(packed.sums, input.sums + first / 16, sizeof packed.sums);
         for (int g = 0; g < segment_spans; ++g) packed.starts[g] = -U::bias * (packed.sums[g][0] + packed.sums[g][1]);
     } else if constexpr (U::bias != 0) {
-        Words columns[4], sum{};
-        load_columns(codes, 16, columns);
-        for (const Words& column : columns) sum = add_byte_products<false>(sum, all_words(0x01010101), column);
         int32_t sums[segment_spans][2];
-        store(sums, sum);
+        store(sums, sums_of_sixteen(codes));
         for (int g = 0; g < segment_spans; ++g) packed.starts[g] = -U::bias * (sums[g][0] + sums[g][1]);
     }
 }

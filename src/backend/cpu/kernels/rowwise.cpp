@@ -18,11 +18,8 @@ void round_to_int8(const float* __restrict values, size_t count, const Int8Rows&
 
 void store_code_sums(const int8_t* codes, size_t count, int16_t* sums) {
     for (size_t at = 0; at < count; at += segment_width) {
-        Words columns[4], sum{};
-        load_columns(reinterpret_cast<const uint8_t*>(codes + at), 16, columns);
-        for (const Words& column : columns) sum = add_byte_products<false>(sum, all_words(0x01010101), column);
         int32_t wide[lanes];
-        store(wide, sum);
+        store(wide, sums_of_sixteen(reinterpret_cast<const uint8_t*>(codes + at)));
         for (size_t i = 0; i < lanes; ++i) sums[at / 16 + i] = int16_t(wide[i]);
     }
 }

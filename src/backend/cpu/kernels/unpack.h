@@ -30,6 +30,13 @@ struct Blocks {
     TANDEM_PORTABLE void load(int offset, Words* columns) const { load_columns(first + offset, stride, columns); }
 };
 
+// The four times seven signs of an IQ group, as one byte for each octet. `parities` are those of Iq2NibbleTables.
+TANDEM_PORTABLE Words with_eighth_signs(const Words& signs_and_scale, const uint8_t* parities) {
+    const Words fourteens = (signs_and_scale & 0x00003fff) | ((signs_and_scale << 2) & 0x3fff0000);
+    const Words sevens = fourteens + (fourteens & 0x3f803f80);
+    return sevens | look_up(parities, sevens ^ (sevens >> 4));
+}
+
 template <class T, GroupScale Scale>
 struct UnpackerOf {
     using Type = T;

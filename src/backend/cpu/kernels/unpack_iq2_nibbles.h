@@ -21,7 +21,7 @@ struct Unpacker<quant::IQ2_XXS> : UnpackerOf<quant::IQ2_XXS, GroupScale::Integer
         for (int at = 0; at < 2 * groups; at += 4) blocks.load(2 + 4 * at, words + at);
 #pragma GCC unroll 1
         for (int g = 0; g < groups; ++g) {
-            const Words signs = signs_of(words[2 * g + 1]);
+            const Words signs = with_eighth_signs(words[2 * g + 1], tables_.parities);
 #pragma GCC unroll 4
             for (int octet = 0; octet < 4; ++octet) {
                 const Words flips = pick_bytes(signs, 0x01010101U * octet) & 0x88442211;
@@ -34,13 +34,6 @@ struct Unpacker<quant::IQ2_XXS> : UnpackerOf<quant::IQ2_XXS, GroupScale::Integer
     }
 
 private:
-    // One byte for each octet.
-    [[nodiscard]] TANDEM_PORTABLE Words signs_of(const Words& signs_and_scale) const {
-        const Words fourteens = (signs_and_scale & 0x00003fff) | ((signs_and_scale << 2) & 0x3fff0000);
-        const Words sevens = fourteens + (fourteens & 0x3f803f80);
-        return sevens | look_up(tables_.parities, sevens ^ (sevens >> 4));
-    }
-
     [[nodiscard]] TANDEM_PORTABLE Words fetch_octets(const Words& indices, int octet) const {
         Words octets;
 #pragma GCC unroll 4

@@ -1,7 +1,7 @@
 // The operations that only move or reshape a row: embed, make_operand, activate and remember. One block row for each
 // row of the step. The norm's order is that of store_operand.cuh.
+#include "backend/gpu/kernels/look_up_weight.cuh"
 #include "backend/gpu/kernels/store_operand.cuh"
-#include "quant/types.h"
 
 namespace tandem::backend::gpu {
 namespace {
@@ -10,7 +10,6 @@ constexpr int threads = 256;
 
 TANDEM_DEVICE int thread_column() { return int(blockIdx.y * blockDim.x + threadIdx.x); }
 
-template <class T>
 __global__ void embed_rows(const Embed op) {
     begin_kernel();
     const Row row = op.rows.at[blockIdx.x];
@@ -18,9 +17,7 @@ __global__ void embed_rows(const Embed op) {
     const int column = thread_column();
     if (column == 0 && op.records) token_at(row, row.position) = row.token;
     if (column >= width) return;
-    const auto* weights =
-        reinterpret_cast<const uint8_t*>(op.table.data) + size_t(row.token) * (width / T::weights) * T::bytes;
-    const float value = quant::weight<T>(weights, column);
+    const float value = look_up_weight(op.table, row.token, column);
     for (int stream = 0; stream < stream_count; ++stream)
         op.streams[(size_t(blockIdx.x) * stream_count + stream) * width + column] = value;
 }
@@ -65,9 +62,7 @@ LaunchShape by_octets(int rows, int width) { return {{rows, divide_up(width, thr
 }  // namespace
 
 void run(const Queue& queue, const Embed& op) {
-    quant::with_type(op.table.type, [&]<class T>(T) {
-        queue.stream.launch(embed_rows<T>, {{op.rows.count, divide_up(op.table.inputs, threads)}, threads}, op);
-    });
+    queue.stream.launch(embed_rows, {{op.rows.count, divide_up(op.table.inputs, threads)}, threads}, op);
 }
 
 void run(const Queue& queue, const MakeOperand& op) {

@@ -31,13 +31,20 @@ void launch_products(const Queue& queue, std::span<const Product> products, cons
 
         Products joined = reading(input, form_for(like.type, use));
         joined.segments = like.inputs / segment_width;
+        joined.type = like.type;
+        joined.tile_bytes = tile_bytes_of(like.type);
         joined.rows = rows;
         joined.sorted = sorted;
         for (size_t i = first; i < products.size(); ++i) {
             const Matrix& matrix = products[i].matrix;
             if (matrix.type != like.type || matrix.inputs != like.inputs) continue;
-            joined.parts[joined.part_count++] = {matrix.data,     matrix.places,  matrix.file_bytes(),
-                                                 products[i].out, matrix.outputs, matrix.outputs / products[i].groups,
+            joined.parts[joined.part_count++] = {matrix.data,
+                                                 matrix.places,
+                                                 matrix.books,
+                                                 matrix.file_bytes(),
+                                                 products[i].out,
+                                                 matrix.outputs,
+                                                 matrix.outputs / products[i].groups,
                                                  joined.blocks};
             joined.blocks += divide_up(matrix.outputs, in_wide ? wide_block_outputs : tile_rows);
             launched[i] = true;

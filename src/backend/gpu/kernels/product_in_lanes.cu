@@ -50,9 +50,8 @@ __global__ void __launch_bounds__(tile_rows* lanes) product_in_lanes(const __gri
 }  // namespace
 
 void launch_in_lanes(const Queue& queue, gguf::TensorType type, const Products& products, int batches) {
-    quant::with_type(type, [&]<class T>(T) {
-        if constexpr (!T::quantised)
-            queue.stream.launch(product_in_lanes<T>, {{products.blocks, batches}, tile_rows * lanes}, products);
+    quant::with_type_among(quant::FloatTypes{}, type, [&]<class T>(T) {
+        queue.stream.launch(product_in_lanes<T>, {{products.blocks, batches}, tile_rows * lanes}, products);
     });
 }
 

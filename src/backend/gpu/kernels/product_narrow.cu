@@ -8,28 +8,31 @@
 namespace tandem::backend::gpu {
 namespace {
 
-constexpr int max_warps = 8;
+// Blocks on one processor, which bounds the registers.
+template <class T>
+constexpr int narrow_blocks = T::quantised && !std::is_same_v<T, GeneralType> ? 3 : 2;
 
 template <class T>
-__global__ void __launch_bounds__(max_warps* warp_size, T::quantised ? 3 : 2)
+__global__ void __launch_bounds__(most_product_warps* warp_size, narrow_blocks<T>)
     narrow_product(const __grid_constant__ Products p) {
     using Sizes = InputSizes<T>;
     extern __shared__ float4 segment_values[];
     __shared__ typename Tile<T>::Table table;
     const int lane = lane_index(), g = lane / 4, t = lane % 4;
     release_next_kernel();
-    table.fill();
+    if constexpr (!has_table_by_matrix<T>) table.fill({p.type});
     if (p.routed()) wait_for_inputs();
     const Batch batch = p.batch(int(blockIdx.y), narrow_batch);
     if (batch.count == 0) return;
 
     const Products::Part& part = p.part_of(int(blockIdx.x));
-    const int tile_row = int(blockIdx.x) - part.first_block;
-    const std::byte* tiles = part.of(batch.expert) + size_t(tile_row) * p.segments * tile_bytes<T>;
-    auto packed = Tile<T>::load(tiles + warp_index() * tile_bytes<T>);
-    for (int ahead = warp_count() * tile_bytes<T> + int(threadIdx.x) * cache_line; ahead < p.segments * tile_bytes<T>;
+    const int tile_row = int(blockIdx.x) - part.first_block, size = tile_size<T>(p.tile_bytes);
+    const std::byte* tiles = part.of(batch.expert) + size_t(tile_row) * p.segments * size;
+    auto packed = Tile<T>::load(tiles + warp_index() * size);
+    for (int ahead = warp_count() * size + int(threadIdx.x) * cache_line; ahead < p.segments * size;
          ahead += int(blockDim.x) * cache_line)
         prefetch_line(tiles + ahead);
+    if constexpr (has_table_by_matrix<T>) table.fill({p.type, part.books + batch.expert});
     if (!p.routed()) wait_for_inputs();
 
     const int own_row = p.output_row(batch, g);
@@ -43,7 +46,7 @@ __global__ void __launch_bounds__(max_warps* warp_size, T::quantised ? 3 : 2)
         segment_values[segment * warp_size + lane] = segment_product(Tile<T>::unpack(packed, table), input);
         segment += warp_count();
         if (segment >= p.segments) break;
-        packed = Tile<T>::load(tiles + segment * tile_bytes<T>);
+        packed = Tile<T>::load(tiles + segment * size);
     }
     __syncthreads();
     if (warp_index() > 0) return;
@@ -61,12 +64,10 @@ __global__ void __launch_bounds__(max_warps* warp_size, T::quantised ? 3 : 2)
 
 void launch_narrow(const Queue& queue, gguf::TensorType type, const Products& products, int batches) {
     const int chosen = products.sorted.batches != nullptr ? queue.tiles.expert_warps : queue.tiles.dense_warps;
-    const int warps = std::min({products.segments, chosen, max_warps});
+    const int warps = std::min({products.segments, chosen, most_product_warps});
     const LaunchShape shape{
         {products.blocks, batches}, warps * warp_size, sizeof(float4) * warp_size * products.segments};
-    quant::with_type(type, [&]<class T>(T) {
-        if constexpr (!std::is_same_v<T, quant::F32>) queue.stream.launch(narrow_product<T>, shape, products);
-    });
+    with_product_type(type, [&]<class T>(T) { queue.stream.launch(narrow_product<T>, shape, products); });
 }
 
 }  // namespace tandem::backend::gpu

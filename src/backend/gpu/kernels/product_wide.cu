@@ -10,6 +10,7 @@ namespace tandem::backend::gpu {
 namespace {
 
 constexpr int wide_warps = wide_block_outputs / tile_rows;
+static_assert(wide_warps <= most_product_warps);
 constexpr int wide_threads = wide_warps * warp_size;
 constexpr int rows_per_turn = 16;  // two matrix instructions side by side hide each other's latency
 
@@ -19,7 +20,7 @@ struct alignas(16) Stage {
     using Sizes = InputSizes<T>;
     static constexpr int rows = wide_batch(T::quantised);
 
-    std::byte codes[rows][Sizes::code_bytes + Sizes::code_bytes / 8];
+    std::byte codes[rows][Sizes::code_bytes + Sizes::code_bytes / (has_halves<T> ? 16 : 8)];
     int16_t sums[rows][Sizes::sums > 0 ? Sizes::sums : 1];
     float scales[rows][Sizes::scales > 1 ? Sizes::scales + 4 : 1];
 
@@ -56,7 +57,7 @@ __global__ void __launch_bounds__(wide_threads, 1) wide_product(const __grid_con
     __shared__ int first_segments[rows], output_rows[rows];
     auto* stages = reinterpret_cast<Stage<T>*>(shared_memory);
     release_next_kernel();
-    table.fill();
+    if constexpr (!has_table_by_matrix<T>) table.fill({p.type});
     wait_for_inputs();
 
     // Neighbouring blocks share a dense matrix's rows, or an expert's inputs, so that those stay in the cache.
@@ -68,9 +69,11 @@ __global__ void __launch_bounds__(wide_threads, 1) wide_product(const __grid_con
     const Products::Part& part = p.part_of(block);
     const int first_output = (block - part.first_block) * wide_block_outputs;
     const int tile_row = min(first_output / tile_rows + warp_index(), (part.outputs - 1) / tile_rows);
-    const std::byte* tiles = part.of(batch.expert) + size_t(tile_row) * p.segments * tile_bytes<T>;
+    const int size = tile_size<T>(p.tile_bytes);
+    const std::byte* tiles = part.of(batch.expert) + size_t(tile_row) * p.segments * size;
 
     auto packed = Tile<T>::load(tiles);
+    if constexpr (has_table_by_matrix<T>) table.fill({p.type, part.books + batch.expert});
     if (threadIdx.x < rows) {
         output_rows[threadIdx.x] = p.output_row(batch, int(threadIdx.x));
         first_segments[threadIdx.x] = p.first_segment(part, first_output, output_rows[threadIdx.x]);
@@ -85,7 +88,7 @@ __global__ void __launch_bounds__(wide_threads, 1) wide_product(const __grid_con
         __syncthreads();
         if (segment + 1 < p.segments) {
             stages[(segment + 1) % 2].start_filling(p, first_segments, segment + 1, live);
-            packed = Tile<T>::load(tiles + (segment + 1) * tile_bytes<T>);
+            packed = Tile<T>::load(tiles + (segment + 1) * size);
         }
         const Stage<T>& stage = stages[segment % 2];
 #pragma unroll
@@ -109,10 +112,9 @@ __global__ void __launch_bounds__(wide_threads, 1) wide_product(const __grid_con
 }  // namespace
 
 void launch_wide(const Queue& queue, gguf::TensorType type, const Products& products, int batches) {
-    quant::with_type(type, [&]<class T>(T) {
-        if constexpr (!std::is_same_v<T, quant::F32>)
-            queue.stream.launch(wide_product<T>, {{products.blocks * batches}, wide_threads, 2 * sizeof(Stage<T>)},
-                                products);
+    with_product_type(type, [&]<class T>(T) {
+        queue.stream.launch(wide_product<T>, {{products.blocks * batches}, wide_threads, 2 * sizeof(Stage<T>)},
+                            products);
     });
 }
 

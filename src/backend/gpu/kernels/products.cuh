@@ -20,6 +20,7 @@ struct Products {
     struct Part {
         const std::byte* weights;
         const std::byte* const* places;
+        const quant::Books* books;
         size_t expert_bytes;
         FloatRows out;
         int outputs, group_outputs;
@@ -33,6 +34,8 @@ struct Products {
     Part parts[max_products];
     int part_count, blocks;  // blocks of weight rows, over all parts
     int segments;            // of a weight row
+    gguf::TensorType type;
+    int tile_bytes;
     const std::byte* input;  // float32, 16-bit or int8, as the type needs
     const float* input_scales;
     const int16_t* input_sums;

@@ -1,5 +1,5 @@
 // Turns rows of the file into the tiles of tiles.cuh. A warp makes one tile.
-#include "backend/gpu/kernels/tiles.cuh"
+#include "backend/gpu/kernels/tile_types.cuh"
 
 namespace tandem::backend::gpu {
 namespace {
@@ -10,7 +10,24 @@ struct Packing {
     const uint16_t* from;
     std::byte* to;
     int rows, segments, tiles;
+    int row_units;  // of a segment
 };
+
+// Rows beyond the matrix repeat its last. Their results are never stored.
+TANDEM_DEVICE void gather_rows(const Packing& p, int tile, int row_units, uint16_t* to) {
+#pragma unroll 8
+    for (int i = lane_index(); i < tile_rows * row_units; i += warp_size) {
+        const int row = min(tile / p.segments * tile_rows + i / row_units, p.rows - 1);
+        to[i] = p.from[(size_t(row) * p.segments + tile % p.segments) * row_units + i % row_units];
+    }
+}
+
+__global__ void __launch_bounds__(pack_warps* warp_size) gather_general_tiles(const Packing p) {
+    begin_kernel();
+    const int tile = int(blockIdx.x) * pack_warps + warp_index();
+    if (tile < p.tiles)
+        gather_rows(p, tile, p.row_units, reinterpret_cast<uint16_t*>(p.to) + size_t(tile) * tile_rows * p.row_units);
+}
 
 template <class T>
 __global__ void __launch_bounds__(pack_warps* warp_size) pack_tiles(const Packing p) {
@@ -21,12 +38,7 @@ __global__ void __launch_bounds__(pack_warps* warp_size) pack_tiles(const Packin
     const int tile = int(blockIdx.x) * pack_warps + warp_index();
     if (tile >= p.tiles) return;
     uint16_t* own = staged[warp_index()];
-#pragma unroll 8
-    for (int i = lane_index(); i < tile_rows * row_units; i += warp_size) {
-        // Rows beyond the matrix repeat its last. Their results are never stored.
-        const int row = min(tile / p.segments * tile_rows + i / row_units, p.rows - 1);
-        own[i] = p.from[(size_t(row) * p.segments + tile % p.segments) * row_units + i % row_units];
-    }
+    gather_rows(p, tile, row_units, own);
     sync_warp();
     const auto row_of = [&](int row) { return reinterpret_cast<const uint8_t*>(own + row * row_units); };
     const RowPair rows = {row_of(lane_index() / 4 * 2), row_of(lane_index() / 4 * 2 + 1)};
@@ -37,13 +49,12 @@ __global__ void __launch_bounds__(pack_warps* warp_size) pack_tiles(const Packin
 
 void repack(const Stream& stream, gguf::TensorType type, int inputs, int rows, const std::byte* from, std::byte* to) {
     const int segments = inputs / segment_width;
-    const Packing parameters{reinterpret_cast<const uint16_t*>(from), to, rows, segments,
-                             divide_up(rows, tile_rows) * segments};
-    quant::with_type(type, [&]<class T>(T) {
-        if constexpr (!std::is_same_v<T, quant::F32>)
-            stream.launch(pack_tiles<T>, {{divide_up(parameters.tiles, pack_warps)}, pack_warps * warp_size},
-                          parameters);
-    });
+    const Packing parameters{
+        reinterpret_cast<const uint16_t*>(from), to, rows, segments, divide_up(rows, tile_rows) * segments,
+        tile_bytes_of(type) / tile_rows / 2};
+    auto* kernel = gather_general_tiles;
+    quant::with_type_among(PackedTypes{}, type, [&]<class T>(T) { kernel = pack_tiles<T>; });
+    stream.launch(kernel, {{divide_up(parameters.tiles, pack_warps)}, pack_warps * warp_size}, parameters);
 }
 
 }  // namespace tandem::backend::gpu

@@ -4,7 +4,7 @@
 // Lane (g, t) gets weight row 2g for inputs 2t and 2t + 1 (x, y), and row 2g + 1 for the same (z, w).
 #pragma once
 
-#include "backend/gpu/kernels/tiles.cuh"
+#include "backend/gpu/kernels/tile_types.cuh"
 
 namespace tandem::backend::gpu {
 
@@ -19,7 +19,10 @@ struct InputSegment {
 template <class T>
 struct InputSizes {
     static constexpr int code_bytes = T::quantised ? segment_width : 2 * segment_width;
-    static constexpr int scales = T::quantised ? segment_width / T::weights : 0;
+    static constexpr int scales = [] {
+        if constexpr (T::quantised) return segment_width / T::input_block;
+        return 0;
+    }();
     static constexpr int sums = [] {
         if constexpr (T::quantised) return T::has_offset ? segment_width / 16 : 0;
         return 0;
@@ -30,26 +33,120 @@ TANDEM_DEVICE uint2 input_codes(const InputSegment& input, int group) {
     return at<uint2>(input.codes + 32 * group + 8 * (lane_index() % 4));
 }
 
+TANDEM_DEVICE uint32_t input_half(const InputSegment& input, int half) {
+    return at<uint32_t>(input.codes + 16 * half + 4 * (lane_index() % 4));
+}
+
 TANDEM_DEVICE float4 to_floats(int4 v) { return {float(v.x), float(v.y), float(v.z), float(v.w)}; }
 TANDEM_DEVICE float4 by_weight_row(float2 v) { return {v.x, v.x, v.y, v.y}; }
 
+// Summing onto the bits of `integer_shift` gives the float integer_shift + I with no conversion.
+TANDEM_DEVICE int4 shift_bits() {
+    return {integer_shift_bits, integer_shift_bits, integer_shift_bits, integer_shift_bits};
+}
+TANDEM_DEVICE float4 as_shifted(int4 sums) {
+    return {float_of(sums.x), float_of(sums.y), float_of(sums.z), float_of(sums.w)};
+}
+
+// The shift times a scale of at most 22 bits is exact, so one fused multiply-add leaves float(I) · scale.
+TANDEM_DEVICE float4 scaled_sums(int4 shifted, float2 scales) {
+    const float4 scale = by_weight_row(scales);
+    return multiply_add(as_shifted(shifted), scale, scale * -integer_shift);
+}
+
+// The running value of a segment whose inputs are in blocks of 32.
+class BlockValues {
+public:
+    TANDEM_DEVICE explicit BlockValues(const InputSegment& input)
+        : scales_{{at<uint4>(input.scales[0]), at<uint4>(input.scales[0] + 4)},
+                  {at<uint4>(input.scales[1]), at<uint4>(input.scales[1] + 4)}} {}
+
+    TANDEM_DEVICE void add(float4 term, int group) {
+        const float first = float_of(word_of(scales_[0], group)), second = float_of(word_of(scales_[1], group));
+        value_ = multiply_add(term, {first, second, first, second}, value_);
+    }
+    TANDEM_DEVICE float4 value() const { return value_; }
+
+private:
+    uint4 scales_[2][2];
+    float4 value_{};
+};
+
 TANDEM_DEVICE float4 segment_product(const ScaledBlocks& weights, const InputSegment& input) {
-    // Summing onto the bits of `integer_shift` gives the float integer_shift + I with no conversion. The shift times a
-    // 16-bit scale is exact, so one fused multiply-add leaves float(I) · scale.
-    constexpr int4 shift{integer_shift_bits, integer_shift_bits, integer_shift_bits, integer_shift_bits};
-    const uint4 scales[2][2] = {{at<uint4>(input.scales[0]), at<uint4>(input.scales[0] + 4)},
-                                {at<uint4>(input.scales[1]), at<uint4>(input.scales[1] + 4)}};
-    float4 value{};
+    BlockValues values(input);
 #pragma unroll
     for (int group = 0; group < groups_per_segment; ++group) {
-        const int4 sums = multiply_int8(weights.codes[group], input_codes(input, group), shift);
-        const float4 shifted{float_of(sums.x), float_of(sums.y), float_of(sums.z), float_of(sums.w)};
-        const float4 scale = by_weight_row(weights.scales[group]);
-        const float first = float_of(word_of(scales[0], group)), second = float_of(word_of(scales[1], group));
-        value =
-            multiply_add(multiply_add(shifted, scale, scale * -integer_shift), {first, second, first, second}, value);
+        const int4 sums = multiply_int8(weights.codes[group], input_codes(input, group), shift_bits());
+        values.add(scaled_sums(sums, weights.scales[group]), group);
     }
-    return value;
+    return values.value();
+}
+
+template <bool Offsets>
+TANDEM_DEVICE float4 segment_product(const ScaledHalves<Offsets>& weights, const InputSegment& input) {
+    BlockValues values(input);
+#pragma unroll
+    for (int group = 0; group < groups_per_segment; ++group) {
+        const uint2 x{input_half(input, 2 * group), input_half(input, 2 * group + 1)};
+#pragma unroll
+        for (int half = 2 * group; half < 2 * group + 2; ++half) {
+            const int4 sums = multiply_int8_by_16(weights.codes[half], half % 2 == 0 ? x.x : x.y, shift_bits());
+            values.add(scaled_sums(sums, weights.scales[half]), group);
+        }
+        if constexpr (Offsets) {
+            constexpr uint32_t ones = quant::each_byte;
+            const float4 sums = as_shifted(multiply_int8({ones, ones, ones, ones}, x, shift_bits()));
+            const float first = sums.x - integer_shift, second = sums.y - integer_shift;
+            values.add(float4{first, second, first, second} * by_weight_row(weights.negated_offsets[group]), group);
+        }
+    }
+    return values.value();
+}
+
+// The first step is exact and cancels both shifts, so the second rounds 256 · high + low once, as a conversion would.
+TANDEM_DEVICE float4 segment_product(const BookHalves& weights, const InputSegment& input) {
+    constexpr float shifts = -257 * integer_shift;
+    BlockValues values(input);
+#pragma unroll
+    for (int half = 0; half < halves_per_segment; ++half) {
+        const uint32_t x = input_half(input, half);
+        const float4 high = as_shifted(multiply_int8_by_16(weights.high[half], x, shift_bits()));
+        const float4 low = as_shifted(multiply_int8_by_16(weights.low[half], x, shift_bits()));
+        const float4 sums = multiply_add(256, high, {shifts, shifts, shifts, shifts}) + low;
+        values.add(sums * by_weight_row(weights.scales[half]), half / 2);
+    }
+    return values.value();
+}
+
+// For inputs in blocks of 256.
+TANDEM_DEVICE float4 with_input_scales(float4 value, const InputSegment& input) {
+    const float first = *input.scales[0], second = *input.scales[1];
+    return value * float4{first, second, first, second};
+}
+
+TANDEM_DEVICE int4 add_scaled(int4 sums, int2 scale, int4 part) {
+    return {sums.x + scale.x * part.x, sums.y + scale.x * part.y, sums.z + scale.y * part.z, sums.w + scale.y * part.w};
+}
+
+TANDEM_DEVICE float4 segment_product(const WholeHalves& weights, const InputSegment& input) {
+    int4 sums{};
+#pragma unroll
+    for (int half = 0; half < halves_per_segment; ++half)
+        sums = add_scaled(sums, weights.group_scales[half],
+                          multiply_int8_by_16(weights.codes[half], input_half(input, half), {}));
+    return with_input_scales(to_floats(sums) * by_weight_row(weights.scale), input);
+}
+
+TANDEM_DEVICE float4 segment_product(const WholeDigits& weights, const InputSegment& input) {
+    int4 high{}, low{};
+#pragma unroll
+    for (int group = 0; group < groups_per_segment; ++group) {
+        const uint2 x = input_codes(input, group);
+        high = multiply_int8(weights.high[group], x, high);
+        low = multiply_int8(weights.low[group], x, low);
+    }
+    const int4 sums = add_scaled(low, {WholeDigits::base, WholeDigits::base}, high);
+    return with_input_scales(to_floats(sums) * by_weight_row(weights.scale), input);
 }
 
 // A sum of 16 codes does not fit a byte, so it goes in as 16 · high + low.
@@ -68,9 +165,7 @@ TANDEM_DEVICE float4 segment_product(const WholeBlock<GroupScales, Offsets>& wei
     for (int group = 0; group < groups_per_segment; ++group) {
         if constexpr (GroupScales) {
             const int4 part = multiply_int8(weights.codes[group], input_codes(input, group), {});
-            const int2 scale = weights.group_scales[group];
-            sums = {sums.x + scale.x * part.x, sums.y + scale.x * part.y, sums.z + scale.y * part.z,
-                    sums.w + scale.y * part.w};
+            sums = add_scaled(sums, weights.group_scales[group], part);
         } else {
             sums = multiply_int8(weights.codes[group], input_codes(input, group), sums);
         }
@@ -79,8 +174,7 @@ TANDEM_DEVICE float4 segment_product(const WholeBlock<GroupScales, Offsets>& wei
     if constexpr (Offsets)
         value = multiply_add(to_floats(offset_sums(weights.offsets, input)),
                              by_weight_row({-weights.offset_scale.x, -weights.offset_scale.y}), value);
-    const float first = *input.scales[0], second = *input.scales[1];
-    return value * float4{first, second, first, second};
+    return with_input_scales(value, input);
 }
 
 template <class T>

@@ -3,9 +3,11 @@
 // A tile is 16 rows by one segment of 256 weights, and is exactly as large as in the file. A matrix is its tiles, the
 // segments of 16 rows side by side. Lane (g, t) owns rows 2g and 2g + 1, and in each group of 32 weights the eight from
 // 8t, so that the activations need no special order. A tile is a few planes, each of one vector a lane, or a row pair.
+// Where a tile is `in_halves`, the lane instead has the four weights from 4t of each half of a group.
 //
 // Tile<T>::pack writes a lane's part from its two rows of the file, `load` reads it into registers, and `unpack` makes
-// what segment_product.cuh multiplies.
+// what segment_product.cuh multiplies, with a Table that the block has filled in shared memory. This file has the float
+// types, Q8_0 and the K types; tile_types.cuh names the others.
 #pragma once
 
 #include "backend/gpu/kernels/warp.cuh"
@@ -14,6 +16,8 @@
 namespace tandem::backend::gpu {
 
 constexpr int groups_per_segment = segment_width / 32;
+constexpr int halves_per_segment = segment_width / 16;
+constexpr int most_product_warps = 8;
 
 // Blocks of 32 weights, each with a float scale.
 struct ScaledBlocks {
@@ -28,6 +32,33 @@ struct WholeBlock {
     int2 group_scales[groups_per_segment];
     uint2 offsets;  // of each row, for the four groups of 16 weights from 4t
     float2 scale, offset_scale;
+};
+
+// Halves of 16 weights, each with a float scale.
+template <bool Offsets>
+struct ScaledHalves {
+    uint2 codes[halves_per_segment];
+    float2 scales[halves_per_segment], negated_offsets[groups_per_segment];
+};
+
+// The same, for codes of 256 · high + low.
+struct BookHalves {
+    uint2 high[halves_per_segment], low[halves_per_segment];
+    float2 scales[halves_per_segment];
+};
+
+// One block of 256, with an integer scale for each half.
+struct WholeHalves {
+    uint2 codes[halves_per_segment];
+    int2 group_scales[halves_per_segment];
+    float2 scale;
+};
+
+// One block of 256, whose codes times their group scales are `base` · high + low.
+struct WholeDigits {
+    static constexpr int base = 11;
+    uint4 high[groups_per_segment], low[groups_per_segment];
+    float2 scale;
 };
 
 template <class T>
@@ -58,6 +89,11 @@ TANDEM_DEVICE void store_lane_planes(std::byte* tile, const uint32_t (&words)[Co
                                                                         words[i + 3]};
 }
 
+// Word `index` of those that load_lane_planes gives this lane.
+TANDEM_DEVICE uint32_t& lane_word(std::byte* tile, int index) {
+    return *vector_at<uint32_t>(tile, 0, (index / 4 * warp_size + lane_index()) * 4 + index % 4);
+}
+
 // `index` must be known at compile time, or the vectors leave the registers.
 TANDEM_DEVICE uint32_t word_of(const uint4* vectors, int index) {
     const uint4& v = vectors[index / 4];
@@ -73,7 +109,8 @@ TANDEM_DEVICE uint32_t operand_word(const RowPair& rows, int group, int part) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
         const int j = 32 * group + 8 * (lane_index() % 4) + 4 * (part / 2) + i;
-        word |= uint32_t(T::code(rows[part % 2] + j / T::weights * T::bytes, j % T::weights) & 255) << (8 * i);
+        word |= uint32_t(quant::code_of<T>(rows[part % 2] + j / T::weights * T::bytes, j % T::weights) & 255)
+                << (8 * i);
     }
     return word;
 }
@@ -82,11 +119,31 @@ TANDEM_DEVICE uint32_t halves_of_rows(const RowPair& rows, int offset) {
     return read_unaligned<uint16_t>(rows[0] + offset) | uint32_t(read_unaligned<uint16_t>(rows[1] + offset)) << 16;
 }
 
+// A plane of a word for each group, which the four lanes of a row pair share: two bytes of each row, from
+// `first` + group · `stride`.
+TANDEM_DEVICE void pack_scale_words(const RowPair& rows, std::byte* plane, int first, int stride) {
+    for (int half = 0; half < 2; ++half)
+        *vector_at<uint32_t>(plane, 0, half * warp_size + lane_index()) =
+            halves_of_rows(rows, first + (4 * half + lane_index() % 4) * stride);
+}
+
+TANDEM_DEVICE void load_scale_words(const std::byte* plane, uint4 (&words)[2]) {
+#pragma unroll
+    for (int half = 0; half < 2; ++half)
+        words[half] = load_weights(vector_at<uint4>(plane, 0, 8 * half + lane_index() / 4));
+}
+
 template <class T>
 constexpr int tile_bytes = tile_rows*(segment_width / T::weights) * T::bytes;
 
+// What a Table is filled from. Only a tile that is `by_matrix` is given the books.
+struct TileSource {
+    gguf::TensorType type;
+    const quant::Books* books = nullptr;
+};
+
 struct NoTable {
-    TANDEM_DEVICE void fill() {}
+    TANDEM_DEVICE void fill(const TileSource&) {}
 };
 
 // F16 and BF16: sixteen operands, two for each group.
@@ -110,6 +167,15 @@ struct Tile {
     TANDEM_DEVICE static Packed unpack(const Packed& packed, const Table&) { return packed; }
 };
 
+template <class T>
+constexpr bool has_halves = requires {
+    Tile<T>::in_halves;
+};
+template <class T>
+constexpr bool has_table_by_matrix = requires {
+    Tile<T>::by_matrix;
+};
+
 // Eight operands, then the scales of each row pair.
 template <>
 struct Tile<quant::Q8_0> {
@@ -125,16 +191,12 @@ struct Tile<quant::Q8_0> {
 #pragma unroll
         for (int i = 0; i < 32; ++i) words[i] = operand_word<T>(rows, i / 4, i % 4);
         store_lane_planes(tile, words);
-        for (int half = 0; half < 2; ++half)
-            *vector_at<uint32_t>(tile, scales_plane, half * warp_size + lane_index()) =
-                halves_of_rows(rows, (4 * half + lane_index() % 4) * T::bytes);
+        pack_scale_words(rows, tile + scales_plane, 0, T::bytes);
     }
     TANDEM_DEVICE static Packed load(const std::byte* tile) {
         Packed packed;
         load_lane_planes(tile, packed.codes);
-#pragma unroll
-        for (int half = 0; half < 2; ++half)
-            packed.scales[half] = load_weights(vector_at<uint4>(tile, scales_plane, 8 * half + lane_index() / 4));
+        load_scale_words(tile + scales_plane, packed.scales);
         return packed;
     }
     TANDEM_DEVICE static ScaledBlocks unpack(const Packed& packed, const Table&) {
@@ -262,90 +324,57 @@ struct Tile<quant::Q4_K> {
     }
 };
 
-// A lane has 16 octets; octet n is row n % 2 of group n / 2. First their grid indices. Then four words of signs, with
-// sign i of octet n at bit 4i + n % 4 of word n / 4, so that a shift lines them up with byte selectors. The eighth sign
-// follows from the others; its nibble holds the scale of the word's octet t. Last, the float scales.
+// Three words for each group. A byte's top six bits are a code of the first half's rows or of the second half's first
+// row, and its low two are a third of a code of the last. Then the group scales as scale words, and the float scales.
 template <>
-struct Tile<quant::IQ2_XXS> {
-    using T = quant::IQ2_XXS;
-    static constexpr int scales_plane = 1024;
+struct Tile<quant::Q6_K> {
+    using T = quant::Q6_K;
+    using Table = NoTable;
+    static constexpr bool in_halves = true;
+    static constexpr int group_scales_plane = 3072, scales_plane = 3328;
     struct Packed {
-        uint4 indices_and_signs[2];
+        uint4 codes[6], group_scales[2];
         uint32_t scales;
-    };
-    // The grid with a nibble for each level.
-    struct Table {
-        uint32_t selectors[256];
-
-        TANDEM_DEVICE void fill() {
-            for (int i = int(threadIdx.x); i < 256; i += int(blockDim.x)) {
-                uint32_t spread = quant::iq2_xxs_pattern(i);
-                spread = (spread | spread << 8) & 0x00ff00ff;
-                spread = (spread | spread << 4) & 0x0f0f0f0f;
-                selectors[i] = (spread | spread << 2) & 0x33333333;
-            }
-            __syncthreads();
-        }
     };
 
     TANDEM_DEVICE static void pack(const RowPair& rows, std::byte* tile) {
-        const int t = lane_index() % 4;
-        uint32_t words[8] = {};
+#pragma unroll 1
+        for (int group = 0; group < 8; ++group) {
+            const auto stored = [&](int n) {
+                return T::indices(rows[n % 2], 8 * group + n / 2 * 4 + lane_index() % 4);
+            };
 #pragma unroll
-        for (int n = 0; n < 16; ++n) {
-            const uint8_t* block = rows[n % 2];
-            const uint32_t signs = T::signs(block, 4 * (n / 2) + t);
-            words[n / 4] |= uint32_t(T::grid_index(block, 4 * (n / 2) + t)) << (8 * (n % 4));
-#pragma unroll
-            for (int i = 0; i < 7; ++i) words[4 + n / 4] |= (signs >> i & 1) << (4 * i + n % 4);
-            if (n % 4 == t) words[4 + n / 4] |= uint32_t(T::group_scale(block, n / 2) / 2) << 28;
+            for (int n = 0; n < 3; ++n)
+                lane_word(tile, 3 * group + n) = stored(n) << 2 | (stored(3) >> (2 * n) & 0x03030303);
         }
-        store_lane_planes(tile, words);
-        if (t == 0) *vector_at<uint32_t>(tile, scales_plane, lane_index() / 4) = halves_of_rows(rows, 0);
+        pack_scale_words(rows, tile + group_scales_plane, T::group_scales_at, 2);
+        if (lane_index() % 4 == 0)
+            *vector_at<uint32_t>(tile, scales_plane, lane_index() / 4) = halves_of_rows(rows, T::scale_at);
     }
     TANDEM_DEVICE static Packed load(const std::byte* tile) {
         Packed packed;
-        load_lane_planes(tile, packed.indices_and_signs);
+        load_lane_planes(tile, packed.codes);
+        load_scale_words(tile + group_scales_plane, packed.group_scales);
         packed.scales = load_weights(vector_at<uint32_t>(tile, scales_plane, lane_index() / 4));
         return packed;
     }
-    TANDEM_DEVICE static uint32_t with_eighth_signs(uint32_t word) {
-        uint32_t parity = word << 4;
-        parity ^= parity << 16;
-        parity ^= parity << 8;
-        parity ^= parity << 4;
-        return (word & 0x0fffffff) | (parity & 0xf0000000);
-    }
-    TANDEM_DEVICE static WholeBlock<true, false> unpack(const Packed& packed, const Table& table) {
-        constexpr uint32_t negated_levels = 0x01010100 - T::levels;
-        const uint4 sign_words = packed.indices_and_signs[1];
-        const uint32_t top_bytes = pick_bytes(pick_bytes(sign_words.x, sign_words.y, 0x73),
-                                              pick_bytes(sign_words.z, sign_words.w, 0x73), 0x5410);
-        const uint32_t own_scales = (top_bytes >> 3 & 0x1e1e1e1e) | 0x01010101;
-        uint32_t scales[4];
-#pragma unroll
-        for (int t = 0; t < 4; ++t) scales[t] = from_lane(own_scales, (lane_index() & ~3) + t);
-
-        WholeBlock<true, false> block;
+    // Codes stay where they lie, as four times their value, and the scale is divided by four. Both are exact.
+    TANDEM_DEVICE static WholeHalves unpack(const Packed& packed, const Table&) {
+        const auto centred = [](uint32_t stored) { return (stored & 0xfcfcfcfc) ^ 0x80808080; };
+        WholeHalves block;
 #pragma unroll
         for (int group = 0; group < 8; ++group) {
-            const uint32_t signs = with_eighth_signs(word_of(&sign_words, group / 2));
-            uint32_t selectors[2];
-#pragma unroll
-            for (int row = 0; row < 2; ++row) {
-                const int place = 2 * (group % 2) + row;
-                const uint32_t lined_up = place == 3 ? signs >> 1 : signs << (2 - place);
-                selectors[row] = table.selectors[byte_of(word_of(packed.indices_and_signs, group / 2), place)] |
-                                 (lined_up & 0x44444444);
-            }
-            const auto codes = [&](uint32_t four) { return pick_bytes(T::levels, negated_levels, four); };
-            block.codes[group] = {codes(selectors[0]), codes(selectors[1]), codes(selectors[0] >> 16),
-                                  codes(selectors[1] >> 16)};
-            block.group_scales[group] = {byte_of(scales[2 * (group % 2)], group / 2),
-                                         byte_of(scales[2 * (group % 2) + 1], group / 2)};
+            const auto word = [&](int n) { return word_of(packed.codes, 3 * group + n); };
+            const uint32_t last =
+                (word(0) << 2 & 0x0c0c0c0c) | (word(1) << 4 & 0x30303030) | (word(2) << 6 & 0xc0c0c0c0);
+            block.codes[2 * group] = {centred(word(0)), centred(word(1))};
+            block.codes[2 * group + 1] = {centred(word(2)), centred(last)};
+            const uint32_t scales = word_of(packed.group_scales, group);
+            block.group_scales[2 * group] = {int8_t(scales), int8_t(scales >> 16)};
+            block.group_scales[2 * group + 1] = {int8_t(scales >> 8), int8_t(scales >> 24)};
         }
         const float2 scale = unpack_halves(packed.scales);
-        block.scale = {scale.x * 0.125F, scale.y * 0.125F};
+        block.scale = {scale.x * 0.25F, scale.y * 0.25F};
         return block;
     }
 };

@@ -32,14 +32,16 @@ uint32_t nibble_for(int magnitude, int sign_bit) {
     return nibble;
 }
 
+uint32_t nibbles_for(unsigned pattern) {
+    uint32_t nibbles = 0;
+    for (int j = 0; j < 8; ++j)
+        nibbles |= nibble_for(magnitude_of(pattern >> (2 * j)), j % 4) << (8 * (j % 4) + 4 * (j / 4));
+    return nibbles;
+}
+
 Iq2NibbleTables make_nibble_tables() {
     Iq2NibbleTables tables{};
-    for (int index = 0; index < 256; ++index) {
-        for (int j = 0; j < 8; ++j) {
-            const int magnitude = magnitude_of(quant::iq2_xxs_pattern(index) >> (2 * j));
-            tables.octets[index] |= nibble_for(magnitude, j % 4) << (8 * (j % 4) + 4 * (j / 4));
-        }
-    }
+    for (int index = 0; index < 256; ++index) tables.octets[index] = nibbles_for(quant::iq2_xxs_pattern(index));
     for (unsigned nibble = 0; nibble < 16; ++nibble) {
         tables.codes[nibble] = uint8_t(iq2_bias + nibble_values[nibble]);
         tables.parities[nibble] = uint8_t(std::popcount(nibble) << 7);
@@ -47,7 +49,20 @@ Iq2NibbleTables make_nibble_tables() {
     return tables;
 }
 
+StagedGrids make_staged_grids() {
+    StagedGrids grids{};
+    for (int index = 0; index < 1024; ++index) grids.iq2_s[index] = nibbles_for(quant::iq2_s_pattern(index));
+    for (int index = 0; index < 256; ++index)
+        grids.iq3_xxs[index] = quant::spread_fields<4>(quant::iq3_xxs_pattern(index));
+    return grids;
+}
+
 }  // namespace
+
+const StagedGrids& staged_grids() {
+    static const StagedGrids grids = make_staged_grids();
+    return grids;
+}
 
 const Iq2ByteTables& iq2_byte_tables() {
     static const Iq2ByteTables tables = make_byte_tables();
