@@ -11,8 +11,12 @@ endforeach()
 configure_file(page/page.cpp.in page.cpp @ONLY)
 target_sources(tandem_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page.cpp)
 
-# This code spends microseconds on a token however it is compiled, and optimising Asio takes a long time.
-target_compile_options(tandem_server PRIVATE -O0)
+# This code spends microseconds on a token however it is compiled, and optimising Asio takes a long time. The rest gets
+# a little, because the linker may give its copies of templates to the tokenizer and the JSON parser too.
+if(NOT TANDEM_SANITIZE)
+  target_compile_options(tandem_server PRIVATE -O1)
+endif()
+set_source_files_properties(transport.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(transport.cpp ${CMAKE_CURRENT_BINARY_DIR}/page.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # GCC warns that ThreadSanitizer does not model Asio's fences.
 if(TANDEM_SANITIZE STREQUAL thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)

@@ -1,5 +1,6 @@
 """Waiting, leaving and shutting down."""
 
+import select
 import signal
 from contextlib import ExitStack
 from itertools import islice
@@ -14,6 +15,14 @@ both_ways = pytest.mark.parametrize("stream", [False, True])
 
 def wait_for_metric(server, name, least):
     server.wait_for(lambda: server.metrics()[name] >= least, name)
+
+
+def work_after_leaving(server, name):
+    """One thread serves all connections, so it has seen the disconnect before it answers a new one."""
+    at_first = server.metrics()[name]
+    server.wait_until_idle()
+    assert server.metrics()["requests_cancelled_total"] == 1
+    return server.metrics()[name] - at_first
 
 
 def test_a_waiting_stream_has_its_header_and_heartbeats_in_its_own_form(single):
@@ -35,13 +44,14 @@ def test_heartbeats_come_while_one_chunk_is_prefilled(serve):
 
 
 def test_a_stream_goes_on_while_a_large_prompt_is_tokenized(single):
-    with occupy(single), single.stream(MESSAGES, body_for(MESSAGES, "Hi")) as waiting:
-        large = body_for(MESSAGES, "a quick fox " * 2_500_000)
-        with single.send_only(f"{MESSAGES}/count_tokens", large) as counting:
-            counting.setblocking(False)
-            before = single.metrics()['http_responses_total{status="200"}']
-            assert next(islice(waiting.events(), 3, None)).name == "ping"
-            assert single.metrics()['http_responses_total{status="200"}'] == before + 1
+    large = body_for(MESSAGES, "a quick fox " * 2_500_000)
+    with (
+        occupy(single),
+        single.send_only(f"{MESSAGES}/count_tokens", large) as counting,
+        single.stream(MESSAGES, body_for(MESSAGES, "Hi")) as waiting,
+    ):
+        assert [event.name for event in islice(waiting.events(), 1, 11)] == ["ping"] * 10
+        assert select.select([counting], [], [], 0)[0] == []
 
 
 @both_ways
@@ -72,10 +82,8 @@ def test_a_disconnect_in_the_queue(single, stream):
 def test_a_disconnect_in_prefill_keeps_the_work_for_the_retry(single, stream):
     with single.send_only(COMPLETIONS, {"prompt": LONG_PROMPT, "stream": stream}):
         wait_for_metric(single, "prefilled_tokens_total", 128)
-    single.wait_until_idle()
-    metrics = single.metrics()
-    done = int(metrics["prefilled_tokens_total"])
-    assert metrics["requests_cancelled_total"] == 1 and done < len(LONG_PROMPT) / 10
+    assert work_after_leaving(single, "prefilled_tokens_total") <= 64  # one chunk
+    done = int(single.metrics()["prefilled_tokens_total"])
     assert single.ask(COMPLETIONS, {"prompt": LONG_PROMPT[: done + 20], "max_tokens": 1})["timings"]["cache_n"] == done
 
 
@@ -83,16 +91,13 @@ def test_a_disconnect_in_prefill_keeps_the_work_for_the_retry(single, stream):
 def test_a_disconnect_in_decode(single, stream):
     with single.send_only(CHAT, body_for(CHAT, "Hi", 100_000, ignore_eos=True, stream=stream)):
         wait_for_metric(single, "generated_tokens_total", 5)
-    single.wait_until_idle()
-    metrics = single.metrics()
-    assert metrics["requests_cancelled_total"] == 1 and metrics["generated_tokens_total"] < 10_000
+    assert work_after_leaving(single, "generated_tokens_total") <= 1
 
 
 def test_a_disconnect_drops_the_rest_of_a_list(single):
     with single.send_only(COMPLETIONS, {"prompt": ["a"] * 5, "max_tokens": -1, "ignore_eos": True}):
         wait_for_metric(single, "generated_tokens_total", 5)
-    single.wait_until_idle()
-    assert single.metrics()["requests_cancelled_total"] == 1
+    assert work_after_leaving(single, "generated_tokens_total") <= 1
 
 
 def begin_draining(server):
