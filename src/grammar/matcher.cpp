@@ -10,6 +10,7 @@ namespace {
 constexpr size_t kMostStates = 4096;
 constexpr size_t kMostNewEntries = 65536;
 constexpr uint64_t kWorkOfLookup = 16;
+constexpr uint64_t kWorkOfNewState = 160;
 
 }  // namespace
 
@@ -39,6 +40,7 @@ Matcher::State Matcher::state_of(std::vector<Thread>& threads) {
     std::sort(threads.begin(), threads.end());
     threads.erase(std::unique(threads.begin(), threads.end()), threads.end());
     const uint32_t state = states_.number(pack(threads.data(), threads.size()));
+    if (state * kSymbolCount == table_.size()) work_ += kWorkOfNewState;
     table_.resize(states_.strings.size() * kSymbolCount, kUnknown);
     return static_cast<State>(state);
 }

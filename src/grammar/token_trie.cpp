@@ -5,7 +5,7 @@
 namespace tandem::grammar {
 namespace {
 
-constexpr uint64_t kMostWorkOfMask = 500'000;
+constexpr uint64_t kMostWorkOfMask = 300'000;
 
 }  // namespace
 

@@ -7,7 +7,7 @@ namespace tandem::test {
 std::vector<text::Token> random_walk(text::Guide& guide, const text::Tokenizer& tokenizer, std::mt19937& random,
                                      size_t most) {
     std::vector<text::Token> closers{tokenizer.eos()};
-    for (const char* spelling : {"\"", "}", "]", ",", "<", "/", "@", "｜DSML｜"}) {
+    for (const char* spelling : {"\"", "}", "]", ",", "<", "/", "@", ".", ":", "Z", "｜DSML｜"}) {
         closers.push_back(tokenizer.encode(spelling, text::AddedTokens::Recognised).front());
     }
     std::vector<text::Token> tokens;
@@ -17,7 +17,11 @@ std::vector<text::Token> random_walk(text::Guide& guide, const text::Tokenizer& 
         logits.assign(tokenizer.size(), 0);
         guide.mask(logits);
         const auto any = static_cast<text::Token>(random() % logits.size());
-        if (guide.review(any).has_value() != (logits[any] == 0)) fail("review and mask differ on token {}", any);
+        // A mask that runs out of work may leave out tokens of several bytes.
+        const bool must_agree = logits[any] == 0 || tokenizer.is_added(any) || tokenizer.bytes(any).size() == 1;
+        if (guide.review(any).has_value() != (logits[any] == 0) && must_agree) {
+            fail("review and mask differ on token {}", any);
+        }
 
         allowed.clear();
         if (random() % 3 != 0) {
