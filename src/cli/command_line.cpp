@@ -22,7 +22,14 @@ class Command {
 public:
     Command(CLI::App& program, const char* name, const char* summary) : app_(program.add_subcommand(name, summary)) {}
 
-    void runs(std::function<void()> action) { app_->callback(std::move(action)); }
+    // Downloads wait until here, so that --help and a mistyped option start none.
+    void runs(std::function<void()> action) {
+        app_->callback([models = models_, action = std::move(action)] {
+            for (std::string* model : models) *model = local_name(*model);
+            action();
+        });
+    }
+    void may_be_on_hub(std::string& model) { models_.push_back(&model); }
     void group(const char* title) { app_->option_defaults()->group(title); }
 
     CLI::Option* option(const char* names, const char* value_name, const char* help,
@@ -47,13 +54,15 @@ public:
         return option(name, value_name, help, [=, &target](const std::string& value) { target = parse(name, value); });
     }
     void model(std::string& target) {
+        may_be_on_hub(target);
         text("MODEL", "",
-             "a GGUF file, mini, or synthetic:tiny, synthetic:slice or synthetic:full, with :TYPES if wanted", target)
+             "a GGUF file, hf:OWNER/NAME/FILE, mini, or synthetic:tiny, :slice or :full, with :TYPES if wanted", target)
             ->required();
     }
 
 private:
     CLI::App* app_;
+    std::vector<std::string*> models_;
 };
 
 // Returns --prefill.
@@ -83,7 +92,9 @@ CLI::Option* add_engine_options(Command& command, EngineArguments& options) {
     command.option(
         "--expert-top-k,--ds4-expert-top-k", "N", "use fewer experts than the model: an approximation",
         [&options](const std::string& value) { options.expert_top_k = parse_number<int>("--expert-top-k", value); });
-    command.text("--draft", "DRAFTER", "a DSpark GGUF, mini, synthetic, ngram or none (default)", options.draft);
+    command.text("--draft", "DRAFTER", "a DSpark GGUF, hf:..., mini, synthetic, ngram or none (default)",
+                 options.draft);
+    command.may_be_on_hub(options.draft);
     command.option("--draft-width", "N", "rows of a verify step, 2 to 6, or auto (default)",
                    [&options](const std::string& value) {
                        options.draft_width =
@@ -270,7 +281,7 @@ void add_render(CLI::App& program, RenderOptions& options) {
     command.text("REQUEST", "", "a JSON file; - is standard input", options.request)->required();
     add_checkpoint_option(command, options.checkpoint);
     command.runs([&options] {
-        render_request(model::open_model(options.model.string()).metadata, options, std::cin, std::cout);
+        render_request(model::open_model(local_name(options.model)).metadata, options, std::cin, std::cout);
     });
 }
 
@@ -285,6 +296,13 @@ void add_inspect(CLI::App& program, InspectArguments& arguments) {
 model::SyntheticExperts parse_experts(std::string_view option, std::string_view name) {
     if (name != "q2" && name != "q4") refuse("{} takes q2 or q4, not '{}'", option, printable(name));
     return name == "q2" ? model::SyntheticExperts::Q2 : model::SyntheticExperts::Q4;
+}
+
+void add_pull(CLI::App& program, PullArguments& arguments) {
+    Command command(program, "pull", "Download a model from the Hugging Face hub, and print its path");
+    command.text("REPO", "", "OWNER/NAME or OWNER/NAME@REVISION", arguments.repository)->required();
+    command.text("FILE", "", "a GGUF in it; any shard brings them all", arguments.file)->required();
+    command.runs([&arguments] { pull(arguments); });
 }
 
 void add_synth(CLI::App& program, SynthArguments& arguments) {
@@ -322,6 +340,7 @@ void run_command_line(int count, const char* const* words) {
     std::string for_tokenize;
     RenderOptions for_render;
     InspectArguments for_inspect;
+    PullArguments for_pull;
     SynthArguments for_synth;
     add_run(program, for_run);
     add_serve(program, for_serve);
@@ -332,6 +351,7 @@ void run_command_line(int count, const char* const* words) {
     add_render(program, for_render);
     add_inspect(program, for_inspect);
     Command(program, "devices", "List the devices and measure how fast they read").runs(devices);
+    add_pull(program, for_pull);
     add_synth(program, for_synth);
 
     try {

@@ -64,6 +64,13 @@ struct InspectArguments {
 };
 void inspect(const InspectArguments& arguments);
 
+struct PullArguments {
+    std::string repository, file;
+};
+void pull(const PullArguments& arguments);
+// For hf:OWNER/NAME/FILE, its path in the hub's cache, after a download if it is not there. Other names stay.
+std::string local_name(const std::string& model);
+
 struct SynthArguments {
     model::SyntheticOptions model;
     std::optional<std::string> out;

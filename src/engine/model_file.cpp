@@ -24,7 +24,10 @@ ModelFile::Contents::Contents(gguf::Container opened, std::filesystem::path from
 ModelFile::ModelFile(std::string_view name)
     : contents_(std::make_shared<Contents>(model::open_model(name), model::is_synthetic(name) ? "" : name)) {}
 
-ModelFile::ModelFile(gguf::Container container) : contents_(std::make_shared<Contents>(std::move(container), "")) {}
+ModelFile::ModelFile(gguf::Container container) {
+    const std::filesystem::path path = container.files.empty() ? "" : container.files.front();
+    contents_ = std::make_shared<Contents>(std::move(container), path);
+}
 
 ModelFile ModelFile::as_affine() const {
     gguf::Container container = contents_->container;

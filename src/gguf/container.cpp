@@ -5,7 +5,9 @@
 
 #include "base/error.h"
 #include "gguf/file.h"
+#include "gguf/file_names.h"
 #include "gguf/header.h"
+#include "gguf/shards.h"
 
 namespace tandem::gguf {
 namespace {
@@ -28,6 +30,21 @@ const Tensor* Container::find(std::string_view name) const {
 }
 
 Container open(const std::filesystem::path& path) {
+    Container file;
+    try {
+        file = open_one(path);
+    } catch (const InputError&) {
+        for (const char* suffix : {"", ".part00"}) {
+            const std::string piece = path.string() + suffix;
+            if (std::error_code absent; std::filesystem::exists(piece, absent)) refuse_raw_piece(piece);
+        }
+        throw;
+    }
+    if (file.metadata.integer(kShardCountKey).value_or(1) > 1) return join_shards(file);
+    return file;
+}
+
+Container open_one(const std::filesystem::path& path) {
     const auto file = std::make_shared<const File>(path, O_RDONLY);
     if (file->size() == 0) refuse("{} is empty", file->name());
     const auto mapping = std::make_shared<const Mapping>(*file, file->size(), PROT_READ);
@@ -42,7 +59,7 @@ Container open(const std::filesystem::path& path) {
             file->read_at(start + offset, out);
         };
     }
-    return {std::move(header.metadata), std::move(header.tensors), mapping};
+    return {std::move(header.metadata), std::move(header.tensors), mapping, {path}};
 }
 
 }  // namespace tandem::gguf

@@ -14,12 +14,18 @@ namespace tandem::gguf {
 struct Container {
     Metadata metadata;
     std::vector<Tensor> tensors;
-    std::shared_ptr<const void> storage;  // keeps the file and its mapping alive
+    std::shared_ptr<const void> storage;         // keeps the files and their mappings alive
+    std::vector<std::filesystem::path> files{};  // the shards in order, or one file, or none if made in memory
 
     [[nodiscard]] const Tensor* find(std::string_view name) const;
 };
 
 // Maps a file and checks every count, size and offset in it. Refuses a bad one without a large allocation.
+// Any shard of a split model gives the whole model.
 Container open(const std::filesystem::path& path);
+// The same without the other shards.
+Container open_one(const std::filesystem::path& path);
+
+constexpr std::string_view kShardCountKey = "split.count";
 
 }  // namespace tandem::gguf

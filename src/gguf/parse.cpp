@@ -164,9 +164,6 @@ ParsedHeader parse_header(std::string_view file) {
     const uint64_t keys = cursor.count("keys", kMaxEntries);
     ParsedHeader header;
     header.metadata = read_metadata(cursor, keys);
-    if (const int64_t shards = header.metadata.integer("split.count").value_or(1); shards > 1) {
-        refuse("one of {} shards of a split model, which is not supported yet; merge them into one file", shards);
-    }
     read_tensor_table(cursor, tensors, header);
     place_tensors(header, cursor.position(), file.size());
     return header;

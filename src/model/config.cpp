@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "model/tensors.h"
 
 namespace tandem::model {
 namespace {
@@ -79,7 +80,7 @@ private:
 
 // Some converters leave out keys that a tensor's shape implies.
 std::optional<int64_t> dimension(const gguf::Container& file, std::string_view tensor, size_t axis) {
-    const gguf::Tensor* found = file.find(tensor);
+    const gguf::Tensor* found = find_tensor(file, tensor);
     if (found == nullptr || axis >= found->dims.size()) return std::nullopt;
     return static_cast<int64_t>(found->dims[axis]);
 }
@@ -203,7 +204,7 @@ std::vector<LayerConfig> read_layers(const gguf::Container& file, const Keys& ke
     for (int i = 0; i < count; ++i) {
         const bool hashed = keys.has("hash_layer_count")
                                 ? i < keys.integer("hash_layer_count", 0, kMaxLayers)
-                                : file.find(fmt::format("blk.{}.ffn_gate_tid2eid.weight", i)) != nullptr;
+                                : find_tensor(file, fmt::format("blk.{}.ffn_gate_tid2eid.weight", i)) != nullptr;
         layers.push_back({ratios[i], hashed, expert_clamps[i], shared_clamps[i]});
     }
     return layers;

@@ -39,7 +39,7 @@ public:
 private:
     [[nodiscard]] TensorRef shaped(std::string_view name, Shape shape) const {
         const std::string full_name = prefix_ + std::string(name);
-        const TensorRef tensor = file_.find(full_name);
+        const TensorRef tensor = find_tensor(file_, full_name);
         if (tensor == nullptr) refuse("the model lacks the tensor {}", full_name);
         const std::vector<uint64_t> dims(shape.begin(), shape.end());
         // A matrix's rows may be given as groups of rows, and a single row as a vector.

@@ -12,6 +12,22 @@ namespace {
 
 constexpr int kStreams = FixedSizes::kStreams;
 
+std::string early_name(std::string name) {
+    constexpr std::pair<std::string_view, std::string_view> kRenamed[] = {
+        {"output_hc_", "hc_head_"},
+        {"attn_kv.", "attn_kv_latent."},
+        {"attn_compressor_", "attn_compress_"},
+        {"indexer_compressor_", "indexer.compress_"},
+    };
+    for (const auto& [today, early] : kRenamed) {
+        if (const size_t at = name.find(today); at != std::string::npos) name.replace(at, today.size(), early);
+    }
+    for (const std::string_view without_suffix : {"hc_", "attn_sinks.", "tid2eid.", "exp_probs_b.", "_ape."}) {
+        if (name.find(without_suffix) != std::string::npos) return name.substr(0, name.rfind('.'));
+    }
+    return name;
+}
+
 // Kernels index experts by these entries without a check of their own.
 void check_route_table(const gguf::Tensor& table, const Config& config) {
     constexpr uint64_t kChunk = 1 << 16;
@@ -89,6 +105,11 @@ void find_experts(const Finder& find, const Config& config, bool hash_routed, La
 }
 
 }  // namespace
+
+TensorRef find_tensor(const gguf::Container& file, std::string_view name) {
+    const TensorRef tensor = file.find(name);
+    return tensor != nullptr ? tensor : file.find(early_name(std::string(name)));
+}
 
 LayerTensors find_layer(const Finder& find, const Config& config, const LayerConfig& layer) {
     LayerTensors tensors;

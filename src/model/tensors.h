@@ -47,6 +47,9 @@ struct Tensors {
     DrafterTensors drafter;
 };
 
+// By today's name, or by the one that it has in files from a llama.cpp branch that predates those. Null if absent.
+TensorRef find_tensor(const gguf::Container& file, std::string_view name);
+
 // Finds every tensor that the configuration calls for. Refuses one that is missing or has the wrong shape or type, and
 // a routing table that names an expert out of range.
 Tensors find_tensors(const gguf::Container& file, const Config& config);

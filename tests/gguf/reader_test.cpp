@@ -186,12 +186,5 @@ TEST_F(GgufReader, RefusesABadAlignment) {
     }
 }
 
-TEST_F(GgufReader, RefusesAShardOfASplitModel) {
-    Container shard = sample_container();
-    shard.metadata.set("split.count", uint16_t{4});
-    image = file_image(shard);
-    EXPECT_THAT(refusal_of_image(), HasSubstr("one of 4 shards of a split model, which is not supported yet"));
-}
-
 }  // namespace
 }  // namespace tandem::gguf

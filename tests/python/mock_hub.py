@@ -1,0 +1,99 @@
+"""A hub on loopback, which sends large files from a second origin as the real one does."""
+
+import hashlib
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote, unquote
+
+REPOSITORY = "owner/name"
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        hub = self.server.hub
+        path = unquote(self.path)
+        hub.requests.append((self.server is hub.front, self.command, path, self.headers))
+        if path.startswith("/bytes/"):
+            self.send_bytes(path.removeprefix("/bytes/"))
+        else:
+            self.resolve(*re.fullmatch("/(.*?)/resolve/(.*?)/(.*)", path).groups())
+
+    def do_HEAD(self):
+        self.do_GET()
+
+    def resolve(self, repository, revision, name):
+        hub = self.server.hub
+        if repository == "owner/renamed":
+            return self.answer(307, {"Location": f"/{REPOSITORY}/resolve/{revision}/{quote(name)}"})
+        if repository != REPOSITORY or (hub.token and self.headers["Authorization"] != f"Bearer {hub.token}"):
+            return self.answer(401, {"X-Error-Code": "RepoNotFound"})
+        if revision not in ("main", "tag", hub.commit):
+            return self.answer(404, {"X-Error-Code": "RevisionNotFound"})
+        if name not in hub.files:
+            return self.answer(404, {"X-Error-Code": "EntryNotFound"})
+        headers = {"X-Repo-Commit": hub.commit, "Location": f"/bytes/{quote(name)}"}
+        if not name.endswith(".gguf"):
+            return self.answer(307, headers)
+        headers["Location"] = url_of(hub.storage) + headers["Location"]
+        headers |= {"X-Linked-Etag": f'"{hub.checksum(name)}"', "X-Linked-Size": len(hub.files[name])}
+        return self.answer(302, headers | hub.false_headers)
+
+    def send_bytes(self, name):
+        hub = self.server.hub
+        data = (hub.files | (hub.false_bytes if self.command == "GET" else {}))[name]
+        headers = {"ETag": f'W/"{hub.checksum(name)}"'}
+        if not (self.headers["Range"] and hub.ranges):
+            return self.answer(200, headers, data)
+        start = int(re.fullmatch(r"bytes=(\d+)-", self.headers["Range"])[1])
+        return self.answer(206, headers | {"Content-Range": f"bytes {start}-{len(data) - 1}/{len(data)}"}, data[start:])
+
+    def answer(self, status, headers, body=b"not the file"):
+        self.send_response(status)
+        for name, value in (headers | {"Content-Length": len(body)}).items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(body[: self.server.hub.breaks_after])
+
+    def log_message(self, *_):
+        pass
+
+
+def url_of(server):
+    return f"http://127.0.0.1:{server.server_port}"
+
+
+class MockHub:
+    def __init__(self):
+        self.commit = "a" * 40
+        self.files = {}
+        self.token = None
+        self.ranges = True
+        self.breaks_after = None  # bytes of each answer
+        self.false_bytes = {}
+        self.false_headers = {}
+        self.requests = []  # (to the hub itself, method, path, headers)
+        self.front, self.storage = self.serve(), self.serve()
+        self.url = url_of(self.front)
+
+    def serve(self):
+        server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        server.hub = self
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        return server
+
+    def checksum(self, name):
+        data = self.files[name]
+        if name.endswith(".gguf"):
+            return hashlib.sha256(data).hexdigest()
+        return hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
+
+    def downloads(self):
+        """The Range header of each request for bytes."""
+        return [headers["Range"] for _, method, path, headers in self.requests if method == "GET" and "/bytes/" in path]
+
+    def close(self):
+        for server in (self.front, self.storage):
+            server.shutdown()
+            server.server_close()
