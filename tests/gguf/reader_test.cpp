@@ -165,7 +165,7 @@ TEST_F(GgufReader, RefusesBadKeys) {
 TEST_F(GgufReader, RefusesBadTensors) {
     EXPECT_THAT(refusal_with("other", kType, 999U), HasSubstr("other has the unknown type 999"));
     EXPECT_THAT(refusal_with("other", kType, uint32_t(TensorType::ROCMFP2_AFFINE)), HasSubstr("unknown type 65643"));
-    EXPECT_THAT(refusal_with("other", kType, 14U), HasSubstr("other has the type Q6_K (14), which is not supported"));
+    EXPECT_THAT(refusal_with("other", kType, 3U), HasSubstr("other has the type Q4_1 (3), which is not supported"));
     EXPECT_THAT(refusal_with("other", kDims, uint64_t{0}), HasSubstr("impossible shape 0 x 3"));
     EXPECT_THAT(refusal_with("other", kDims, uint64_t{48}), HasSubstr("do not divide into Q8_0 blocks of 32"));
     EXPECT_THAT(refusal_with("other", kOffset, uint64_t{36}), HasSubstr("not aligned to 32"));
