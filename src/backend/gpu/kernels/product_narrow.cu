@@ -2,8 +2,8 @@
 //
 // A block takes 16 weight rows. Its warps take the segments in turn and leave each one's value in shared memory; the
 // first warp then adds them in ascending order. Dense weights are fetched while the kernel before is still running.
+#include "backend/gpu/kernels/one_row_product.cuh"
 #include "backend/gpu/kernels/products.cuh"
-#include "backend/gpu/kernels/segment_product.cuh"
 
 namespace tandem::backend::gpu {
 namespace {
@@ -11,6 +11,18 @@ namespace {
 // Blocks on one processor, which bounds the registers.
 template <class T>
 constexpr int narrow_blocks = T::quantised && !std::is_same_v<T, GeneralType> ? 3 : 2;
+
+template <class T, bool OneRow, class Packed, class Table>
+TANDEM_DEVICE float4 tile_product(std::bool_constant<OneRow>, const Packed& packed, Table& table,
+                                  const InputSegment& input) {
+    if constexpr (OneRow) {
+        float4 scales[2];
+        Tile<T>::own_scales(packed, table, scales);
+        return one_row_product(Tile<T>::unpack(packed, table), scales, input);
+    } else {
+        return segment_product(Tile<T>::unpack(packed, table), input);
+    }
+}
 
 template <class T>
 __global__ void __launch_bounds__(most_product_warps* warp_size, narrow_blocks<T>)
@@ -20,7 +32,9 @@ __global__ void __launch_bounds__(most_product_warps* warp_size, narrow_blocks<T
     __shared__ typename Tile<T>::Table table;
     const int lane = lane_index(), g = lane / 4, t = lane % 4;
     release_next_kernel();
-    if constexpr (!has_table_by_matrix<T>) table.fill({p.type});
+    // The table is filled while the block waits: for its routes, or for its first weights.
+    const bool fills_first = p.routed() && !has_table_by_matrix<T>;
+    if (fills_first) table.fill({p.type});
     if (p.routed()) wait_for_inputs();
     const Batch batch = p.batch(int(blockIdx.y), narrow_batch);
     if (batch.count == 0) return;
@@ -32,21 +46,29 @@ __global__ void __launch_bounds__(most_product_warps* warp_size, narrow_blocks<T
     for (int ahead = warp_count() * size + int(threadIdx.x) * cache_line; ahead < p.segments * size;
          ahead += int(blockDim.x) * cache_line)
         prefetch_line(tiles + ahead);
-    if constexpr (has_table_by_matrix<T>) table.fill({p.type, part.books + batch.expert});
+    if (!fills_first) table.fill({p.type, has_table_by_matrix<T> ? part.books + batch.expert : nullptr});
     if (!p.routed()) wait_for_inputs();
 
     const int own_row = p.output_row(batch, g);
     const int own = p.first_segment(part, tile_row * tile_rows, own_row);
     const int scaled[2] = {from_lane(own, 8 * t), from_lane(own, 8 * t + 4)};
-    for (int segment = warp_index();;) {
-        const InputSegment input{p.input + size_t(own + segment) * Sizes::code_bytes,
-                                 p.input_sums + size_t(own + segment) * Sizes::sums,
-                                 {p.input_scales + size_t(scaled[0] + segment) * Sizes::scales,
-                                  p.input_scales + size_t(scaled[1] + segment) * Sizes::scales}};
-        segment_values[segment * warp_size + lane] = segment_product(Tile<T>::unpack(packed, table), input);
-        segment += warp_count();
-        if (segment >= p.segments) break;
-        packed = Tile<T>::load(tiles + segment * size);
+    const auto take_segments = [&](auto one_row) {
+#pragma unroll 1
+        for (int segment = warp_index();;) {
+            const InputSegment input{p.input + size_t(own + segment) * Sizes::code_bytes,
+                                     p.input_sums + size_t(own + segment) * Sizes::sums,
+                                     {p.input_scales + size_t(scaled[0] + segment) * Sizes::scales,
+                                      p.input_scales + size_t(scaled[1] + segment) * Sizes::scales}};
+            segment_values[segment * warp_size + lane] = tile_product<T>(one_row, packed, table, input);
+            segment += warp_count();
+            if (segment >= p.segments) break;
+            packed = Tile<T>::load(tiles + segment * size);
+        }
+    };
+    if constexpr (has_one_row_product<T>) {
+        batch.count == 1 ? take_segments(std::true_type{}) : take_segments(std::false_type{});
+    } else {
+        take_segments(std::false_type{});
     }
     __syncthreads();
     if (warp_index() > 0) return;

@@ -49,8 +49,7 @@ TANDEM_DEVICE float4 as_shifted(int4 sums) {
 }
 
 // The shift times a scale of at most 22 bits is exact, so one fused multiply-add leaves float(I) · scale.
-TANDEM_DEVICE float4 scaled_sums(int4 shifted, float2 scales) {
-    const float4 scale = by_weight_row(scales);
+TANDEM_DEVICE float4 scaled_sums(int4 shifted, float4 scale) {
     return multiply_add(as_shifted(shifted), scale, scale * -integer_shift);
 }
 
@@ -77,42 +76,50 @@ TANDEM_DEVICE float4 segment_product(const ScaledBlocks& weights, const InputSeg
 #pragma unroll
     for (int group = 0; group < groups_per_segment; ++group) {
         const int4 sums = multiply_int8(weights.codes[group], input_codes(input, group), shift_bits());
-        values.add(scaled_sums(sums, weights.scales[group]), group);
+        values.add(scaled_sums(sums, by_weight_row(weights.scales[group])), group);
     }
     return values.value();
 }
 
-template <bool Offsets>
-TANDEM_DEVICE float4 segment_product(const ScaledHalves<Offsets>& weights, const InputSegment& input) {
+TANDEM_DEVICE float4 segment_product(const ScaledHalves& weights, const InputSegment& input) {
+    BlockValues values(input);
+#pragma unroll
+    for (int half = 0; half < halves_per_segment; ++half) {
+        const int4 sums = multiply_int8_by_16(weights.codes[half], input_half(input, half), shift_bits());
+        values.add(scaled_sums(sums, by_weight_row(weights.scales[half])), half / 2);
+    }
+    return values.value();
+}
+
+// These convert their sums, since the registers cannot also hold each scale times the shift.
+TANDEM_DEVICE float4 segment_product(const OffsetHalves& weights, const InputSegment& input) {
+    constexpr uint32_t ones = quant::each_byte;
     BlockValues values(input);
 #pragma unroll
     for (int group = 0; group < groups_per_segment; ++group) {
         const uint2 x{input_half(input, 2 * group), input_half(input, 2 * group + 1)};
-#pragma unroll
-        for (int half = 2 * group; half < 2 * group + 2; ++half) {
-            const int4 sums = multiply_int8_by_16(weights.codes[half], half % 2 == 0 ? x.x : x.y, shift_bits());
-            values.add(scaled_sums(sums, weights.scales[half]), group);
-        }
-        if constexpr (Offsets) {
-            constexpr uint32_t ones = quant::each_byte;
-            const float4 sums = as_shifted(multiply_int8({ones, ones, ones, ones}, x, shift_bits()));
-            const float first = sums.x - integer_shift, second = sums.y - integer_shift;
-            values.add(float4{first, second, first, second} * by_weight_row(weights.negated_offsets[group]), group);
-        }
+        const auto add = [&](int4 sums, float2 scales) { values.add(to_floats(sums) * by_weight_row(scales), group); };
+        add(multiply_int8_by_16(weights.codes[2 * group], x.x, {}), weights.scales[2 * group]);
+        add(multiply_int8_by_16(weights.codes[2 * group + 1], x.y, {}), weights.scales[2 * group + 1]);
+        const int4 sums = multiply_int8({ones, ones, ones, ones}, x, {});
+        add({sums.x, sums.y, sums.x, sums.y}, weights.negated_offsets[group]);
     }
     return values.value();
 }
 
 // The first step is exact and cancels both shifts, so the second rounds 256 · high + low once, as a conversion would.
-TANDEM_DEVICE float4 segment_product(const BookHalves& weights, const InputSegment& input) {
+TANDEM_DEVICE float4 joined_digits(int4 high, int4 low) {
     constexpr float shifts = -257 * integer_shift;
+    return multiply_add(256, as_shifted(high), {shifts, shifts, shifts, shifts}) + as_shifted(low);
+}
+
+TANDEM_DEVICE float4 segment_product(const BookHalves& weights, const InputSegment& input) {
     BlockValues values(input);
 #pragma unroll
     for (int half = 0; half < halves_per_segment; ++half) {
         const uint32_t x = input_half(input, half);
-        const float4 high = as_shifted(multiply_int8_by_16(weights.high[half], x, shift_bits()));
-        const float4 low = as_shifted(multiply_int8_by_16(weights.low[half], x, shift_bits()));
-        const float4 sums = multiply_add(256, high, {shifts, shifts, shifts, shifts}) + low;
+        const float4 sums = joined_digits(multiply_int8_by_16(weights.high[half], x, shift_bits()),
+                                          multiply_int8_by_16(weights.low[half], x, shift_bits()));
         values.add(sums * by_weight_row(weights.scales[half]), half / 2);
     }
     return values.value();

@@ -35,13 +35,18 @@ struct WholeBlock {
 };
 
 // Halves of 16 weights, each with a float scale.
-template <bool Offsets>
 struct ScaledHalves {
+    uint2 codes[halves_per_segment];
+    float2 scales[halves_per_segment];
+};
+
+// The same, with an offset for each group.
+struct OffsetHalves {
     uint2 codes[halves_per_segment];
     float2 scales[halves_per_segment], negated_offsets[groups_per_segment];
 };
 
-// The same, for codes of 256 · high + low.
+// As ScaledHalves, for codes of 256 · high + low.
 struct BookHalves {
     uint2 high[halves_per_segment], low[halves_per_segment];
     float2 scales[halves_per_segment];
@@ -170,6 +175,10 @@ struct Tile {
 template <class T>
 constexpr bool has_halves = requires {
     Tile<T>::in_halves;
+};
+template <class T>
+constexpr bool has_one_row_product = requires {
+    Tile<T>::spreads_one_row;
 };
 template <class T>
 constexpr bool has_table_by_matrix = requires {

@@ -24,7 +24,6 @@ struct ScaleTable {
         for (int byte = int(threadIdx.x); byte < 256; byte += int(blockDim.x)) scales[byte] = scale_of(byte);
         __syncthreads();
     }
-    // Of the two rows, from bytes `first` and `second` of a word.
     TANDEM_DEVICE float2 pair(uint32_t word, int first, int second) const {
         return {scales[byte_of(word, first)], scales[byte_of(word, second)]};
     }
@@ -99,7 +98,7 @@ struct Tile<quant::ROCMFP4_FAST> : NibbleTile<quant::ROCMFP4_FAST> {};
 // bits. Then a word of scale bytes for each group: the first row's two, and the second's.
 template <class T>
 struct SmallCodeTile {
-    static constexpr bool in_halves = true;
+    static constexpr bool in_halves = true, spreads_one_row = true;
     static constexpr int scales_plane = 512 * T::bits;
     struct Packed {
         uint4 codes[T::bits], scales[2];
@@ -138,6 +137,18 @@ struct SmallCodeTile {
     TANDEM_DEVICE static float2 scales(const Packed& packed, const ScaleTable& table, int half) {
         return table.pair(word_of(packed.scales, half / 2), half % 2, 2 + half % 2);
     }
+    // For one_row_product.cuh: those of groups 2t and 2t + 1.
+    TANDEM_DEVICE static void own_scales(const Packed& packed, const ScaleTable& table, float4 (&scales)[2]) {
+        const int t = lane_index() % 4;
+#pragma unroll
+        for (int i = 0; i < 2; ++i) {
+            const auto of_lane = [&](int lane) { return word_of(packed.scales, 2 * lane + i); };
+            const uint32_t even = t < 2 ? of_lane(0) : of_lane(2), odd = t < 2 ? of_lane(1) : of_lane(3);
+            const uint32_t word = t % 2 == 0 ? even : odd;
+            const float2 first = table.pair(word, 0, 1), second = table.pair(word, 2, 3);
+            scales[i] = {first.x, first.y, second.x, second.y};
+        }
+    }
 };
 
 template <class T>
@@ -149,9 +160,9 @@ struct FixedLevelTile : SmallCodeTile<T> {
         }
     };
 
-    TANDEM_DEVICE static ScaledHalves<false> unpack(const typename Base::Packed& packed, const Table& table) {
+    TANDEM_DEVICE static ScaledHalves unpack(const typename Base::Packed& packed, const Table& table) {
         constexpr auto low = uint32_t(T::Codes::low), high = uint32_t(T::Codes::low >> 32);
-        ScaledHalves<false> halves;
+        ScaledHalves halves;
 #pragma unroll
         for (int half = 0; half < halves_per_segment; ++half) {
             const uint32_t selectors = Base::selectors(packed, half);
@@ -192,16 +203,17 @@ struct BookTile : SmallCodeTile<T> {
         for (int half = 0; half < halves_per_segment; ++half) {
             const uint32_t selectors = Base::selectors(packed, half);
             const uint32_t scale_bytes = word_of(packed.scales, half / 2);
-            const int book_bit = 7 + 8 * (half % 2);  // of the first row
             const auto digits = [&](uint4 books) {
                 if constexpr (T::bits == 2) {
                     // Both books fit one shuffle, so the book is the selectors' third bit.
-                    const uint32_t both = selectors + (scale_bytes >> book_bit & 0x00010001) * 0x4444;
+                    const uint32_t both = selectors + (scale_bytes >> (7 + 8 * (half % 2)) & 0x00010001) * 0x4444;
                     return uint2{pick_bytes(books.x, books.z, both), pick_bytes(books.x, books.z, both >> 16)};
                 } else {
+                    // A multiplication chooses the book, because selections would share the shuffles' unit.
                     const auto of_row = [&](int shift) {
-                        const bool second = (scale_bytes & 1U << (book_bit + shift)) != 0;
-                        return pick_bytes(second ? books.z : books.x, second ? books.w : books.y, selectors >> shift);
+                        const uint32_t book = byte_of(scale_bytes >> 7 & quant::each_byte, half % 2 + shift / 8);
+                        return pick_bytes(books.x + book * (books.z - books.x), books.y + book * (books.w - books.y),
+                                          selectors >> shift);
                     };
                     return uint2{of_row(0), of_row(16)};
                 }

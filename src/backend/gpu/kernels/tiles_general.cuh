@@ -41,18 +41,18 @@ struct Tile<GeneralType> {
     }
 
     template <class T>
-    TANDEM_DEVICE static void unpack_rows(const uint8_t* tile, int first_row, UnpackedRow* out) {
+    TANDEM_DEVICE static void unpack_rows(const uint8_t* tile, int first_row, unsigned lane, UnpackedRow* out) {
         constexpr int row_bytes = tile_bytes<T> / tile_rows;
         const auto block_at = [&](int row, int j) {
             return tile + (first_row + row) * row_bytes + j / T::weights * T::bytes;
         };
 #pragma unroll 1
-        for (unsigned quad = lane_index(); quad < segment_width / 4; quad += warp_size) {
+        for (unsigned quad = lane; quad < segment_width / 4; quad += warp_size) {
 #pragma unroll
             for (int row = 0; row < rows_at_once; ++row)
                 out[row].codes[quad % 4][quad / 4] = T::quad(block_at(row, 4 * quad), quad % (T::weights / 4));
         }
-        const int row = lane_index() / 8, group = lane_index() % 8, j = 32 * group % T::weights;
+        const int row = int(lane / 8), group = int(lane % 8), j = 32 * group % T::weights;
         const uint8_t* block = block_at(row, 32 * group);
         at<float2>(&out[row].scales[2 * group]) = {quant::scale_of_weight<T>(block, j),
                                                    quant::scale_of_weight<T>(block, T::group == 16 ? j + 16 : j)};
@@ -62,14 +62,16 @@ struct Tile<GeneralType> {
     template <class... Types>
     TANDEM_DEVICE static void unpack_rows(quant::TypeList<Types...>, gguf::TensorType type, const uint8_t* tile,
                                           int first_row, UnpackedRow* out) {
-        (void)((type == Types::type && (unpack_rows<Types>(tile, first_row, out), true)) || ...);
+        // Through a shuffle, or the compiler keeps in registers where every type has this lane's fields.
+        const unsigned lane = from_lane(lane_index(), lane_index()) % unsigned(warp_size);
+        (void)((type == Types::type && (unpack_rows<Types>(tile, first_row, lane, out), true)) || ...);
     }
 
-    TANDEM_DEVICE static ScaledHalves<true> unpack(Packed tile, Table& table) {
+    TANDEM_DEVICE static OffsetHalves unpack(Packed tile, Table& table) {
         UnpackedRow* rows = table.rows[warp_index()];
         const int own = lane_index() / 4 * 2, t = lane_index() % 4;
         const UnpackedRow &first = rows[own % rows_at_once], &second = rows[own % rows_at_once + 1];
-        ScaledHalves<true> halves{};
+        OffsetHalves halves{};
 #pragma unroll 1
         for (int row = 0; row < tile_rows; row += rows_at_once) {
             unpack_rows(quant::GeneralTypes{}, table.type, tile, row, rows);
