@@ -193,7 +193,10 @@ TEST(Pattern, MatchesAsJavaScriptDoes) {
 
 TEST(LongNumbers, AreAllowedExactlyWithinTheirBounds) {
     std::mt19937 random(5);
-    const auto eighths = [&] { return (static_cast<int>(random() % 2001) - 1000) / (1 << random() % 10) / 8.0; };
+    const auto eighths = [&] {
+        const int count = (static_cast<int>(random() % 2001) - 1000) >> random() % 10;
+        return count / 8.0;
+    };
     for (int round = 0; round < 60; ++round) {
         grammar::Budget budget;
         const grammar::NumberRange range{eighths(), eighths() + 20, round % 3 == 0};

@@ -41,7 +41,9 @@ def blob(hub, cache):
 @pytest.fixture
 def run(tandem, environment):
     def run(*words, status=0, **variables):
-        result = subprocess.run([tandem, *words], env=environment | variables, capture_output=True, text=True, check=False)
+        result = subprocess.run(
+            [tandem, *words], env=environment | variables, capture_output=True, text=True, check=False
+        )
         assert result.returncode == status, result.stderr
         return result.stdout.removesuffix("\n") if status == 0 else result.stderr.splitlines()[-1]
 
@@ -62,7 +64,9 @@ assert not scan.warnings and [repo.nb_files for repo in scan.repos] == [4]
 for name in {names}:
     print(client.hf_hub_download({REPOSITORY!r}, name, local_files_only=True))
 """
-    found = subprocess.check_output([sys.executable, "-c", script], env=environment | {"HF_HUB_OFFLINE": "1"}, text=True)
+    found = subprocess.check_output(
+        [sys.executable, "-c", script], env=environment | {"HF_HUB_OFFLINE": "1"}, text=True
+    )
     assert found.splitlines() == [str(snapshot / name) for name in names]
     assert all((snapshot / name).read_bytes() == hub.files[name] for name in names)
 
@@ -115,7 +119,9 @@ def test_a_broken_connection_is_resumed(hub, run):
     assert hub.downloads() == [None, "bytes=40000-", "bytes=80000-"]
 
 
-@pytest.mark.parametrize(("ranges", "had", "asked"), [(True, 7, ["bytes=7-"]), (False, 7, ["bytes=7-"]), (True, None, [])])
+@pytest.mark.parametrize(
+    ("ranges", "had", "asked"), [(True, 7, ["bytes=7-"]), (False, 7, ["bytes=7-"]), (True, None, [])]
+)
 def test_an_earlier_run_is_resumed(hub, run, blob, ranges, had, asked):
     hub.ranges = ranges
     blob.parent.mkdir(parents=True)
@@ -139,7 +145,9 @@ def test_it_waits_for_another_download_of_the_same_file(hub, tandem, environment
     lock.parent.mkdir(parents=True)
     with lock.open("w") as held:
         fcntl.flock(held, fcntl.LOCK_EX)
-        pull = subprocess.Popen([tandem, "pull", REPOSITORY, "m.gguf"], env=environment, stderr=subprocess.PIPE, text=True)
+        pull = subprocess.Popen(
+            [tandem, "pull", REPOSITORY, "m.gguf"], env=environment, stderr=subprocess.PIPE, text=True
+        )
         assert "waiting for another download" in pull.stderr.readline()
         blob.write_bytes(hub.files["m.gguf"])
     pull.communicate()
