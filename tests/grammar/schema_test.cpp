@@ -97,7 +97,7 @@ void expect_valid_walks(int walks) {
             if (as_tool)
                 conversation = {.tools = {{"f", {}, wrapped, true}}, .force_call = true, .parallel_calls = false};
             const text::Prompt prompt{.calls_open = as_tool};
-            const auto tokens = random_walk(*guide_for(conversation, prompt), joint_tokenizer(), random, 400);
+            const auto tokens = random_walk(*guide_for(conversation, prompt), joint_tokenizer(), random, 4000);
             if (tokens.back() != kEos) continue;
             ++ended;
             const WholeReply reply = parse_whole({joint_tokenizer(), prompt, conversation.tools, {}}, tokens);
