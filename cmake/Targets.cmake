@@ -30,14 +30,19 @@ function(tandem_test name)
   tandem_test_program(${name} SOURCES ${sources} LIBRARIES ${ARGN})
 endfunction()
 
-# The target `program`: tandem, its GPU modules and its models, side by side in the build folder and when installed.
+# The target `program`: tandem, its GPU modules, models and profiles, side by side in the build folder and when installed.
 function(tandem_program_target)
   add_custom_target(program)
   foreach(model mini.gguf mini-draft.gguf)
     configure_file(models/${model} models/${model} COPYONLY)
     install(FILES models/${model} DESTINATION share/tandem)
   endforeach()
-  foreach(part tandem tandem_cuda)
+  file(GLOB profiles CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} profiles/*)
+  foreach(file IN LISTS profiles)
+    configure_file(${file} ${file} COPYONLY)
+    install(FILES ${file} DESTINATION share/tandem/profiles)
+  endforeach()
+  foreach(part tandem tandem_cuda tandem_hip)
     if(TARGET ${part})
       set_target_properties(${part} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}
                                                LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -5,6 +5,5 @@ if(NOT TANDEM_SANITIZE)
   target_compile_options(backend_test PRIVATE -O1)
 endif()
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cpu/CMakeLists.txt)
-  add_subdirectory(cpu)
-endif()
+add_subdirectory(cpu)
+add_subdirectory(gpu)

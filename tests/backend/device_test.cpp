@@ -31,11 +31,17 @@ TEST(Devices, TheListEndsWithTheCpuAndExplainsAMissingGpu) {
 }
 
 TEST(Devices, ANamedDeviceIsNeverReplaced) {
-    EXPECT_TRUE(mentions(refusal_of_device("cuda:999"), "cuda:999 is not available: " + list_devices().without_gpu));
-    EXPECT_TRUE(mentions(refusal_of_device("hip"), "no HIP back end"));
-    EXPECT_TRUE(mentions(refusal_of_device("hip:1"), "hip:1 is not available"));
-    for (const char* id : {"", "gpu", "cpu:0", "cuda:", "cuda0", "cuda:-1", "cuda:0x", "cuda:99999999999"})
+    for (const char* id : {"cuda:999", "hip:999", "sm_10", "gfx803"})
+        EXPECT_TRUE(mentions(refusal_of_device(id), id + std::string(" is not available: ")));
+    for (const char* id :
+         {"", "gpu", "cpu:0", "cuda:", "cuda0", "cuda:-1", "cuda:0x", "cuda:99999999999", "gfx", "sm_x"})
         EXPECT_TRUE(mentions(refusal_of_device(id), "unknown device")) << id;
+}
+
+TEST(Devices, AGpuIsNamedByItsIdKindOrArchitecture) {
+    const DeviceInfo strix{.id = "hip:1", .name = "", .architecture = "gfx1151"};
+    for (const char* id : {"hip:1", "hip:01", "hip", "gfx1151"}) EXPECT_TRUE(names(id, strix)) << id;
+    for (const char* id : {"hip:0", "cuda:1", "cuda", "gfx1201", "cpu"}) EXPECT_FALSE(names(id, strix)) << id;
 }
 
 TEST(Devices, AnAbsentOrBrokenModuleGivesItsReason) {

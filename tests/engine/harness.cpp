@@ -10,8 +10,8 @@ namespace tandem::test {
 
 std::string why_absent(const std::string& device) {
     if (device == "cpu") return "";
-    static const std::string reason = backend::list_devices().without_gpu;
-    return reason.empty() ? "" : "needs a GPU: " + reason;
+    static const backend::DeviceList list = backend::list_devices();
+    return list.devices.front().id.starts_with("cuda") ? "" : "needs a CUDA GPU: " + list.without_gpu;
 }
 
 std::string device_label(const std::string& device) { return device == "cpu" ? "Cpu" : "Cuda"; }

@@ -43,7 +43,7 @@ check() {
 # A folder's sources are checked as the one unit that they are built as, and headers through those. The .cu files are
 # left to nvcc, whose headers are too new for the distributions' clang.
 tidy() {
-    configure release -B build/lint || return
+    configure release -B build/lint -DTANDEM_HIP_CHECK=ON || return
     local file units
     mapfile -t units < <(find build/lint -name 'unity_*.cxx')
     for file in "$@"; do

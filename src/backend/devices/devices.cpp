@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <utility>
 
 #include "backend/cpu/cpu.h"
 #include "backend/devices/loader.h"
@@ -12,27 +13,37 @@
 namespace tandem::backend {
 namespace {
 
-struct Gpus {
-    const GpuModule* module = nullptr;
-    std::vector<DeviceInfo> devices;
-    std::string why_none;
+struct Vendor {
+    std::string_view kind, architecture_prefix, toolkit;
+
+    [[nodiscard]] std::string file() const { return fmt::format("libtandem_{}.so", kind); }
 };
 
-Gpus find_cuda_gpus() {
+constexpr Vendor vendors[] = {{"cuda", "sm_", "nvcc"}, {"hip", "gfx", "ROCm"}};
+
+struct Gpus {
+    const GpuModule* module = nullptr;
+    std::vector<DeviceInfo> devices{};
+    std::string why_none{};
+    bool installed = true;
+};
+
+Gpus find_gpus(const Vendor& vendor) {
+    if (!find_gpu_module(vendor.file(), program_folder()))
+        return {.why_none = fmt::format("{} is not beside the program; it is built only where {} is installed",
+                                        vendor.file(), vendor.toolkit),
+                .installed = false};
     try {
-        const GpuModule& module = load_gpu_module("libtandem_cuda.so", program_folder());
-        std::vector<DeviceInfo> devices = module.list();
-        if (devices.empty()) fail("CUDA found no device");
-        return {&module, std::move(devices), ""};
+        const GpuModule& module = load_gpu_module(vendor.file(), program_folder());
+        return {&module, module.list()};
     } catch (const RunError& error) {
-        return {nullptr, {}, error.what()};
+        return {.why_none = error.what()};
     }
 }
 
-// The N of "kind:N", 0 for the kind alone, or nothing for any other id.
+// The N of "kind:N".
 std::optional<unsigned> index_in(std::string_view id, std::string_view kind) {
-    if (id == kind) return 0;
-    if (!id.starts_with(kind) || id[kind.size()] != ':') return std::nullopt;
+    if (!id.starts_with(kind) || !id.substr(kind.size()).starts_with(':')) return std::nullopt;
     const char* last = id.data() + id.size();
     unsigned index = 0;
     const auto [end, error] = std::from_chars(id.data() + kind.size() + 1, last, index);
@@ -40,40 +51,61 @@ std::optional<unsigned> index_in(std::string_view id, std::string_view kind) {
     return index;
 }
 
-std::unique_ptr<Backend> open_cpu(int threads, std::optional<int> half) {
-    return cpu::make_backend({threads, std::nullopt, half});
+bool is_architecture(std::string_view id, std::string_view prefix) {
+    return id.starts_with(prefix) && id.size() > prefix.size() && id.size() <= prefix.size() + 4 &&
+           id.find_first_not_of("0123456789abcdef", prefix.size()) == std::string_view::npos;
 }
 
-std::unique_ptr<Backend> open_cuda(std::string_view id, unsigned index) {
-    const Gpus gpus = find_cuda_gpus();
+const Vendor& vendor_of(std::string_view id) {
+    for (const Vendor& vendor : vendors)
+        if (id == vendor.kind || index_in(id, vendor.kind) || is_architecture(id, vendor.architecture_prefix))
+            return vendor;
+    refuse("unknown device '{}'; use auto, cpu, cuda:N, hip:N or an architecture such as gfx1151", printable(id));
+}
+
+std::unique_ptr<Backend> open_gpu(std::string_view id) {
+    const Vendor& vendor = vendor_of(id);
+    const Gpus gpus = find_gpus(vendor);
     if (gpus.devices.empty()) refuse("the device {} is not available: {}", id, gpus.why_none);
-    if (index >= gpus.devices.size())
-        refuse("the device {} is not available: the last is {}", id, gpus.devices.back().id);
-    return gpus.module->open(int(index));
-}
-
-std::unique_ptr<Backend> open_best(int threads, std::optional<int> half) {
-    const Gpus gpus = find_cuda_gpus();
-    if (gpus.devices.empty()) return open_cpu(threads, half);
-    const auto best = std::max_element(gpus.devices.begin(), gpus.devices.end(),
-                                       [](const auto& a, const auto& b) { return a.free_bytes < b.free_bytes; });
-    return gpus.module->open(int(best - gpus.devices.begin()));
+    std::string present;
+    for (const DeviceInfo& device : gpus.devices) {
+        if (names(id, device)) return gpus.module->open(int(index_in(device.id, vendor.kind).value()));
+        present += fmt::format("{}{} ({})", present.empty() ? "" : ", ", device.id, device.architecture);
+    }
+    refuse("the device {} is not available: there is only {}", id, present);
 }
 
 }  // namespace
 
 DeviceList list_devices() {
-    Gpus gpus = find_cuda_gpus();
-    gpus.devices.push_back(cpu::describe());
-    return {std::move(gpus.devices), std::move(gpus.why_none)};
+    DeviceList list;
+    for (const Vendor& vendor : vendors) {
+        const Gpus gpus = find_gpus(vendor);
+        list.devices.insert(list.devices.end(), gpus.devices.begin(), gpus.devices.end());
+        if (gpus.devices.empty() && gpus.installed) list.unused.push_back(gpus.why_none);
+    }
+    if (list.devices.empty()) {
+        for (const std::string& reason : std::exchange(list.unused, {}))
+            list.without_gpu += (list.without_gpu.empty() ? "" : "; ") + reason;
+        if (list.without_gpu.empty())
+            list.without_gpu = "no GPU module is beside the program; one is built where nvcc or ROCm is installed";
+    }
+    list.devices.push_back(cpu::describe());
+    return list;
+}
+
+bool names(std::string_view id, const DeviceInfo& device) {
+    if (id == "cpu") return device.id == id;
+    const Vendor& vendor = vendor_of(id);
+    const std::optional<unsigned> index = index_in(device.id, vendor.kind);
+    return index && (id == vendor.kind || id == device.architecture || index_in(id, vendor.kind) == index);
 }
 
 std::unique_ptr<Backend> open_device(std::string_view id, int threads, std::optional<int> half) {
-    if (id == "auto") return open_best(threads, half);
-    if (id == "cpu") return open_cpu(threads, half);
-    if (const auto index = index_in(id, "cuda")) return open_cuda(id, *index);
-    if (index_in(id, "hip")) refuse("the device {} is not available: this build has no HIP back end", id);
-    refuse("unknown device '{}'; use auto, cpu, cuda or cuda:N", printable(id));
+    if (id == "cpu") return cpu::make_backend({threads, std::nullopt, half});
+    if (id != "auto") return open_gpu(id);
+    const auto merit = [](const DeviceInfo& of) { return std::tuple(of.id != "cpu", !of.integrated, of.free_bytes); };
+    return open_device(std::ranges::max(list_devices().devices, {}, merit).id, threads, half);
 }
 
 }  // namespace tandem::backend

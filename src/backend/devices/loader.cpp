@@ -21,12 +21,16 @@ const GpuModule& load(const std::string& path) {
 
 }  // namespace
 
+std::optional<std::filesystem::path> find_gpu_module(std::string_view file_name, const std::filesystem::path& folder) {
+    for (const std::filesystem::path& path : {folder / file_name, folder / "../lib/tandem" / file_name})
+        if (std::error_code unreadable; std::filesystem::exists(path, unreadable)) return path;
+    return std::nullopt;
+}
+
 const GpuModule& load_gpu_module(std::string_view file_name, const std::filesystem::path& folder) {
-    for (const std::filesystem::path& path : {folder / file_name, folder / "../lib/tandem" / file_name}) {
-        std::error_code unreadable;
-        if (std::filesystem::exists(path, unreadable)) return load(path.string());
-    }
-    fail("{} is not beside the program; it is built only where nvcc is installed", file_name);
+    const std::optional<std::filesystem::path> path = find_gpu_module(file_name, folder);
+    if (!path) fail("{} is not beside the program", file_name);
+    return load(path->string());
 }
 
 }  // namespace tandem::backend

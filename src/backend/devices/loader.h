@@ -2,13 +2,17 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string_view>
 
 #include "backend/devices/module.h"
 
 namespace tandem::backend {
 
-// Looks in `folder`, then in ../lib/tandem. Throws a RunError with the reason where the module is absent or unusable.
+// Looks in `folder`, then in ../lib/tandem.
+std::optional<std::filesystem::path> find_gpu_module(std::string_view file_name, const std::filesystem::path& folder);
+
+// Throws a RunError with the reason where the module is absent or unusable.
 // A module is never unloaded: its back ends and its exceptions point into it.
 const GpuModule& load_gpu_module(std::string_view file_name, const std::filesystem::path& folder);
 

@@ -10,7 +10,8 @@ constexpr int gpu_interface_version = 4;
 
 struct GpuModule {
     int interface_version;
-    // In the order of their indices. Throws a RunError with the reason where there is no driver or no device.
+    // Their ids end with the indices that `open` takes. Throws a RunError with the reason where there is no driver or
+    // no device.
     std::vector<DeviceInfo> (*list)();
     std::unique_ptr<Backend> (*open)(int index);
 };

@@ -1,9 +1,8 @@
-// The vendor's own product of binary16 matrices. It chooses its summation order, so only approximate modes use it.
+// A vendor's fastest product of binary16 matrices. It has a summation order of its own, so only approximate modes use
+// it.
 #pragma once
 
 #include "backend/gpu/runtime.h"
-
-struct cublasLtContext;
 
 namespace tandem::backend::gpu {
 
@@ -18,14 +17,14 @@ struct HalfProduct {
 
 class LibraryProduct {
 public:
-    // Loads the library, which is large and so not linked. Refuses if it is not installed.
+    // Loads NVIDIA's library, which is large and so not linked. Refuses if it is not installed.
     static void require();
 
     explicit LibraryProduct(const Device& device);
     void run(const Stream& stream, const HalfProduct& product) const;
 
 private:
-    std::shared_ptr<cublasLtContext> handle_;
+    std::shared_ptr<void> handle_;
 };
 
 }  // namespace tandem::backend::gpu

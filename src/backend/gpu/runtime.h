@@ -6,9 +6,6 @@
 
 #include "backend/backend.h"
 
-struct CUstream_st;
-struct CUgraphExec_st;
-
 namespace tandem::backend::gpu {
 
 // The devices that the kernels can run on.
@@ -24,7 +21,13 @@ struct LaunchShape {
     size_t shared_bytes = 0;
 };
 
-using Graph = std::shared_ptr<CUgraphExec_st>;
+using Graph = std::shared_ptr<void>;
+
+struct Abilities {
+    int multiprocessors = 0;
+    size_t shared_limit = 0;
+    bool overlaps_launches = false;  // a kernel may start while the one before it drains; see wait_for_inputs
+};
 
 class Device {
 public:
@@ -34,22 +37,27 @@ public:
     // Each thread must call it before it uses the device.
     void make_current() const;
     [[nodiscard]] DeviceInfo info() const;
+    // An integrated GPU gets host memory if its pool has no room.
     [[nodiscard]] Memory allocate(size_t bytes) const;
     [[nodiscard]] Memory allocate_pinned(size_t bytes) const;
-    [[nodiscard]] std::shared_ptr<void> pin(std::span<std::byte> pages) const;
+    [[nodiscard]] std::shared_ptr<void> pin(std::span<std::byte> pages);
+    // The address that kernels have for pinned pages, which need not be the host's. Any other stays as it is.
+    template <class T>
+    [[nodiscard]] T* reach(T* address) const {
+        return static_cast<T*>(reach_untyped(address));
+    }
 
-    [[nodiscard]] int architecture() const { return architecture_; }  // 90 for compute capability 9.0
-    [[nodiscard]] int multiprocessors() const { return multiprocessors_; }
-    [[nodiscard]] size_t shared_limit() const { return shared_limit_; }
-    // Whether a kernel may start while the one before it drains. See wait_for_inputs.
-    [[nodiscard]] bool overlaps_launches() const { return overlaps_launches_; }
+    [[nodiscard]] bool integrated() const { return integrated_; }
+    [[nodiscard]] const Abilities& abilities() const { return abilities_; }
 
 private:
+    struct Mapping;
+    [[nodiscard]] void* reach_untyped(const void* address) const;
+
     int index_;
-    int architecture_ = 0;
-    int multiprocessors_ = 0;
-    size_t shared_limit_ = 0;
-    bool overlaps_launches_ = false;
+    bool integrated_;
+    Abilities abilities_;
+    std::vector<std::weak_ptr<Mapping>> mappings_;
 };
 
 class Stream {
@@ -68,16 +76,17 @@ public:
     void wait() const;
     // The same, but leaves the processor to other threads.
     void wait_asleep() const;
-    [[nodiscard]] CUstream_st* handle() const { return stream_.get(); }
+    [[nodiscard]] void* handle() const { return stream_.get(); }
 
     [[nodiscard]] Graph record(const std::function<void()>& launches) const;
     void replay(const Graph& graph) const;
 
 private:
     void launch_untyped(const void* kernel, const LaunchShape& shape, const void* parameters) const;
+    void copy_in_order(void* to, const void* from, size_t bytes) const;
 
     const Device& device_;
-    std::shared_ptr<CUstream_st> stream_;
+    std::shared_ptr<void> stream_;
 };
 
 }  // namespace tandem::backend::gpu

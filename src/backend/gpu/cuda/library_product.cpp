@@ -44,7 +44,7 @@ const Library& library() {
     return loaded;
 }
 
-void check(cublasStatus_t status) {
+void check_library(cublasStatus_t status) {
     if (status != CUBLAS_STATUS_SUCCESS) fail("cuBLASLt failed: {}", library().describe_status(status));
 }
 
@@ -52,9 +52,10 @@ void check(cublasStatus_t status) {
 cublasLtMatrixLayoutOpaque_t layout(cudaDataType type, int width, int rows, int stride, int32_t groups,
                                     int64_t group_stride) {
     cublasLtMatrixLayoutOpaque_t result{};
-    check(library().start_layout(&result, sizeof result, type, width, rows, stride));
-    check(library().set_layout(&result, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &groups, sizeof groups));
-    check(library().set_layout(&result, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &group_stride, sizeof(int64_t)));
+    check_library(library().start_layout(&result, sizeof result, type, width, rows, stride));
+    check_library(library().set_layout(&result, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &groups, sizeof groups));
+    check_library(
+        library().set_layout(&result, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, &group_stride, sizeof(int64_t)));
     return result;
 }
 
@@ -65,22 +66,23 @@ void LibraryProduct::require() { library(); }
 LibraryProduct::LibraryProduct(const Device& device) {
     device.make_current();
     cublasLtHandle_t handle = nullptr;
-    check(library().create(&handle));
+    check_library(library().create(&handle));
     handle_.reset(handle, library().destroy);
 }
 
 void LibraryProduct::run(const Stream& stream, const HalfProduct& p) const {
     cublasLtMatmulDescOpaque_t operation{};
     const cublasOperation_t transposed = CUBLAS_OP_T;
-    check(library().start_operation(&operation, sizeof operation, CUBLAS_COMPUTE_32F, CUDA_R_32F));
-    check(library().set_operation(&operation, CUBLASLT_MATMUL_DESC_TRANSA, &transposed, sizeof transposed));
+    check_library(library().start_operation(&operation, sizeof operation, CUBLAS_COMPUTE_32F, CUDA_R_32F));
+    check_library(library().set_operation(&operation, CUBLASLT_MATMUL_DESC_TRANSA, &transposed, sizeof transposed));
     auto weights = layout(CUDA_R_16F, p.inputs, p.outputs, p.inputs, p.groups, int64_t{p.inputs} * p.outputs);
     auto input = layout(CUDA_R_16F, p.inputs, p.rows, p.inputs * p.groups, p.groups, p.inputs);
     auto out = layout(CUDA_R_32F, p.outputs, p.rows, p.out.stride, p.groups, p.outputs);
     const float one = 1, zero = 0;
-    check(library().multiply(handle_.get(), &operation, &one, p.weights, &weights, p.input, &input, &zero, p.out.data,
-                             &out, p.out.data, &out, nullptr, p.workspace, ExpansionBuffers::workspace_bytes,
-                             stream.handle()));
+    check_library(library().multiply(static_cast<cublasLtHandle_t>(handle_.get()), &operation, &one, p.weights,
+                                     &weights, p.input, &input, &zero, p.out.data, &out, p.out.data, &out, nullptr,
+                                     p.workspace, ExpansionBuffers::workspace_bytes,
+                                     static_cast<cudaStream_t>(stream.handle())));
 }
 
 }  // namespace tandem::backend::gpu

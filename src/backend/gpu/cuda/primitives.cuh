@@ -10,13 +10,16 @@
 
 #include <cstdint>
 
-#define TANDEM_DEVICE __device__ __forceinline__
+#include "backend/gpu/device_code.h"
 
 namespace tandem::backend::gpu {
 
-constexpr int warp_size = 32;
 // Whether a block has only 64 KiB, as on AMD's GPUs.
 constexpr bool small_shared_memory = false;
+// Whether the next weights can wait in registers while these are multiplied.
+constexpr bool spare_registers = true;
+// Whether an int8 product gains from the promise `one_column`.
+constexpr bool one_column_is_cheaper = false;
 
 // Lets the next kernel start early. It may read weights, and nothing else, until it has called wait_for_inputs.
 TANDEM_DEVICE void release_next_kernel() {
@@ -81,6 +84,10 @@ TANDEM_DEVICE uint32_t load_weights(const uint32_t* from) {
 
 // For host memory that another owner may have written since the last read.
 TANDEM_DEVICE uint4 load_afresh(const uint4* from) { return __ldcv(from); }
+TANDEM_DEVICE uint32_t load_flag(const uint32_t* flag) { return *static_cast<const volatile uint32_t*>(flag); }
+TANDEM_DEVICE void store_flag(uint32_t* flag, uint32_t value) { *static_cast<volatile uint32_t*>(flag) = value; }
+// Between two looks at a flag. Here the look itself takes long enough.
+TANDEM_DEVICE void pause_briefly() {}
 
 constexpr int cache_line = 128;
 TANDEM_DEVICE void prefetch_line(const void* line) { asm volatile("prefetch.global.L2 [%0];" ::"l"(line)); }
@@ -97,8 +104,10 @@ TANDEM_DEVICE void start_copy(void* to, const void* from) {
 
 TANDEM_DEVICE void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
-// Four 8 × 8 tiles of 16-bit values from shared memory. Lane l names row l % 8 of tile l / 8.
-TANDEM_DEVICE uint4 load_tiles(const void* row) {
+// Four 8 × 8 tiles of 16-bit values from shared memory. row_of(l) is row l % 8 of tile l / 8.
+template <class RowOf>
+TANDEM_DEVICE uint4 load_tiles(RowOf row_of) {
+    const uint16_t* row = row_of(int(threadIdx.x) % warp_size);
     uint4 v;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
                  : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
@@ -107,7 +116,9 @@ TANDEM_DEVICE uint4 load_tiles(const void* row) {
     return v;
 }
 
-TANDEM_DEVICE uint4 load_tiles_transposed(const void* row) {
+template <class RowOf>
+TANDEM_DEVICE uint4 load_tiles_transposed(RowOf row_of) {
+    const uint16_t* row = row_of(int(threadIdx.x) % warp_size);
     uint4 v;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
                  : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
@@ -116,8 +127,8 @@ TANDEM_DEVICE uint4 load_tiles_transposed(const void* row) {
     return v;
 }
 
-// a (16 × 32) · b (32 × 8) + c
-TANDEM_DEVICE int4 multiply_int8(uint4 a, uint2 b, int4 c) {
+// a (16 × 32) · b (32 × 8) + c. `one_column` promises that all columns of b are equal.
+TANDEM_DEVICE int4 multiply_int8(uint4 a, uint2 b, int4 c, bool /*one_column*/ = false) {
     int4 d;
     asm("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%10,%11,%12,%13};"
         : "=r"(d.x), "=r"(d.y), "=r"(d.z), "=r"(d.w)
@@ -126,7 +137,7 @@ TANDEM_DEVICE int4 multiply_int8(uint4 a, uint2 b, int4 c) {
 }
 
 // a (16 × 16) · b (16 × 8) + c. The same as the above with a.z, a.w and b.y zero, in half the time.
-TANDEM_DEVICE int4 multiply_int8_by_16(uint2 a, uint32_t b, int4 c) {
+TANDEM_DEVICE int4 multiply_int8_by_16(uint2 a, uint32_t b, int4 c, bool /*one_column*/ = false) {
     int4 d;
     asm("mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%7,%8,%9,%10};"
         : "=r"(d.x), "=r"(d.y), "=r"(d.z), "=r"(d.w)
@@ -148,6 +159,9 @@ TANDEM_DEVICE float4 multiply_bfloats(uint4 a, uint2 b, float4 c) {
         : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b.x), "r"(b.y));
     return c;
 }
+
+// Has the value computed here, where AMD's compiler would otherwise keep all its terms in registers for later.
+TANDEM_DEVICE float4 settled(float4 value) { return value; }
 
 // Pairs of 16-bit floats travel as one word, the first in the low half.
 TANDEM_DEVICE float2 unpack_halves(uint32_t pair) { return __half22float2(reinterpret_cast<const __half2&>(pair)); }

@@ -90,7 +90,7 @@ __global__ void __launch_bounds__(halves_per_head* warp_size) merge_splits(const
         }
 #pragma unroll
         for (int i = 0; i < in_flight; ++i) {
-            if (first + i >= list.splits()) break;
+            if (first + i >= list.splits()) continue;
             const float2 factors = softmax.merge(softmaxes[i]);
             sums = {merged(sums.low, parts[i].low, factors, factors),
                     merged(sums.high, parts[i].high, factors, factors)};
@@ -131,7 +131,7 @@ __global__ void __launch_bounds__(attention_threads, 1) attend_all_splits(const 
         __syncthreads();
         tiles.sum_values([&](int tile, int column_tile, float4 part) {
             const float2* factors = &tiles.factors[16 * tile + lane / 4];
-            sums[tile][column_tile] = merged(sums[tile][column_tile], part, factors[0], factors[8]);
+            sums[tile][column_tile] = settled(merged(sums[tile][column_tile], part, factors[0], factors[8]));
         });
         __syncthreads();
     }
@@ -179,12 +179,13 @@ void run(const Queue& queue, const Attend& op) {
             {{splits.splits, divide_up(op.heads, 16), op.rows.count}, attention_threads, sizeof(SplitTiles<1>)},
             splits);
         queue.stream.launch(merge_splits, {{op.heads, op.rows.count}, halves_per_head * warp_size}, splits);
-    } else if (std::min(op.heads, queue.tiles.attention_heads) > 32 &&
-               sizeof(SplitTiles<4>) <= queue.device.shared_limit()) {
-        launch_all_splits<4>(queue, op);
-    } else {
-        launch_all_splits<1>(queue, op);
+        return;
     }
+    constexpr int most_tiles = small_shared_memory ? 1 : 4;
+    static_assert(sizeof(SplitTiles<1>) <= 64 << 10 || !small_shared_memory);
+    const bool wide = std::min(op.heads, queue.tiles.attention_heads) > 32 &&
+                      sizeof(SplitTiles<most_tiles>) <= queue.device.abilities().shared_limit;
+    wide ? launch_all_splits<most_tiles>(queue, op) : launch_all_splits<1>(queue, op);
 }
 
 }  // namespace tandem::backend::gpu

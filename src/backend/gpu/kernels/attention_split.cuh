@@ -1,11 +1,12 @@
-// Attention over one split of 64 keys, for a block's tile of heads. Decode and prefill are both made of these steps.
+// Attention over one split of 64 keys (32 on AMD), for a block's tile of heads. Decode and prefill are both made of
+// these steps.
 //
 // Heads are the rows of the matrix products, and a key, unpacked once to binary16 in shared memory, serves all of them
 // as key and as value.
 //
 // Order: a score is a chain of 32 matrix instructions over ascending columns. Four threads share a head's softmax, each
-// adding its 16 weights in ascending order, and join by a butterfly. A weighted sum is a chain of four instructions
-// over ascending keys, from zero.
+// adding its quarter of the weights in ascending order, and join by a butterfly. A weighted sum is a chain of
+// instructions over ascending keys, from zero.
 #pragma once
 
 #include "backend/gpu/kernels/key_rounding.cuh"
@@ -13,7 +14,7 @@
 namespace tandem::backend::gpu {
 
 constexpr int split_keys = keys_in_split(small_shared_memory);
-constexpr int attention_warps = 8;
+constexpr int attention_warps = split_keys / 8;  // four threads unpack a key
 constexpr int attention_threads = attention_warps * warp_size;
 constexpr int warp_columns = head_width / attention_warps;  // of the weighted sums
 
@@ -136,11 +137,13 @@ struct alignas(16) SplitTiles {
             uint4 key[side];
 #pragma unroll
             for (int k = 0; k < side; ++k)
-                key[k] = load_tiles(&keys[first_key + 8 * k + lane % 8][column + lane / 8 * 8]);
+                key[k] = load_tiles([&](int l) { return &keys[first_key + 8 * k + l % 8][column + l / 8 * 8]; });
 #pragma unroll
             for (int h = 0; h < side; ++h) {
-                const uint16_t* query = &queries[first_head + 16 * h + lane % 16][column + lane / 16 * 8];
-                const uint4 first = load_tiles(query), second = load_tiles(query + 16);
+                const auto query = [&](int from) {
+                    return load_tiles([&](int l) { return &queries[first_head + 16 * h + l % 16][from + l / 16 * 8]; });
+                };
+                const uint4 first = query(column), second = query(column + 16);
 #pragma unroll
                 for (int k = 0; k < side; ++k)
                     dots[h][k] = multiply_halves(second, {key[k].z, key[k].w},
@@ -160,10 +163,10 @@ struct alignas(16) SplitTiles {
     TANDEM_DEVICE static bool weighs() { return threadIdx.x < 4 * heads; }
     TANDEM_DEVICE Softmax weigh(int live_keys) {
         const int head = int(threadIdx.x) / 4, first = 4 * (int(threadIdx.x) % 4);
-        float4 own[4];
+        float4 own[split_keys / 16];
         float largest = -INFINITY;
 #pragma unroll
-        for (int i = 0; i < 4; ++i) {
+        for (int i = 0; i < split_keys / 16; ++i) {
             const int key = first + 16 * i;
             const float4 s = at<float4>(&scores[head][key]);
             own[i] = {key < live_keys ? s.x : -INFINITY, key + 1 < live_keys ? s.y : -INFINITY,
@@ -173,7 +176,7 @@ struct alignas(16) SplitTiles {
         largest = max_of_lanes<4>(largest);
         float sum = 0;
 #pragma unroll
-        for (int i = 0; i < 4; ++i) {
+        for (int i = 0; i < split_keys / 16; ++i) {
             const float4 w{device_exponential(own[i].x - largest), device_exponential(own[i].y - largest),
                            device_exponential(own[i].z - largest), device_exponential(own[i].w - largest)};
             sum = sum + w.x + w.y + w.z + w.w;
@@ -182,24 +185,26 @@ struct alignas(16) SplitTiles {
         return {largest, sum_of_lanes<4>(sum)};
     }
 
-    // Calls take(head tile, column tile, sums) for this warp's 64 columns.
+    // Calls take(head tile, column tile, sums) for this warp's columns.
     template <class Take>
     TANDEM_DEVICE void sum_values(Take take) const {
         constexpr int held = 4;  // column tiles whose values stay in registers
-        const int lane = lane_index();
+        constexpr int loads = split_keys / 32;
 #pragma unroll
         for (int first = 0; first < warp_columns / 8; first += held) {
-            uint4 values[held][2];
+            uint4 values[held][loads];
 #pragma unroll
-            for (int i = 0; i < 2 * held; ++i)
-                values[i / 2][i % 2] = load_tiles_transposed(
-                    &keys[32 * (i % 2) + lane][warp_index() * warp_columns + 8 * (first + i / 2)]);
+            for (int i = 0; i < loads * held; ++i)
+                values[i / loads][i % loads] = load_tiles_transposed([&](int l) {
+                    return &keys[32 * (i % loads) + l][warp_index() * warp_columns + 8 * (first + i / loads)];
+                });
 #pragma unroll
             for (int tile = 0; tile < HeadTiles; ++tile) {
                 float4 sums[held] = {};
 #pragma unroll
-                for (int step = 0; step < 4; ++step) {
-                    const uint4 weight = load_tiles(&weights[16 * tile + lane % 16][16 * step + lane / 16 * 8]);
+                for (int step = 0; step < split_keys / 16; ++step) {
+                    const uint4 weight =
+                        load_tiles([&](int l) { return &weights[16 * tile + l % 16][16 * step + l / 16 * 8]; });
 #pragma unroll
                     for (int i = 0; i < held; ++i) {
                         const uint4 v = values[i][step / 2];

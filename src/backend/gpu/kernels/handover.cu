@@ -6,8 +6,8 @@ namespace {
 
 constexpr int handover_threads = 512;
 
-TANDEM_DEVICE void raise_flag(uint32_t* flag) { *static_cast<volatile uint32_t*>(flag) = 1; }
-TANDEM_DEVICE bool is_raised(const uint32_t* flag) { return *static_cast<const volatile uint32_t*>(flag) != 0; }
+TANDEM_DEVICE void raise_flag(uint32_t* flag) { store_flag(flag, 1); }
+TANDEM_DEVICE bool is_raised(const uint32_t* flag) { return load_flag(flag) != 0; }
 
 TANDEM_DEVICE void copy_by_block(const std::byte* from, std::byte* to, size_t bytes) {
 #pragma unroll 2
@@ -18,8 +18,9 @@ TANDEM_DEVICE void copy_by_block(const std::byte* from, std::byte* to, size_t by
 __global__ void __launch_bounds__(handover_threads) fork_routes(const __grid_constant__ Fork op) {
     begin_kernel();
     const RouteDivision& division = op.division;
-    bool sends = false;
+    __shared__ bool any_sent;
     if (warp_index() == 0) {
+        bool sends = false;
         for (int first = 0, held_so_far = 0; first < division.routes; first += warp_size) {
             const int route = first + lane_index();
             const int32_t expert = route < division.routes ? division.chosen[route] : no_expert;
@@ -33,8 +34,11 @@ __global__ void __launch_bounds__(handover_threads) fork_routes(const __grid_con
             op.slip->chosen[route] = expert;
             sends = sends || !keeps;
         }
+        const uint32_t senders = lanes_where(sends);
+        if (lane_index() == 0) any_sent = senders != 0;
     }
-    if (__syncthreads_or(sends) != 0) {
+    __syncthreads();
+    if (any_sent) {
         for (const Fork::Parcel& parcel : op.parcels) copy_by_block(parcel.from, parcel.to, parcel.bytes);
     } else if (threadIdx.x == 0) {
         raise_flag(&op.slip->answered);
@@ -51,6 +55,7 @@ __global__ void await_flag(const Await op) {
     const uint64_t begin = clock_nanoseconds();
     // Each look crosses the link, so `broken` gets few of them.
     for (int look = 1; !is_raised(op.flag); ++look) {
+        pause_briefly();
         if (look % 64 != 0) continue;
         if (clock_nanoseconds() - begin > op.patience) raise_flag(op.broken);
         if (is_raised(op.broken)) break;
@@ -74,11 +79,28 @@ __global__ void __launch_bounds__(handover_threads) copy_marked_rows(const CopyR
 
 }  // namespace
 
-void run(const Queue& queue, const Fork& op) { queue.stream.launch(fork_routes, {{1}, handover_threads}, op); }
-void run(const Queue& queue, const Await& op) { queue.stream.launch(await_flag, {{1}, 1}, op); }
-void run(const Queue& queue, const Raise& op) { queue.stream.launch(raise_after, {{1}, 1}, op); }
+void run(const Queue& queue, const Fork& op) {
+    Fork reached = op;
+    reached.slip = queue.device.reach(op.slip);
+    for (Fork::Parcel& parcel : reached.parcels) parcel.to = queue.device.reach(parcel.to);
+    queue.stream.launch(fork_routes, {{1}, handover_threads}, reached);
+}
+
+void run(const Queue& queue, const Await& op) {
+    const Device& device = queue.device;
+    queue.stream.launch(await_flag, {{1}, 1},
+                        Await{device.reach(op.flag), device.reach(op.broken), op.patience, device.reach(op.clock)});
+}
+
+void run(const Queue& queue, const Raise& op) {
+    queue.stream.launch(raise_after, {{1}, 1}, Raise{queue.device.reach(op.flag), queue.device.reach(op.clock)});
+}
+
 void run(const Queue& queue, const CopyRows& op) {
-    queue.stream.launch(copy_marked_rows, {{op.rows}, handover_threads}, op);
+    const Device& device = queue.device;
+    queue.stream.launch(
+        copy_marked_rows, {{op.rows}, handover_threads},
+        CopyRows{op.rows, op.row_bytes, device.reach(op.from), device.reach(op.to), device.reach(op.experts)});
 }
 
 }  // namespace tandem::backend::gpu

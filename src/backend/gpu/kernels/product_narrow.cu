@@ -58,14 +58,15 @@ __global__ void __launch_bounds__(most_product_warps* warp_size, narrow_blocks<T
             const InputSegment input{p.input + size_t(own + segment) * Sizes::code_bytes,
                                      p.input_sums + size_t(own + segment) * Sizes::sums,
                                      {p.input_scales + size_t(scaled[0] + segment) * Sizes::scales,
-                                      p.input_scales + size_t(scaled[1] + segment) * Sizes::scales}};
+                                      p.input_scales + size_t(scaled[1] + segment) * Sizes::scales},
+                                     batch.count == 1};
             segment_values[segment * warp_size + lane] = tile_product<T>(one_row, packed, table, input);
             segment += warp_count();
             if (segment >= p.segments) break;
             packed = Tile<T>::load(tiles + segment * size);
         }
     };
-    if constexpr (has_one_row_product<T>) {
+    if constexpr (has_one_row_product<T> && !one_column_is_cheaper) {
         batch.count == 1 ? take_segments(std::true_type{}) : take_segments(std::false_type{});
     } else {
         take_segments(std::false_type{});

@@ -12,7 +12,9 @@ namespace {
 constexpr int wide_warps = wide_block_outputs / tile_rows;
 static_assert(wide_warps <= most_product_warps);
 constexpr int wide_threads = wide_warps * warp_size;
-constexpr int rows_per_turn = 16;  // two matrix instructions side by side hide each other's latency
+// Two matrix instructions side by side hide each other's latency. AMD's compiler moves the weights between lanes once
+// for each turn, so there a batch is one turn.
+constexpr int rows_per_turn = spare_registers ? 16 : wide_batch(true);
 
 // One segment of every input row. The padding spreads a warp's reads over the banks.
 template <class T>
@@ -86,9 +88,10 @@ __global__ void __launch_bounds__(wide_threads, 1) wide_product(const __grid_con
         const auto weights = Tile<T>::unpack(packed, table);
         finish_copies();
         __syncthreads();
-        if (segment + 1 < p.segments) {
+        const bool more = segment + 1 < p.segments;
+        if (more) {
             stages[(segment + 1) % 2].start_filling(p, first_segments, segment + 1, live);
-            packed = Tile<T>::load(tiles + (segment + 1) * size);
+            if constexpr (spare_registers) packed = Tile<T>::load(tiles + (segment + 1) * size);
         }
         const Stage<T>& stage = stages[segment % 2];
 #pragma unroll
@@ -96,8 +99,9 @@ __global__ void __launch_bounds__(wide_threads, 1) wide_product(const __grid_con
             if (turn >= live) break;
 #pragma unroll
             for (int first = turn; first < turn + rows_per_turn; first += 8)
-                sums[first / 8] = sums[first / 8] + segment_product(weights, stage.eight_rows(first));
+                sums[first / 8] = settled(sums[first / 8] + segment_product(weights, stage.eight_rows(first)));
         }
+        if constexpr (!spare_registers) packed = Tile<T>::load(tiles + (segment + int(more)) * size);
     }
 
     const int output = first_output + warp_index() * tile_rows + lane_index() / 4 * 2;

@@ -13,7 +13,7 @@ struct SortedRoutes {
     int routes_per_input = 1;
 };
 
-constexpr int wide_batch(bool quantised) { return (quantised ? 128 : 64) / (small_shared_memory ? 2 : 1); }
+constexpr int wide_batch(bool quantised) { return small_shared_memory ? 32 : quantised ? 128 : 64; }
 constexpr int wide_block_outputs = 128;
 
 struct Products {

@@ -13,6 +13,12 @@ struct InputSegment {
     const std::byte* codes;  // of input g: int8 or 16-bit floats
     const int16_t* sums;     // of input g
     const float* scales[2];  // of inputs 2t and 2t + 1
+    bool one_row = false;    // all eight are the same
+
+    TANDEM_DEVICE int4 multiply(uint4 a, uint2 b, int4 c) const { return multiply_int8(a, b, c, one_row); }
+    TANDEM_DEVICE int4 multiply_by_16(uint2 a, uint32_t b, int4 c) const {
+        return multiply_int8_by_16(a, b, c, one_row);
+    }
 };
 
 // What a segment of one input row takes in each plane.
@@ -50,7 +56,12 @@ TANDEM_DEVICE float4 as_shifted(int4 sums) {
 
 // The shift times a scale of at most 22 bits is exact, so one fused multiply-add leaves float(I) · scale.
 TANDEM_DEVICE float4 scaled_sums(int4 shifted, float4 scale) {
-    return multiply_add(as_shifted(shifted), scale, scale * -integer_shift);
+    if constexpr (spare_registers) {
+        return multiply_add(as_shifted(shifted), scale, scale * -integer_shift);
+    } else {  // that product would stay in a register too, for every scale
+        constexpr int shift = integer_shift_bits;
+        return to_floats({shifted.x - shift, shifted.y - shift, shifted.z - shift, shifted.w - shift}) * scale;
+    }
 }
 
 // The running value of a segment whose inputs are in blocks of 32.
@@ -62,7 +73,7 @@ public:
 
     TANDEM_DEVICE void add(float4 term, int group) {
         const float first = float_of(word_of(scales_[0], group)), second = float_of(word_of(scales_[1], group));
-        value_ = multiply_add(term, {first, second, first, second}, value_);
+        value_ = settled(multiply_add(term, {first, second, first, second}, value_));
     }
     TANDEM_DEVICE float4 value() const { return value_; }
 
@@ -75,7 +86,7 @@ TANDEM_DEVICE float4 segment_product(const ScaledBlocks& weights, const InputSeg
     BlockValues values(input);
 #pragma unroll
     for (int group = 0; group < groups_per_segment; ++group) {
-        const int4 sums = multiply_int8(weights.codes[group], input_codes(input, group), shift_bits());
+        const int4 sums = input.multiply(weights.codes[group], input_codes(input, group), shift_bits());
         values.add(scaled_sums(sums, by_weight_row(weights.scales[group])), group);
     }
     return values.value();
@@ -85,7 +96,7 @@ TANDEM_DEVICE float4 segment_product(const ScaledHalves& weights, const InputSeg
     BlockValues values(input);
 #pragma unroll
     for (int half = 0; half < halves_per_segment; ++half) {
-        const int4 sums = multiply_int8_by_16(weights.codes[half], input_half(input, half), shift_bits());
+        const int4 sums = input.multiply_by_16(weights.codes[half], input_half(input, half), shift_bits());
         values.add(scaled_sums(sums, by_weight_row(weights.scales[half])), half / 2);
     }
     return values.value();
@@ -99,9 +110,9 @@ TANDEM_DEVICE float4 segment_product(const OffsetHalves& weights, const InputSeg
     for (int group = 0; group < groups_per_segment; ++group) {
         const uint2 x{input_half(input, 2 * group), input_half(input, 2 * group + 1)};
         const auto add = [&](int4 sums, float2 scales) { values.add(to_floats(sums) * by_weight_row(scales), group); };
-        add(multiply_int8_by_16(weights.codes[2 * group], x.x, {}), weights.scales[2 * group]);
-        add(multiply_int8_by_16(weights.codes[2 * group + 1], x.y, {}), weights.scales[2 * group + 1]);
-        const int4 sums = multiply_int8({ones, ones, ones, ones}, x, {});
+        add(input.multiply_by_16(weights.codes[2 * group], x.x, {}), weights.scales[2 * group]);
+        add(input.multiply_by_16(weights.codes[2 * group + 1], x.y, {}), weights.scales[2 * group + 1]);
+        const int4 sums = input.multiply({ones, ones, ones, ones}, x, {});
         add({sums.x, sums.y, sums.x, sums.y}, weights.negated_offsets[group]);
     }
     return values.value();
@@ -118,8 +129,8 @@ TANDEM_DEVICE float4 segment_product(const BookHalves& weights, const InputSegme
 #pragma unroll
     for (int half = 0; half < halves_per_segment; ++half) {
         const uint32_t x = input_half(input, half);
-        const float4 sums = joined_digits(multiply_int8_by_16(weights.high[half], x, shift_bits()),
-                                          multiply_int8_by_16(weights.low[half], x, shift_bits()));
+        const float4 sums = joined_digits(input.multiply_by_16(weights.high[half], x, shift_bits()),
+                                          input.multiply_by_16(weights.low[half], x, shift_bits()));
         values.add(sums * by_weight_row(weights.scales[half]), half / 2);
     }
     return values.value();
@@ -140,7 +151,7 @@ TANDEM_DEVICE float4 segment_product(const WholeHalves& weights, const InputSegm
 #pragma unroll
     for (int half = 0; half < halves_per_segment; ++half)
         sums = add_scaled(sums, weights.group_scales[half],
-                          multiply_int8_by_16(weights.codes[half], input_half(input, half), {}));
+                          input.multiply_by_16(weights.codes[half], input_half(input, half), {}));
     return with_input_scales(to_floats(sums) * by_weight_row(weights.scale), input);
 }
 
@@ -149,8 +160,8 @@ TANDEM_DEVICE float4 segment_product(const WholeDigits& weights, const InputSegm
 #pragma unroll
     for (int group = 0; group < groups_per_segment; ++group) {
         const uint2 x = input_codes(input, group);
-        high = multiply_int8(weights.high[group], x, high);
-        low = multiply_int8(weights.low[group], x, low);
+        high = input.multiply(weights.high[group], x, high);
+        low = input.multiply(weights.low[group], x, low);
     }
     const int4 sums = add_scaled(low, {WholeDigits::base, WholeDigits::base}, high);
     return with_input_scales(to_floats(sums) * by_weight_row(weights.scale), input);
@@ -160,9 +171,9 @@ TANDEM_DEVICE float4 segment_product(const WholeDigits& weights, const InputSegm
 TANDEM_DEVICE int4 offset_sums(uint2 offsets, const InputSegment& input) {
     const uint2 sums = at<uint2>(input.sums + 4 * (lane_index() % 4));
     const uint4 left{offsets.x, offsets.y, 0, 0};
-    const int4 high = multiply_int8(left, {pick_bytes(sums.x >> 4, sums.y >> 4, 0x6420), 0}, {});
-    return multiply_int8(left, {pick_bytes(sums.x, sums.y, 0x6420) & 0x0f0f0f0f, 0},
-                         {16 * high.x, 16 * high.y, 16 * high.z, 16 * high.w});
+    const int4 high = input.multiply(left, {pick_bytes(sums.x >> 4, sums.y >> 4, 0x6420), 0}, {});
+    return input.multiply(left, {pick_bytes(sums.x, sums.y, 0x6420) & 0x0f0f0f0f, 0},
+                          {16 * high.x, 16 * high.y, 16 * high.z, 16 * high.w});
 }
 
 template <bool GroupScales, bool Offsets>
@@ -171,10 +182,10 @@ TANDEM_DEVICE float4 segment_product(const WholeBlock<GroupScales, Offsets>& wei
 #pragma unroll
     for (int group = 0; group < groups_per_segment; ++group) {
         if constexpr (GroupScales) {
-            const int4 part = multiply_int8(weights.codes[group], input_codes(input, group), {});
+            const int4 part = input.multiply(weights.codes[group], input_codes(input, group), {});
             sums = add_scaled(sums, weights.group_scales[group], part);
         } else {
-            sums = multiply_int8(weights.codes[group], input_codes(input, group), sums);
+            sums = input.multiply(weights.codes[group], input_codes(input, group), sums);
         }
     }
     float4 value = to_floats(sums) * by_weight_row(weights.scale);

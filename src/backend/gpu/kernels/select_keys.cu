@@ -182,7 +182,8 @@ void run(const Queue& queue, const SelectKeys& op) {
     queue.check_fits("select_keys", arena);
     queue.stream.launch(round_queries, {{op.rows.count, p.head_tiles}, head_tile * warp_size}, p);
 
-    const int key_blocks = std::min(divide_up(p.score_stride, block_keys), 3 * queue.device.multiprocessors());
+    const int key_blocks =
+        std::min(divide_up(p.score_stride, block_keys), 3 * queue.device.abilities().multiprocessors);
     const int rows_per_pass = int(IndexBuffers::most_scores / p.score_stride);
     for (p.first_row = 0; p.first_row < op.rows.count; p.first_row = p.end_row) {
         p.end_row = std::min(p.first_row + rows_per_pass, op.rows.count);

@@ -1,7 +1,8 @@
 // Sums and maxima over lanes and blocks, in a fixed order. All threads of the warp or block must take part.
 #pragma once
 
-#include "backend/gpu/cuda/primitives.cuh"
+#include <primitives.cuh>
+
 #include "backend/gpu/kernels/kernels.h"
 #include "backend/numerics.h"
 

@@ -1,0 +1,7 @@
+// NVIDIA's runtime. VENDOR(Malloc) is cudaMalloc.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#define VENDOR(name) cuda##name
+#define VENDOR_NAME "CUDA"
