@@ -96,4 +96,10 @@ struct SampleShape {
 };
 Case sample_case(const char* kind, const SampleShape& shape);
 
+Case accept_case(int kept);
+// It leaves a recording on the device, which must be forgotten before the next.
+Case handover_case();
+// Experts into the device's layout and back.
+Case move_case(TensorType type);
+
 }  // namespace tandem::selftest

@@ -6,6 +6,7 @@
 #include "backend/cpu/cpu.h"
 #include "backend/devices/devices.h"
 #include "backend/reference/reference.h"
+#include "selftest/examiner.h"
 
 namespace tandem::test {
 namespace {
@@ -46,49 +47,10 @@ std::vector<std::string> instruction_set_names() {
     return names;
 }
 
-// A case that is set up on one device. An exception is reported with the case, and the other cases go on.
-class Staged {
-public:
-    Staged(const Case& test, Backend& device, std::optional<unsigned> forms = std::nullopt)
-        : test_(test), stage_(device, test.rows, forms.value_or(forms_in_use(device))) {}
+void add_failure(const std::string& fault) { ADD_FAILURE() << fault; }
 
-    Planes run(Batching batching) {
-        const std::string label =
-            fmt::format("{}; {} rows in calls of {}: ", test_.description, batching.rows, batching.rows_per_call);
-        try {
-            if (!call_) call_ = test_.set_up(stage_);
-            Result result = stage_.run(call_, batching);
-            for (const std::string& fault : result.faults) ADD_FAILURE() << label << fault;
-            return std::move(result.planes);
-        } catch (const std::exception& error) {
-            ADD_FAILURE() << label << error.what();
-            return {};
-        }
-    }
-    Planes run() { return run({test_.rows, test_.rows}); }
-
-private:
-    const Case& test_;
-    Stage stage_;
-    Call call_;
-};
-
-// Compares the planes that both have. False if they differ.
-bool expect_alike(const Case& test, const std::string& against, const Planes& got, const Planes& want,
-                  const std::function<std::string(const Plane&, const Plane&)>& difference = bit_difference) {
-    int compared = 0;
-    bool alike = true;
-    for (const Plane& plane : got) {
-        const Plane* wanted = find_plane(want, plane.name);
-        if (wanted == nullptr) continue;
-        ++compared;
-        const std::string text = difference(plane, *wanted);
-        if (text.empty()) continue;
-        ADD_FAILURE() << test.description << "; " << against << ":\n" << text;
-        alike = false;
-    }
-    EXPECT_GT(compared, 0) << test.description << ": nothing to compare";
-    return alike && compared > 0;
+Planes results_on(Backend& device, const Case& test, std::optional<unsigned> forms = std::nullopt) {
+    return Staged(test, device, add_failure, forms).run();
 }
 
 }  // namespace
@@ -112,30 +74,32 @@ bool Operation::is_quick() {
 #endif
 }
 
-Planes Operation::results_of(const Case& test) { return Staged(test, device()).run(); }
+Planes Operation::results_of(const Case& test) { return results_on(device(), test); }
 
 void Operation::expect_like_reference(const Case& test, const Tolerance& tolerance) {
-    const Planes got = results_of(test);
-    expect_alike(test, "against the reference", got, Staged(test, reference_device()).run(),
-                 [&](const Plane& ours, const Plane& theirs) { return excess_error(ours, theirs, tolerance); });
-    if (!on_gpu()) expect_alike(test, "against one CPU thread", got, Staged(test, one_cpu_thread()).run());
+    Staged staged(test, device(), add_failure);
+    const Planes got = staged.run();
+    staged.compare("against the reference", got, results_on(reference_device(), test), tolerance);
+    if (!on_gpu()) staged.compare("against one CPU thread", got, results_on(one_cpu_thread(), test));
 }
 
 void Operation::expect_bits(const Case& test, const Planes& want) {
-    expect_alike(test, "against the exact result", results_of(test), want);
+    Staged staged(test, device(), add_failure);
+    staged.compare("against the exact result", staged.run(), want);
 }
 
 void Operation::expect_bits_of_one_cpu_thread(const Case& test) {
-    expect_alike(test, "against one CPU thread", results_of(test), Staged(test, one_cpu_thread()).run());
+    Staged staged(test, device(), add_failure);
+    staged.compare("against one CPU thread", staged.run(), results_on(one_cpu_thread(), test));
 }
 
 void Operation::expect_batching_changes_nothing(const Case& test) {
-    Staged staged(test, device());
+    Staged staged(test, device(), add_failure);
     const Planes want = staged.run({test.rows, 1});
     const auto expect_same = [&](Batching batching) {
         const std::string against =
             fmt::format("{} rows in calls of {} against one at a time", batching.rows, batching.rows_per_call);
-        return expect_alike(test, against, staged.run(batching), want);
+        return staged.compare(against, staged.run(batching), want);
     };
     // Decode and prefill may be different kernels, so the first failure of each is worth reading.
     for (int rows = 2; rows <= std::min(max_decode_rows, test.rows); ++rows)
@@ -147,11 +111,12 @@ void Operation::expect_batching_changes_nothing(const Case& test) {
 }
 
 void Operation::expect_each_form_stands_alone(const Case& test) {
-    const Planes want = results_of(test);
+    Staged staged(test, device(), add_failure);
+    const Planes want = staged.run();
     for (const unsigned form : {floats, halves, bfloats, int8_by_32, int8_by_256})
         if ((forms_in_use(device()) & form) != 0)
-            expect_alike(test, fmt::format("form {} alone against all forms", form), Staged(test, device(), form).run(),
-                         want);
+            staged.compare(fmt::format("form {} alone against all forms", form), results_on(device(), test, form),
+                           want);
 }
 
 const auto parameter_name = [](const testing::TestParamInfo<std::string>& device) { return device.param; };
