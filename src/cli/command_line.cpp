@@ -68,13 +68,17 @@ private:
 // Returns --prefill.
 CLI::Option* add_engine_options(Command& command, EngineArguments& options) {
     command.group("Engine options");
-    command.text("--device,--target-device", "DEVICE", "auto (default), cpu, cuda or cuda:N", options.device);
+    // Options take effect in the order in which they are added here, so the others override this one.
+    command.option("--profile", "NAME", "a hardware profile, such as r9700-strix or strix, or its file",
+                   [&options](const std::string& name) { engine::apply_profile(name, options); });
+    command.text("--device,--target-device", "DEVICE", "auto (default), cpu, cuda:N or hip:N", options.device);
+    command.text("--tuning", "FILE", "a tuning table in place of that of `tandem tune`, or none", options.tuning);
     command.parsed("--device-memory", "SIZE", "cap on the device's memory, as in 32GiB", options.device_memory,
                    parse_size);
     command.parsed("--max-ctx", "N", "tokens of context", options.max_context, parse_count);
     command.parsed("--chunk", "N", "tokens in a batch of prefill", options.chunk, parse_count);
     command.parsed("--threads", "N", "threads on the CPU", options.threads, parse_number<int>);
-    command.text("--expert-device", "DEVICE", "the second owner: auto (default), none, cpu or cuda:N",
+    command.text("--expert-device", "DEVICE", "the second owner: auto (default), none, cpu, cuda:N or hip:N",
                  options.expert_device);
     command.parsed("--expert-device-memory", "SIZE", "cap on the second owner's memory", options.expert_device_memory,
                    parse_size);
@@ -323,6 +327,18 @@ void add_synth(CLI::App& program, SynthArguments& arguments) {
     command.runs([&arguments] { synth(arguments); });
 }
 
+void add_device_commands(CLI::App& program, DeviceArguments& arguments) {
+    Command(program, "devices", "List the devices and measure how fast they read").runs(devices);
+    Command test(program, "selftest", "Compare every operation on a device with the reference");
+    test.text("--device", "DEVICE", "auto (default), cpu, cuda:N or hip:N", arguments.device);
+    test.text("--tuning", "FILE", "a tuning table in place of that of `tandem tune`, or none", arguments.tuning);
+    test.runs([&arguments] { self_test(arguments, TANDEM_VERSION); });
+    Command tuner(program, "tune", "Find a GPU's fastest tile choices, and keep them for later runs");
+    tuner.text("--device", "DEVICE", "auto (default), cuda:N or hip:N", arguments.device);
+    tuner.text("--tuning", "FILE", "the table to write; default ~/.config/tandem/tuning.json", arguments.tuning);
+    tuner.runs([&arguments] { tune(arguments); });
+}
+
 }  // namespace
 
 void run_command_line(int count, const char* const* words) {
@@ -341,6 +357,7 @@ void run_command_line(int count, const char* const* words) {
     RenderOptions for_render;
     InspectArguments for_inspect;
     PullArguments for_pull;
+    DeviceArguments for_devices;
     SynthArguments for_synth;
     add_run(program, for_run);
     add_serve(program, for_serve);
@@ -350,8 +367,8 @@ void run_command_line(int count, const char* const* words) {
     add_tokenize(program, for_tokenize);
     add_render(program, for_render);
     add_inspect(program, for_inspect);
-    Command(program, "devices", "List the devices and measure how fast they read").runs(devices);
     add_pull(program, for_pull);
+    add_device_commands(program, for_devices);
     add_synth(program, for_synth);
 
     try {

@@ -81,4 +81,11 @@ void synth(const SynthArguments& arguments);
 
 void devices();
 
+struct DeviceArguments {
+    std::string device = "auto";
+    std::optional<std::string> tuning;
+};
+void self_test(const DeviceArguments& arguments, std::string_view version);
+void tune(const DeviceArguments& arguments);
+
 }  // namespace tandem::cli

@@ -37,6 +37,8 @@ void HotnessOutput::finish(const engine::Engine& engine) {
 
 double load(engine::Engine& engine) {
     log(printable(engine.file().title()) + " on " + describe(engine.plan()));
+    if (!engine.plan().profile.empty())
+        log(fmt::format("profile {}, SHA-256 {}", engine.plan().profile, engine.plan().profile_sha256));
     if (engine.plan().experts) log(describe(*engine.plan().experts));
     for (const std::string& note : engine.plan().notes) log(note);
     const engine::Stopwatch clock;

@@ -99,6 +99,18 @@ JsonObject plan_json(const engine::Engine& engine) {
                            .add("budget", plan.budget_bytes)
                            .add("driver", plan.reserve_bytes))
         .add("notes", plan.notes);
+    if (!plan.profile.empty())
+        json.add("profile", JsonObject()
+                                .add("name", without_controls(plan.profile))
+                                .add("sha256", plan.profile_sha256)
+                                .add("described", plan.described));
+    std::vector<JsonObject> tunings;
+    for (const engine::DeviceTuning& tuning : plan.tunings)
+        tunings.push_back(JsonObject()
+                              .add("device", tuning.device)
+                              .add("tiles", tuning.tiles)
+                              .add("source", without_controls(tuning.source)));
+    json.add("tuning", tunings);
     if (plan.experts) json.add("second_owner", experts_json(*plan.experts));
     return json;
 }
@@ -106,7 +118,9 @@ JsonObject plan_json(const engine::Engine& engine) {
 }  // namespace
 
 void plan(const PlanArguments& arguments) {
-    const engine::Engine engine(engine::ModelFile(arguments.model), arguments.engine);
+    engine::Options options = arguments.engine;
+    options.plans_only = true;
+    const engine::Engine engine(engine::ModelFile(arguments.model), options);
     if (arguments.json) return print(plan_json(engine).text() + "\n");
     print(without_controls(printable(engine.file().title())) + "\n\n");
     print_main(engine.plan());

@@ -3,10 +3,9 @@
 #include <algorithm>
 #include <set>
 
-#include "backend/devices/devices.h"
-#include "backend/reference/reference.h"
 #include "base/error.h"
 #include "base/program.h"
+#include "engine/devices.h"
 #include "engine/internals.h"
 #include "engine/planner.h"
 #include "model/codebooks.h"
@@ -41,12 +40,11 @@ model::Config config_for(const ModelFile& file, const Options& options, const gg
     return config;
 }
 
-std::unique_ptr<backend::Backend> open_main(const Options& options) {
-    if (options.reference) return backend::reference::make_backend({options.cache_rounding});
-    const bool shares_cores =
-        asks_for_two_owners(options) && (options.expert_device == "auto" || options.expert_device == "cpu");
-    return backend::open_device(options.device, options.threads.value_or(0),
-                                shares_cores ? std::optional(0) : std::nullopt);
+uint64_t bytes_in(const gguf::Container* file) {
+    uint64_t bytes = 0;
+    if (file != nullptr)
+        for (const gguf::Tensor& tensor : file->tensors) bytes += tensor.bytes;
+    return bytes;
 }
 
 OwnerActivity activity_of(const placement::Activity& of) {
@@ -65,16 +63,18 @@ Runtime::Runtime(ModelFile opened, const Options& options)
       drafter(open_drafter(file, options)),
       tensors(file.contents().tensors),
       config(config_for(file, options, drafter.get(), tensors)),
-      backend(open_main(options)),
-      plan(make_plan({file, config, tensors, options, *backend}, second)),
+      machine(machine_for(options)),
+      backend(open_main(machine, options, tensors, bytes_in(&file.contents().container) + bytes_in(drafter.get()))),
+      plan(make_plan({file, config, tensors, options, machine, *backend}, second)),
       counts_routes(options.count_routes) {
     if (second) second->file = std::make_shared<std::pair<ModelFile, std::shared_ptr<const void>>>(file, drafter);
     if (model::looks_affine(file.contents().container))
         plan.notes.emplace_back("the weights of type 107 look affine; if the text is noise, add --rocmfp2 affine");
     plan.draft = drafter ? "dspark" : options.draft;
     plan.draft_width = options.draft_width;
-    if (!drafter) return;
-    for (const gguf::Tensor& tensor : drafter->tensors) plan.drafter_bytes += tensor.bytes;
+    plan.drafter_bytes = bytes_in(drafter.get());
+    apply_tuning(*backend, options, plan);
+    if (second) apply_tuning(*second->backend, options, plan);
 }
 
 model::Model& Runtime::loaded() {
@@ -121,6 +121,8 @@ void Engine::check_prompt(std::span<const Token> prompt) const { runtime_->check
 void Engine::load(const std::function<void(uint64_t, uint64_t)>& progress) {
     if (runtime_->model) fail("the model is already loaded");
     const ModelFile::Contents& contents = file().contents();
+    test_at_start(*runtime_->backend, runtime_->tensors);
+    if (runtime_->second) test_at_start(*runtime_->second->backend, runtime_->tensors);
     runtime_->model.emplace(runtime_->config, runtime_->tensors, *runtime_->backend, capacity_of(plan()), progress,
                             runtime_->second);
     if (runtime_->counts_routes) runtime_->model->count_routes();

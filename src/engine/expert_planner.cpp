@@ -1,11 +1,12 @@
 // Chooses the hot experts, and where the others live.
 #include <algorithm>
 
-#include "backend/devices/devices.h"
 #include "base/error.h"
 #include "base/format.h"
+#include "engine/devices.h"
 #include "engine/internals.h"
 #include "engine/planner.h"
+#include "hardware/choice.h"
 
 namespace tandem::engine {
 namespace {
@@ -14,9 +15,6 @@ using placement::bytes_of;
 using placement::Hotness;
 using placement::PeerHolds;
 using placement::TwoOwners;
-
-// Left to the system and the user's other programs, because pinned memory cannot be given up.
-constexpr uint64_t host_reserve = uint64_t{2} << 30;
 
 placement::Workload workload_for(const Request& request, const Plan& plan) {
     return model::workload_of(request.config, request.tensors, capacity_of(plan));
@@ -30,6 +28,17 @@ uint64_t bytes_on_main(const placement::Workload& workload, int hot, int transit
     return TwoOwners::bytes_on_main(workload, layout);
 }
 
+std::unique_ptr<backend::Backend> open_second(const Request& request, const Plan& plan) {
+    const Options& options = request.options;
+    const uint64_t room = options.hot_experts ? 0 : less(plan.budget_bytes, plan.total_bytes());
+    const uint64_t all = routed_expert_bytes(request.tensors);
+    const uint64_t cold = less(all - all / request.config.experts * options.hot_experts.value_or(0), room);
+    const std::string id =
+        options.expert_device == "auto" ? choose_second(request.machine, plan.device, cold) : options.expert_device;
+    return request.machine.open(id, options.threads.value_or(0),
+                                request.main.is_host() ? std::optional(1) : std::nullopt);
+}
+
 class ExpertPlanner {
 public:
     ExpertPlanner(const Request& request, const Profiles& profiles, Plan& plan)
@@ -39,9 +48,10 @@ public:
           plan_(plan),
           workload_(workload_for(request, plan)),
           expert_bytes_(workload_.expert_bytes()),
-          peer_(backend::open_device(options_.expert_device == "auto" ? "cpu" : options_.expert_device,
-                                     options_.threads.value_or(0),
-                                     request.main.is_host() ? std::optional(1) : std::nullopt)),
+          peer_(open_second(request, plan)),
+          of_peer_(request.machine, *peer_, options_.expert_device_memory),
+          one_memory_(of_peer_.device.id == plan.device ||
+                      (of_peer_.room.in_host_memory && Budget(request.machine, request.main, {}).room.in_host_memory)),
           zeros_(int(workload_.layers.size()), workload_.experts()) {}
 
     model::SecondOwner divide() {
@@ -57,8 +67,8 @@ private:
     // Prefill wants a transit slot for each cold expert of a layer, and gets up to half of the room for them.
     void fill_main() {
         uint64_t room = less(plan_.budget_bytes, plan_.total_bytes() + bytes_on_main(workload_, 0, 0));
-        // Two pools of threads share one memory.
-        if (request_.main.is_host() && !options_.device_memory && !options_.hot_experts) room /= 2;
+        // Host memory must serve both, and a CPU needs some of it for the file's cache.
+        if (one_memory_ && of_peer_.room.in_host_memory && !options_.device_memory && !options_.hot_experts) room /= 2;
         const uint64_t slot_bytes = 2 * workload_.largest_expert();
         const uint64_t asked = bytes_of(top_of_each_layer(zeros_, options_.hot_experts.value_or(0)), expert_bytes_);
         const auto affordable = int(std::min<uint64_t>(
@@ -79,7 +89,8 @@ private:
             layout_.hot = top_of_each_layer(layout_.prior, *options_.hot_experts);
             policy_ = profiles_.decode || profiles_.prefill ? "the top of the profile" : "the lowest ids";
         } else if (profiles_.decode) {
-            if (speed_ratio_ == 0) speed_ratio_ = request_.main.measure_read_rate() / peer_->measure_read_rate();
+            if (speed_ratio_ == 0)
+                speed_ratio_ = request_.machine.read_rate(request_.main) / request_.machine.read_rate(*peer_);
             const placement::PathCosts costs{workload_.shared_bytes, workload_.routes, speed_ratio_};
             layout_.hot = by_hits_per_byte(profiles_.prefill.value_or(*profiles_.decode), expert_bytes_, budget,
                                            by_critical_path(*profiles_.decode, expert_bytes_, budget, costs));
@@ -96,24 +107,31 @@ private:
     }
 
     void house_the_rest() {
-        const bool same_device = peer_->info().id == plan_.device;
         const uint64_t on_main = plan_.total_bytes() + TwoOwners::bytes_on_main(workload_, layout_);
-        const Budget budget(*peer_, options_.expert_device_memory);
-        const uint64_t free = less(budget.free, same_device ? on_main : 0);
-        if (!peer_->is_host()) {
-            const uint64_t room = std::min(budget.bytes, free);
-            if (needs_if(PeerHolds::All).peer <= room) return;
-            if (const uint64_t needed = needs_if(PeerHolds::Cold).peer; needed > room)
-                refuse("the cold experts do not fit {}: they need {} and have {}; use --expert-device cpu",
-                       peer_->info().id, format_bytes(needed), format_bytes(room));
-            return;
-        }
+        const uint64_t free = less(of_peer_.free, one_memory_ ? on_main : 0);
+        if (peer_->is_host())
+            house_on_host(std::min(of_peer_.bytes, hardware::pinnable(free)));
+        else
+            house_on_gpu(std::min(of_peer_.bytes, free));
+    }
 
-        const uint64_t room = std::min(budget.bytes, free - std::min(free / 8, host_reserve));
+    void house_on_gpu(uint64_t room) {
+        const bool in_host_memory = of_peer_.room.in_host_memory;
+        // A copy of the hot experts is worth only memory that nothing else could use.
+        if (!in_host_memory && needs_if(PeerHolds::All).peer <= room) return;
+        const TwoOwners::Needs needs = needs_if(PeerHolds::Cold);
+        if (const uint64_t needed = needs.peer + (in_host_memory ? needs.host : 0); needed > room)
+            refuse("the cold experts do not fit {}: they need {} and have {}; use --expert-device cpu",
+                   of_peer_.device.id, format_bytes(needed), format_bytes(room));
+        of_peer_.note_pool(needs.peer, plan_);
+    }
+
+    void house_on_host(uint64_t room) {
         const uint64_t needed = needs_if(PeerHolds::Cold).host;
         const bool mapped = workload_.layers[0].parts[0]->mapped != nullptr;
-        // A copy is made so that it can be pinned and lie in huge pages. Without a GPU the mapping serves as well.
-        if (needed <= room && !(mapped && request_.main.is_host())) return;
+        // A copy is made so that it can be pinned and lie in huge pages. With no link to cross, the mapping serves as
+        // well.
+        if (needed <= room && !(mapped && one_memory_)) return;
         if (!mapped)
             refuse(
                 "the cold experts do not fit in host memory: they need {} and have {}; write the model to a file "
@@ -129,7 +147,7 @@ private:
 
     void describe() {
         const TwoOwners::Needs needs = TwoOwners::needs(workload_, layout_, *peer_);
-        const backend::DeviceInfo device = peer_->info();
+        const backend::DeviceInfo& device = of_peer_.device;
         ExpertPlan& experts = plan_.experts.emplace();
         experts.device = device.id;
         experts.device_name = device.name;
@@ -156,6 +174,8 @@ private:
     placement::Workload workload_;
     std::vector<uint64_t> expert_bytes_;
     std::shared_ptr<backend::Backend> peer_;
+    Budget of_peer_;
+    bool one_memory_;  // serves both owners
     Hotness zeros_;
     placement::Layout layout_;
     std::string policy_;

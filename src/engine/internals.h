@@ -6,6 +6,7 @@
 
 #include "engine/engine.h"
 #include "engine/pacer.h"
+#include "hardware/machine.h"
 #include "model/model.h"
 
 namespace tandem::engine {
@@ -38,6 +39,7 @@ struct Runtime {
     std::shared_ptr<const gguf::Container> drafter;  // null without one
     model::Tensors tensors;  // both are the file's, with the drafter's layers and the routes that are asked for
     model::Config config;
+    hardware::Machine machine;
     std::unique_ptr<backend::Backend> backend;
     std::optional<model::SecondOwner> second;
     Plan plan;

@@ -2,9 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+
+namespace tandem::hardware {
+struct Profile;
+}
 
 namespace tandem::engine {
 
@@ -41,7 +46,7 @@ RocmFp2Reading parse_rocmfp2_reading(std::string_view name);
 
 // Whatever is absent is chosen automatically.
 struct Options {
-    std::string device = "auto";  // or "cpu", "cuda", "cuda:N"
+    std::string device = "auto";  // or "cpu", "cuda:N", "hip:N", or a kind or architecture alone
     std::optional<int> threads{};
     std::optional<int> chunk{};        // tokens in a batch of prefill
     std::optional<int> max_context{};  // tokens in a session
@@ -54,7 +59,8 @@ struct Options {
     bool reference = false;      // plain float32 on the CPU: slow, and the definition of the others
     bool cache_rounding = true;  // only the reference can do without
 
-    // The second owner: a device, or "none". "auto" takes the CPU if the model is too large for a GPU.
+    // The second owner: a device, or "none". "auto" takes an integrated GPU or the CPU if the model is too large for a
+    // GPU.
     std::string expert_device = "auto";
     std::optional<uint64_t> expert_device_memory{};  // a cap, in bytes
     std::optional<int> hot_experts{};                // in each layer, on the main device
@@ -67,7 +73,14 @@ struct Options {
     std::optional<int> draft_width{};  // rows of a verify step, 2 to 6
 
     RocmFp2Reading rocmfp2 = RocmFp2Reading::TwoScales;
+
+    std::optional<std::string> tuning{};  // a table in place of that of `tandem tune`, or "none"
+    std::shared_ptr<const hardware::Profile> profile{};
+    bool plans_only = false;  // lets the profile's description stand in for devices that are absent
 };
+
+// Sets what a hardware profile sets, by its name or path. Refuses one whose tables do not have their checksums.
+void apply_profile(const std::string& name, Options& options);
 
 bool asks_for_two_owners(const Options& options);
 // Refuses a value out of range, and options that contradict each other.

@@ -26,6 +26,11 @@ struct ExpertPlan {
     uint64_t peer_bytes = 0;  // on a second GPU
 };
 
+struct DeviceTuning {
+    std::string device, tiles;
+    std::string source;  // a table's path, or "built in"
+};
+
 struct Plan {
     std::string device;       // "cpu", "cuda:0" or "reference"
     std::string device_name;  // "NVIDIA H200"
@@ -38,7 +43,10 @@ struct Plan {
     std::string draft = "none";  // "ngram" or "dspark"
     std::optional<int> draft_width;
     PrefillMode prefill = PrefillMode::Exact;
-    std::optional<ExpertPlan> experts;  // with a second owner
+    std::optional<ExpertPlan> experts;    // with a second owner
+    std::string profile, profile_sha256;  // empty without one
+    bool described = false;               // the devices are the profile's, and not at hand
+    std::vector<DeviceTuning> tunings;    // of each GPU
 
     // Of the main device.
     uint64_t budget_bytes = 0;  // what is free or allowed, without the driver's reserve

@@ -3,10 +3,10 @@
 
 #include <algorithm>
 
-#include "backend/devices/devices.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "engine/internals.h"
+#include "hardware/profile.h"
 
 namespace tandem::engine {
 namespace {
@@ -37,8 +37,7 @@ public:
     explicit Planner(const Request& request)
         : request_(request),
           options_(request.options),
-          device_(request.main.info()),
-          budget_(request.main, options_.device_memory),
+          budget_(request.machine, request.main, options_.device_memory),
           gpu_(!request.main.is_host()),
           wanted_{options_.max_context.value_or(std::min(request.file.max_context(), default_context)),
                   options_.chunk.value_or(gpu_ ? gpu_chunk : cpu_chunk)} {}
@@ -69,8 +68,8 @@ private:
 
     [[nodiscard]] Plan sized(Sizes sizes, bool two_owners, int batches = 1) const {
         Plan plan;
-        plan.device = device_.id;
-        plan.device_name = device_.name;
+        plan.device = budget_.device.id;
+        plan.device_name = budget_.device.name;
         plan.context = sizes.context;
         plan.chunk = std::min(sizes.chunk, sizes.context);
         plan.batches = batches;
@@ -167,7 +166,6 @@ private:
 
     const Request& request_;
     const Options& options_;
-    backend::DeviceInfo device_;
     Budget budget_;
     bool gpu_;
     Sizes wanted_;
@@ -188,10 +186,18 @@ void note_approximations(const Request& request, Plan& plan) {
 
 }  // namespace
 
-Budget::Budget(const backend::Backend& backend, std::optional<uint64_t> cap)
-    : reserve(backend.is_host() ? 0 : driver_at_start + driver_later),
-      free(less(backend.info().free_bytes, backend.is_host() ? 0 : driver_later)),
+Budget::Budget(const hardware::Machine& machine, const backend::Backend& backend, std::optional<uint64_t> cap)
+    : device(machine.info(backend)),
+      room(machine.room(device)),
+      reserve(backend.is_host() ? 0 : driver_at_start + driver_later),
+      free(less(room.bytes, backend.is_host() ? 0 : driver_later)),
       bytes(std::min(free, less(cap.value_or(UINT64_MAX), reserve))) {}
+
+void Budget::note_pool(uint64_t planned, Plan& plan) const {
+    if (device.integrated && planned > device.free_bytes)
+        plan.notes.push_back(fmt::format("the pool of {} has {} free and its share is {}, so it works in host memory",
+                                         device.id, format_bytes(device.free_bytes), format_bytes(planned)));
+}
 
 model::Capacity capacity_of(const Plan& plan) {
     const model::PrefillMode mode = plan.prefill == PrefillMode::Exact    ? model::PrefillMode::Exact
@@ -212,9 +218,15 @@ Plan make_plan(const Request& request, std::optional<model::SecondOwner>& second
     if (two_owners) second = divide_experts(request, profiles, plan);
     if (!two_owners && (profiles.prefill || profiles.decode))
         plan.notes.emplace_back("one device has every expert, so the hotness table is not used");
+    Budget(request.machine, request.main, options.device_memory).note_pool(plan.total_bytes(), plan);
     note_approximations(request, plan);
+    if (options.profile)
+        std::tie(plan.profile, plan.profile_sha256) = std::pair(options.profile->name, options.profile->sha256);
+    plan.described = request.machine.is_described();
+    if (plan.described)
+        plan.notes.emplace_back("the profile's devices are not here, so this plan is from its description");
     if (options.device == "auto" && plan.device == "cpu")
-        plan.notes.push_back("no GPU is in use: " + backend::list_devices().without_gpu);
+        plan.notes.push_back("no GPU is in use: " + request.machine.list().without_gpu);
     return plan;
 }
 

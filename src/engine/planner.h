@@ -3,6 +3,7 @@
 
 #include "engine/model_file.h"
 #include "engine/plan.h"
+#include "hardware/machine.h"
 #include "model/model.h"
 
 namespace tandem::engine {
@@ -12,6 +13,7 @@ struct Request {
     const model::Config& config;
     const model::Tensors& tensors;
     const Options& options;
+    const hardware::Machine& machine;
     backend::Backend& main;
 };
 
@@ -23,8 +25,13 @@ inline uint64_t less(uint64_t bytes, uint64_t taken) { return bytes - std::min(b
 
 // What a plan may take of a device.
 struct Budget {
-    Budget(const backend::Backend& backend, std::optional<uint64_t> cap);
+    Budget(const hardware::Machine& machine, const backend::Backend& backend, std::optional<uint64_t> cap);
 
+    // Says so if an integrated GPU's pool does not hold what is planned for it.
+    void note_pool(uint64_t planned, Plan& plan) const;
+
+    backend::DeviceInfo device;
+    hardware::Room room;
     uint64_t reserve;  // for a GPU's driver
     uint64_t free;
     uint64_t bytes;  // within the cap too

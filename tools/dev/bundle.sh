@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# ./dev bundle: a folder that runs on a bare Ubuntu 24.04 with an NVIDIA driver and CUDA 13.
+# ./dev bundle: a folder that runs on a bare Ubuntu 24.04 with an NVIDIA driver and CUDA 13, or with ROCm.
 set -euo pipefail
 
 root=$(readlink -f "$(dirname "$0")/../..")
@@ -57,11 +57,17 @@ if grep -q '^CMAKE_CUDA_COMPILER:[A-Z]*=/' "$release/CMakeCache.txt"; then
     build "$modules" tandem_cuda
     programs+=("$modules/libtandem_cuda.so")
 else
-    say "there is no nvcc here, so this bundle runs on the CPU only"
+    say "there is no nvcc here, so this bundle has no CUDA module"
 fi
 
 mapfile -t libraries < <(foreign_libraries "${programs[@]}")
+# ROCm's libraries are the target machine's own. The compile check has another name, so it is never taken.
+if grep -q '^build tandem_hip:' "$release/build.ninja"; then
+    build "$release" tandem_hip
+    programs+=("$release/libtandem_hip.so")
+fi
 install -s -t "$destination" "${programs[@]}"
+[[ $destination -ef $root ]] || install -D -m 644 -t "$destination/profiles" "$root"/profiles/*
 [[ $destination -ef $root ]] || install -D -m 644 -t "$destination/models" "$root"/models/*.gguf
 if $with_tests; then install -D -m 644 -t "$destination/mini_data" "$release"/mini_data/*; fi
 if ((${#libraries[@]} > 0)); then install -D -m 644 -t "$destination/lib" "${libraries[@]}"; fi

@@ -1,0 +1,105 @@
+// `tandem selftest` and `tandem tune`
+#include "selftest/selftest.h"
+
+#include <fmt/core.h>
+#include <sys/utsname.h>
+
+#include "backend/devices/devices.h"
+#include "base/error.h"
+#include "base/format.h"
+#include "cli/commands.h"
+#include "cli/files.h"
+#include "cli/terminal.h"
+#include "hardware/tuner.h"
+
+namespace tandem::cli {
+namespace {
+
+constexpr size_t faults_shown = 3;  // of one operation
+
+void print_device(const backend::DeviceInfo& device) {
+    print(fmt::format("device   {} ({}), {}\n", device.id, device.name, format_bytes(device.total_bytes)));
+    if (device.architecture.empty()) return;
+    const char* kind = !device.integrated ? "discrete" : device.carved_out ? "integrated, carved out" : "integrated";
+    print(fmt::format("runtime  {}; {}, {}\n", device.runtime, device.architecture, kind));
+}
+
+hardware::Tuning tuning_for(const backend::DeviceInfo& device, const std::optional<std::string>& table) {
+    hardware::Tuning tuning = hardware::find_tuning(device, table);
+    for (const std::string& note : tuning.notes) log(note);
+    return tuning;
+}
+
+// The other devices' entries are kept. A named file that is no table is left alone.
+hardware::TuningTable table_to_extend(const std::filesystem::path& path, bool named) {
+    try {
+        if (std::error_code unknown; std::filesystem::exists(path, unknown)) return hardware::read_tuning_table(path);
+    } catch (const InputError& error) {
+        if (named) refuse("{}; remove it, or name another file", error.what());
+        log(fmt::format("{}; it is written anew", error.what()));
+    }
+    return {};
+}
+
+}  // namespace
+
+void self_test(const DeviceArguments& arguments, std::string_view version) {
+    const std::unique_ptr<backend::Backend> device = backend::open_device(arguments.device);
+    const backend::DeviceInfo info = device->info();
+    const hardware::Tuning tuning = tuning_for(info, arguments.tuning);
+    device->choose_tiles(tuning.tiles);
+    utsname system{};
+    uname(&system);
+    print(fmt::format("tandem   {}, on {} {} {}\n", version, system.sysname, system.release, system.machine));
+    print_device(info);
+    if (!device->is_host()) print(fmt::format("tiles    {}\n", hardware::describe(tuning.tiles)));
+    print("\n");
+
+    const engine::Stopwatch clock;
+    int cases = 0, failed = 0;
+    selftest::run_all(*device, [&](const selftest::Outcome& outcome) {
+        const std::string verdict = !outcome.faults.empty()   ? fmt::format("FAILED, {} faults", outcome.faults.size())
+                                    : outcome.skipped.empty() ? "passed"
+                                                              : "skipped: " + outcome.skipped;
+        print(fmt::format("{:<24}{:>4} cases{:>6.1f} s  {}\n", outcome.name, outcome.cases, outcome.seconds, verdict));
+        for (size_t i = 0; i < std::min(outcome.faults.size(), faults_shown); ++i)
+            print("  " + outcome.faults[i] + "\n");
+        cases += outcome.cases;
+        failed += int(!outcome.faults.empty());
+    });
+    print(fmt::format("\n{}: {} cases in {:.1f} s\n", failed == 0 ? "passed" : "FAILED", cases, clock.seconds()));
+    if (failed > 0) fail("{} fails its self-test; please put the report into a bug", info.id);
+}
+
+void tune(const DeviceArguments& arguments) {
+    if (arguments.tuning == "none") refuse("tune writes a table, so --tuning takes a file");
+    const std::optional<std::filesystem::path> path =
+        arguments.tuning ? std::filesystem::path(*arguments.tuning) : hardware::local_tuning_path();
+    if (!path) refuse("HOME is not set, so name the table with --tuning");
+    hardware::TuningTable table = table_to_extend(*path, arguments.tuning.has_value());
+    const std::unique_ptr<backend::Backend> device = backend::open_device(arguments.device);
+    if (device->is_host()) refuse("tune is for GPUs; the CPU has no tile choices");
+    if (std::error_code reported_below; !arguments.tuning)
+        std::filesystem::create_directories(path->parent_path(), reported_below);
+    OutputFile file(path->string());
+
+    const backend::DeviceInfo info = device->info();
+    print_device(info);
+    print("\nmicroseconds for each value; * is chosen\n");
+    const Interruption interruption;
+    const auto report = [&](const hardware::KnobTimes& times) {
+        interruption.check();
+        std::string line = fmt::format("{:<16}", times.knob.name);
+        for (size_t i = 0; i < times.seconds.size(); ++i)
+            line += fmt::format("{:>5}:{:>8.1f}{}", times.knob.values[i], 1e6 * times.seconds[i],
+                                times.knob.values[i] == times.chosen ? "*" : " ");
+        print(line + "\n");
+    };
+    hardware::put_entry(table, info, hardware::tune(*device, tuning_for(info, "none").tiles, report));
+    const std::string text = hardware::format_tuning_table(table);
+    file.write(std::as_bytes(std::span(text)));
+    file.finish();
+    log("no value changed a bit of any result; wrote " + path->string());
+}
+
+}  // namespace tandem::cli

@@ -1,0 +1,107 @@
+#include "engine/devices.h"
+
+#include <algorithm>
+#include <mutex>
+#include <set>
+
+#include "backend/reference/reference.h"
+#include "base/error.h"
+#include "hardware/choice.h"
+#include "hardware/profile.h"
+#include "hardware/tuning_table.h"
+#include "selftest/selftest.h"
+
+namespace tandem::engine {
+namespace {
+
+// Those of the experts come last.
+std::vector<gguf::TensorType> types_in(const model::Tensors& tensors) {
+    std::vector<gguf::TensorType> types;
+    const auto add = [&](model::TensorRef tensor) {
+        std::erase(types, tensor->type);
+        types.push_back(tensor->type);
+    };
+    add(tensors.output);
+    for (const model::LayerTensors& layer : tensors.layers)
+        for (const model::TensorRef tensor :
+             {layer.q_b, layer.output_a, layer.router, layer.experts.gate, layer.experts.up, layer.experts.down})
+            add(tensor);
+    return types;
+}
+
+}  // namespace
+
+void apply_profile(const std::string& name, Options& options) {
+    options.profile = std::make_shared<hardware::Profile>(hardware::read_profile(name));
+    const hardware::Profile& profile = *options.profile;
+    const auto take = [](auto& option, const auto& setting) {
+        if (setting) option = *setting;
+    };
+    take(options.device, profile.device);
+    take(options.expert_device, profile.expert_device);
+    take(options.device_memory, profile.device_memory);
+    take(options.expert_device_memory, profile.expert_device_memory);
+    take(options.chunk, profile.chunk);
+    take(options.max_context, profile.max_context);
+    take(options.draft_width, profile.draft_width);
+    take(options.hot_experts, profile.hot_experts);
+    take(options.threads, profile.threads);
+    take(options.hotness, profile.hotness);
+    take(options.decode_hotness, profile.decode_hotness);
+    if (profile.prefill) options.prefill = parse_prefill_mode(*profile.prefill);
+    if (profile.placement) options.placement = parse_placement(*profile.placement);
+}
+
+hardware::Machine machine_for(const Options& options) {
+    if (options.plans_only && options.profile && !has_devices_of(hardware::Machine(), *options.profile))
+        return hardware::Machine(options.profile->devices);
+    return {};
+}
+
+uint64_t routed_expert_bytes(const model::Tensors& tensors) {
+    uint64_t bytes = 0;
+    for (const model::LayerTensors& layer : tensors.layers)
+        bytes += layer.experts.gate->bytes + layer.experts.up->bytes + layer.experts.down->bytes;
+    return bytes;
+}
+
+std::unique_ptr<backend::Backend> open_main(const hardware::Machine& machine, const Options& options,
+                                            const model::Tensors& tensors, uint64_t weight_bytes) {
+    if (options.reference) return backend::reference::make_backend({options.cache_rounding});
+    const uint64_t least = weight_bytes - (options.expert_device == "none" ? 0 : routed_expert_bytes(tensors));
+    const std::string id =
+        options.device == "auto" ? choose_main(machine, {least, weight_bytes}, options.expert_device) : options.device;
+    const bool shares_cores =
+        asks_for_two_owners(options) && (options.expert_device == "auto" || options.expert_device == "cpu");
+    return machine.open(id, options.threads.value_or(0), shares_cores ? std::optional(0) : std::nullopt);
+}
+
+void apply_tuning(backend::Backend& device, const Options& options, Plan& plan) {
+    const backend::DeviceInfo info = device.info();
+    const hardware::Tuning tuning =
+        hardware::find_tuning(info, options.tuning, options.profile ? options.profile->tuning : std::nullopt);
+    if (device.is_host()) return;
+    device.choose_tiles(tuning.tiles);
+    plan.tunings.push_back({info.id, hardware::describe(tuning.tiles), tuning.source});
+    for (const std::string& note : tuning.notes)
+        if (std::ranges::count(plan.notes, note) == 0) plan.notes.push_back(note);
+}
+
+void test_at_start(backend::Backend& device, const model::Tensors& tensors) {
+    if (device.is_host()) return;
+    // Once is enough for a process that loads many models.
+    static std::mutex mutex;
+    static std::set<std::pair<std::string, std::vector<gguf::TensorType>>> passed;
+    const std::lock_guard lock(mutex);
+    const backend::DeviceInfo info = device.info();
+    const std::vector<gguf::TensorType> types = types_in(tensors);
+    if (passed.contains({info.id, types})) return;
+    if (const std::string fault = selftest::run_short_form(device, types); !fault.empty())
+        refuse(
+            "{0} ({1}) fails its self-test ({2}); report what `tandem selftest --device {0}` prints, and use another "
+            "device",
+            info.id, info.name, fault);
+    passed.insert({info.id, types});
+}
+
+}  // namespace tandem::engine

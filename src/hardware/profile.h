@@ -1,0 +1,28 @@
+// A hardware profile: a machine's devices, and the settings and tables that suit it. docs/hardware.md has the format.
+#pragma once
+
+#include <filesystem>
+
+#include "hardware/machine.h"
+
+namespace tandem::hardware {
+
+struct Profile {
+    std::string name;                      // as it was asked for
+    std::string sha256;                    // of its file, which has those of its tables
+    std::vector<DescribedDevice> devices;  // the GPUs, then the CPU; none if it only has settings
+
+    // Each is the option of the same name.
+    std::optional<std::string> device, expert_device, prefill, placement;
+    std::optional<uint64_t> device_memory, expert_device_memory;
+    std::optional<int> chunk, max_context, draft_width, hot_experts, threads;
+    std::optional<std::string> hotness, decode_hotness, tuning;  // paths
+};
+
+// Takes a shipped profile's name, or a path. Refuses a bad file, and a table that does not have its checksum.
+Profile read_profile(const std::string& name);
+
+// Whether the machine has a GPU of each architecture that the profile describes, and of about that memory.
+bool has_devices_of(const Machine& machine, const Profile& profile);
+
+}  // namespace tandem::hardware

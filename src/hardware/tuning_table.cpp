@@ -1,0 +1,132 @@
+#include "hardware/tuning_table.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "gguf/file.h"
+#include "hardware/data_file.h"
+#include "text/json_writer.h"
+
+namespace tandem::hardware {
+namespace {
+
+using backend::TileChoices;
+
+constexpr int tuning_version = 1;
+
+TuningEntry read_entry(const text::JsonField& field) {
+    TuningEntry entry{
+        field["architecture"].string(), field["device"].string_or(""), field["runtime"].string_or(""), {}};
+    for (const Knob& knob : knobs()) {
+        const text::JsonField value = field[knob.name];
+        entry.tiles.*knob.member = int(value.integer(0, INT32_MAX));
+        if (std::ranges::count(knob.values, entry.tiles.*knob.member) == 0)
+            value.refuse_as_not(fmt::format("one of {}", fmt::join(knob.values, ", ")));
+    }
+    return entry;
+}
+
+// The checksum is of this spelling, so it survives an editor's line ends.
+std::string spelled(const TuningTable& table) {
+    std::string lines;
+    for (const TuningEntry& entry : table) {
+        text::JsonObject json;
+        json.add("architecture", entry.architecture);
+        if (!entry.device.empty()) json.add("device", entry.device).add("runtime", entry.runtime);
+        for (const Knob& knob : knobs()) json.add(knob.name, entry.tiles.*knob.member);
+        lines += (lines.empty() ? "    " : ",\n    ") + json.text();
+    }
+    return lines;
+}
+
+// Whether the table has settled it.
+bool look_in(const std::filesystem::path& path, const backend::DeviceInfo& device, Tuning& tuning) {
+    TuningTable table;
+    try {
+        if (std::error_code unknown; std::filesystem::exists(path, unknown)) table = read_tuning_table(path);
+    } catch (const InputError& error) {
+        tuning.notes.push_back(fmt::format("a tuning table is ignored: {}", error.what()));
+    }
+    std::ranges::stable_partition(table, [](const TuningEntry& entry) { return !entry.device.empty(); });
+    for (const TuningEntry& entry : table) {
+        if (entry.architecture != device.architecture) continue;
+        if (entry.device.empty() || (entry.device == device.name && entry.runtime == device.runtime)) {
+            tuning.tiles = entry.tiles;
+            tuning.source = path.string();
+            return true;
+        }
+        // A device that is only described has no runtime.
+        if (entry.device == device.name && !device.runtime.empty())
+            tuning.notes.push_back(
+                fmt::format("the tuning of {} in {} is ignored: it is for {}, not {}; run `tandem tune`", device.name,
+                            gguf::display_name(path), printable(entry.runtime), device.runtime));
+    }
+    return false;
+}
+
+}  // namespace
+
+const std::vector<Knob>& knobs() {
+    static const std::vector<Knob> all{{"dense_warps", &TileChoices::dense_warps, {2, 4, 8}},
+                                       {"expert_warps", &TileChoices::expert_warps, {2, 4, 8}},
+                                       {"narrow_rows", &TileChoices::narrow_rows, {8, 16, 32, 64}},
+                                       {"narrow_routes", &TileChoices::narrow_routes, {1, 2, 4, 8}},
+                                       {"attention_heads", &TileChoices::attention_heads, {16, 64}},
+                                       {"index_rows", &TileChoices::index_rows, {8, 16, 32, 64}},
+                                       {"mix_rows", &TileChoices::mix_rows, {8, 16, 32, 64}}};
+    return all;
+}
+
+std::string describe(const TileChoices& tiles) {
+    std::string text;
+    for (const Knob& knob : knobs())
+        text += fmt::format("{}{} {}", text.empty() ? "" : ", ", knob.name, tiles.*knob.member);
+    return text;
+}
+
+TuningTable read_tuning_table(const std::filesystem::path& path) {
+    TuningTable table;
+    read_json_file(path, tuning_version, [&](const text::JsonField& root) {
+        for (const text::JsonField& field : root["entries"].elements()) table.push_back(read_entry(field));
+        if (const std::string found = checksum_of(spelled(table)); found != root["sha256"].string())
+            refuse("its entries have the checksum {}, not its sha256", found);
+    });
+    return table;
+}
+
+std::string format_tuning_table(const TuningTable& table) {
+    const std::string entries = spelled(table);
+    return fmt::format("{{\n  \"version\": {},\n  \"entries\": [\n{}\n  ],\n  \"sha256\": \"{}\"\n}}\n", tuning_version,
+                       entries, checksum_of(entries));
+}
+
+void put_entry(TuningTable& table, const backend::DeviceInfo& device, const TileChoices& tiles) {
+    std::erase_if(table, [&](const TuningEntry& entry) { return entry.device == device.name; });
+    table.push_back({device.architecture, device.name, device.runtime, tiles});
+}
+
+std::filesystem::path shipped_tuning_path() { return shipped_folder() / "tuning.json"; }
+
+std::optional<std::filesystem::path> local_tuning_path() {
+    for (const auto& [variable, below] : {std::pair{"XDG_CONFIG_HOME", ""}, {"HOME", ".config"}})
+        if (const char* folder = std::getenv(variable); folder != nullptr && folder[0] == '/')
+            return std::filesystem::path(folder) / below / "tandem/tuning.json";
+    return std::nullopt;
+}
+
+Tuning find_tuning(const backend::DeviceInfo& device, const std::optional<std::string>& own,
+                   const std::optional<std::string>& base) {
+    if (std::error_code unknown; own && own != "none" && !std::filesystem::is_regular_file(*own, unknown))
+        refuse("there is no tuning table {}", gguf::display_name(*own));
+    Tuning tuning;
+    if (device.architecture.empty()) return tuning;
+    const std::optional<std::filesystem::path> first = own ? std::filesystem::path(*own) : local_tuning_path();
+    if (own != "none" && first && look_in(*first, device, tuning)) return tuning;
+    look_in(base ? std::filesystem::path(*base) : shipped_tuning_path(), device, tuning);
+    return tuning;
+}
+
+}  // namespace tandem::hardware

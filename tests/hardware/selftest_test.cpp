@@ -1,0 +1,118 @@
+// The self-test finds a device's faults, and tile choices are none.
+#include "selftest/selftest.h"
+
+#include <gmock/gmock.h>
+
+#include "backend/cpu/cpu.h"
+#include "backend/devices/devices.h"
+#include "backend/host/host_backend.h"
+#include "engine/devices.h"
+#include "engine/internals.h"
+#include "hardware/tuning_table.h"
+#include "selftest/examiner.h"
+#include "selftest/expert_case.h"
+#include "selftest/product_case.h"
+#include "support/refusal.h"
+
+namespace tandem::test {
+namespace {
+
+using namespace backend;
+using enum gguf::TensorType;
+
+// The CPU, posing as a GPU on which one operation does nothing.
+class FaultyDevice final : public HostBackend {
+public:
+    explicit FaultyDevice(std::string broken) : broken_(std::move(broken)) {}
+
+    [[nodiscard]] DeviceInfo info() const override { return {"hip:7", "a faulty GPU"}; }
+    [[nodiscard]] bool is_host() const override { return false; }
+    double measure_read_rate() override { return cpu_->measure_read_rate(); }
+    [[nodiscard]] size_t stored_bytes(const gguf::Tensor& tensor, Use use) const override {
+        return cpu_->stored_bytes(tensor, use);
+    }
+    void load(std::span<const WeightLoad> weights, const Progress& progress) override { cpu_->load(weights, progress); }
+    [[nodiscard]] unsigned forms_for(gguf::TensorType type, Use use) const override {
+        return cpu_->forms_for(type, use);
+    }
+    [[nodiscard]] int key_bytes() const override { return cpu_->key_bytes(); }
+    [[nodiscard]] int index_key_bytes() const override { return cpu_->index_key_bytes(); }
+    [[nodiscard]] size_t scratch_bytes(const Limits& limits) const override { return cpu_->scratch_bytes(limits); }
+    void prepare(const Limits& limits) override { cpu_->prepare(limits); }
+
+#define UNLESS_BROKEN(name, Operation)        \
+    void name(const Operation& op) override { \
+        if (broken_ != #name) cpu_->name(op); \
+    }
+    UNLESS_BROKEN(embed, Embed)
+    UNLESS_BROKEN(mix_streams, MixStreams)
+    UNLESS_BROKEN(multiply, Multiply)
+    UNLESS_BROKEN(make_operand, MakeOperand)
+    UNLESS_BROKEN(store_keys, StoreKeys)
+    UNLESS_BROKEN(select_keys, SelectKeys)
+    UNLESS_BROKEN(attend, Attend)
+    UNLESS_BROKEN(remember, Remember)
+    UNLESS_BROKEN(route, Route)
+    UNLESS_BROKEN(activate, Activate)
+    UNLESS_BROKEN(run_experts, RunExperts)
+    UNLESS_BROKEN(sample, Sample)
+    UNLESS_BROKEN(copy_rows, CopyRows)
+    UNLESS_BROKEN(raise, Raise)
+#undef UNLESS_BROKEN
+
+private:
+    std::string broken_;
+    std::unique_ptr<Backend> cpu_ = cpu::make_backend({1, std::nullopt});
+};
+
+TEST(SelfTest, AGpuThatFailsTheShortFormIsRefused) {
+    const engine::ModelFile tiny("synthetic:tiny");
+    const auto refusal_with = [&](const char* broken) {
+        FaultyDevice device(broken);
+        return refusal([&] { engine::test_at_start(device, tiny.contents().tensors); });
+    };
+    for (const char* broken : {"multiply", "run_experts", "mix_streams", "store_keys", "select_keys", "attend", "route",
+                               "sample", "copy_rows", "raise"})
+        EXPECT_THAT(refusal_with(broken),
+                    testing::AllOf(testing::StartsWith("hip:7 (a faulty GPU) fails its self-test"),
+                                   testing::HasSubstr(broken), testing::Not(testing::HasSubstr("\n"))));
+    EXPECT_EQ(refusal_with("nothing"), "");
+}
+
+TEST(SelfTest, TheReportNamesWhatFails) {
+    FaultyDevice device("remember");
+    std::vector<std::string> failed;
+    selftest::run_all(device, [&](const selftest::Outcome& outcome) {
+        EXPECT_GT(outcome.cases, 0) << outcome.name;
+        if (!outcome.faults.empty()) failed.push_back(outcome.name);
+    });
+    EXPECT_THAT(failed, testing::ElementsAre("store_keys, remember", "attend"));
+}
+
+TEST(CudaTuning, NoTileChoiceChangesABit) {
+    using namespace selftest;
+    const DeviceList list = list_devices();
+    if (list.devices.size() == 1) GTEST_SKIP() << "needs a GPU: " << list.without_gpu;
+    const std::unique_ptr<Backend> gpu = open_device("auto");
+    gpu->prepare(case_limits);
+    const Products products(70, 4096, {{Q8_0, 77}, {F16, 40}, {Q4_K, 33}});
+    const Experts experts({70, IQ2_XXS, IQ2_XXS, Q2_K, 16, 3, 2048, 1024});
+    for (const Case& test : {products.test(), experts.test(), attend_case({64, 128, 4, {{3000, 3070}}, 512}),
+                             select_case({64, 512, {{5000, 5070}}}), mix_case({70, 4096, 6})}) {
+        Staged staged(test, *gpu, [](const std::string& fault) { ADD_FAILURE() << fault; });
+        gpu->choose_tiles({});
+        const Planes want = staged.run();
+        for (const hardware::Knob& knob : hardware::knobs()) {
+            for (const int value : knob.values) {
+                TileChoices tiles;
+                tiles.*knob.member = value;
+                gpu->choose_tiles(tiles);
+                for (const int rows : {5, 12, 40})
+                    staged.compare(fmt::format("{} {}", knob.name, value), staged.run({rows, rows}), want);
+            }
+        }
+    }
+}
+
+}  // namespace
+}  // namespace tandem::test
