@@ -4,6 +4,8 @@
 #include <fmt/core.h>
 #include <sys/utsname.h>
 
+#include <array>
+
 #include "backend/devices/devices.h"
 #include "base/error.h"
 #include "base/format.h"
@@ -57,7 +59,7 @@ void self_test(const DeviceArguments& arguments, std::string_view version) {
 
     const engine::Stopwatch clock;
     int cases = 0, failed = 0;
-    selftest::run_all(*device, [&](const selftest::Outcome& outcome) {
+    const auto report = [&](const selftest::Outcome& outcome) {
         const std::string verdict = !outcome.faults.empty()   ? fmt::format("FAILED, {} faults", outcome.faults.size())
                                     : outcome.skipped.empty() ? "passed"
                                                               : "skipped: " + outcome.skipped;
@@ -66,7 +68,10 @@ void self_test(const DeviceArguments& arguments, std::string_view version) {
             print("  " + outcome.faults[i] + "\n");
         cases += outcome.cases;
         failed += int(!outcome.faults.empty());
-    });
+    };
+    using enum gguf::TensorType;
+    report(selftest::run_short_form(*device, std::array{F16, Q8_0, IQ2_XXS, Q2_K}));
+    selftest::run_all(*device, report);
     print(fmt::format("\n{}: {} cases in {:.1f} s\n", failed == 0 ? "passed" : "FAILED", cases, clock.seconds()));
     if (failed > 0) fail("{} fails its self-test; please put the report into a bug", info.id);
 }

@@ -96,11 +96,14 @@ void test_at_start(backend::Backend& device, const model::Tensors& tensors) {
     const backend::DeviceInfo info = device.info();
     const std::vector<gguf::TensorType> types = types_in(tensors);
     if (passed.contains({info.id, types})) return;
-    if (const std::string fault = selftest::run_short_form(device, types); !fault.empty())
+    if (const std::vector<std::string> faults = selftest::run_short_form(device, types).faults; !faults.empty()) {
+        std::string first_line = faults.front().substr(0, faults.front().find('\n'));
+        if (first_line.ends_with(':')) first_line.pop_back();
         refuse(
-            "{0} ({1}) fails its self-test ({2}); report what `tandem selftest --device {0}` prints, and use another "
-            "device",
-            info.id, info.name, fault);
+            "{0} ({1}) fails its self-test ({2}); use another device, and report what `tandem selftest --device {0}` "
+            "prints",
+            info.id, info.name, first_line);
+    }
     passed.insert({info.id, types});
 }
 

@@ -26,7 +26,17 @@ public:
         reference_->prepare(limits_);
     }
 
-    Outcome outcome;
+    Outcome conduct(const char* name, const std::function<void(Examination&)>& examine) {
+        const auto start = std::chrono::steady_clock::now();
+        outcome_ = {name};
+        try {
+            examine(*this);
+        } catch (const RunError& error) {
+            outcome_.faults.emplace_back(error.what());
+        }
+        outcome_.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+        return outcome_;
+    }
 
     void like_reference(const Case& test, Tolerance tolerance) {
         Staged ours = staged(test);
@@ -69,7 +79,7 @@ public:
         try {
             device_.prepare(limits);
         } catch (const InputError& missing_library) {
-            outcome.skipped = missing_library.what();
+            outcome_.skipped = missing_library.what();
             return;
         }
         for (const TensorType type : quant::AllTypes::ids) {
@@ -87,11 +97,11 @@ public:
 
 private:
     FaultHandler on_fault() {
-        return [this](const std::string& fault) { outcome.faults.push_back(fault); };
+        return [this](const std::string& fault) { outcome_.faults.push_back(fault); };
     }
 
     Staged staged(const Case& test) {
-        ++outcome.cases;
+        ++outcome_.cases;
         return {test, device_, on_fault()};
     }
 
@@ -105,6 +115,7 @@ private:
     backend::Backend& device_;
     std::unique_ptr<backend::Backend> reference_;
     backend::Limits limits_;
+    Outcome outcome_;
 };
 
 struct Subject {
@@ -199,36 +210,24 @@ constexpr Subject subjects[] = {
 
 void run_all(backend::Backend& device, const std::function<void(const Outcome&)>& report) {
     Examination exam(device, case_limits);
-    for (const Subject& subject : subjects) {
-        const auto start = std::chrono::steady_clock::now();
-        exam.outcome = {subject.name};
-        try {
-            subject.examine(exam);
-        } catch (const RunError& error) {
-            exam.outcome.faults.emplace_back(error.what());
-        }
-        exam.outcome.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-        report(exam.outcome);
-    }
+    for (const Subject& subject : subjects) report(exam.conduct(subject.name, subject.examine));
 }
 
-std::string run_short_form(backend::Backend& device, std::span<const gguf::TensorType> types) {
+Outcome run_short_form(backend::Backend& device, std::span<const gguf::TensorType> types) {
     backend::Limits limits = case_limits;
     limits.rows = prefill_rows;
     limits.context = 2048;
-    Examination exam(device, limits);
-    for (const TensorType type : types) exam.multiply(prefill_rows, 256, {type, 24});
-    if (!types.empty()) exam.experts({2, types.back(), types.back(), types.back(), 2, 2, 256, 256});
-    exam.like_reference(mix_case({2, 256, 2}), float_noise);
-    exam.like_reference(store_case({4, {{6, 9}}}), key_tolerance);
-    exam.like_reference(select_case({8, 8, {{200, 202}}}), {0});
-    exam.attend({8, 32, 4, {{150, 159}}});
-    exam.like_reference(route_case({2, 256, 6}), float_noise);
-    exam.sample(383, 0);
-    exam.handover();
-    if (exam.outcome.faults.empty()) return "";
-    const std::string first = exam.outcome.faults.front().substr(0, exam.outcome.faults.front().find('\n'));
-    return first.ends_with(':') ? first.substr(0, first.size() - 1) : first;
+    return Examination(device, limits).conduct("the short form", [&](Examination& exam) {
+        for (const TensorType type : types) exam.multiply(prefill_rows, 256, {type, 24});
+        if (!types.empty()) exam.experts({2, types.back(), types.back(), types.back(), 2, 2, 256, 256});
+        exam.like_reference(mix_case({2, 256, 2}), float_noise);
+        exam.like_reference(store_case({4, {{6, 9}}}), key_tolerance);
+        exam.like_reference(select_case({8, 8, {{200, 202}}}), {0});
+        exam.attend({8, 32, 4, {{150, 159}}});
+        exam.like_reference(route_case({2, 256, 6}), float_noise);
+        exam.sample(383, 0);
+        exam.handover();
+    });
 }
 
 }  // namespace tandem::selftest

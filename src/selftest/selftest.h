@@ -22,7 +22,7 @@ struct Outcome {
 // Every operation, with every weight type, in decode and in prefill. Reports each outcome when it is known.
 void run_all(backend::Backend& device, const std::function<void(const Outcome&)>& report);
 
-// A small case of each kind of kernel, with these weight types. Gives a line on the first that fails, or nothing.
-std::string run_short_form(backend::Backend& device, std::span<const gguf::TensorType> types);
+// A small case of each kind of kernel, with these weight types. The last is also tried as an expert.
+Outcome run_short_form(backend::Backend& device, std::span<const gguf::TensorType> types);
 
 }  // namespace tandem::selftest

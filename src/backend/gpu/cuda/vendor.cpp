@@ -48,7 +48,9 @@ DeviceInfo vendor::describe(int index) {
     check(cudaDriverGetVersion(&driver), "to describe the driver");
     info.architecture = twin_of.empty() ? fmt::format("sm_{}{}", properties.major, properties.minor) : twin_of.data();
     info.runtime = fmt::format("CUDA {}, driver {}", dotted(CUDART_VERSION), dotted(driver));
-    info.integrated = properties.integrated != 0;
+    info.integrated = properties.integrated != 0 || twin_of == "gfx1151";
+    // So small a pool that only the smallest allocations stay out of host memory.
+    if (twin_of == "gfx1151") info.total_bytes = info.free_bytes = 129 << 20;
     return info;
 }
 
