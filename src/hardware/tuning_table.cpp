@@ -50,7 +50,7 @@ bool look_in(const std::filesystem::path& path, const backend::DeviceInfo& devic
     } catch (const InputError& error) {
         tuning.notes.push_back(fmt::format("a tuning table is ignored: {}", error.what()));
     }
-    std::ranges::stable_partition(table, [](const TuningEntry& entry) { return !entry.device.empty(); });
+    std::stable_partition(table.begin(), table.end(), [](const TuningEntry& entry) { return !entry.device.empty(); });
     for (const TuningEntry& entry : table) {
         if (entry.architecture != device.architecture) continue;
         if (entry.device.empty() || (entry.device == device.name && entry.runtime == device.runtime)) {

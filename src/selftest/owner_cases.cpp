@@ -25,9 +25,8 @@ struct Exchange {
     // The second owner's side.
     void answer(const std::stop_token& stop) {
         while (!is_raised(slip.posted) && !stop.stop_requested()) std::this_thread::yield();
-        for (int i = 0; i < forked_routes * parcel_width; ++i)
-            answers[i / parcel_width][i % parcel_width] =
-                question[i % parcel_width] + float(slip.sent[i / parcel_width]);
+        for (int route = 0; route < forked_routes; ++route)
+            for (int i = 0; i < parcel_width; ++i) answers[route][i] = question[i] + float(slip.sent[route]);
         raise_flag(slip.answered);
     }
 };

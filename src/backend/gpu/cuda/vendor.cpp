@@ -46,7 +46,8 @@ DeviceInfo vendor::describe(int index) {
     check(cudaMemGetInfo(&info.free_bytes, &info.total_bytes), "to measure free memory");
     int driver = 0;
     check(cudaDriverGetVersion(&driver), "to describe the driver");
-    info.architecture = twin_of.empty() ? fmt::format("sm_{}{}", properties.major, properties.minor) : twin_of.data();
+    info.architecture =
+        twin_of.empty() ? fmt::format("sm_{}{}", properties.major, properties.minor) : std::string(twin_of);
     info.runtime = fmt::format("CUDA {}, driver {}", dotted(CUDART_VERSION), dotted(driver));
     info.integrated = properties.integrated != 0 || twin_of == "gfx1151";
     // So small a pool that only the smallest allocations stay out of host memory.
