@@ -63,7 +63,7 @@ if(TANDEM_HIP)
   tandem_find_hip(hip_obstacle)
   if(hip_obstacle)
     # Most machines have no AMD GPU, and need not hear of it.
-    if(EXISTS /dev/kfd OR TANDEM_ROCM OR (TANDEM_HIP_CHECK AND hip_include))
+    if(EXISTS /dev/kfd OR TANDEM_ROCM OR DEFINED ENV{ROCM_PATH} OR (TANDEM_HIP_CHECK AND hip_include))
       message(NOTICE "Building without HIP: ${hip_obstacle}")
     endif()
     set(TANDEM_HIP OFF)

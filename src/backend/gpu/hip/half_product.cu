@@ -35,7 +35,7 @@ __global__ void __launch_bounds__(HalfBlock::threads) multiply_half_rows(const H
     uint4 next[4];
     const auto fetch = [&](int first) {
 #pragma unroll
-        for (int i = 0; i < 4; ++i) next[i] = at<uint4>((i < 2 ? input : weights) + first + i % 2 * 8);
+        for (int i = 0; i < 4; ++i) next[i] = load_weights(&at<uint4>((i < 2 ? input : weights) + first + i % 2 * 8));
     };
     const auto operand = [&](const uint16_t(*rows)[HalfBlock::depth + 8], int first) {
         return read_unaligned<Operand>(
