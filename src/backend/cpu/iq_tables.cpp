@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <bit>
 
 #include "backend/cpu/kernels.h"
@@ -50,10 +51,16 @@ Iq2NibbleTables make_nibble_tables() {
 }
 
 StagedGrids make_staged_grids() {
+    const auto of_octet = [](uint32_t pattern) {
+        return quant::spread_fields<2>(pattern) | quant::spread_fields<2>(pattern >> 8) << 4;
+    };
     StagedGrids grids{};
-    for (int index = 0; index < 1024; ++index) grids.iq2_s[index] = nibbles_for(quant::iq2_s_pattern(index));
-    for (int index = 0; index < 256; ++index)
-        grids.iq3_xxs[index] = quant::spread_fields<4>(quant::iq3_xxs_pattern(index));
+    for (int i = 0; i < 2048; ++i) grids.iq1[i] = of_octet(quant::iq1_pattern(i));
+    for (int i = 0; i < 512; ++i) grids.iq2_xs[i] = of_octet(quant::iq2_xs_pattern(i));
+    for (int i = 0; i < 1024; ++i) grids.iq2_s[i] = nibbles_for(quant::iq2_s_pattern(i));
+    for (int i = 0; i < 256; ++i) grids.iq3_xxs[i] = quant::spread_fields<4>(quant::iq3_xxs_pattern(i));
+    for (int i = 0; i < 512; ++i) grids.iq3_s[i] = quant::spread_fields<4>(quant::iq3_s_pattern(i));
+    std::ranges::copy(iq2_nibble_tables().parities, grids.parities);
     return grids;
 }
 

@@ -84,26 +84,13 @@ constexpr int iq2_bias = 43;  // makes every code non-negative
 const Iq2ByteTables& iq2_byte_tables();
 const Iq2NibbleTables& iq2_nibble_tables();
 
-// The grids that the staged kernels look up: IQ2_S's as Iq2NibbleTables::octets, IQ3_XXS's with a level in each byte.
+// The grids that the staged kernels look up. Byte k of an entry has the level of weight k, and in its high nibble that
+// of weight k + 4. Only IQ2_S's are as Iq2NibbleTables::octets.
 struct alignas(64) StagedGrids {
-    uint32_t iq2_s[1024], iq3_xxs[256];
+    uint32_t iq1[2048], iq2_xs[512], iq2_s[1024], iq3_xxs[256], iq3_s[512];
+    uint8_t parities[16];  // in the top bit
 };
 const StagedGrids& staged_grids();
-
-// One segment of 16 weight rows, a row in each lane, as the staged kernels hold it between unpacking and multiplying.
-struct alignas(64) StagedSegment {
-    // Four codes each. With codebooks, each group has four words of high digits and then four of low ones.
-    uint32_t codes[2 * segment_width / 4][lanes];
-    uint32_t group_scales[segment_width / 16][lanes];  // integers in a sum of the whole segment, else floats
-    float scale[lanes];                                // only in a sum of the whole segment
-    float negated_offsets[segment_width / 32][lanes];  // only for quant::GeneralTypes
-};
-
-// Of one row. Kernels may not use the inline functions that say the same.
-size_t segment_bytes_of(gguf::TensorType type);
-
-// For quant::GeneralTypes. The rows are `stride` bytes apart, and each word of codes is XORed with `flip`.
-void unpack_general(gguf::TensorType type, const uint8_t* first, size_t stride, uint32_t flip, StagedSegment& out);
 
 struct Kernels {
     // Outputs begin at a multiple of 16. A job of at most `max_decode_rows` is given all its rows, and a task of a

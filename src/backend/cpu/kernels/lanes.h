@@ -122,6 +122,11 @@ TANDEM_PORTABLE Words look_up(const uint8_t* table, const Words& indices) {
     TANDEM_EACH_PART(Words, native::look_up(table, indices.part[p]));
 }
 
+// table[index] for each lane.
+TANDEM_PORTABLE Words look_up_words(const uint32_t* table, const Words& indices) {
+    TANDEM_EACH_PART(Words, native::look_up_words(table, indices.part[p]));
+}
+
 // Each lane of `sum` gains the products of its two signed shorts.
 TANDEM_PORTABLE Words add_short_products(const Words& sum, const Words& a, const Words& b) {
     TANDEM_EACH_PART(Words, native::add_short_products(sum.part[p], a.part[p], b.part[p]));

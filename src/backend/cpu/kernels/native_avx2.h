@@ -60,18 +60,24 @@ TANDEM_PORTABLE Words look_up(const uint8_t* table, Words indices) {
         _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_16_bytes(table)), __m256i(indices & 0x0f0f0f0fU)));
 }
 
-// Lane l is table[indices[4l]]. Loads and blends, because many processors run a gather from microcode.
+// Lane l is the entry of the Index at byte 4l. Loads and blends, because many processors run a gather from microcode.
+template <class Index = uint8_t>
 TANDEM_PORTABLE Words fetch_words(const uint32_t* table, const uint8_t* indices) {
     __m128 halves[2];
     for (size_t half = 0; half < 2; ++half) {
         __m128 words[4];
         for (size_t i = 0; i < 4; ++i) {
-            words[i] = _mm_set1_ps(read_unaligned<float>(table + indices[16 * half + 4 * i]));
+            words[i] = _mm_set1_ps(read_unaligned<float>(table + read_unaligned<Index>(indices + 16 * half + 4 * i)));
             __asm__("" : "+x"(words[i]));  // or GCC makes shuffles of them
         }
         halves[half] = _mm_blend_ps(_mm_blend_ps(words[0], words[1], 2), _mm_blend_ps(words[2], words[3], 8), 12);
     }
     return Words(_mm256_set_m128(halves[1], halves[0]));
+}
+
+TANDEM_PORTABLE Words look_up_words(const uint32_t* table, Words indices) {
+    __asm__("" : "+m"(indices));  // or GCC extracts each lane by shuffles
+    return fetch_words<uint32_t>(table, reinterpret_cast<const uint8_t*>(&indices));
 }
 
 TANDEM_PORTABLE Words pick_bytes(Words words, uint32_t pattern) {

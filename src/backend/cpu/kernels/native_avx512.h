@@ -62,6 +62,10 @@ TANDEM_PORTABLE Words look_up(const uint8_t* table, Words indices) {
     return Words(_mm512_permutexvar_epi8(__m512i(indices), _mm512_broadcast_i32x4(load_16_bytes(table))));
 }
 
+TANDEM_PORTABLE Words look_up_words(const uint32_t* table, Words indices) {
+    return Words(_mm512_mask_i32gather_epi32(_mm512_setzero_si512(), 0xffff, __m512i(indices), table, 4));
+}
+
 TANDEM_PORTABLE Words pick_bytes(Words words, uint32_t pattern) {
     constexpr Words firsts = {0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12, 0, 4, 8, 12};
     return Words(_mm512_shuffle_epi8(__m512i(words), __m512i(firsts * 0x01010101U + pattern)));

@@ -71,6 +71,10 @@ TANDEM_PORTABLE Words fetch_words(const uint32_t* table, const uint8_t* indices)
     return Words{table[indices[0]], table[indices[4]], table[indices[8]], table[indices[12]]};
 }
 
+[[gnu::noinline]] inline Words look_up_words(const uint32_t* table, Words indices) {
+    return Words{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
+}
+
 TANDEM_PORTABLE Words pick_bytes(Words words, uint32_t pattern) {
     Words picked{};
     for (int shift = 0; shift < 32; shift += 8)

@@ -115,13 +115,10 @@ AddStaged multiplier_for(Staging staging) {
 class StagedWeights {
 public:
     explicit StagedWeights(const ProductJob& job)
-        : job_(job),
-          type_(staged_type(job.type)),
-          segment_bytes_(segment_bytes_of(job.type)),
-          row_bytes_(job.inputs / segment_width * segment_bytes_) {}
+        : job_(job), type_(staged_type(job.type)), row_bytes_(job.inputs / segment_width * type_.segment_bytes) {}
 
     [[nodiscard]] Staging staging() const { return type_.staging; }
-    [[nodiscard]] size_t segment_bytes() const { return segment_bytes_; }
+    [[nodiscard]] size_t segment_bytes() const { return type_.segment_bytes; }
     [[nodiscard]] const uint8_t* at(int output, int segment) const {
         return reinterpret_cast<const uint8_t*>(job_.weights) + output * row_bytes_ + segment * segment_bytes();
     }
@@ -138,7 +135,7 @@ public:
 private:
     const ProductJob& job_;
     StagedType type_;
-    size_t segment_bytes_, row_bytes_;
+    size_t row_bytes_;
 };
 
 struct StagedStreamMemory {

@@ -47,7 +47,7 @@ TANDEM_DEVICE uint4 as_halves(const FloatBlock<quant::F16>& weights, int group, 
 template <class T>
 __global__ void __launch_bounds__(expansion_warps* warp_size) expand_tiles(const Expansion p) {
     __shared__ typename Tile<T>::Table table;
-    table.fill({p.type});
+    table.fill({p.type, tile_bytes<T>});
     begin_kernel();
     const int tile = int(blockIdx.x) * expansion_warps + warp_index();
     if (tile >= p.tile_count) return;

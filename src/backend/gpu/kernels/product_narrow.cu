@@ -34,7 +34,7 @@ __global__ void __launch_bounds__(most_product_warps* warp_size, narrow_blocks<T
     release_next_kernel();
     // The table is filled while the block waits: for its routes, or for its first weights.
     const bool fills_first = p.routed() && !has_table_by_matrix<T>;
-    if (fills_first) table.fill({p.type});
+    if (fills_first) table.fill({p.type, p.tile_bytes});
     if (p.routed()) wait_for_inputs();
     const Batch batch = p.batch(int(blockIdx.y), narrow_batch);
     if (batch.count == 0) return;
@@ -46,7 +46,7 @@ __global__ void __launch_bounds__(most_product_warps* warp_size, narrow_blocks<T
     for (int ahead = warp_count() * size + int(threadIdx.x) * cache_line; ahead < p.segments * size;
          ahead += int(blockDim.x) * cache_line)
         prefetch_line(tiles + ahead);
-    if (!fills_first) table.fill({p.type, has_table_by_matrix<T> ? part.books + batch.expert : nullptr});
+    if (!fills_first) table.fill({p.type, p.tile_bytes, has_table_by_matrix<T> ? part.books + batch.expert : nullptr});
     if (!p.routed()) wait_for_inputs();
 
     const int own_row = p.output_row(batch, g);

@@ -59,7 +59,7 @@ __global__ void __launch_bounds__(wide_threads, 1) wide_product(const __grid_con
     __shared__ int first_segments[rows], output_rows[rows];
     auto* stages = reinterpret_cast<Stage<T>*>(shared_memory);
     release_next_kernel();
-    if constexpr (!has_table_by_matrix<T>) table.fill({p.type});
+    if constexpr (!has_table_by_matrix<T>) table.fill({p.type, p.tile_bytes});
     wait_for_inputs();
 
     // Neighbouring blocks share a dense matrix's rows, or an expert's inputs, so that those stay in the cache.
@@ -75,7 +75,7 @@ __global__ void __launch_bounds__(wide_threads, 1) wide_product(const __grid_con
     const std::byte* tiles = part.of(batch.expert) + size_t(tile_row) * p.segments * size;
 
     auto packed = Tile<T>::load(tiles);
-    if constexpr (has_table_by_matrix<T>) table.fill({p.type, part.books + batch.expert});
+    if constexpr (has_table_by_matrix<T>) table.fill({p.type, p.tile_bytes, part.books + batch.expert});
     if (threadIdx.x < rows) {
         output_rows[threadIdx.x] = p.output_row(batch, int(threadIdx.x));
         first_segments[threadIdx.x] = p.first_segment(part, first_output, output_rows[threadIdx.x]);

@@ -144,6 +144,7 @@ constexpr int tile_bytes = tile_rows*(segment_width / T::weights) * T::bytes;
 // What a Table is filled from. Only a tile that is `by_matrix` is given the books.
 struct TileSource {
     gguf::TensorType type;
+    int tile_bytes;
     const quant::Books* books = nullptr;
 };
 
