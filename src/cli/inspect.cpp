@@ -9,7 +9,6 @@
 #include "cli/commands.h"
 #include "cli/terminal.h"
 #include "engine/model_file.h"
-#include "model/codebooks.h"
 #include "model/config.h"
 
 namespace tandem::cli {
@@ -69,12 +68,11 @@ void print_tensors(const gguf::Container& file) {
 }
 
 void inspect(const InspectArguments& arguments) {
-    gguf::Container container = model::open_model(arguments.model);
+    const gguf::Container container = model::open_model(arguments.model);
     if (arguments.metadata) print_metadata(container.metadata);
     if (arguments.tensors) print_tensors(container);
     if (arguments.metadata || arguments.tensors) return;
 
-    model::attach_codebooks(container, arguments.model);
     const engine::ModelFile file(container);
     print_fact("name", shown(file.title()) + (file.synthetic() ? ": random weights" : ""));
     print_fact("checkpoint", text::checkpoint_name(text::detect_checkpoint(container.metadata, arguments.model)));

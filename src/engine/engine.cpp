@@ -25,7 +25,7 @@ std::shared_ptr<const gguf::Container> open_drafter(const ModelFile& file, const
     const std::filesystem::path path =
         options.draft == "mini" ? installed_model("mini-draft.gguf") : std::filesystem::path(options.draft);
     auto drafter = std::make_shared<gguf::Container>(gguf::open(path));
-    model::attach_codebooks(*drafter, path);
+    model::attach_codebooks(*drafter);
     if (options.rocmfp2 == RocmFp2Reading::Affine) model::read_as_affine(*drafter);
     return drafter;
 }

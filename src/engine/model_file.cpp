@@ -8,15 +8,15 @@
 namespace tandem::engine {
 namespace {
 
-gguf::Container with_codebooks(gguf::Container container, const std::filesystem::path& path) {
-    model::attach_codebooks(container, path);
+gguf::Container with_codebooks(gguf::Container container) {
+    model::attach_codebooks(container);
     return container;
 }
 
 }  // namespace
 
 ModelFile::Contents::Contents(gguf::Container opened, std::filesystem::path from)
-    : container(with_codebooks(std::move(opened), from)),
+    : container(with_codebooks(std::move(opened))),
       path(std::move(from)),
       config(model::read_config(container)),
       tensors(model::find_tensors(container, config)) {}

@@ -148,19 +148,16 @@ private:
     gguf::Container& model_;
 };
 
-// A split model's is named after its first shard, unless there is one for the shard that was given.
-std::filesystem::path side_file_of(const CodebookTable& table, const std::filesystem::path& model) {
-    constexpr std::string_view shard = "-00001-of-", ending = "00000.gguf";
-    std::string name = model.string();
+// Beside any shard. If there is none, where it belongs.
+std::filesystem::path side_file_of(const CodebookTable& table, const gguf::Container& model) {
     const std::string suffix = fmt::format(".{}.bin", table.name);
-    const size_t at = name.size() - std::min(name.size(), shard.size() + ending.size());
     std::error_code absent;
-    if (name.rfind("-of-") == at + 6 && name[at] == '-' && !std::filesystem::exists(name + suffix, absent))
-        name.replace(at, shard.size(), shard);
-    return name + suffix;
+    for (const std::filesystem::path& shard : model.files)
+        if (std::filesystem::exists(shard.string() + suffix, absent)) return shard.string() + suffix;
+    return (model.files.empty() ? "MODEL" : model.files.front().string()) + suffix;
 }
 
-void attach_table(const CodebookTable& table, gguf::Container& model, const std::filesystem::path& path) {
+void attach_table(const CodebookTable& table, gguf::Container& model) {
     const auto lacking = [&] {
         return std::ranges::find_if(model.tensors, [&](const Tensor& tensor) {
             return tensor.codebooks.empty() && table.place_of(tensor).has_value();
@@ -169,12 +166,13 @@ void attach_table(const CodebookTable& table, gguf::Container& model, const std:
     const auto first = lacking();
     if (first == model.tensors.end()) return;
     const gguf::Value* embedded = model.metadata.find(table.key());
-    const std::filesystem::path beside = side_file_of(table, path);
-    if (std::error_code absent; embedded == nullptr && (path.empty() || !std::filesystem::exists(beside, absent)))
+    const std::filesystem::path beside = side_file_of(table, model);
+    if (std::error_code absent;
+        embedded == nullptr && (model.files.empty() || !std::filesystem::exists(beside, absent)))
         refuse(
             "the tensor {} needs codebooks, but the model has no key {} and there is no file {}; download that file "
             "from the model's publisher and put it there",
-            first->name, table.key(), gguf::display_name(path.empty() ? "MODEL" + beside.string() : beside.string()));
+            first->name, table.key(), gguf::display_name(beside));
 
     try {
         std::string from_file;
@@ -223,8 +221,8 @@ double lopsidedness(TensorType type, std::span<const std::byte> blocks) {
 
 }  // namespace
 
-void attach_codebooks(gguf::Container& model, const std::filesystem::path& path) {
-    for (const CodebookTable& table : codebook_tables()) attach_table(table, model, path);
+void attach_codebooks(gguf::Container& model) {
+    for (const CodebookTable& table : codebook_tables()) attach_table(table, model);
     for (const Tensor& tensor : model.tensors)
         if (gguf::codebook_levels(tensor.type) > 0 && tensor.codebooks.empty())
             refuse("the tensor {} has the type {}, but no codebook table can cover such a tensor",

@@ -55,7 +55,7 @@ protected:
         std::map<std::string, std::string> changed = tables;
         changed[name] = bytes;
         gguf::Container model = embedding(changed);
-        return refusal([&] { attach_codebooks(model, ""); });
+        return refusal([&] { attach_codebooks(model); });
     }
     [[nodiscard]] std::string refusal_with(const std::string& name, size_t offset, const std::string& bytes) const {
         return refusal_with(name, std::string(tables.at(name)).replace(offset, bytes.size(), bytes));
@@ -81,7 +81,7 @@ protected:
 
 TEST_F(CodebookTables, AreReadFromTheMetadataAndWrittenBack) {
     gguf::Container model = embedding(tables);
-    attach_codebooks(model, "");
+    attach_codebooks(model);
     expect_the_weights(model);
 
     model.metadata = {};
@@ -92,18 +92,17 @@ TEST_F(CodebookTables, AreReadFromTheMetadataAndWrittenBack) {
 
 TEST_F(CodebookTables, AreReadFromBesideAnyShard) {
     const test::TemporaryFolder folder;
+    bare.files = {folder / "m-00001-of-00002.gguf", folder / "m-00002-of-00002.gguf"};
     for (const auto& [name, bytes] : tables)
-        test::write_file(folder / ("m-00001-of-00003.gguf." + name + ".bin"), bytes);
-    for (const char* shard : {"m-00001-of-00003.gguf", "m-00003-of-00003.gguf"}) {
-        gguf::Container model = bare;
-        attach_codebooks(model, folder / shard);
-        expect_the_weights(model);
-    }
+        test::write_file(bare.files[name == "dmix" ? 1 : 0].string() + "." + name + ".bin", bytes);
+    attach_codebooks(bare);
+    expect_the_weights(bare);
 }
 
 TEST_F(CodebookTables, AMissingOneIsNamedWithWhatToDo) {
     const test::TemporaryFolder folder;
-    const auto attach = [&] { attach_codebooks(bare, folder / "m.gguf"); };
+    bare.files = {folder / "m.gguf"};
+    const auto attach = [&] { attach_codebooks(bare); };
     EXPECT_THAT(refusal(attach), testing::AllOf(HasSubstr("blk.3.ffn_down_exps.weight needs codebooks"),
                                                 HasSubstr("deepseek4.p4mix.sidecar"),
                                                 HasSubstr("m.gguf.p4mix.bin; download that file")));
@@ -144,7 +143,7 @@ TEST_F(CodebookTables, AreRefusedByTheirFault) {
     EXPECT_EQ(refusal_with("dmix", 28, word(2)), "");
 
     bare.metadata.set("deepseek4.p4mix.sidecar", "text");
-    EXPECT_THAT(refusal([&] { attach_codebooks(bare, ""); }), HasSubstr("not an array of bytes"));
+    EXPECT_THAT(refusal([&] { attach_codebooks(bare); }), HasSubstr("not an array of bytes"));
 }
 
 }  // namespace
