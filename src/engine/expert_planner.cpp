@@ -190,7 +190,7 @@ Profiles::Profiles(const Request& request) {
         // A profile has no rows for a drafter, so its experts count as the last layer's average one.
         uint64_t mean = 0;
         for (const uint64_t count : table.counts.back()) mean += count / request.config.experts;
-        table.counts.resize(request.config.layers.size(), std::vector(request.config.experts, mean));
+        table.counts.resize(request.config.divided_layers(), std::vector(request.config.experts, mean));
         return table;
     };
     if (request.options.hotness) prefill = read(*request.options.hotness);

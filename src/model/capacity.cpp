@@ -41,7 +41,7 @@ backend::Limits limits_of(const Config& config, const Tensors& tensors, const Ca
             .window = config.window,
             .index_heads = config.index_heads,
             .index_top_k = config.index_top_k,
-            .experts = config.experts,
+            .experts = config.most_experts(),
             .experts_used = config.experts_used,
             .expert_width = config.expert_width,
             .approximate_weights = capacity.approximate() ? largest_matrix : 0};
@@ -49,7 +49,7 @@ backend::Limits limits_of(const Config& config, const Tensors& tensors, const Ca
 
 placement::Workload workload_of(const Config& config, const Tensors& tensors, const Capacity& capacity) {
     placement::Workload workload;
-    for (size_t i = 0; i < tensors.layers.size(); ++i) {
+    for (size_t i = 0; i < config.divided_layers(); ++i) {
         const MlpTensors& experts = tensors.layers[i].experts;
         workload.layers.push_back({{experts.gate, experts.up, experts.down}, config.layers[i].expert_clamp});
     }

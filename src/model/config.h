@@ -29,6 +29,7 @@ struct DrafterConfig {
     int layers = 0;
     int block = 0;  // rows of its pass, and tokens that it drafts
     int mask_token = 0;
+    int experts = 0;        // of a layer. A pruned target has fewer
     std::vector<int> taps;  // the target's layers whose outputs it reads
 };
 
@@ -57,6 +58,15 @@ struct Config {
     std::optional<DrafterConfig> drafter;
 
     [[nodiscard]] size_t target_layers() const { return layers.size() - (drafter ? drafter->layers : 0); }
+    [[nodiscard]] int experts_in(size_t layer) const { return layer < target_layers() ? experts : drafter->experts; }
+    [[nodiscard]] int most_experts() const {
+        return drafter && drafter->experts > experts ? drafter->experts : experts;
+    }
+    // The layers whose experts two owners divide. Placement knows one expert count, so a drafter with another stays
+    // on the main device.
+    [[nodiscard]] size_t divided_layers() const {
+        return drafter && drafter->experts != experts ? target_layers() : layers.size();
+    }
 };
 
 // The sizes that every file must have, because the operations are built for them.

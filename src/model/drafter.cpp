@@ -14,6 +14,7 @@ namespace {
 constexpr int max_drafter_layers = 3;
 constexpr int max_taps = 4;
 constexpr int max_block = 7;
+constexpr int max_drafter_experts = 1024;
 
 constexpr DrafterDialect dialects[] = {
     {"deepseek4-dflash-draft", "deepseek4-dflash-draft.", "deepseek4-dflash-draft.block_count",
@@ -63,7 +64,6 @@ int integer_key(const gguf::Metadata& keys, std::string_view key, int low, int h
 void check_sizes(const gguf::Metadata& keys, const std::string& prefix, const Config& config) {
     const std::pair<const char*, double> sizes[] = {{"embedding_length", config.width},
                                                     {"vocab_size", config.vocabulary},
-                                                    {"expert_count", config.experts},
                                                     {"expert_used_count", config.experts_used},
                                                     {"expert_weights_scale", config.route_scale},
                                                     {"attention.sliding_window", config.window},
@@ -100,6 +100,16 @@ DrafterConfig read_drafter(const gguf::Metadata& keys, const DrafterDialect& dia
     if (drafter.taps.empty() || drafter.taps.size() > max_taps)
         refuse("{} must name 1 to {} layers", dialect.taps, max_taps);
     return drafter;
+}
+
+// Not every dialect has a key for it.
+int count_drafter_experts(const gguf::Container& file, const DrafterDialect& dialect, const Config& config) {
+    const TensorRef gate = file.find(fmt::format("{}0.ffn_gate_exps.weight", dialect.layer_prefix));
+    if (gate == nullptr || gate->dims.size() != 3) return config.experts;
+    const uint64_t experts = gate->dims[2];
+    if (experts < uint64_t(config.experts_used) || experts > max_drafter_experts)
+        refuse("it has {} experts, but this model needs {} to {}", experts, config.experts_used, max_drafter_experts);
+    return int(experts);
 }
 
 DrafterTensors find_heads(const gguf::Container& file, const DrafterDialect& dialect, const Config& config) {
@@ -140,11 +150,14 @@ void add_drafter(const gguf::Container& file, Config& config, Tensors& tensors) 
         const DrafterDialect& dialect = dialect_of(file);
         check_sizes(file.metadata, dialect.key_prefix, config);
         config.drafter = read_drafter(file.metadata, dialect, config);
+        config.drafter->experts = count_drafter_experts(file, dialect, config);
         tensors.drafter = find_heads(file, dialect, config);
+        Config sizes = config;
+        sizes.experts = config.drafter->experts;
         for (int layer = 0; layer < config.drafter->layers; ++layer) {
             config.layers.push_back(layer_config(file.metadata, dialect.key_prefix, layer, config));
             const Finder find(file, fmt::format("{}{}.", dialect.layer_prefix, layer));
-            tensors.layers.push_back(find_layer(find, config, config.layers.back()));
+            tensors.layers.push_back(find_layer(find, sizes, config.layers.back()));
         }
     } catch (const InputError& error) {
         refuse("the drafter does not suit this model: {}", error.what());

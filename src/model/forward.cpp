@@ -125,13 +125,14 @@ SublayerOutput Forward::mixture_of_experts(size_t layer) const {
                  .add(w.shared.gate, work.shared_gate)
                  .add(w.shared.up, work.shared_up)
                  .of(work.ffn_input, rows.count));
-    ops.route({rows, work.router_logits, config.experts, config.experts_used, w.route_table, w.router_bias,
+    ops.route({rows, work.router_logits, config.experts_in(layer), config.experts_used, w.route_table, w.router_bias,
                config.route_scale, config.normalise_routes, chosen, work.route_weights});
-    if (owners != nullptr) routed = owners->submit(ops, int(layer), routed);
+    const bool divided = owners != nullptr && layer < config.divided_layers();
+    if (divided) routed = owners->submit(ops, int(layer), routed);
     ops.activate({rows.count, work.shared_gate, work.shared_up, limits.shared_clamp, work.shared_hidden});
     multiply(Products().add(w.shared.down, work.sublayer_output).of(work.shared_hidden, rows.count));
     ops.run_experts(routed);
-    if (owners != nullptr) owners->join(ops, int(layer), routed);
+    if (divided) owners->join(ops, int(layer), routed);
     return {work.sublayer_output.data, work.route_outputs, work.route_weights, config.experts_used};
 }
 

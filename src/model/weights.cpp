@@ -18,6 +18,7 @@ WeightLayout::WeightLayout(const Config& config, const Tensors& tensors, backend
     const uint64_t* stretched = frequencies(yarn_frequencies(config.rope));
     weights_.embedding = matrix(tensors.embedding, "token_embd", Use::Lookup);
     for (size_t i = 0; i < tensors.layers.size(); ++i) {
+        if (i == config.divided_layers()) with_experts_ = true;
         weights_.layers.push_back(layer(tensors.layers[i]));
         weights_.layers.back().frequencies = config.layers[i].ratio == 0 ? plain : stretched;
     }

@@ -108,7 +108,7 @@ Workspace::Workspace(const Config& config, const Weights& weights, const backend
 
     ffn_input = operand(config.width, forms.ffn);
     shared_hidden = operand(shared_width, forms.shared_hidden);
-    router_logits = float_rows(config.experts);
+    router_logits = float_rows(config.most_experts());
     shared_gate = float_rows(shared_width);
     shared_up = float_rows(shared_width);
     route_weights = floats(config.experts_used);

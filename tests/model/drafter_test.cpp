@@ -64,9 +64,16 @@ TEST_F(DrafterFile, OneThatDoesNotMatchIsRefused) {
     EXPECT_THAT(with("dflash.dsv41_semantics", true), HasSubstr("V4.1"));
     EXPECT_THAT(with("dflash.hyper_connection.count", 0U), HasSubstr("another family"));
     EXPECT_THAT(add(target), HasSubstr("'deepseek4', which is no DSpark drafter"));
-    const gguf::Container other = make_synthetic({.expert_count = 32});
-    EXPECT_THAT(add(make_synthetic_drafter(other, drafter_dialects()[1])),
-                HasSubstr("mtp.0.ffn_gate_inp.weight has the shape"));
+    gguf::Container uneven = in_dialect(1);
+    std::ranges::find(uneven.tensors, "mtp.0.ffn_gate_exps.weight", &gguf::Tensor::name)->dims[2] = 32;
+    EXPECT_THAT(add(uneven), HasSubstr("mtp.0.ffn_gate_inp.weight has the shape"));
+}
+
+TEST_F(DrafterFile, ItMayHaveMoreExpertsThanAPrunedModel) {
+    ASSERT_EQ(add(make_synthetic_drafter(make_synthetic({.expert_count = 32}), drafter_dialects()[1])), "");
+    EXPECT_EQ(config.experts_in(5), 16);
+    EXPECT_EQ(config.experts_in(6), 32);
+    EXPECT_EQ(config.divided_layers(), 6U);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 """One model, as the gguf package writes it in the forms that people download."""
 
+import json
 import re
 import subprocess
 
@@ -34,6 +35,7 @@ POSITIONS = 132
 class Model:
     def __init__(self, path):
         reader = gguf.GGUFReader(path)
+        self.architecture = reader.fields["general.architecture"].contents()
         self.keys = {
             name: (field.contents(), *field.types)
             for name, field in reader.fields.items()
@@ -42,7 +44,7 @@ class Model:
         self.tensors = {tensor.name: (tensor.data, tensor.tensor_type) for tensor in reader.tensors}
 
     def write(self, path, **split):
-        writer = gguf.GGUFWriter(path, "deepseek4", **split)
+        writer = gguf.GGUFWriter(path, self.architecture, **split)
         for name, value in self.keys.items():
             writer.add_key_value(name, *value)
         for name, (data, kind) in self.tensors.items():
@@ -125,3 +127,22 @@ def test_a_pruned_model_computes_what_it_did_without_those_experts(source, logit
     pruned = model.write(tmp_path / "pruned.gguf")
     assert logits(pruned, positions=12).tobytes() == expected
     assert logits(pruned, "--rows", "3", positions=12).tobytes() == expected
+
+
+@pytest.mark.parametrize("owners", [[], ["--expert-device", "cpu", "--hot-experts", "3", "--threads", "2"]])
+def test_a_drafter_with_another_expert_count_drafts_as_well(tandem, tmp_path, owners):
+    drafter = Model(tandem.parent / "models/mini-draft.gguf")
+    for name, (data, kind) in drafter.tensors.items():
+        if re.search("_exps|ffn_gate_inp|exp_probs_b", name):
+            unused = np.full(5, -1e9, np.float32) if "exp_probs_b" in name else data[:5]
+            drafter.tensors[name] = (np.concatenate([unused, data]), kind)
+    drafter.keys.pop(f"{drafter.architecture}.expert_count", None)
+
+    def answer(draft):
+        options = ["--temperature", "0", "--device", "cpu", "--draft", draft, "--draft-width", "4", "--json", *owners]
+        result = json.loads(subprocess.check_output([tandem, "run", "mini", "-p", "Count from 1 to 12.", *options]))
+        return result["text"], result["draft"]["offered"], result["draft"]["accepted"]
+
+    expected = answer("mini")
+    assert expected[2] > 0
+    assert answer(drafter.write(tmp_path / "wider.gguf")) == expected
