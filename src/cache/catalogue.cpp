@@ -78,15 +78,19 @@ std::vector<Removed> Catalogue::add(Entry entry) {
     const bool fits = entry.own_bytes + entry.prefix->pages.size() * entry.page_bytes <= budget_;
     const Digest name = entry.prefix->name;
     entry.used = clock_;
+    std::vector<Entry*> earlier_prompts;
     for (Entry& other : entries_) {
         if (!fits || other.foreign != entry.foreign) continue;
         if (continues(*entry.prefix, other)) {
             entry.base = std::max(entry.base, other.length());
-            other.continued |= entry.mark == Mark::Prompt;
+            if (entry.mark == Mark::Prompt && other.mark == Mark::Prompt) earlier_prompts.push_back(&other);
         } else if (continues(*other.prefix, entry)) {
             other.base = std::max(other.base, entry.length());
         }
     }
+    // This may be a side request that carries the history, after which the conversation returns to the prompt before.
+    std::ranges::sort(earlier_prompts, {}, &Entry::length);
+    for (size_t i = 0; i + 1 < earlier_prompts.size(); ++i) earlier_prompts[i]->continued = true;
     bytes_ += entry.own_bytes;
     for (const Digest& page : entry.prefix->pages) bytes_ += page_users_[page]++ == 0 ? entry.page_bytes : 0;
     entries_.push_back(std::move(entry));

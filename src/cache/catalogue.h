@@ -48,7 +48,7 @@ struct Entry {
     // The catalogue's own.
     uint64_t used = 0;
     int base = 0;            // the length of the longest entry that it continues
-    bool continued = false;  // by a later prompt
+    bool continued = false;  // by two later prompts in a row
 
     [[nodiscard]] int length() const { return prefix->length(); }
 };

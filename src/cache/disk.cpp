@@ -62,20 +62,25 @@ void Disk::scan() {
         if (kind == ".entry") entries.emplace_back(file.last_write_time(unknown), file.path());
     }
     std::ranges::sort(entries);
+    bool knows_all = true;
     for (const auto& [time, path] : entries) {
         try {
             auto [entry, origin] = files_.read_entry(path);
             for (const Digest& page : entry.prefix->pages)
-                if (!pages.contains(files_.page_path(page))) fail("{} has lost a page", gguf::display_name(path));
+                if (!pages.contains(files_.page_path(page)))
+                    throw Damaged(gguf::display_name(path) + " has lost a page");
             entry.foreign = why_foreign(origin, origin_);
             entry.stale =
                 !entry.foreign.empty() && origin.model == origin_.model && origin.settings == origin_.settings;
             catalogue_.visit(*entry.prefix);
             for (const Removed& removed : catalogue_.add(std::move(entry)))
                 delete_file(files_.entry_path(removed.entry.prefix->name));
-        } catch (const std::runtime_error& error) {
+        } catch (const Damaged& error) {
             log_(fmt::format("cache: {}; it is deleted", error.what()));
             delete_file(path);
+        } catch (const std::runtime_error& error) {
+            log_(fmt::format("cache: {}; it is left out", error.what()));
+            knows_all = false;
         }
     }
     std::map<std::string, int> foreign;
@@ -83,7 +88,7 @@ void Disk::scan() {
         for (const Digest& page : entry.prefix->pages) pages.erase(files_.page_path(page));
         if (!entry.foreign.empty()) ++foreign[entry.foreign + (entry.stale ? ", and will be rebuilt" : "")];
     }
-    for (const fs::path& unused : pages) delete_file(unused);
+    if (knows_all) std::ranges::for_each(pages, delete_file);
 
     log_(fmt::format("cache: {} entries of {} in {}", catalogue_.entries().size(), format_bytes(catalogue_.bytes()),
                      gguf::display_name(files_.folder())));
@@ -169,10 +174,13 @@ State Disk::load(const Entry& entry, std::span<const model::SavedPage> known) {
             state->pages.push_back(files_.read_page(prefix.pages[state->pages.size()], page_bytes_));
         state->rest = files_.read_rest(entry);
         if (state->rest.size() != ring_bytes_ + (entry.length() % backend::page_tokens != 0 ? page_bytes_ : 0))
-            fail("{} has another layout", gguf::display_name(files_.entry_path(prefix.name)));
+            throw Damaged(gguf::display_name(files_.entry_path(prefix.name)) + " has another layout");
         return state;
-    } catch (const std::runtime_error& error) {
+    } catch (const Damaged& error) {
         log_(fmt::format("cache: {}; it is deleted", error.what()));
+    } catch (const std::runtime_error& error) {
+        log_(fmt::format("cache: {}", error.what()));
+        return nullptr;
     }
     // A bad page takes every entry that has it along, so that it is deleted and written anew.
     const size_t bad = state->pages.size();

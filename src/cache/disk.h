@@ -36,7 +36,8 @@ public:
     bool renew(const Digest& name, Mark mark);
     // The entry must be new, and have its state. While many writes wait, it is left out unless `insist`.
     void put(Entry entry, bool insist);
-    // `known` are its first pages, if the caller has them. A damaged entry is logged and deleted, and gives null.
+    // `known` are its first pages, if the caller has them. A failure is logged and gives null, and a damaged entry is
+    // deleted.
     [[nodiscard]] State load(const Entry& entry, std::span<const model::SavedPage> known);
     void remove(const Digest& name);
 

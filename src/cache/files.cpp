@@ -67,9 +67,14 @@ void write_sections(const fs::path& path, std::initializer_list<Bytes> sections)
     }
 }
 
+const fs::path& existing(const fs::path& path) {
+    if (!fs::exists(path)) throw Damaged(gguf::display_name(path) + " is missing");
+    return path;
+}
+
 class SectionReader {
 public:
-    explicit SectionReader(const fs::path& path) : file_(path, O_RDONLY) {}
+    explicit SectionReader(const fs::path& path) : file_(existing(path), O_RDONLY) {}
 
     template <class T>
     void read(std::span<T> section) {
@@ -90,7 +95,7 @@ public:
     }
     void expect_size(uint64_t bytes) const { expect(file_.size() == bytes, "its size is wrong"); }
     void expect(bool holds, std::string_view otherwise) const {
-        if (!holds) fail("{} is damaged: {}", file_.name(), otherwise);
+        if (!holds) throw Damaged(fmt::format("{} is damaged: {}", file_.name(), otherwise));
     }
 
 private:

@@ -3,11 +3,17 @@
 
 #include <filesystem>
 
+#include "base/exceptions.h"
 #include "cache/catalogue.h"
 
 namespace tandem::cache {
 
 constexpr uint32_t format_version = 1;
+
+// Of a file that is absent or wrong, as opposed to one that cannot be read just now.
+struct Damaged : RunError {
+    using RunError::RunError;
+};
 
 // What wrote a state. It serves only where all three are the same.
 struct Origin {

@@ -26,6 +26,8 @@ Digest outline_of(const gguf::Container& model) {
         std::vector<std::byte> sample(std::min(tensor.bytes, sample_bytes));
         tensor.read(0, sample);
         hash.add(fmt::format("{}:{}:{}:", tensor.name, int(tensor.type), gguf::format_shape(tensor.dims))).add(sample);
+        for (const gguf::Codebooks& books : tensor.codebooks)
+            hash.add(books.learned ? "learned" : "fixed").add(std::as_bytes(std::span(books.levels)));
     }
     return hash.finish();
 }
@@ -59,12 +61,11 @@ Digest weights_of(const gguf::Container& model) {
 
 }  // namespace
 
-Digest model_digest(const gguf::Container& model, std::span<const std::filesystem::path> files,
-                    const std::filesystem::path& folder) {
+Digest model_digest(const gguf::Container& model, const std::filesystem::path& folder) {
     const Digest outline = outline_of(model);
     Sha256 stamp;
     uint64_t bytes = 0;
-    for (const std::filesystem::path& file : files) {
+    for (const std::filesystem::path& file : model.files) {
         struct stat status {};
         if (stat(file.c_str(), &status) != 0) continue;
         stamp.add(

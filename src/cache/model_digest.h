@@ -2,16 +2,15 @@
 #pragma once
 
 #include <filesystem>
-#include <span>
 
 #include "base/sha256.h"
 #include "gguf/container.h"
 
 namespace tandem::cache {
 
-// Covers the metadata and every byte of the weights. Reading a large model takes a while, so the result is noted in
-// `folder`, and holds while `files` keep their sizes and times. Weights that are made on demand are only sampled.
-Digest model_digest(const gguf::Container& model, std::span<const std::filesystem::path> files,
-                    const std::filesystem::path& folder);
+// Covers the metadata, the codebooks and every byte of the weights. Reading a large model takes a while, so the result
+// is noted in `folder`, and holds while its files keep their sizes and times. Weights that are made on demand are only
+// sampled.
+Digest model_digest(const gguf::Container& model, const std::filesystem::path& folder);
 
 }  // namespace tandem::cache

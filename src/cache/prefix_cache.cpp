@@ -66,13 +66,13 @@ Restored PrefixCache::restore(model::Sequence& sequence, std::span<const Token> 
     const Match nearest = memory_.best(prefix, limit);
     Restored restored{nearest.entry != nullptr ? Source::Memory : Source::None, nearest.length};
     State state = nearest.entry != nullptr ? nearest.entry->state : nullptr;
-    // Each turn serves, or deletes a damaged entry.
-    while (disk_) {
+    // A damaged entry is deleted, which brings up the next best.
+    for (Digest tried{}; disk_;) {
         const auto [found, length] = disk_->inspect([&](const Catalogue& catalogue) {
             const Match match = catalogue.best(prefix, limit);
             return std::pair(match.entry != nullptr ? *match.entry : Entry(), match.length);
         });
-        if (length <= restored.length) break;
+        if (length <= restored.length || std::exchange(tried, found.prefix->name) == found.prefix->name) break;
         const State loaded = disk_->load(found, known_pages(*found.prefix));
         if (!loaded) continue;
         state = loaded;

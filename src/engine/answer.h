@@ -12,8 +12,6 @@ namespace tandem::engine {
 backend::Sampling for_device(const Sampling& sampling, int answer_begin);
 // Of the last step, which must have drafted.
 Draft draft_of(const model::Model& model);
-// With the `alternatives` most likely tokens.
-ScoredToken score(std::span<const float> logits, Token token, int alternatives);
 
 // The job and the listener must outlive it.
 class Answer {

@@ -14,6 +14,7 @@ using cache::Mark;
 // A snapshot inside a prompt costs a chunk of its own, so it must save at least this many tokens.
 constexpr int least_saving = 64;
 constexpr int least_shared_chunk = 64;
+constexpr int most_times_passed = 32;
 // The head takes only a few rows at a time, and a cancellation waits for it.
 constexpr int scoring_chunk = 256;
 
@@ -135,25 +136,35 @@ void Dispatcher::end(Task& task) {
     on_end_(task);
 }
 
-// In order of arrival. A task starts when its text fits beside what the others are about to take.
+// In order of arrival. A task starts when its text fits beside what the others are about to take. While it does not,
+// some smaller ones may pass it.
 void Dispatcher::admit() {
-    while (!waiting_.empty() && std::ssize(running_) < std::min(runtime_.plan.sequences, max_step_rows)) {
-        Task& task = *waiting_.front();
+    const auto places = size_t(std::min(runtime_.plan.sequences, max_step_rows));
+    for (auto next = waiting_.begin(); next != waiting_.end() && running_.size() < places;) {
+        Task& task = **next;
         int free = model_.pool().free_pages();
         for (const auto& other : running_) free -= other->pages_wanted();
-        if (!running_.empty() && pages_of(int(task.answer.text.size())) + 1 > free) return;
+        const bool fits = running_.empty() || pages_of(int(task.answer.text.size())) + 1 <= free;
+        if (!fits) {
+            ++next;
+            continue;
+        }
+        const auto is_due = [](const auto& earlier) { return earlier->times_passed >= most_times_passed; };
+        if (std::any_of(waiting_.begin(), next, is_due)) return;
+        std::for_each(waiting_.begin(), next, [](const auto& earlier) { ++earlier->times_passed; });
 
         task.sequence = model_.new_sequence();
         if (task.paused) task.sequence->restore(std::span(task.answer.text).first(task.paused_length), *task.paused);
         task.paused.reset();
         if (!task.started_at) find_leader(task);
-        running_.push_back(std::move(waiting_.front()));
-        waiting_.pop_front();
+        running_.push_back(std::move(*next));
+        next = waiting_.erase(next);
     }
 }
 
 void Dispatcher::find_leader(Task& task) {
     if (!cache_->enabled() || !task.job.uses_cache || task.job.scores_prompt) return;
+    if (runtime_.plan.prefill != PrefillMode::Exact) return;  // a cut in the leader's chunks would change its bits
     for (const auto& other : running_) {
         if (other->decoding() || !other->job.uses_cache) continue;
         const std::vector<Token>& prompt = task.job.prompt;

@@ -8,6 +8,8 @@
 #include "engine/devices.h"
 #include "engine/internals.h"
 #include "engine/planner.h"
+#include "hardware/profile.h"
+#include "hardware/tuning_table.h"
 #include "model/codebooks.h"
 #include "model/synthetic/drafter.h"
 
@@ -52,6 +54,24 @@ OwnerActivity activity_of(const placement::Activity& of) {
 }
 
 }  // namespace
+
+std::vector<std::filesystem::path> input_files(const ModelFile& file, const Options& options) {
+    std::vector<std::filesystem::path> files;
+    const auto add = [&](const gguf::Container& model) {
+        for (const auto* list : {&model.files, &model.side_files})
+            files.insert(files.end(), list->begin(), list->end());
+    };
+    add(file.contents().container);
+    if (const auto drafter = open_drafter(file, options)) add(*drafter);
+    const std::optional<std::filesystem::path> own_tuning =
+        options.tuning ? std::optional<std::filesystem::path>(*options.tuning) : hardware::local_tuning_path();
+    for (const std::optional<std::filesystem::path>& table :
+         std::initializer_list<std::optional<std::filesystem::path>>{
+             options.hotness, options.decode_hotness, own_tuning,
+             options.profile ? options.profile->tuning : std::nullopt})
+        if (std::error_code absent; table && std::filesystem::is_regular_file(*table, absent)) files.push_back(*table);
+    return files;
+}
 
 OwnerActivity OwnerActivity::since(const OwnerActivity& earlier) const {
     return {routes - earlier.routes,   main_routes - earlier.main_routes, peer_bytes - earlier.peer_bytes,

@@ -7,6 +7,7 @@
 // Bad input throws InputError and a failed run RunError. An engine and its sessions serve one thread at a time.
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <memory>
 #include <string>
@@ -45,6 +46,9 @@ struct PlacementReport {
     double link_rate = 0;       // in bytes a second, as measured at start
     int shared_peer_width = 0;  // what the stage planner would give the second owner of the shared expert
 };
+
+// The files that an engine with these options reads: the model's, the drafter's and the tables.
+std::vector<std::filesystem::path> input_files(const ModelFile& file, const Options& options);
 
 class Engine {
 public:

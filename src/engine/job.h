@@ -22,7 +22,7 @@ struct TokenBias {
 struct Job {
     std::string name{};  // for the log
     std::vector<Token> prompt{};
-    int shared_length = 0;  // of a start that other conversations will have too: the system text and the tools
+    int shared_length = 0;   // of a start that other conversations will have too: the system text and the tools
     bool uses_cache = true;  // false neither reads nor writes the prefix cache
 
     Sampling sampling{};
@@ -46,10 +46,13 @@ struct ScoredToken : Likelihood {
     std::vector<Likelihood> alternatives{};  // most likely first
 };
 
+// With the `alternatives` most likely tokens.
+ScoredToken score(std::span<const float> logits, Token token, int alternatives);
+
 // By the engine's own clock.
 struct Outcome {
-    Stop stop = Stop::Cancelled;  // also when the listener ended it
-    std::string error{};          // not empty if the run failed
+    Stop stop = Stop::Cancelled;    // also when the listener ended it
+    std::string error{};            // not empty if the run failed
     int cached = 0, prefilled = 0;  // of the prompt's tokens
     int generated = 0;              // with the end token
     int decode_steps = 0;

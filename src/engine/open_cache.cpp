@@ -1,6 +1,7 @@
 #include "engine/open_cache.h"
 
 #include "backend/cpu/allowance.h"
+#include "base/error.h"
 #include "cache/model_digest.h"
 
 namespace tandem::engine {
@@ -34,8 +35,7 @@ cache::Origin origin_of(Runtime& runtime, const std::filesystem::path& folder) {
     const ModelFile::Contents& file = runtime.file.contents();
     const std::string settings =
         fmt::format("{}:{}:{}", plan.device.substr(0, plan.device.find(':')), name_of(plan.prefill), plan.routes);
-    return {cache::model_digest(file.container, {&file.path, 1}, folder), Sha256().add(settings).finish(),
-            arithmetic_of(runtime)};
+    return {cache::model_digest(file.container, folder), Sha256().add(settings).finish(), arithmetic_of(runtime)};
 }
 
 }  // namespace

@@ -82,6 +82,7 @@ public:
             publish();
             return worked;
         } catch (const std::exception& error) {
+            failed_ = true;
             drain();
             collect();
             dispatcher_.end_all(error.what());
@@ -114,6 +115,12 @@ private:
         if (owners != nullptr && (hot_.empty() || now.placement.swaps != swaps_)) hot_ = owners->hot_sets();
         swaps_ = now.placement.swaps;
         now.hot = hot_;
+        if (!runtime_->backend->is_host() && !failed_ &&
+            (ended > 0 || device_memory_ == 0 || since_memory_.seconds() > 1)) {
+            device_memory_ = engine_.device_memory_in_use();
+            since_memory_ = {};
+        }
+        now.device_memory = device_memory_;
         const std::lock_guard lock(mutex_);
         published_ = std::move(now);
         accepted_ -= ended;
@@ -134,7 +141,9 @@ private:
     Log log_;
     int64_t most_accepted_;
     std::vector<std::vector<int>> hot_;
-    uint64_t swaps_ = 0;
+    uint64_t swaps_ = 0, device_memory_ = 0;
+    Stopwatch since_memory_;
+    bool failed_ = false;
 
     mutable std::mutex mutex_;
     std::condition_variable changed_;

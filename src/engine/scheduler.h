@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <functional>
 
-#include "base/error.h"
+#include "base/exceptions.h"
 #include "engine/engine.h"
 #include "engine/job.h"
 
@@ -47,6 +47,7 @@ struct Statistics {
     uint64_t cached_tokens = 0, prefilled_tokens = 0, generated_tokens = 0;
     uint64_t decode_steps = 0, drafts_offered = 0, drafts_accepted = 0;
     double prefill_seconds = 0, decode_seconds = 0;  // for which the engine was busy
+    uint64_t device_memory = 0;                      // of a GPU, with other programs' share, a moment ago
     CacheStatistics cache{};
     PlacementReport placement{};
     std::vector<std::vector<int>> hot{};  // [layer]: the main device's experts now. Empty with one owner

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "base/error.h"
 #include "cache/catalogue.h"
 #include "engine/answer.h"
 #include "engine/scheduler.h"
@@ -34,6 +35,7 @@ struct Task {
     std::unique_ptr<model::Sequence> sequence;  // while it runs
     std::optional<model::SavedState> paused;
     int paused_length = 0;
+    int times_passed = 0;  // in the queue, by smaller tasks
 
     std::set<int> cuts;  // lengths at which other conversations part from this one
     int last_snapshot = 0;

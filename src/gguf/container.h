@@ -14,8 +14,9 @@ namespace tandem::gguf {
 struct Container {
     Metadata metadata;
     std::vector<Tensor> tensors;
-    std::shared_ptr<const void> storage;         // keeps the files and their mappings alive
-    std::vector<std::filesystem::path> files{};  // the shards in order, or one file, or none if made in memory
+    std::shared_ptr<const void> storage;              // keeps the files and their mappings alive
+    std::vector<std::filesystem::path> files{};       // the shards in order, or one file, or none if made in memory
+    std::vector<std::filesystem::path> side_files{};  // that codebooks were read from
 
     [[nodiscard]] const Tensor* find(std::string_view name) const;
 };

@@ -181,6 +181,7 @@ void attach_table(const CodebookTable& table, gguf::Container& model) {
             if (file.size() > max_table_bytes) refuse("it is larger than {}", format_bytes(max_table_bytes));
             from_file.resize(file.size());
             file.read_at(0, std::as_writable_bytes(std::span(from_file)));
+            model.side_files.push_back(beside);
         } else if (gguf::element_bytes(embedded->type) != 1 || !embedded->is_array) {
             refuse("it is {}, not an array of bytes", embedded->type_name());
         }

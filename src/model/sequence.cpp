@@ -78,8 +78,11 @@ SavedState Sequence::save(std::span<const SavedPage> known) {
     SavedState state{earliest(), {}, {}};
     for (size_t i = 0; i < tokens_.size() / page_tokens; ++i) {
         SavedPage copy = i < known.size() ? known[i] : pages_[i]->copy.lock();
-        if (!copy) copy = pool_.download(pages_[i]);
-        pool_.remember(pages_[i], copy);
+        // In an approximate mode a known copy need not have this page's bytes, so the page remembers only its own.
+        if (!copy) {
+            copy = pool_.download(pages_[i]);
+            pool_.remember(pages_[i], copy);
+        }
         state.pages.push_back(std::move(copy));
     }
     const bool has_open_page = state.pages.size() < pages_.size();

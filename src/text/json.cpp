@@ -96,6 +96,7 @@ private:
     };
 
     bool add(Json value) {
+        if (++values_ > kMaxJsonValues) refuse("JSON has more than {} values", kMaxJsonValues);
         open_.back().values.push_back(std::move(value));
         return true;
     }
@@ -113,6 +114,7 @@ private:
     }
 
     std::vector<Container> open_;  // the first receives the root
+    size_t values_ = 0;
 };
 
 // fmt, like Python, writes the shortest digits, with an exponent below 1e-4 and from 1e16.

@@ -113,6 +113,22 @@ TEST_F(DiskCache, AFailedWriteLeavesACacheThatOpens) {
     expect_cached(engine, 139);
 }
 
+TEST_F(DiskCache, AFileThatCannotBeOpenedJustNowIsKept) {
+    Served(engine, options).ask(job);
+    options.cache.memory = 0;
+    {
+        Served served(engine, options);
+        rlimit usual{};
+        getrlimit(RLIMIT_NOFILE, &usual);
+        const rlimit none{0, usual.rlim_max};
+        setrlimit(RLIMIT_NOFILE, &none);
+        const Heard got = served.ask(job_for(first_of(job.prompt, 138), 1));
+        setrlimit(RLIMIT_NOFILE, &usual);
+        EXPECT_EQ(got.outcome->cached, 0);
+    }
+    expect_cached(engine, 139);
+}
+
 TEST_F(DiskCache, KeepsToItsBudget) {
     Served(engine, options).ask(job);
     const auto bytes = [&] {

@@ -101,6 +101,8 @@ TEST_P(PrefixCaching, ThirtyTurnsSurviveSideRequestsInASmallCache) {
         const Heard reply = served.ask(job_for(conversation, 10));
         EXPECT_LE(reply.outcome->prefilled, unknown) << "turn " << turn;
         for (int side = 0; side < 3; ++side) served.ask(job_for(random_tokens(12, 100 + 3 * turn + side), 2));
+        // As for a title, this one carries the history.
+        served.ask(job_for(joined(conversation, Tokens(6, 383)), 2));
         EXPECT_LE(served->statistics().cache.memory_bytes, 5 * one_entry);
 
         Tokens added = joined(reply.tokens, random_tokens(8, 2 + turn));
@@ -144,6 +146,16 @@ TEST_P(PrefixCaching, ASharedStartIsComputedAndStoredOnce) {
     served.ask(job_for(Tokens(10, 9), 1));
     const uint64_t without_pages = served->statistics().cache.memory_bytes - shared.cache.memory_bytes - added;
     EXPECT_EQ(added, without_pages + 256 * sizeof(engine::Token));
+}
+
+TEST_P(PrefixCaching, InAnApproximateModeNoRequestCutsAnothersChunks) {
+    engine::Engine engine = load({.prefill = engine::PrefillMode::Sparse});
+    Served served(engine);
+    const Tokens start = random_tokens(100);
+    const auto first = served.submit(job_for(joined(start, Tokens(30, 1)), 1));
+    served.submit(job_for(joined(start, Tokens(30, 2)), 1));
+    served->advance();
+    EXPECT_TRUE(first->outcome);
 }
 
 TEST_P(PrefixCaching, ACancelledPrefillIsKeptForTheRetry) {

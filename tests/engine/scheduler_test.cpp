@@ -4,6 +4,7 @@
 #include <cmath>
 #include <thread>
 
+#include "base/error.h"
 #include "engine/serving.h"
 #include "support/refusal.h"
 
@@ -101,6 +102,16 @@ TEST_P(Scheduling, AFullPoolPausesTheLatestRequest) {
     const engine::Statistics shared =
         expect_same_together(engine, {job_for(random_tokens(60, 1), 80), job_for(random_tokens(62, 2), 80)});
     EXPECT_EQ(shared.paused, 1U);
+}
+
+TEST_P(Scheduling, ASmallRequestPassesOneThatWaitsForPages) {
+    engine::Engine engine = load({.pool_tokens = 640});
+    Served served(engine);
+    const auto first = served.submit(job_for(random_tokens(260, 1), 120));
+    const auto blocked = served.submit(job_for(random_tokens(260, 2), 1));
+    const auto small = served.submit(job_for({1, 2}, 1));
+    while (!small->outcome) served->advance();
+    EXPECT_FALSE(first->outcome || blocked->outcome);
 }
 
 TEST_P(Scheduling, ALongPromptDoesNotFreezeOthers) {
