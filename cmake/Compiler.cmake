@@ -19,6 +19,9 @@ endif()
 if(TANDEM_SANITIZE)
   # Instrumented code is slow to optimise, so only the targets that do the arithmetic ask for that.
   add_compile_options(-O0 -g1 -fno-omit-frame-pointer -fsanitize=${TANDEM_SANITIZE} -fno-sanitize-recover=all)
+  if(TANDEM_SANITIZE MATCHES fuzzer)
+    add_compile_options(-O1 -Wno-deprecated-declarations)  # Clang warns of libstdc++ 12's own
+  endif()
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${TANDEM_SANITIZE})
 endif()

@@ -7,7 +7,9 @@ endfunction()
 
 # tandem_optimise_sanitized(TARGET): for code in which the tests spend their time.
 function(tandem_optimise_sanitized target)
-  if(TANDEM_SANITIZE)
+  if(TANDEM_SANITIZE MATCHES fuzzer)
+    target_compile_options(${target} PRIVATE -O0 -fno-sanitize=all)  # no fuzz target runs the arithmetic
+  elseif(TANDEM_SANITIZE)
     target_compile_options(${target} PRIVATE -O1)
   endif()
 endfunction()

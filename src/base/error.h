@@ -1,22 +1,13 @@
-// The two ways a command can go wrong. A message is one line that names the cause.
+// Throws the two kinds of error, with a formatted message.
 #pragma once
 
 #include <fmt/core.h>
 
-#include <stdexcept>
 #include <utility>
 
+#include "base/exceptions.h"
+
 namespace tandem {
-
-// The user's file, option or request cannot be used. Exit status 2.
-struct InputError : std::runtime_error {
-    using std::runtime_error::runtime_error;
-};
-
-// The input was fine and the run failed. Exit status 1.
-struct RunError : std::runtime_error {
-    using std::runtime_error::runtime_error;
-};
 
 template <class... Args>
 [[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) {

@@ -8,8 +8,13 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/version.h"
 #include "cli/commands.h"
+#include "cli/manuals.h"
+#include "cli/perplexity.h"
+#include "cli/qualify.h"
 #include "cli/serve.h"
+#include "cli/terminal.h"
 #include "cli/text_commands.h"
 #include "cli/values.h"
 
@@ -22,6 +27,18 @@ class Command {
 public:
     Command(CLI::App& program, const char* name, const char* summary) : app_(program.add_subcommand(name, summary)) {}
 
+    explicit Command(CLI::App& app) : app_(&app) {}
+
+    // The options of a group that were given, as words for another command.
+    [[nodiscard]] std::vector<std::string> given(std::string_view group) const {
+        std::vector<std::string> words;
+        for (const CLI::Option* option : app_->get_options()) {
+            if (option->get_group() != group || option->count() == 0) continue;
+            words.push_back("--" + option->get_lnames().front());
+            if (option->get_expected_max() > 0) words.push_back(option->results().back());
+        }
+        return words;
+    }
     // Downloads wait until here, so that --help and a mistyped option start none.
     void runs(std::function<void()> action) {
         app_->callback([models = models_, action = std::move(action)] {
@@ -47,6 +64,11 @@ public:
     template <class Target>
     CLI::Option* text(const char* names, const char* value_name, const char* help, Target& target) {
         return option(names, value_name, help, [&target](const std::string& value) { target = value; });
+    }
+    CLI::Option* repeated(const char* name, const char* value_name, const char* help, std::vector<std::string>& list) {
+        return option(name, value_name, help, [](const std::string&) {})->each([&list](const std::string& value) {
+            list.push_back(value);
+        });
     }
     // `parse` takes the option's name and its value.
     template <class Target, class Parse>
@@ -150,8 +172,7 @@ void add_run(CLI::App& program, RunArguments& arguments) {
         ->excludes(system)
         ->excludes(effort);
     command.parsed("--max-tokens", "N", "limit on an answer's length", arguments.max_tokens, parse_count);
-    command.option("--stop", "TEXT", "end the answer before this text; may be repeated", [](const std::string&) {})
-        ->each([&arguments](const std::string& text) { arguments.stops.push_back(text); });
+    command.repeated("--stop", "TEXT", "end the answer before this text; may be repeated", arguments.stops);
     command.flag("--ignore-eos", "go on after the end token", arguments.ignore_eos);
     command.flag("--json", "print one JSON object for each answer", arguments.json);
     add_checkpoint_option(command, arguments.checkpoint);
@@ -162,17 +183,13 @@ void add_run(CLI::App& program, RunArguments& arguments) {
 
 void add_access_options(Command& command, ServeArguments& arguments) {
     server::Options& options = arguments.server;
-    const auto repeated = [&](const char* name, const char* value, const char* help, std::vector<std::string>& list) {
-        command.option(name, value, help, [](const std::string&) {})->each([&list](const std::string& text) {
-            list.push_back(text);
-        });
-    };
     command.group("Access and limits");
     CLI::Option* key = command.text("--api-key", "KEY", "require this key", options.access.api_key);
     command.text("--api-key-file", "FILE", "the same, hidden from the list of processes", arguments.api_key_file)
         ->excludes(key);
-    repeated("--cors", "ORIGIN", "let this site's pages call, or * for all; may be repeated", options.access.origins);
-    repeated("--allow-host", "NAME", "accept this Host on loopback; may be repeated", options.access.hosts);
+    command.repeated("--cors", "ORIGIN", "let this site's pages call, or * for all; may be repeated",
+                     options.access.origins);
+    command.repeated("--allow-host", "NAME", "accept this Host on loopback; may be repeated", options.access.hosts);
     command.parsed("--max-body", "SIZE", "default 32MiB", options.limits.body, parse_size);
     command.parsed("--max-connections", "N", "default 256", options.limits.connections, parse_count);
     command.parsed("--client-timeout", "SECONDS", "for a slow sender or reader; default 30", options.limits.timeout,
@@ -272,6 +289,108 @@ void add_logits(CLI::App& program, LogitsArguments& arguments) {
     });
 }
 
+void add_qualify(CLI::App& program, QualifyArguments& arguments) {
+    Command command(program, "qualify", "Measure a real server, check its answers and write a report");
+    qualify::Settings& settings = arguments.settings;
+    command.model(settings.model);
+    command.text("-o,--out", "DIR", "gets the report and its evidence", settings.out)->required();
+    command.parsed("--max-tokens", "N", "of a reply; default 128, or 2048 for tasks", settings.max_tokens, parse_count);
+    command.flag("--hash-all", "also hash files above 1 GiB", settings.hashes_large_files);
+    command.text("--server", "PROGRAM", "start this build of tandem, and not this program", settings.program);
+
+    command.group("Speed");
+    const std::array of_speed{
+        command.flag("--sweep", "one workload at 2K, 4K, 8K, 16K and 2K again", settings.sweep),
+        command.option("--workload", "NAME,...", "counting, code or prose; default all, or counting in a sweep",
+                       [&settings](const std::string& names) { settings.workloads = CLI::detail::split(names, ','); }),
+        command.parsed("--context", "N,...", "prompt lengths; default 2048", settings.contexts, parse_counts),
+        command.parsed("--warmups", "N", "default 2", settings.warmups, parse_number<int>),
+        command.parsed("--runs", "N", "measured requests; default 7, or 3 in a sweep", settings.runs, parse_count),
+        command.option(
+            "--expect-sha256", "HASH,...", "of the first workload's reply, or of each one's",
+            [&settings](const std::string& list) { settings.expected_hashes = CLI::detail::split(list, ','); }),
+        command.text("--against", "DIR", "compare with an earlier run", settings.against)};
+
+    command.group("Quality");
+    CLI::Option* smoke =
+        command.repeated("--smoke", "FILE", "score GSM8K or HumanEval tasks instead; may be repeated", arguments.smoke);
+    for (CLI::Option* option : of_speed) smoke->excludes(option);
+    command.parsed("--limit", "N", "tasks from each file", settings.limit, parse_count)->needs(smoke);
+    command
+        .option("--effort", "LEVEL", "of thinking: none (default), low, high or max",
+                [&settings](const std::string& name) {
+                    (void)text::thinking_for_effort(name);
+                    settings.effort = name;
+                })
+        ->needs(smoke);
+    add_engine_options(command, arguments.engine)->excludes(smoke);
+    command.option("--checkpoint", "NAME", "auto (default), 0731 or preview: the wording of the effort levels",
+                   [](const std::string& name) { (void)text::parse_checkpoint(name); });
+    command.runs([&arguments, command] {
+        arguments.settings.engine_options = command.given("Engine options");
+        run_qualification(arguments);
+    });
+}
+
+EngineArguments changed_by(EngineArguments options, const std::string& words) {
+    CLI::App app;
+    Command command(app);
+    app.set_help_flag();
+    add_engine_options(command, options);
+    options.save_hotness.reset();
+    try {
+        app.parse(words);
+    } catch (const CLI::ParseError& error) {
+        refuse("--against: {}", printable(error.what(), 400));
+    }
+    options.draft = local_name(options.draft);
+    return options;
+}
+
+void add_perplexity(CLI::App& program, PerplexityArguments& arguments) {
+    Command command(program, "perplexity", "Measure the perplexity of a text, and compare two configurations on it");
+    command.model(arguments.measured.model);
+    command.text("FILE", "", "a text; - is standard input", arguments.file)->required();
+    command.parsed("--window", "N", "tokens that are read together; default 4096", arguments.window, parse_count);
+    command.parsed("--max-tokens", "N", "score only the start of the text", arguments.max_tokens, parse_count);
+    command.flag("--added-tokens", "read the spellings of control tokens as those tokens", arguments.added_tokens);
+    const auto ignore = [](const std::string&) {};
+    const CLI::Option* against =
+        command.option("--against", "OPTIONS", "compare with the same and these, as in '--prefill exact'", ignore);
+    const CLI::Option* other = command.option("--against-model", "MODEL", "compare with this model", ignore);
+    command.flag("--json", "print one JSON object", arguments.json);
+    add_engine_options(command, arguments.measured.engine);
+    command.runs([&arguments, against, other] {
+        if (*against || *other)
+            arguments.baseline = {*other ? local_name(other->results().back()) : arguments.measured.model,
+                                  changed_by(arguments.measured.engine, *against ? against->results().back() : "")};
+        perplexity(arguments);
+    });
+}
+
+std::vector<CommandHelp> help_of(const CLI::App& program) {
+    std::vector<CommandHelp> commands;
+    for (const CLI::App* command : program.get_subcommands({})) {
+        CommandHelp& help = commands.emplace_back(CommandHelp{command->get_name(), command->get_description(), {}});
+        for (const CLI::Option* option : command->get_options()) {
+            std::vector<std::string> names;
+            for (const std::string& name : option->get_snames()) names.push_back("-" + name);
+            for (const std::string& name : option->get_lnames()) names.push_back("--" + name);
+            if (names.empty()) names.push_back(option->get_name());
+            help.options.push_back({names, option->get_expected_max() > 0 ? option->get_type_name() : "",
+                                    option->get_description(), option->get_group()});
+        }
+    }
+    return commands;
+}
+
+void add_manuals(CLI::App& program, std::string& shell) {
+    Command(program, "manual", "Print the man page").runs([&program] { print(man_page(help_of(program))); });
+    Command command(program, "completion", "Print the completion script of a shell");
+    command.text("SHELL", "", "bash, zsh or fish", shell)->required();
+    command.runs([&] { print(completion_script(shell, help_of(program))); });
+}
+
 void add_tokenize(CLI::App& program, std::string& model) {
     Command command(program, "tokenize", "Turn text into token ids");
     command.model(model);
@@ -332,7 +451,7 @@ void add_device_commands(CLI::App& program, DeviceArguments& arguments) {
     Command test(program, "selftest", "Compare every operation on a device with the reference");
     test.text("--device", "DEVICE", "auto (default), cpu, cuda:N or hip:N", arguments.device);
     test.text("--tuning", "FILE", "a tuning table in place of that of `tandem tune`, or none", arguments.tuning);
-    test.runs([&arguments] { self_test(arguments, TANDEM_VERSION); });
+    test.runs([&arguments] { self_test(arguments, build_info().version); });
     Command tuner(program, "tune", "Find a GPU's fastest tile choices, and keep them for later runs");
     tuner.text("--device", "DEVICE", "auto (default), cuda:N or hip:N", arguments.device);
     tuner.text("--tuning", "FILE", "the table to write; default ~/.config/tandem/tuning.json", arguments.tuning);
@@ -344,7 +463,9 @@ void add_device_commands(CLI::App& program, DeviceArguments& arguments) {
 void run_command_line(int count, const char* const* words) {
     CLI::App program("Runs DeepSeek V4 Flash on a GPU or the CPU. `tandem COMMAND --help` lists a command's options.",
                      "tandem");
-    program.set_version_flag("--version", "tandem " TANDEM_VERSION);
+    const BuildInfo& build = build_info();
+    program.set_version_flag("--version", fmt::format("tandem {}\ncommit {}, {}, {}", build.version, build.commit,
+                                                      build.kind, build.compiler));
     program.require_subcommand(0, 1);
     program.get_formatter()->column_width(36);
 
@@ -353,7 +474,10 @@ void run_command_line(int count, const char* const* words) {
     PlanArguments for_plan;
     BenchArguments for_bench;
     LogitsArguments for_logits;
-    std::string for_tokenize;
+    QualifyArguments for_qualify;
+    for_qualify.settings.command_line.assign(words, words + count);
+    PerplexityArguments for_perplexity;
+    std::string for_tokenize, for_completion;
     RenderOptions for_render;
     InspectArguments for_inspect;
     PullArguments for_pull;
@@ -363,6 +487,8 @@ void run_command_line(int count, const char* const* words) {
     add_serve(program, for_serve);
     add_plan(program, for_plan);
     add_bench(program, for_bench);
+    add_qualify(program, for_qualify);
+    add_perplexity(program, for_perplexity);
     add_logits(program, for_logits);
     add_tokenize(program, for_tokenize);
     add_render(program, for_render);
@@ -370,12 +496,16 @@ void run_command_line(int count, const char* const* words) {
     add_pull(program, for_pull);
     add_device_commands(program, for_devices);
     add_synth(program, for_synth);
+    add_manuals(program, for_completion);
 
     try {
         program.parse(count, words);
     } catch (const CLI::Success& request) {
         program.exit(request);
         return;
+    } catch (const ChecksumError& error) {
+        if (program.got_subcommand("qualify")) fail("{}", error.what());  // there it is a gate
+        throw;
     } catch (const CLI::ParseError& error) {
         refuse("{}; see --help", printable(error.what(), 400));
     }

@@ -34,6 +34,7 @@ struct DeviceTuning {
 struct Plan {
     std::string device;       // "cpu", "cuda:0" or "reference"
     std::string device_name;  // "NVIDIA H200"
+    std::string runtime;      // "CUDA 13.0, driver 13.0"; empty on the CPU
     int context = 0;
     int chunk = 0;
     int batches = 1;  // chunks that pass a layer together, so that its cold experts cross the link once for all

@@ -70,6 +70,7 @@ private:
         Plan plan;
         plan.device = budget_.device.id;
         plan.device_name = budget_.device.name;
+        plan.runtime = budget_.device.runtime;
         plan.context = sizes.context;
         plan.chunk = std::min(sizes.chunk, sizes.context);
         plan.batches = batches;

@@ -49,6 +49,8 @@ void read_json_file(const std::filesystem::path& path, int version,
         if (const int64_t found = root["version"].integer(1, INT32_MAX); found != version)
             refuse("its version is {}, and this Tandem reads {}", found, version);
         read(root);
+    } catch (const ChecksumError& error) {
+        throw ChecksumError(fmt::format("{}: {}", gguf::display_name(path), error.what()));
     } catch (const InputError& error) {
         refuse("{}: {}", gguf::display_name(path), error.what());
     }

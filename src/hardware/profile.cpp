@@ -71,7 +71,8 @@ std::optional<std::string> verified_table(const JsonField& field, const std::fil
     std::string wanted = field["sha256"].string();
     std::ranges::transform(wanted, wanted.begin(), [](unsigned char c) { return char(std::tolower(c)); });
     if (const std::string found = checksum_of(read_table(path)); found != wanted)
-        refuse("{} has the SHA-256 {}, not that of {}", gguf::display_name(path), found, field["sha256"].path());
+        throw ChecksumError(fmt::format("{} has the SHA-256 {}, not that of {}", gguf::display_name(path), found,
+                                        field["sha256"].path()));
     return path.string();
 }
 

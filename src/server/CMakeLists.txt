@@ -1,7 +1,7 @@
 find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 
-tandem_library(server tandem_engine tandem_grammar Boost::headers OpenSSL::Crypto)
+tandem_library(server tandem_engine tandem_grammar tandem_version Boost::headers OpenSSL::Crypto)
 
 # The page is part of the program.
 foreach(kind html css js)

@@ -4,6 +4,7 @@
 
 #include <deque>
 
+#include "base/error.h"
 #include "base/format.h"
 #include "engine/stopwatch.h"
 #include "server/messages_request.h"
@@ -76,6 +77,8 @@ private:
         if (request.conversation)
             return add_task(request, text::render_prompt(model.tokenizer, *request.conversation, model.checkpoint),
                             prepared);
+        if (request.prompts.size() * request.job.biases.size() > max_biases)
+            refuse("logit_bias has more than {} entries for all prompts together", max_biases);
         for (std::vector<Token>& ids : request.prompts) {
             text::Prompt prompt;
             prompt.ids = std::move(ids);

@@ -2,6 +2,8 @@
 
 #include <ctime>
 
+#include "base/version.h"
+
 namespace tandem::server {
 namespace {
 
@@ -43,6 +45,7 @@ std::vector<Metric> engine_metrics(const engine::Statistics& now) {
         {"cache_memory_bytes", "Size of the cache in memory.", double(cache.memory_bytes)},
         {"cache_disk_entries", "Snapshots on disk.", double(cache.disk_entries)},
         {"cache_disk_bytes", "Size of the cache on disk.", double(cache.disk_bytes)},
+        {"device_memory_bytes", "Memory in use on a main GPU, by all programs.", double(now.device_memory)},
         {"decode_routes_total", "Routes of decode, with two owners.", double(now.placement.decode.routes)},
         {"decode_main_routes_total", "Those that the main device computed.", double(now.placement.decode.main_routes)},
         {"expert_swaps_total", "Experts that moved to the main device.", double(now.placement.swaps)},
@@ -98,18 +101,29 @@ JsonObject model_json(const ServedModel& model, int64_t started) {
 JsonObject status_json(const Service& service) {
     const engine::Statistics now = statistics_of(service);
     const engine::Plan& plan = service.plan;
-    JsonObject metrics;
+    JsonObject tiles, metrics;
+    for (const engine::DeviceTuning& tuning : plan.tunings) tiles.add(tuning.device, tuning.tiles);
     for (const Metric& metric : engine_metrics(now))
         metrics.add(metric.name, text::RawJson{fmt::format("{}", metric.value)});
     return JsonObject()
         .add("status", state_of(service))
+        .add("version", build_info().version)
+        .add("commit", build_info().commit)
         .add("model", service.model.id)
         .add("device", plan.device)
         .add("device_name", plan.device_name)
+        .add("runtime", plan.runtime)
+        .add("tiles", tiles)
+        .add("profile_sha256", plan.profile_sha256)
         .add("context", plan.context)
         .add("vocabulary", service.model.tokenizer.size())
         .add("parallel", plan.sequences)
+        .add("chunk", plan.chunk)
+        .add("prefill", name_of(plan.prefill))
+        .add("routes_per_token", plan.routes)
+        .add("planned_bytes", plan.total_bytes())
         .add("draft", plan.draft)
+        .add("draft_width", plan.draft_width)
         .add("metrics", metrics)
         .add("second_owner", plan.experts ? std::optional(experts_json(*plan.experts, now.hot)) : std::nullopt);
 }

@@ -13,6 +13,7 @@ using text::Token;
 constexpr size_t max_stops = 16;
 constexpr size_t max_stop_bytes = 1024;
 constexpr size_t max_prompts = 2048;
+constexpr size_t max_biases = size_t{1} << 20;  // each prompt of a list counts them again
 
 // What is known before the weights are read. It never changes, so threads share it.
 struct ServedModel {

@@ -1,0 +1,32 @@
+#include "cli/qualify.h"
+
+#include "base/error.h"
+#include "cli/files.h"
+#include "cli/terminal.h"
+#include "gguf/file.h"
+
+namespace tandem::cli {
+
+void run_qualification(const QualifyArguments& arguments) {
+    const engine::Options& options = arguments.engine;
+    check(options);
+    qualify::Settings settings = arguments.settings;
+    const engine::ModelFile file(settings.model);
+    if (settings.program.empty()) settings.program = std::filesystem::read_symlink("/proc/self/exe");
+    for (const std::string& name : arguments.smoke)
+        settings.smoke.push_back({gguf::display_name(name), read_text_file(name)});
+    settings.inputs = engine::input_files(file, options);
+
+    const Interruption interruption;
+    settings.progress = [&](std::string_view line) {
+        interruption.check();
+        if (!line.empty()) log(line);
+    };
+    const qualify::Verdict verdict = qualify::run(file, settings);
+    print(verdict.table);
+    const std::string report = gguf::display_name(settings.out / "report.html");
+    if (!verdict.failure.empty()) fail("{}; see {}", verdict.failure, report);
+    print(fmt::format("Passed. The report is {}\n", report));
+}
+
+}  // namespace tandem::cli

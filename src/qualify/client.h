@@ -1,0 +1,36 @@
+// A client of a server on loopback. Whatever is not a whole answer with status 200 fails.
+#pragma once
+
+#include "qualify/evidence.h"
+#include "text/token.h"
+
+namespace tandem::qualify {
+
+// One streamed chat completion.
+struct Reply {
+    std::string text;  // the content
+    std::vector<text::Token> tokens;
+    std::string finish_reason;
+    int prompt_tokens = 0, cached_tokens = 0, completion_tokens = 0;
+
+    // By the engine's clock. The first token comes from the prefill, so decode has one fewer.
+    double prefill_seconds = 0, decode_seconds = 0;
+    int decode_steps = 0, drafts_offered = 0, drafts_accepted = 0;
+    // By the client's, from sending the request.
+    double first_text_seconds = 0, wall_seconds = 0;
+
+    [[nodiscard]] int decoded_tokens() const { return completion_tokens - 1; }
+    [[nodiscard]] double engine_rate() const { return decoded_tokens() / decode_seconds; }
+    // It counts whatever came with the first text as free, which is why it is no result.
+    [[nodiscard]] double client_rate() const { return completion_tokens / (wall_seconds - first_text_seconds); }
+    [[nodiscard]] double acceptance() const {
+        return drafts_offered > 0 ? double(drafts_accepted) / drafts_offered : 0;
+    }
+    [[nodiscard]] std::string sha256() const;  // of the text
+};
+
+Json get_json(int port, std::string_view path);
+// `request` needs only its messages and sampling.
+Reply chat(int port, Json request);
+
+}  // namespace tandem::qualify

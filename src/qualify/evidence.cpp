@@ -1,0 +1,37 @@
+#include "qualify/evidence.h"
+
+#include <fcntl.h>
+
+#include <cmath>
+
+#include "base/error.h"
+#include "gguf/file.h"
+
+namespace tandem::qualify {
+
+void write_text(const std::filesystem::path& path, std::string_view text) {
+    gguf::File(path, O_WRONLY | O_CREAT | O_TRUNC).write_at(0, std::as_bytes(std::span(text)));
+}
+
+void write_json(const std::filesystem::path& path, const Json& json) {
+    write_text(path, json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+}
+
+double rounded(double value, int decimals) {
+    return std::round(value * std::pow(10, decimals)) / std::pow(10, decimals);
+}
+
+std::string Table::text() const {
+    std::vector<size_t> widths(rows.front().size());
+    for (const auto& row : rows)
+        for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+    std::string lines = title + "\n";
+    for (const auto& row : rows) {
+        lines += fmt::format("{:<{}}", row.front(), widths.front());
+        for (size_t i = 1; i < row.size(); ++i) lines += fmt::format("  {:>{}}", row[i], widths[i]);
+        lines += "\n";
+    }
+    return lines;
+}
+
+}  // namespace tandem::qualify

@@ -1,0 +1,36 @@
+// The output folder, and the tables that go both to the terminal and into the report.
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <filesystem>
+
+#include "text/json.h"
+
+namespace tandem::qualify {
+
+using text::Json;
+
+constexpr int schema_version = 1;
+
+void write_text(const std::filesystem::path& path, std::string_view text);
+void write_json(const std::filesystem::path& path, const Json& json);
+double rounded(double value, int decimals);
+
+struct Table {
+    std::string title;
+    std::vector<std::vector<std::string>> rows;  // the first is the heading
+
+    [[nodiscard]] std::string text() const;
+};
+
+// What a run has to show.
+struct Findings {
+    Json servers = Json::array();  // how each was started, and what it said of itself
+    std::vector<std::string> notes;
+    std::vector<Table> tables;
+    std::vector<std::string> figures;  // as HTML
+    Json gates = Json::object();
+};
+
+}  // namespace tandem::qualify

@@ -1,0 +1,51 @@
+// Measures a real server, checks its answers, and writes the evidence. docs/qualification.md describes the files.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "engine/model_file.h"
+
+namespace tandem::qualify {
+
+struct Settings {
+    std::string model;
+    std::filesystem::path out;
+    std::filesystem::path program;                // whose `serve` is started
+    std::vector<std::string> engine_options{};    // for it, as they were given
+    std::vector<std::string> command_line{};      // for the record
+    std::vector<std::filesystem::path> inputs{};  // files to record besides the programs: models and tables
+    bool hashes_large_files = false;
+
+    // Whatever is absent or empty has a default that depends on the kind of run.
+    bool sweep = false;
+    std::vector<std::string> workloads{};
+    std::vector<int> contexts{};
+    std::optional<int> warmups{}, runs{}, max_tokens{};
+    std::vector<std::string> expected_hashes{};  // one for each workload
+    std::optional<std::filesystem::path> against{};
+
+    // With any, the tasks are scored and no speed is measured.
+    struct TaskFile {
+        std::string name, text;
+    };
+    std::vector<TaskFile> smoke{};
+    std::optional<int> limit{};
+    std::string effort = "none";
+
+    // Takes a line of progress, and may throw to end the run.
+    std::function<void(std::string_view)> progress = [](std::string_view) {};
+};
+
+struct Verdict {
+    std::string table;    // for people
+    std::string failure;  // empty if it passed
+};
+
+// Refuses bad settings before it starts anything. After that, whatever was measured is written, also on a failure.
+Verdict run(const engine::ModelFile& file, const Settings& settings);
+
+}  // namespace tandem::qualify

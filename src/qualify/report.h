@@ -1,0 +1,10 @@
+// One page that needs no other file.
+#pragma once
+
+#include "qualify/evidence.h"
+
+namespace tandem::qualify {
+
+std::string report_page(const Json& manifest, const Findings& findings);
+
+}  // namespace tandem::qualify

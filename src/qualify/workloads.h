@@ -1,0 +1,35 @@
+// The requests that are measured: a task after inert filler, in exactly so many tokens.
+#pragma once
+
+#include "engine/model_file.h"
+#include "qualify/evidence.h"
+
+namespace tandem::qualify {
+
+// Refuses any name but "counting", "code" and "prose".
+void check_workload(std::string_view name);
+
+struct Workload {
+    Json request;
+    int filler_sentences = 0;
+    bool counts = false;  // the reply must be the integers in order
+};
+
+class Workloads {
+public:
+    explicit Workloads(const engine::ModelFile& file);
+
+    // Refuses a length that the task alone exceeds.
+    [[nodiscard]] Workload make(std::string_view name, int prompt_tokens, int max_tokens) const;
+
+private:
+    [[nodiscard]] int tokens_in(const Json& request) const;
+
+    text::Tokenizer tokenizer_;
+    bool synthetic_, mini_;
+};
+
+// From 1, apart by white space or commas. The last may be cut short.
+bool counts_in_order(std::string_view text);
+
+}  // namespace tandem::qualify

@@ -1,0 +1,93 @@
+// A folder of the disk cache with one entry and its page. The files are made here from docs/caching.md, with right
+// checksums around whatever the input holds, so that the fuzzer reaches the fields behind them.
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "backend/reference/reference.h"
+#include "cache/disk.h"
+#include "fuzz/targets.h"
+#include "model/synthetic/synthetic.h"
+#include "support/files.h"
+
+namespace tandem::fuzz {
+namespace {
+
+constexpr size_t entry_head_bytes = 136, ring_bytes = 24, page_bytes = 16;
+
+std::string sealed(std::initializer_list<std::string_view> sections) {
+    std::string file;
+    uint64_t sum = 0;
+    for (const std::string_view section : sections) {
+        sum = XXH3_64bits_withSeed(section.data(), section.size(), sum);
+        gguf::append(file += section, sum);
+    }
+    return file;
+}
+
+std::string_view take(std::string_view& input, size_t bytes) {
+    const std::string_view taken = input.substr(0, bytes);
+    input.remove_prefix(taken.size());
+    return taken;
+}
+
+model::StateLayout small_layout() {
+    model::StateLayout layout({}, *backend::reference::make_backend({}));
+    layout.ring_bytes = ring_bytes;
+    layout.page_bytes = page_bytes;
+    return layout;
+}
+
+// An input is a place to damage after sealing (0 for none), a page, and the entry's three sections.
+bool run_cache(std::string_view input) {
+    static const test::TemporaryFolder temporary;
+    static const model::StateLayout layout = small_layout();
+    if (input.size() < 1 + page_bytes + entry_head_bytes) return false;
+    const size_t damaged = uint8_t(take(input, 1)[0]);
+    const std::string_view page = take(input, page_bytes), head = take(input, entry_head_bytes);
+    const std::string_view token_bytes = take(input, size_t{4} * gguf::load<uint32_t>(&head[16]));
+    std::vector<text::Token> tokens;
+    for (size_t at = 0; at + 4 <= token_bytes.size(); at += 4)
+        tokens.push_back(gguf::load<text::Token>(&token_bytes[at]));
+    const cache::Prefix prefix(tokens, gguf::load<cache::Origin>(&head[40]).seed());
+
+    std::filesystem::remove_all(temporary / "cache");
+    auto folder = std::make_unique<cache::Folder>(temporary / "cache");
+    const cache::Files files(folder->path());
+    std::string entry = sealed({head, token_bytes, input});
+    if (damaged > 0) entry[damaged * entry.size() / 256] ^= 1;
+    test::write_file(files.entry_path(prefix.name), entry);
+    for (const Digest& name : prefix.pages)
+        test::write_file(files.page_path(name),
+                         sealed({std::string("TANDPAGE\1\0\0\0\0\0\0\0", 16).append(name.begin(), name.end()), page}));
+
+    cache::Disk disk(std::move(folder), 1 << 20, {}, layout, [](std::string_view) {});
+    const cache::Entry found = disk.inspect([&](const cache::Catalogue& catalogue) {
+        const cache::Entry* best = catalogue.best(prefix, prefix.length()).entry;
+        return best != nullptr ? *best : cache::Entry();
+    });
+    const cache::State state = found.prefix ? disk.load(found, {}) : nullptr;
+    if (!state) return false;
+    require(damaged == 0, "a damaged file is a miss");
+    require(state->earliest >= 0 && state->earliest <= prefix.length() && state->pages.size() == tokens.size() / 128 &&
+                state->rest.size() == ring_bytes + (tokens.size() % 128 > 0 ? page_bytes : 0),
+            "a state that is served has the shape of its tokens");
+    return true;
+}
+
+std::vector<std::string> cache_seeds() {
+    std::vector<std::string> seeds;
+    for (const uint32_t length : {3U, 128U, 130U}) {
+        const uint64_t rest = ring_bytes + (length % 128 > 0 ? page_bytes : 0);
+        std::string& seed = seeds.emplace_back(std::string(1 + page_bytes, 0) + "TANDENTR");
+        for (const uint32_t field : {1U, 2U, length, length - 2}) gguf::append(seed, field);
+        for (const uint64_t field : {uint64_t{page_bytes}, rest}) gguf::append(seed, field);
+        seed.append(sizeof(cache::Origin), 0).append(size_t{4} * length + rest, 1);
+    }
+    return seeds;
+}
+
+}  // namespace
+
+const Target cache_files{"cache", run_cache, cache_seeds};
+
+}  // namespace tandem::fuzz

@@ -1,0 +1,63 @@
+"""The installed copy, away from the checkout and the build folder."""
+
+import os
+import subprocess
+
+import pytest
+
+
+def output_of(*words, **options):
+    return subprocess.run(words, check=True, text=True, stdout=subprocess.PIPE, **options).stdout
+
+
+@pytest.fixture(scope="module")
+def prefix(tandem, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed") / "a prefix"
+    output_of("cmake", "--install", tandem.parent, "--prefix", folder)
+    return folder
+
+
+def test_the_program_finds_mini(prefix):
+    asked = ["run", "mini", "--draft", "mini", "-p", "Count from 3 to 6.", "--no-think", "--temperature", "0"]
+    assert output_of(prefix / "bin/tandem", *asked, cwd="/") == "3, 4, 5, 6.\n"
+    assert output_of(prefix / "bin/tandem", "--version").startswith("tandem 0.")
+
+
+def test_the_example_builds_against_it(prefix, tmp_path):
+    source = prefix / "share/doc/tandem/examples/ask"
+    output_of("cmake", "-GNinja", "-S", source, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    output_of("cmake", "--build", tmp_path)
+    assert output_of(tmp_path / "ask", "mini", "Count from 3 to 6.", cwd="/") == "3, 4, 5, 6.\n"
+
+
+def test_the_public_headers_need_no_other_library(prefix):
+    for header in (prefix / "include").rglob("*.h"):
+        for line in header.read_text().splitlines():
+            assert not line.startswith("#include <") or not set("./") & set(line), header
+
+
+def test_the_man_page_has_every_command_and_option(prefix):
+    page = (prefix / "share/man/man1/tandem.1").read_text().replace("\\-", "-")
+    for command in ("run", "serve", "qualify", "perplexity"):
+        assert f'.SS "{command} MODEL' in page
+        options = [word for word in output_of(prefix / "bin/tandem", command, "--help").split() if word[:2] == "--" and word != "--help"]
+        assert [name for word in options for name in word.strip(",:;'").split(",") if name not in page] == []
+    assert "tandem serve" in (prefix / "lib/systemd/system/tandem.service").read_text()
+
+
+@pytest.mark.parametrize(
+    ("line", "words", "expected"),
+    [
+        ("tandem se", "tandem se", {"serve", "selftest"}),
+        ("tandem serve mini --kv-cache-d", "tandem serve mini --kv-cache-d", {"--kv-cache-dir"}),
+        ("tandem run mini --prefill s", "tandem run mini --prefill s", {"sparse"}),
+        ("tandem run m", "tandem run m", {"mini", "model.gguf"}),
+        ("tandem run synthetic:t", "tandem run synthetic : t", {"tiny"}),
+    ],
+)
+def test_bash_completes(prefix, tmp_path, line, words, expected):
+    (tmp_path / "model.gguf").touch()
+    script = 'source "$1"; COMP_WORDS=($2); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _tandem; echo "${COMPREPLY[@]}"'
+    environment = os.environ | {"COMP_LINE": line, "COMP_POINT": str(len(line))}
+    completions = prefix / "share/bash-completion/completions/tandem"
+    assert set(output_of("bash", "-c", script, "-", completions, words, cwd=tmp_path, env=environment).split()) == expected
