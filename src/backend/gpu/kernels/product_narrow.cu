@@ -78,9 +78,9 @@ __global__ void __launch_bounds__(most_product_warps* warp_size, narrow_blocks<T
 #pragma unroll 8
     for (int segment = 0; segment < p.segments; ++segment) sum = sum + segment_values[segment * warp_size + lane];
     const int rows[2] = {from_lane(own_row, 8 * t), from_lane(own_row, 8 * t + 4)};
-    const int output = tile_row * tile_rows + 2 * g;
-    if (2 * t < batch.count) store_outputs(part, rows[0], output, sum.x, sum.z);
-    if (2 * t + 1 < batch.count) store_outputs(part, rows[1], output, sum.y, sum.w);
+    const OutputPair out(part, tile_row * tile_rows + 2 * g);
+    out.store(2 * t < batch.count, rows[0], sum.x, sum.z);
+    out.store(2 * t + 1 < batch.count, rows[1], sum.y, sum.w);
 }
 
 }  // namespace

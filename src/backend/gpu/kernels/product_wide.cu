@@ -104,12 +104,12 @@ __global__ void __launch_bounds__(wide_threads, 1) wide_product(const __grid_con
         if constexpr (!spare_registers) packed = Tile<T>::load(tiles + (segment + int(more)) * size);
     }
 
-    const int output = first_output + warp_index() * tile_rows + lane_index() / 4 * 2;
+    const OutputPair out(part, first_output + warp_index() * tile_rows + lane_index() / 4 * 2);
 #pragma unroll
     for (int i = 0; i < rows / 8; ++i) {
         const int place = 8 * i + 2 * (lane_index() % 4);
-        if (place < batch.count) store_outputs(part, output_rows[place], output, sums[i].x, sums[i].z);
-        if (place + 1 < batch.count) store_outputs(part, output_rows[place + 1], output, sums[i].y, sums[i].w);
+        out.store(place < batch.count, output_rows[place], sums[i].x, sums[i].z);
+        out.store(place + 1 < batch.count, output_rows[place + 1], sums[i].y, sums[i].w);
     }
 }
 

@@ -63,14 +63,23 @@ struct Products {
     }
 };
 
-// Stores a lane's results for one input row: outputs `output` and the next.
-TANDEM_DEVICE void store_outputs(const Products::Part& part, int row, int output, float first, float second) {
-    float* to = part.out.data + size_t(row) * part.out.stride + output;
-    if (output + 1 < part.outputs)
-        at<float2>(to) = {first, second};
-    else if (output < part.outputs)
-        *to = first;
-}
+// Where a lane's results go: outputs `output` and the next, of any input row.
+class OutputPair {
+public:
+    TANDEM_DEVICE OutputPair(const Products::Part& part, int output)
+        : first_(part.out.data + output), stride_(part.out.stride), count_(part.outputs - output) {}
+
+    // Conditions rather than branches, so that a lane's many stores do not wait for each other.
+    TANDEM_DEVICE void store(bool wanted, int row, float first, float second) const {
+        float* to = first_ + ptrdiff_t(row) * stride_;
+        if (wanted && count_ > 1) at<float2>(to) = {first, second};
+        if (wanted && count_ == 1) *to = first;
+    }
+
+private:
+    float* first_;
+    int stride_, count_;
+};
 
 // A block for each 16 weight rows, their segments spread over warps: limited by memory.
 void launch_narrow(const Queue& queue, gguf::TensorType type, const Products& products, int batches);
