@@ -7,7 +7,6 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "engine/stopwatch.h"
-#include "server/messages_request.h"
 #include "server/reply_listener.h"
 
 namespace tandem::server {
@@ -223,23 +222,6 @@ private:
 
 void start_exchange(Service& service, Translator translate, HttpRequest request, std::shared_ptr<Channel> channel) {
     std::make_shared<Exchange>(service, std::move(request), std::move(channel))->start(translate);
-}
-
-void count_tokens(const Service& service, HttpRequest request, const std::shared_ptr<Channel>& channel) {
-    channel->offload([&service, request = std::move(request), channel] {
-        const ServedModel& model = service.model;
-        HttpResponse response;
-        try {
-            const text::Json body = text::parse_json(request.body);
-            const text::Conversation conversation =
-                read_messages_request(text::JsonField(body), model.defaults.thinking);
-            const size_t count = text::render_prompt(model.tokenizer, conversation, model.checkpoint).ids.size();
-            response.body = text::JsonObject().add("input_tokens", count).text();
-        } catch (const std::exception&) {
-            response = refuse_request(service, request, current_error());
-        }
-        channel->post([channel, response] { channel->respond(response); });
-    });
 }
 
 HttpResponse refuse_request(const Service& service, const HttpRequest& request, const ApiError& error) {

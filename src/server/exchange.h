@@ -11,9 +11,6 @@ namespace tandem::server {
 
 void start_exchange(Service& service, Translator translate, HttpRequest request, std::shared_ptr<Channel> channel);
 
-// /v1/messages/count_tokens, which needs only a worker.
-void count_tokens(const Service& service, HttpRequest request, const std::shared_ptr<Channel>& channel);
-
 // Logs it too.
 HttpResponse refuse_request(const Service& service, const HttpRequest& request, const ApiError& error);
 

@@ -4,6 +4,7 @@
 #include "server/exchange.h"
 #include "server/page.h"
 #include "server/reports.h"
+#include "server/token_routes.h"
 
 namespace tandem::server {
 namespace {
@@ -59,7 +60,14 @@ Router::Router(Service& service, const Transport& transport)
     add_protocol("/v1/completions", translate_completion);
     add_protocol("/v1/responses", translate_response);
     add_protocol("/v1/messages", translate_message);
-    routes_["/v1/messages/count_tokens"] = {"POST", Needs::Key, std::bind_front(count_tokens, std::cref(service))};
+
+    const auto add_token_query = [&](const char* path, TokenQuery query) {
+        routes_[path] = {"POST", Needs::Key, std::bind_front(start_token_query, std::cref(service), query)};
+    };
+    add_token_query("/v1/messages/count_tokens", count_tokens);
+    add_token_query("/tokenize", tokenize);
+    add_token_query("/detokenize", detokenize);
+    add_page("/tokenizer_info", Needs::Key, [&] { return HttpResponse{.body = tokenizer_info(service.model).text()}; });
 }
 
 void Router::add_page(const char* path, Needs needs, std::function<HttpResponse()> make) {

@@ -73,6 +73,28 @@ def test_a_batch_as_lm_evaluation_harness_sends_it(serve):
         assert len(choice["logprobs"]["token_logprobs"]) == len(prompt) + 1
 
 
+def test_the_tokenizer_routes_give_the_prompt_that_a_string_becomes(mini):
+    text = f"{USER}Café 🦊{ASSISTANT}"
+    tokens = mini.ask("/tokenize", {"prompt": text})["tokens"]
+    assert mini.ask("/tokenize", {"prompt": text, "add_special_tokens": False})["tokens"] == tokens[1:]
+    assert mini.ask("/detokenize", {"tokens": tokens}) == {"prompt": BOS + text}
+    assert mini.ask(COMPLETIONS, {"prompt": text, "max_tokens": 0})["usage"]["prompt_tokens"] == len(tokens)
+    assert mini.get("/tokenizer_info").json() == {"bos_token": BOS, "eos_token": EOS}
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "named"),
+    [
+        ("/tokenize", {}, "prompt"),
+        ("/detokenize", {"tokens": "1"}, "tokens"),
+        ("/detokenize", {"tokens": [1, 10**7]}, "tokens[1]"),
+        ("/detokenize", {"tokens": [1] * 100_000}, "context"),
+    ],
+)
+def test_the_tokenizer_routes_name_what_is_wrong(mini, path, body, named):
+    assert named in refusal_of(mini, path, body)["message"]
+
+
 def test_the_end_token_is_scored_but_not_shown(mini):
     choice = choice_of(mini, body_for(COMPLETIONS, COUNT, logprobs=0))
     assert choice["text"] + EOS == "".join(choice["logprobs"]["tokens"])

@@ -27,9 +27,9 @@ def last_words(peer):
 
 def test_the_api_key(serve):
     server = serve("--api-key", KEY)
-    for path in [*GENERATING, f"{MESSAGES}/count_tokens"]:
+    for path in [*GENERATING, f"{MESSAGES}/count_tokens", "/tokenize", "/detokenize"]:
         assert refusal_of(server, path, body_for(path, COUNT), 401)["type"] == "authentication_error"
-    for path in ("/v1/models", "/metrics", "/status"):
+    for path in ("/v1/models", "/metrics", "/status", "/tokenizer_info"):
         for right in ({"Authorization": f"Bearer {KEY}"}, {"authorization": f"bearer {KEY}"}, {"X-Api-Key": KEY}):
             assert status_of(server.get(path, right)) == 200
         for wrong in ("", KEY[:-1], KEY + "x", KEY.upper()):

@@ -1,0 +1,58 @@
+#include "server/token_routes.h"
+
+#include <nlohmann/json.hpp>
+
+#include "server/exchange.h"
+#include "server/messages_request.h"
+#include "text/detokenizer.h"
+
+namespace tandem::server {
+
+void start_token_query(const Service& service, TokenQuery query, HttpRequest request,
+                       const std::shared_ptr<Channel>& channel) {
+    channel->offload([&service, query, request = std::move(request), channel] {
+        HttpResponse response;
+        try {
+            const text::Json body = text::parse_json(request.body);
+            response.body = query(text::JsonField(body), service.model).text();
+        } catch (const std::exception&) {
+            response = refuse_request(service, request, current_error());
+        }
+        channel->post([channel, response] { channel->respond(response); });
+    });
+}
+
+text::JsonObject count_tokens(const text::JsonField& body, const ServedModel& model) {
+    const text::Conversation conversation = read_messages_request(body, model.defaults.thinking);
+    const size_t count = text::render_prompt(model.tokenizer, conversation, model.checkpoint).ids.size();
+    return text::JsonObject().add("input_tokens", count);
+}
+
+text::JsonObject tokenize(const text::JsonField& body, const ServedModel& model) {
+    const text::Tokenizer& tokenizer = model.tokenizer;
+    std::vector<Token> ids = tokenizer.encode(body["prompt"].string(), text::AddedTokens::Recognised);
+    if (flag_of(body["add_special_tokens"], true) && (ids.empty() || ids.front() != tokenizer.bos()))
+        ids.insert(ids.begin(), tokenizer.bos());
+    return text::JsonObject().add("count", ids.size()).add("max_model_len", model.context).add("tokens", ids);
+}
+
+text::JsonObject detokenize(const text::JsonField& body, const ServedModel& model) {
+    const text::JsonField tokens = body["tokens"];
+    if (tokens.is_array() && tokens.value().size() > size_t(model.context))
+        throw context_overflow(Dialect::OpenAi, tokens.value().size(), model.context);
+    if (!tokens.is_array()) tokens.refuse_as_not("an array of token ids");
+    text::Detokenizer detokenizer(model.tokenizer);
+    std::string prompt;
+    for (const text::JsonField& id : tokens.elements())
+        prompt += detokenizer.push(Token(id.integer(0, model.tokenizer.size() - 1)));
+    return text::JsonObject().add("prompt", prompt + detokenizer.finish());
+}
+
+text::JsonObject tokenizer_info(const ServedModel& model) {
+    const text::Tokenizer& tokenizer = model.tokenizer;
+    return text::JsonObject()
+        .add("bos_token", tokenizer.bytes(tokenizer.bos()))
+        .add("eos_token", tokenizer.bytes(tokenizer.eos()));
+}
+
+}  // namespace tandem::server
