@@ -14,6 +14,12 @@
 
 namespace tandem::backend {
 
+// A point between two operations. One that names it as `after` needs only those before it, and those in between do not
+// touch what it writes, so a back end may run it beside them.
+struct Moment {
+    uint64_t index = UINT64_MAX;  // by default, the call itself
+};
+
 // Starts all four streams from the token's row of the table, and records the token in its page.
 struct Embed {
     Rows rows;
@@ -78,6 +84,7 @@ struct Multiply {
     Operand input;
     std::span<const Product> products;  // on the host
     bool approximate = false;           // allows the fastest arithmetic, whose bytes may depend on the number of rows
+    Moment after{};
 };
 
 // out = N(input; weight), or the input itself where there is no weight.
@@ -185,7 +192,8 @@ struct RunExperts {
     int used;
     Matrix gate, up, down;
     float clamp;
-    float* out;  // [rows][used][width]
+    float* out;      // [rows][used][width]
+    Moment after{};  // since which there have been only products
 };
 
 // Draws the token that follows each row, for at most `max_decode_rows`. The logits are left as they are.
@@ -230,6 +238,8 @@ struct LookUp {
 class Operations {
 public:
     virtual ~Operations() = default;
+    [[nodiscard]] virtual Moment now() const { return {}; }
+
     virtual void embed(const Embed& op) = 0;
     virtual void mix_streams(const MixStreams& op) = 0;
     virtual void multiply(const Multiply& op) = 0;

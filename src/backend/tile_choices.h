@@ -4,8 +4,8 @@
 namespace tandem::backend {
 
 struct TileChoices {
-    int dense_warps = 8;       // that share the segments of 16 weight rows, in a narrow product
-    int expert_warps = 4;      // the same for experts, whose tiles are small
+    int dense_warps = 8;       // that share the tiles of a block, in a narrow product
+    int expert_warps = 8;      // the same for experts
     int narrow_rows = 32;      // up to which a dense product reads its weights again, rather than leave the device idle
     int narrow_routes = 2;     // of the average expert, up to which experts do likewise
     int attention_heads = 64;  // of a block in prefill, if shared memory holds them

@@ -68,8 +68,10 @@ MixStreams Forward::mix(const SublayerOutput& finished, const MixWeights& next, 
             config.mix_epsilon, config.sinkhorn_rounds, input};
 }
 
-void Forward::multiply(Multiply op) const {
+void Forward::multiply(Multiply op, Moment after) const {
+    if (op.products.empty()) return;
     op.approximate = approximate;
+    op.after = after;
     ops.multiply(op);
 }
 
@@ -85,28 +87,33 @@ SublayerOutput Forward::attention(size_t layer) const {
     // While every compressed row would be selected, the indexer needs no query.
     const bool selecting = selects && kept.index_keys.visible(rows.context - 1) > config.index_top_k;
 
+    // Short operations come first, so that the long products that do not need them can run beside them.
+    const Moment mixed = ops.now();
+    multiply(
+        Products().add(w.q_a, work.low_rank_query).add(w.kv, work.projected_key).of(work.attention_input, rows.count));
+    ops.make_operand({rows.count, work.low_rank_query, w.q_norm, epsilon, work.query_input});
+    const Moment query_normed = ops.now();
     multiply(Products()
-                 .add(w.q_a, work.low_rank_query)
-                 .add(w.kv, work.projected_key)
                  .add(w.compressor, work.projections)
                  .add(w.index_compressor, work.index_projections)
                  .add(selecting ? w.index_proj : Matrix{}, work.index_weights)
-                 .of(work.attention_input, rows.count));
+                 .of(work.attention_input, rows.count),
+             mixed);
     ops.store_keys({rows, work.projected_key, w.kv_norm, window, compressor, indexer, w.frequencies, epsilon});
-    ops.make_operand({rows.count, work.low_rank_query, w.q_norm, epsilon, work.query_input});
-    multiply(Products()
-                 .add(w.q_b, work.queries)
-                 .add(selecting ? w.index_q_b : Matrix{}, work.index_queries)
-                 .of(work.query_input, rows.count));
-    if (selecting)
+    if (selecting) {
+        multiply(Products().add(w.index_q_b, work.index_queries).of(work.query_input, rows.count), query_normed);
         ops.select_keys({rows, work.index_queries, work.index_weights, config.index_heads, kept.index_keys,
                          w.frequencies, config.index_top_k, work.selected});
+    }
+    multiply(Products().add(w.q_b, work.queries).of(work.query_input, rows.count), query_normed);
     ops.attend({rows, work.queries, config.heads, w.sinks, window, config.window, kept.keys,
                 selecting ? work.selected : nullptr, config.index_top_k, w.frequencies, epsilon, work.heads_output,
                 in_drafter(layer)});
+    const Moment attended = ops.now();
     if (!in_drafter(layer)) ops.remember({rows, {window, compressor.projections, indexer.projections}});
 
-    multiply(Products().add(w.output_a, work.low_rank_output, config.output_groups).of(work.heads_output, rows.count));
+    multiply(Products().add(w.output_a, work.low_rank_output, config.output_groups).of(work.heads_output, rows.count),
+             attended);
     ops.make_operand({rows.count, work.low_rank_output, nullptr, epsilon, work.low_rank_input});
     multiply(Products().add(w.output_b, work.sublayer_output).of(work.low_rank_input, rows.count));
     return {work.sublayer_output.data};
@@ -125,12 +132,14 @@ SublayerOutput Forward::mixture_of_experts(size_t layer) const {
                  .add(w.shared.gate, work.shared_gate)
                  .add(w.shared.up, work.shared_up)
                  .of(work.ffn_input, rows.count));
+    ops.activate({rows.count, work.shared_gate, work.shared_up, limits.shared_clamp, work.shared_hidden});
+    const Moment activated = ops.now();
     ops.route({rows, work.router_logits, config.experts_in(layer), config.experts_used, w.route_table, w.router_bias,
                config.route_scale, config.normalise_routes, chosen, work.route_weights});
     const bool divided = owners != nullptr && layer < config.divided_layers();
     if (divided) routed = owners->submit(ops, int(layer), routed);
-    ops.activate({rows.count, work.shared_gate, work.shared_up, limits.shared_clamp, work.shared_hidden});
-    multiply(Products().add(w.shared.down, work.sublayer_output).of(work.shared_hidden, rows.count));
+    routed.after = ops.now();
+    multiply(Products().add(w.shared.down, work.sublayer_output).of(work.shared_hidden, rows.count), activated);
     ops.run_experts(routed);
     if (divided) owners->join(ops, int(layer), routed);
     return {work.sublayer_output.data, work.route_outputs, work.route_weights, config.experts_used};

@@ -32,7 +32,7 @@ struct Forward {
     void draft() const;
 
 private:
-    void multiply(backend::Multiply op) const;
+    void multiply(backend::Multiply op, backend::Moment after = {}) const;
     [[nodiscard]] bool in_drafter(size_t layer) const { return layer >= config.target_layers(); }
     [[nodiscard]] backend::MixStreams mix(const backend::SublayerOutput& finished, const backend::MixWeights& next,
                                           const backend::Operand& input) const;

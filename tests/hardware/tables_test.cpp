@@ -118,7 +118,7 @@ protected:
 
     [[nodiscard]] hardware::Tuning found() const { return hardware::find_tuning(device, own, base); }
 
-    const TileChoices tuned{.expert_warps = 8, .index_rows = 8}, shipped{.mix_rows = 8};
+    const TileChoices tuned{.expert_warps = 2, .index_rows = 8}, shipped{.mix_rows = 8};
     DeviceInfo device{.id = "hip:0", .name = "an APU", .architecture = "gfx1151", .runtime = "HIP 7.1.0"};
     hardware::TuningTable table;
     TemporaryFolder folder;
@@ -146,8 +146,8 @@ TEST_F(TuningFile, OneOfAnotherRuntimeIsIgnoredWithANote) {
 TEST_F(TuningFile, ADamagedOneIsIgnoredWithANote) {
     const std::string good = read_file(own);
     for (const auto& [text, cause] : std::vector<std::pair<std::string, std::string>>{
-             {replaced(good, "\"expert_warps\": 8", "\"expert_warps\": 4"), "checksum"},
-             {replaced(good, "\"expert_warps\": 8", "\"expert_warps\": 0"), "must be one of 2, 4, 8"},
+             {replaced(good, "\"expert_warps\": 2", "\"expert_warps\": 4"), "checksum"},
+             {replaced(good, "\"expert_warps\": 2", "\"expert_warps\": 0"), "must be one of 2, 4, 8"},
              {replaced(good, "\"version\": 1", "\"version\": 9"), "version is 9"},
              {good.substr(0, 100), "own.json"},
          }) {

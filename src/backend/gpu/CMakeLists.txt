@@ -6,7 +6,7 @@ if(NOT TANDEM_CUDA AND NOT TANDEM_HIP)
 endif()
 
 # What knows no vendor is compiled once for all modules.
-add_library(tandem_gpu_host OBJECT gpu_backend.cpp loader.cpp)
+add_library(tandem_gpu_host OBJECT gpu_backend.cpp loader.cpp turns.cpp)
 target_link_libraries(tandem_gpu_host PUBLIC tandem_gpu_sizes)
 set_target_properties(tandem_gpu_host PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
@@ -34,7 +34,7 @@ endfunction()
 # weight types, and the others.
 file(GLOB weight_kernels CONFIGURE_DEPENDS kernels/*.cu)
 set(step_kernels ${weight_kernels})
-set(step_names "/(attend|handover|measure|mix_streams|route|sample|select_keys|store_keys)\\.cu$")
+set(step_names "/(attend|handover|measure|mix_streams|route|sample|select_keys|store_keys|turns)\\.cu$")
 list(FILTER step_kernels INCLUDE REGEX ${step_names})
 list(FILTER weight_kernels EXCLUDE REGEX ${step_names})
 tandem_kernel_unit(weight_kernels ${weight_kernels})

@@ -37,6 +37,7 @@ public:
         : SizedBackend(device.info().architecture),
           device_(std::move(device)),
           stream_(device_),
+          turns_(device_, stream_),
           marks_(device_.allocate(max_marks * sizeof(uint64_t))) {}
 
     [[nodiscard]] DeviceInfo info() const override { return device_.info(); }
@@ -105,7 +106,7 @@ public:
         stream_.replay(graphs_[key]);
     }
     void record(int key, const std::function<void()>& operations) override {
-        if (Graph& graph = graphs_[key]; !graph) graph = stream_.record(operations);
+        if (Graph& graph = graphs_[key]; !graph) graph = turns_.record(operations);
     }
 
     void mark(int index) override { stamp_time(stream_, reinterpret_cast<uint64_t*>(marks_.get()) + index); }
@@ -117,6 +118,7 @@ public:
         return seconds;
     }
 
+    [[nodiscard]] Moment now() const override { return turns_.now(); }
     void embed(const Embed& op) override { run(queue(), op); }
     void mix_streams(const MixStreams& op) override { check_and_run(op); }
     void make_operand(const MakeOperand& op) override { check_and_run(op); }
@@ -152,7 +154,7 @@ public:
     }
 
 private:
-    [[nodiscard]] Queue queue() const { return {device_, stream_, scratch_.get(), scratch_bytes_, tiles_}; }
+    [[nodiscard]] Queue queue() { return {device_, stream_, turns_, scratch_.get(), scratch_bytes_, tiles_}; }
 
     void convert(decltype(repack)* between_layouts, const Matrix& experts, std::byte* to) const {
         if (experts.outputs % tile_rows != 0) refuse("experts of {} rows cannot move between owners", experts.outputs);
@@ -169,6 +171,7 @@ private:
 
     Device device_;
     Stream stream_;
+    Turns turns_;
     Memory marks_, scratch_;
     size_t scratch_bytes_ = 0;
     TileChoices tiles_;

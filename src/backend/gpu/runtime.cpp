@@ -93,6 +93,7 @@ void Stream::launch_untyped(const void* kernel, const LaunchShape& shape, const 
     device_.make_current();
     void* argument = const_cast<void*>(parameters);
     vendor::launch(device_.abilities(), handle_of(*this), kernel, shape, &argument);
+    ++launches_;
 }
 
 void Stream::upload(void* to, const void* from, size_t bytes) const {

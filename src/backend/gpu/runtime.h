@@ -68,6 +68,7 @@ public:
     void launch(void (*kernel)(Parameters), const LaunchShape& shape, const Parameters& parameters) const {
         launch_untyped(reinterpret_cast<const void*>(kernel), shape, &parameters);
     }
+    [[nodiscard]] uint64_t launches() const { return launches_; }
     // Pinned memory is read later; other host memory may be reused at once.
     void upload(void* to, const void* from, size_t bytes) const;
     void download(void* to, const void* from, size_t bytes) const;
@@ -87,6 +88,7 @@ private:
 
     const Device& device_;
     std::shared_ptr<void> stream_;
+    mutable uint64_t launches_ = 0;
 };
 
 }  // namespace tandem::backend::gpu

@@ -55,9 +55,11 @@ float* take_shares(Arena& arena, int rows, int width) {
     return arena.take<float>(size_t(rows) * (width / slice_columns) * 32);
 }
 
-int32_t* take_occurrences(Arena& arena, int rows, int vocabulary) {
-    return arena.take<int32_t>(size_t(rows) * vocabulary);
-}
+DrawBuffers::DrawBuffers(Arena& arena, int rows, int vocabulary)
+    : occurrences(arena.take<int32_t>(size_t(rows) * vocabulary)),
+      largest(arena.take<uint64_t>(size_t(rows) * slices)),
+      winners(arena.take<uint64_t>(size_t(rows) * slices)),
+      lowest(arena.take<uint32_t>(rows)) {}
 
 // NVIDIA's other GPUs add in float32 at half rate. A rule, not a measurement, so that every start gives the same bytes.
 SizedBackend::SizedBackend(std::string_view architecture)
@@ -95,7 +97,7 @@ size_t SizedBackend::scratch_bytes(const Limits& limits) const {
     count([&](Arena& arena) { return take_shares(arena, limits.rows, limits.width); });
     count([&](Arena& arena) { return IndexBuffers(arena, limits.rows, limits.index_heads, limits.context); });
     count([&](Arena& arena) { return SplitBuffers(arena, max_decode_rows, limits.heads, splits); });
-    count([&](Arena& arena) { return take_occurrences(arena, max_decode_rows, limits.vocabulary); });
+    count([&](Arena& arena) { return DrawBuffers(arena, max_decode_rows, limits.vocabulary); });
     for (const Form form : {floats, int8_by_32, int8_by_256})
         count([&](Arena& arena) { return ExpertBuffers(arena, routes, limits.experts, limits.expert_width, form); });
     if (needs_library(limits)) count([&](Arena& arena) { return ExpansionBuffers(arena, limits.approximate_weights); });

@@ -17,7 +17,7 @@ Form form_for(gguf::TensorType type, Use use);
 // Whether run_approximately gives matrices of the type to the library, which reads the `halves` form.
 bool expands(gguf::TensorType type);
 
-// Operations run one after another, so each lays out its buffers from the start of one scratch.
+// Operations with buffers run one after another, so each lays them out from the start of one scratch.
 
 // Rows that go through the same weights: consecutive rows of the step, or routes to one expert.
 struct alignas(16) Batch {
@@ -71,7 +71,15 @@ struct IndexBuffers {
 // Of a hyper-connection: 32 for each slice of a row.
 constexpr int slice_columns = 128;
 float* take_shares(Arena& arena, int rows, int width);
-int32_t* take_occurrences(Arena& arena, int rows, int vocabulary);
+
+struct DrawBuffers {
+    static constexpr int slices = 32;
+    int32_t* occurrences;         // [rows][vocabulary]
+    uint64_t *largest, *winners;  // [rows][slices]
+    uint32_t* lowest;             // [rows]
+
+    DrawBuffers(Arena& arena, int rows, int vocabulary);
+};
 
 // A piece stays in the processor's cache between the read and the copy, and holds at least one row of tiles.
 constexpr size_t loader_piece_bytes = size_t{4} << 20;

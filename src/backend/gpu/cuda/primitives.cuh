@@ -8,6 +8,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <cstddef>
 #include <cstdint>
 
 #include "backend/gpu/device_code.h"
@@ -18,10 +19,12 @@ namespace tandem::backend::gpu {
 constexpr bool small_shared_memory = false;
 // Whether the next weights can wait in registers while these are multiplied.
 constexpr bool spare_registers = true;
+// Whether a copy into shared memory goes on while the thread computes.
+constexpr bool copies_in_background = true;
 // Whether an int8 product gains from the promise `one_column`.
 constexpr bool one_column_is_cheaper = false;
 
-// Lets the next kernel start early. It may read weights, and nothing else, until it has called wait_for_inputs.
+// Lets the next kernel start early. It may read weights and the step's rows, and nothing else, until it has waited.
 TANDEM_DEVICE void release_next_kernel() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.launch_dependents;");
@@ -33,6 +36,20 @@ TANDEM_DEVICE void wait_for_inputs() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
+}
+
+// The count shows another block's writes to the one that waited for it. See turns.h.
+TANDEM_DEVICE void count_finished(uint32_t* counter) {
+    asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter) : "memory");
+}
+
+// Acquiring empties the first-level cache under the other blocks, so it is done once.
+TANDEM_DEVICE void wait_for_count(const uint32_t* counter, uint32_t count) {
+    uint32_t seen;
+    do {
+        asm volatile("ld.relaxed.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"(counter) : "memory");
+    } while (seen < count);
+    asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(seen) : "l"(counter) : "memory");
 }
 
 TANDEM_DEVICE uint64_t clock_nanoseconds() {
@@ -59,6 +76,12 @@ TANDEM_DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector
     uint32_t picked;
     asm("prmt.b32 %0, %1, %2, %3;" : "=r"(picked) : "r"(low), "r"(high), "r"(selectors));
     return picked;
+}
+
+// table[byte `index` of the word], in shared memory. One dot product makes the address.
+TANDEM_DEVICE uint32_t look_up_byte(const uint32_t* table, uint32_t word, int index) {
+    const uint32_t address = __dp4a(word, 4U << (8 * index), uint32_t(__cvta_generic_to_shared(table)));
+    return *static_cast<const uint32_t*>(__cvta_shared_to_generic(address));
 }
 
 // Weights are read once, so they bypass the first-level cache. The loads stay where they are written.
@@ -103,6 +126,25 @@ TANDEM_DEVICE void start_copy(void* to, const void* from) {
 }
 
 TANDEM_DEVICE void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
+// 16 bytes, done after finish_copy_groups. They leave the second-level cache first, so that they do not displace what
+// the short kernels need from it.
+TANDEM_DEVICE void start_weight_copy(void* to, const void* from) {
+    uint64_t policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+    asm volatile(
+        "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(uint32_t(__cvta_generic_to_shared(to))),
+        "l"(from), "l"(policy)
+        : "memory");
+}
+
+TANDEM_DEVICE void end_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// All but the latest `Pending` of this thread.
+template <int Pending>
+TANDEM_DEVICE void finish_copy_groups() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
 
 // Four 8 × 8 tiles of 16-bit values from shared memory. row_of(l) is row l % 8 of tile l / 8.
 template <class RowOf>

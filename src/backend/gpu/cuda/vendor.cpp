@@ -7,7 +7,6 @@ namespace tandem::backend::gpu {
 namespace {
 
 constexpr int oldest_architecture = 8;
-constexpr size_t default_shared_limit = 32 << 10;  // of 48 KiB, leaving room for a kernel's static part
 
 // The tests build AMD's kernel bodies for CUDA. That module names their architecture, and keeps to its limits.
 #ifdef TANDEM_TWIN_OF
@@ -76,15 +75,17 @@ Memory vendor::allocate_on_host(size_t bytes) {
 
 void vendor::launch(const Abilities& abilities, cudaStream_t stream, const void* kernel, const LaunchShape& shape,
                     void** arguments) {
-    if (!twin_of.empty()) {
+    if (shape.shared_bytes > 0) {
         cudaFuncAttributes built{};
         check(cudaFuncGetAttributes(&built, kernel), "to describe a kernel");
         if (const size_t bytes = built.sharedSizeBytes + shape.shared_bytes; bytes > abilities.shared_limit)
-            fail("a kernel takes {} of shared memory, which {} lacks", format_bytes(bytes), twin_of);
+            fail("a kernel takes {} of shared memory, which this GPU lacks", format_bytes(bytes));
+        // Always the same, since graphs and other threads may launch this kernel with another size.
+        if (const auto most = int(abilities.shared_limit - built.sharedSizeBytes);
+            built.maxDynamicSharedSizeBytes < most)
+            check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
+                  "to reserve shared memory");
     }
-    if (shape.shared_bytes > default_shared_limit)
-        check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, int(shape.shared_bytes)),
-              "to reserve shared memory");
     cudaLaunchAttribute overlap{};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;

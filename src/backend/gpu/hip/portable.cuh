@@ -10,11 +10,14 @@ namespace tandem::backend::gpu {
 
 constexpr bool small_shared_memory = true;
 constexpr bool spare_registers = false;
+constexpr bool copies_in_background = false;
 constexpr bool one_column_is_cheaper = true;
 
-// A kernel starts when the one before it has finished.
+// A kernel starts when the one before it has finished, so none is given a count to wait for.
 TANDEM_DEVICE void release_next_kernel() {}
 TANDEM_DEVICE void wait_for_inputs() {}
+TANDEM_DEVICE void count_finished(uint32_t* /*counter*/) {}
+TANDEM_DEVICE void wait_for_count(const uint32_t* /*counter*/, uint32_t /*count*/) {}
 
 namespace amd {
 
@@ -59,6 +62,10 @@ TANDEM_DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t selector
     return amd::permute_bytes(low, high, amd::permute_bytes(selectors, selectors >> 4, 0x05010400) & 0x07070707);
 }
 
+TANDEM_DEVICE uint32_t look_up_byte(const uint32_t* table, uint32_t word, int index) {
+    return table[word >> (8 * index) & 255];
+}
+
 // There is no instruction that prefetches for a wave; other waves hide the latency.
 constexpr int cache_line = 128;
 TANDEM_DEVICE void prefetch_line(const void* /*line*/) {}
@@ -69,6 +76,10 @@ TANDEM_DEVICE void start_copy(void* to, const void* from) {
     *static_cast<Piece*>(to) = *static_cast<const Piece*>(from);
 }
 
+TANDEM_DEVICE void start_weight_copy(void* to, const void* from) { start_copy<16>(to, from); }
+TANDEM_DEVICE void end_copy_group() {}
+template <int Pending>
+TANDEM_DEVICE void finish_copy_groups() {}
 TANDEM_DEVICE void finish_copies() {}
 
 template <class RowOf>

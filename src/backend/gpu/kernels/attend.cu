@@ -4,6 +4,7 @@
 // to fill the device, so it gives each split a block and merges afterwards. Prefill walks them in one block.
 #include "backend/gpu/kernels/attention_split.cuh"
 #include "backend/gpu/kernels/store_operand.cuh"
+#include "backend/gpu/kernels/turns.cuh"
 
 namespace tandem::backend::gpu {
 namespace {
@@ -39,14 +40,17 @@ struct Splits : SplitBuffers {
 __global__ void __launch_bounds__(attention_threads) attend_one_split(const __grid_constant__ Splits p) {
     extern __shared__ uint4 shared_memory[];
     auto& tiles = at<SplitTiles<1>>(shared_memory);
-    begin_kernel();
+    release_next_kernel();
     const Attend& op = p.op;
     const int split = int(blockIdx.x), first_head = 16 * int(blockIdx.y), row = int(blockIdx.z);
     const KeyList list(op, row);
+    const Rope rope = query_rope(op, list);
+    const std::byte* entry = op.selected == nullptr ? list.own_key(op, split) : nullptr;
+    wait_for_inputs();
     if (split >= list.splits()) return;
 
-    const KeyQuarter key(list.own_key(op, split));
-    tiles.prepare_queries(op, list, first_head);
+    const KeyQuarter key(entry != nullptr ? entry : list.own_key(op, split));
+    tiles.prepare_queries(op, list, rope, first_head);
     key.unpack(tiles.keys[threadIdx.x / 4]);
     __syncthreads();
     tiles.score();
@@ -70,14 +74,17 @@ TANDEM_DEVICE float4 merged(float4 so_far, float4 split, float2 first_factors, f
             Softmax::merged(so_far.z, split.z, second_factors), Softmax::merged(so_far.w, split.w, second_factors)};
 }
 
-__global__ void __launch_bounds__(halves_per_head* warp_size) merge_splits(const __grid_constant__ Splits p) {
+__global__ void __launch_bounds__(halves_per_head* warp_size, 1)
+    merge_splits(const __grid_constant__ Announcing<Splits> announcing) {
+    const Splits& p = announcing.op;
     constexpr int in_flight = 10;
-    begin_kernel();
+    release_next_kernel();
     const Attend& op = p.op;
     const int head = int(blockIdx.x), row = int(blockIdx.y);
     const KeyList list(op, row);
     const HeadWriter writer(op, list);
     Softmax softmax{op.sinks[head], 1};
+    wait_for_inputs();
     Octet sums{};
     for (int first = 0; first < list.splits(); first += in_flight) {
         Softmax softmaxes[in_flight];
@@ -97,6 +104,7 @@ __global__ void __launch_bounds__(halves_per_head* warp_size) merge_splits(const
         }
     }
     writer.write(op, row, head, sums, softmax.sum);
+    announce(announcing.done);
 }
 
 template <int HeadTiles>
@@ -115,7 +123,7 @@ __global__ void __launch_bounds__(attention_threads, 1) attend_all_splits(const 
         return KeyQuarter(reinterpret_cast<const std::byte*>(from_lane(addresses, (lane & ~3) + split % 4)));
     };
     KeyQuarter key = fetch(0);
-    tiles.prepare_queries(op, list, first_head);
+    tiles.prepare_queries(op, list, query_rope(op, list), first_head);
     Softmax softmax{op.sinks[min(first_head + int(threadIdx.x) / 4, op.heads - 1)], 1};
     float4 sums[HeadTiles][warp_columns / 8] = {};
     for (int split = 0; split < list.splits(); ++split) {
@@ -178,7 +186,7 @@ void run(const Queue& queue, const Attend& op) {
             attend_one_split,
             {{splits.splits, divide_up(op.heads, 16), op.rows.count}, attention_threads, sizeof(SplitTiles<1>)},
             splits);
-        queue.stream.launch(merge_splits, {{op.heads, op.rows.count}, halves_per_head * warp_size}, splits);
+        launch_announcing(queue, merge_splits, {{op.heads, op.rows.count}, halves_per_head * warp_size}, splits);
         return;
     }
     constexpr int most_tiles = small_shared_memory ? 1 : 4;

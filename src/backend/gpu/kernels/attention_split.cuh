@@ -38,6 +38,11 @@ struct KeyList {
     }
 };
 
+// For the last quarter of a query.
+TANDEM_DEVICE Rope query_rope(const Attend& op, const KeyList& list) {
+    return {op.frequencies, list.row.position, 384 + 4 * lane_index(), head_width};
+}
+
 // A quarter of a packed key: 16 codes of each FP8 block, and 16 values of the tail.
 struct KeyQuarter {
     static constexpr int blocks = unrotated_width / fp8_block;
@@ -102,9 +107,8 @@ struct alignas(16) SplitTiles {
     float2 factors[heads];
 
     // rope(N(query)). Heads beyond the last repeat it.
-    TANDEM_DEVICE void prepare_queries(const Attend& op, const KeyList& list, int first_head) {
+    TANDEM_DEVICE void prepare_queries(const Attend& op, const KeyList& list, const Rope& rope, int first_head) {
         const int lane = lane_index();
-        const Rope rope(op.frequencies, list.row.position, 384 + 4 * lane, head_width);
 #pragma unroll 4
         for (int i = 0; i < heads / attention_warps; ++i) {
             const int head = warp_index() + i * attention_warps;

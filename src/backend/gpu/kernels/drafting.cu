@@ -6,9 +6,11 @@ namespace {
 
 constexpr int look_up_threads = 256;
 
+// Later kernels read the rows before they wait, so they must not start until these are written.
 __global__ void accept_rows(const Accept op) {
-    begin_kernel();
+    wait_for_inputs();
     op.write(int(threadIdx.x));
+    __threadfence();
 }
 
 __global__ void look_up_row(const LookUp op) {

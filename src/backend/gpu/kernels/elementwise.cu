@@ -2,6 +2,7 @@
 // row of the step. The norm's order is that of store_operand.cuh.
 #include "backend/gpu/kernels/look_up_weight.cuh"
 #include "backend/gpu/kernels/store_operand.cuh"
+#include "backend/gpu/kernels/turns.cuh"
 
 namespace tandem::backend::gpu {
 namespace {
@@ -22,7 +23,8 @@ __global__ void embed_rows(const Embed op) {
         op.streams[(size_t(blockIdx.x) * stream_count + stream) * width + column] = value;
 }
 
-__global__ void __launch_bounds__(1024) make_operand_rows(const MakeOperand op) {
+__global__ void __launch_bounds__(1024) make_operand_rows(const Announcing<MakeOperand> p) {
+    const MakeOperand& op = p.op;
     release_next_kernel();
     const int column = thread_column() * octet_width;
     Octet weight{};
@@ -32,9 +34,11 @@ __global__ void __launch_bounds__(1024) make_operand_rows(const MakeOperand op) 
     Octet x = load_octet(op.input.data + size_t(blockIdx.x) * op.input.stride + column);
     if (op.norm_weight != nullptr) x = normalise(x, weight, op.out.width, op.epsilon);
     store_operand(op.out, int(blockIdx.x), column, x);
+    announce(p.done);
 }
 
-__global__ void activate_rows(const Activate op) {
+__global__ void activate_rows(const Announcing<Activate> p) {
+    const Activate& op = p.op;
     begin_kernel();
     const int column = thread_column() * octet_width;
     if (column >= op.out.width) return;
@@ -45,6 +49,7 @@ __global__ void activate_rows(const Activate op) {
                       swiglu(g.w, u.w, op.clamp)};
     };
     store_operand(op.out, int(blockIdx.x), column, {join(gate.low, up.low), join(gate.high, up.high)});
+    announce(p.done);
 }
 
 __global__ void remember_rows(const __grid_constant__ Remember op) {
@@ -67,12 +72,12 @@ void run(const Queue& queue, const Embed& op) {
 
 void run(const Queue& queue, const MakeOperand& op) {
     const LaunchShape whole_rows{{op.rows}, op.out.width / octet_width};
-    queue.stream.launch(make_operand_rows, op.norm_weight != nullptr ? whole_rows : by_octets(op.rows, op.out.width),
-                        op);
+    launch_announcing(queue, make_operand_rows,
+                      op.norm_weight != nullptr ? whole_rows : by_octets(op.rows, op.out.width), op);
 }
 
 void run(const Queue& queue, const Activate& op) {
-    queue.stream.launch(activate_rows, by_octets(op.rows, op.out.width), op);
+    launch_announcing(queue, activate_rows, by_octets(op.rows, op.out.width), op);
 }
 
 void run(const Queue& queue, const Remember& op) {

@@ -3,14 +3,16 @@
 
 #include "backend/gpu/runtime.h"
 #include "backend/gpu/sizes.h"
+#include "backend/gpu/turns.h"
 #include "backend/tile_choices.h"
 
 namespace tandem::backend::gpu {
 
-// Operations run one after another, so each may use all of the scratch.
+// Operations that use the scratch run one after another, so each may use all of it.
 struct Queue {
     const Device& device;
     const Stream& stream;
+    Turns& turns;
     std::byte* scratch;
     size_t scratch_bytes;
     const TileChoices& tiles;
@@ -47,6 +49,7 @@ void repack(const Stream& stream, gguf::TensorType type, int inputs, int rows, c
 void restore(const Stream& stream, gguf::TensorType type, int inputs, int rows, const std::byte* from, std::byte* to);
 void learn_to_restore(const Queue& queue, gguf::TensorType type);
 
+void clear_counter(const Stream& stream, uint32_t* counter);
 void stamp_time(const Stream& stream, uint64_t* nanoseconds);
 // Reads every byte, for measuring how long that takes.
 void read_through(const Queue& queue, std::byte* memory, size_t bytes);

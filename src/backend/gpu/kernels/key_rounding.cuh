@@ -48,10 +48,28 @@ TANDEM_DEVICE Fp4Quad round_index_row(float4 v) {
     return {code(v.x) | code(v.y) << 4 | code(v.z) << 8 | code(v.w) << 12, exponent};
 }
 
-// Four FP4 codes as bfloat16, which holds them exactly.
-TANDEM_DEVICE uint2 fp4_as_bfloats(uint32_t codes, int exponent) {
-    const auto bits = [&](int i) { return bits_of(fp4_value(codes >> (4 * i), exponent)); };
-    return {pick_bytes(bits(0), bits(1), 0x7632), pick_bytes(bits(2), bits(3), 0x7632)};
-}
+// The FP4 values of one exponent as bfloat16, which holds them exactly.
+class Fp4Bfloats {
+public:
+    TANDEM_DEVICE explicit Fp4Bfloats(int exponent) {
+        const auto pair = [&](int code) {
+            return pick_bytes(bits_of(fp4_value(code, exponent)), bits_of(fp4_value(code + 1, exponent)), 0x7362);
+        };
+        const uint32_t a = pair(0), b = pair(2), c = pair(4), d = pair(6);
+        low_ = {pick_bytes(a, b, 0x5410), pick_bytes(c, d, 0x5410)};
+        high_ = {pick_bytes(a, b, 0x7632), pick_bytes(c, d, 0x7632)};
+    }
+
+    // Of the four codes in the low half.
+    TANDEM_DEVICE uint2 operator()(uint32_t codes) const {
+        const uint32_t signs = pick_bytes(codes << 4, codes, 0x5140) & 0x80808080;
+        const uint32_t low = pick_bytes(low_.x, low_.y, codes & 0x7777);
+        const uint32_t high = pick_bytes(high_.x, high_.y, codes & 0x7777) | signs;
+        return {pick_bytes(low, high, 0x5140), pick_bytes(low, high, 0x7362)};
+    }
+
+private:
+    uint2 low_, high_;  // the bytes of the eight magnitudes
+};
 
 }  // namespace tandem::backend::gpu

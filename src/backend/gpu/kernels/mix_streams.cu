@@ -2,12 +2,14 @@
 //
 // 1. A block takes 128 columns of the four streams: it applies the finished sublayer to them, and leaves their share
 //    of the 24 projections and of the sum of squares in shares[row][slice][32].
-// 2. A block for each row makes the next input, while a second runs Sinkhorn.
+// 2. A block for each row makes the next input, while a second runs Sinkhorn. No product reads `mixing`, so that one
+//    announces itself before the rounds, which then run beside the next sublayer.
 //
 // Order: in a slice, a lane adds its four columns of streams 0 to 3, then the lanes join by a butterfly. Slices are
 // added in ascending order.
 #include "backend/checks.h"
 #include "backend/gpu/kernels/store_operand.cuh"
+#include "backend/gpu/kernels/turns.cuh"
 
 namespace tandem::backend::gpu {
 namespace {
@@ -121,7 +123,8 @@ TANDEM_DEVICE float sinkhorn(float logit, const MixStreams& op) {
     return from_lane(c, lane_index() - 2 * stream_count);
 }
 
-__global__ void __launch_bounds__(1024) collapse_streams(const Mixing p) {
+__global__ void __launch_bounds__(1024) collapse_streams(const Announcing<Mixing> announcing) {
+    const Mixing& p = announcing.op;
     const MixStreams& op = p.op;
     const int row = int(blockIdx.x), lane = lane_index(), width = op.out.width;
     const int column = int(threadIdx.x) * octet_width;
@@ -132,13 +135,21 @@ __global__ void __launch_bounds__(1024) collapse_streams(const Mixing p) {
     const float scale = op.weights.scale[min(output / stream_count, 2)];
     const Octet norm = load_octet(op.weights.norm + column);
     wait_for_inputs();
-    if (!makes_input && warp_index() > 0) return;
 
-    const int slices = width / slice_columns;
-    const float* shares = p.shares + size_t(row) * slices * warp_size + lane;
+    // Through shared memory, or each warp's loads would follow one another.
+    __shared__ __align__(8) float shares[max_operand_width / slice_columns * warp_size];
+    const int slices = width / slice_columns, own_shares = 2 * int(threadIdx.x);
+    const float2 loaded = at<float2>(p.shares + size_t(row) * slices * warp_size + own_shares);
+    Octet streams[stream_count];
+#pragma unroll
+    for (int i = 0; i < stream_count; ++i)
+        streams[i] = load_octet(op.streams + (size_t(row) * stream_count + i) * width + column);
+    at<float2>(shares + own_shares) = loaded;
+    __syncthreads();
+    if (!makes_input && warp_index() > 0) return;
     float sum = 0;
-#pragma unroll 32
-    for (int slice = 0; slice < slices; ++slice) sum += shares[slice * warp_size];
+#pragma unroll 8
+    for (int slice = 0; slice < slices; ++slice) sum += shares[slice * warp_size + lane];
     const float factor = inverse_rms(from_lane(sum, squares_slot), stream_count * width, op.norm_epsilon);
     const float logit = fmaf(scale, sum * factor, base);
     const float gate = sigmoid(logit);
@@ -147,7 +158,7 @@ __global__ void __launch_bounds__(1024) collapse_streams(const Mixing p) {
         Octet x{}, total{};
 #pragma unroll
         for (int i = 0; i < stream_count; ++i) {
-            const Octet stream = load_octet(op.streams + (size_t(row) * stream_count + i) * width + column);
+            const Octet& stream = streams[i];
             const float pre = from_lane(gate, i) + op.mix_epsilon;
             x = {multiply_add(pre, stream.low, x.low), multiply_add(pre, stream.high, x.high)};
             total = {total.low + stream.low, total.high + stream.high};
@@ -155,7 +166,9 @@ __global__ void __launch_bounds__(1024) collapse_streams(const Mixing p) {
         if (op.collapsed.data != nullptr) at<Octet>(op.collapsed.data + size_t(row) * op.collapsed.stride + column) = x;
         if (float* mean = op.mean_of(row)) at<Octet>(mean + column) = {total.low * 0.25F, total.high * 0.25F};
         store_operand(op.out, row, column, normalise(x, norm, width, op.norm_epsilon));
+        announce(announcing.done);
     } else {
+        announce(announcing.done);
         const float c = sinkhorn(logit, op);
         if (lane >= stream_count && lane < stream_count + mixing_width)
             op.mixing[row * mixing_width + lane - stream_count] = lane < 2 * stream_count ? 2 * gate : c;
@@ -172,8 +185,8 @@ void run(const Queue& queue, const MixStreams& op) {
     queue.stream.launch(update_and_project,
                         {{width / slice_columns, divide_up(op.rows, parameters.rows_per_block)}, mix_warps * warp_size},
                         parameters);
-    queue.stream.launch(collapse_streams, {{op.rows, op.weights.outputs > stream_count ? 2 : 1}, width / octet_width},
-                        parameters);
+    launch_announcing(queue, collapse_streams,
+                      {{op.rows, op.weights.outputs > stream_count ? 2 : 1}, width / octet_width}, parameters);
 }
 
 }  // namespace tandem::backend::gpu

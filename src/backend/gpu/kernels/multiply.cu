@@ -21,43 +21,49 @@ Products reading(const Operand& input, Form form) {
 }  // namespace
 
 void launch_products(const Queue& queue, std::span<const Product> products, const Operand& input, int rows, Use use,
-                     bool wide, const SortedRoutes& sorted) {
-    bool launched[max_products] = {};
+                     bool wide, const RouteList& list, const Turn& turn) {
     for (size_t first = 0; first < products.size(); ++first) {
-        if (launched[first]) continue;
         const Matrix& like = products[first].matrix;
-        const bool tiled = is_tiled(like.type, use);
-        const bool in_wide = tiled && wide;
+        const auto joins = [&](const Product& product) {
+            return product.matrix.type == like.type && product.matrix.inputs == like.inputs;
+        };
+        if (std::any_of(products.begin(), products.begin() + first, joins)) continue;
+        const bool tiled = is_tiled(like.type, use), in_wide = tiled && wide, routed = list.batch_count > 0;
+        const int batch = in_wide ? wide_batch(gguf::size_of(like.type).block_weights > 1) : narrow_batch;
+        const int batches = routed ? list.batch_count : divide_up(rows, batch);
 
         Products joined = reading(input, form_for(like.type, use));
         joined.segments = like.inputs / segment_width;
         joined.type = like.type;
         joined.tile_bytes = tile_bytes_of(like.type);
         joined.rows = rows;
-        joined.sorted = sorted;
-        for (size_t i = first; i < products.size(); ++i) {
-            const Matrix& matrix = products[i].matrix;
-            if (matrix.type != like.type || matrix.inputs != like.inputs) continue;
+        joined.list = list;
+        joined.turn = turn;
+        for (const Product& product : products) {
+            if (!joins(product)) continue;
+            const Matrix& matrix = product.matrix;
             joined.parts[joined.part_count++] = {matrix.data,
                                                  matrix.places,
                                                  matrix.books,
                                                  matrix.file_bytes(),
-                                                 products[i].out,
+                                                 product.out,
                                                  matrix.outputs,
-                                                 matrix.outputs / products[i].groups,
-                                                 joined.blocks};
-            joined.blocks += divide_up(matrix.outputs, in_wide ? wide_block_outputs : tile_rows);
-            launched[i] = true;
+                                                 matrix.outputs / product.groups};
         }
-
-        const int batch = in_wide ? wide_batch(gguf::size_of(like.type).block_weights > 1) : narrow_batch;
-        const int batches = sorted.batches != nullptr ? sorted.batch_count : divide_up(rows, batch);
+        joined.block_outputs = in_wide ? wide_block_outputs
+                               : tiled ? narrow_block_outputs(queue, joined, batches)
+                                       : tile_rows;
+        for (Products::Part& part : std::span(joined.parts, joined.part_count)) {
+            part.first_block = joined.blocks;
+            joined.blocks += divide_up(part.outputs, joined.block_outputs);
+        }
         (in_wide ? launch_wide : tiled ? launch_narrow : launch_in_lanes)(queue, like.type, joined, batches);
     }
 }
 
 void run(const Queue& queue, const Multiply& op) {
-    launch_products(queue, op.products, op.input, op.rows, Use::Product, op.rows > queue.tiles.narrow_rows, {});
+    launch_products(queue, op.products, op.input, op.rows, Use::Product, op.rows > queue.tiles.narrow_rows, {},
+                    queue.turns.after(op.after));
 }
 
 }  // namespace tandem::backend::gpu

@@ -10,27 +10,39 @@
 
 namespace tandem::backend::gpu {
 
+// What a lane holds of the row: two halves for its column, and the scales of groups 2t and 2t + 1.
+struct OneRowInput {
+    uint32_t halves[2];
+    float2 scales;
+
+    TANDEM_DEVICE OneRowInput(const InputRow& row, const float* all_scales)
+        : scales(at<float2>(all_scales + 2 * (lane_index() % 4))) {
+        const int column = lane_index() / 4, first = column / 2 * 4 + column % 2;
+        halves[0] = row.half(first);
+        halves[1] = row.half(first + 2);
+    }
+};
+
 // Of groups 2t and 2t + 1, each with the first row's two halves and then the second's. They begin at shift_bits.
 struct OwnSums {
     int4 of_group[2];
 };
 
-TANDEM_DEVICE OwnSums sums_by_column(const uint2 (&codes)[halves_per_segment], const InputSegment& input) {
-    const int column = lane_index() / 4, first = column / 2 * 4 + column % 2;
-    const uint32_t x[2] = {input_half(input, first), input_half(input, first + 2)};
+TANDEM_DEVICE OwnSums sums_by_column(const uint2 (&codes)[halves_per_segment], const OneRowInput& input) {
+    const int column = lane_index() / 4;
     OwnSums sums{{shift_bits(), shift_bits()}};
 #pragma unroll
     for (int group = 0; group < groups_per_segment; ++group) {
         const uint2 low = codes[2 * group], high = codes[2 * group + 1];
-        const auto in_column = [&](int half) { return column == group / 2 * 2 + half ? x[group % 2] : 0U; };
+        const auto in_column = [&](int half) { return column == group / 2 * 2 + half ? input.halves[group % 2] : 0U; };
         int4& sum = sums.of_group[group % 2];
         sum = multiply_int8({low.x, low.y, high.x, high.y}, {in_column(0), in_column(1)}, sum);
     }
     return sums;
 }
 
-TANDEM_DEVICE float4 add_in_turn(float4 first, float4 second, const InputSegment& input) {
-    const float2 scales = at<float2>(input.scales[0] + 2 * (lane_index() % 4));
+TANDEM_DEVICE float4 add_in_turn(float4 first, float4 second, const OneRowInput& input) {
+    const float2 scales = input.scales;
     const auto add = [&](float value, float a, float b, float c, float d, int t) {
         value = fmaf(d, scales.y, fmaf(c, scales.y, fmaf(b, scales.x, fmaf(a, scales.x, value))));
         return from_lane(value, (lane_index() & ~3) + t);
@@ -45,13 +57,12 @@ TANDEM_DEVICE float4 add_in_turn(float4 first, float4 second, const InputSegment
 }
 
 // `scales` are in the order of OwnSums.
-TANDEM_DEVICE float4 one_row_product(const ScaledHalves& weights, const float4 (&scales)[2],
-                                     const InputSegment& input) {
+TANDEM_DEVICE float4 one_row_product(const ScaledHalves& weights, const float4 (&scales)[2], const OneRowInput& input) {
     const OwnSums sums = sums_by_column(weights.codes, input);
     return add_in_turn(scaled_sums(sums.of_group[0], scales[0]), scaled_sums(sums.of_group[1], scales[1]), input);
 }
 
-TANDEM_DEVICE float4 one_row_product(const BookHalves& weights, const float4 (&scales)[2], const InputSegment& input) {
+TANDEM_DEVICE float4 one_row_product(const BookHalves& weights, const float4 (&scales)[2], const OneRowInput& input) {
     const OwnSums high = sums_by_column(weights.high, input), low = sums_by_column(weights.low, input);
     return add_in_turn(joined_digits(high.of_group[0], low.of_group[0]) * scales[0],
                        joined_digits(high.of_group[1], low.of_group[1]) * scales[1], input);

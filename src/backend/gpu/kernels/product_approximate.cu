@@ -51,7 +51,7 @@ __global__ void __launch_bounds__(expansion_warps* warp_size) expand_tiles(const
     begin_kernel();
     const int tile = int(blockIdx.x) * expansion_warps + warp_index();
     if (tile >= p.tile_count) return;
-    const auto weights = Tile<T>::unpack(Tile<T>::load(p.tiles + size_t(tile) * tile_bytes<T>), table);
+    const auto weights = Tile<T>::unpack(Tile<T>::load(GlobalTile{p.tiles + size_t(tile) * tile_bytes<T>}), table);
 #pragma unroll
     for (int odd = 0; odd < 2; ++odd) {
         const size_t row = tile / p.segments * tile_rows + lane_index() / 4 * 2 + odd;

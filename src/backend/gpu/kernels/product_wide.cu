@@ -45,9 +45,9 @@ struct alignas(16) Stage {
         if constexpr (Sizes::scales > 0)
             gather<4 * Sizes::scales>(scales, p.input_scales, first_segments, segment, live);
     }
-    TANDEM_DEVICE InputSegment eight_rows(int first) const {
+    TANDEM_DEVICE InputInMemory eight_rows(int first) const {
         const int own = first + lane_index() / 4, scaled = first + 2 * (lane_index() % 4);
-        return {codes[own], sums[own], {scales[scaled], scales[scaled + 1]}};
+        return {{codes[own], sums[own]}, {scales[scaled], scales[scaled + 1]}};
     }
 };
 
@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(wide_threads, 1) wide_product(const __grid_con
     const int size = tile_size<T>(p.tile_bytes);
     const std::byte* tiles = part.of(batch.expert) + size_t(tile_row) * p.segments * size;
 
-    auto packed = Tile<T>::load(tiles);
+    auto packed = Tile<T>::load(GlobalTile{tiles});
     if constexpr (has_table_by_matrix<T>) table.fill({p.type, p.tile_bytes, part.books + batch.expert});
     if (threadIdx.x < rows) {
         output_rows[threadIdx.x] = p.output_row(batch, int(threadIdx.x));
@@ -91,7 +91,7 @@ __global__ void __launch_bounds__(wide_threads, 1) wide_product(const __grid_con
         const bool more = segment + 1 < p.segments;
         if (more) {
             stages[(segment + 1) % 2].start_filling(p, first_segments, segment + 1, live);
-            if constexpr (spare_registers) packed = Tile<T>::load(tiles + (segment + 1) * size);
+            if constexpr (spare_registers) packed = Tile<T>::load(GlobalTile{tiles + (segment + 1) * size});
         }
         const Stage<T>& stage = stages[segment % 2];
 #pragma unroll
@@ -101,7 +101,7 @@ __global__ void __launch_bounds__(wide_threads, 1) wide_product(const __grid_con
             for (int first = turn; first < turn + rows_per_turn; first += 8)
                 sums[first / 8] = settled(sums[first / 8] + segment_product(weights, stage.eight_rows(first)));
         }
-        if constexpr (!spare_registers) packed = Tile<T>::load(tiles + (segment + int(more)) * size);
+        if constexpr (!spare_registers) packed = Tile<T>::load(GlobalTile{tiles + (segment + int(more)) * size});
     }
 
     const OutputPair out(part, first_output + warp_index() * tile_rows + lane_index() / 4 * 2);

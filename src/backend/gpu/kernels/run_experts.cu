@@ -1,4 +1,4 @@
-// The routed experts: routes are sorted by expert, so that each expert is read once for a batch of its rows, and then
+// The routed experts: routes are grouped by expert, so that each expert is read once for a batch of its rows, and then
 // go through gate and up, SwiGLU and down. A route's place in its batch does not affect its result.
 #include "backend/checks.h"
 #include "backend/gpu/kernels/products.cuh"
@@ -51,21 +51,25 @@ void run(const Queue& queue, const RunExperts& op) {
     const ExpertBuffers buffers(arena, route_count, experts, op.down.inputs, form_for(op.down.type, Use::Experts));
     queue.check_fits("run_experts", arena);
 
+    const bool tiled = is_tiled(op.gate.type, Use::Experts) && is_tiled(op.up.type, Use::Experts) &&
+                       is_tiled(op.down.type, Use::Experts);
     // Wide batches pay once an expert has a few rows on average.
-    bool wide = op.rows > max_decode_rows && route_count > queue.tiles.narrow_routes * experts;
-    for (const Matrix& matrix : {op.gate, op.up, op.down}) wide = wide && is_tiled(matrix.type, Use::Experts);
-    const int batch_size = wide ? wide_batch(true) : narrow_batch;
-    const int batch_count = most_batches(route_count, experts, batch_size);
-    queue.stream.launch(sort_routes, {{1}, wide ? max_experts : round_up(experts, warp_size)},
-                        Sort{op.chosen, route_count, batch_size, batch_count, buffers.routes, buffers.batches});
+    const bool wide = tiled && op.rows > max_decode_rows && route_count > queue.tiles.narrow_routes * experts;
+    RouteList list{nullptr, nullptr, op.chosen, route_count, op.used, queue.turns.after(op.after)};
+    if (!tiled || wide || route_count > most_unsorted_routes) {
+        const int batch_size = wide ? wide_batch(true) : narrow_batch;
+        list = {buffers.batches, buffers.routes, nullptr, most_batches(route_count, experts, batch_size), op.used};
+        queue.stream.launch(
+            sort_routes, {{1}, wide ? max_experts : round_up(experts, warp_size)},
+            Sort{op.chosen, route_count, batch_size, list.batch_count, buffers.routes, buffers.batches});
+    }
 
     const Product first[] = {{op.gate, buffers.gate}, {op.up, buffers.up}};
-    launch_products(queue, first, op.input, op.rows, Use::Experts, wide,
-                    {buffers.batches, buffers.routes, batch_count, op.used});
+    launch_products(queue, first, op.input, op.rows, Use::Experts, wide, list, list.turn);
     run(queue, Activate{route_count, buffers.gate, buffers.up, op.clamp, buffers.hidden});
     const Product second[] = {{op.down, {op.out, op.down.outputs}}};
-    launch_products(queue, second, buffers.hidden, route_count, Use::Experts, wide,
-                    {buffers.batches, buffers.routes, batch_count, 1});
+    list.routes_per_input = 1;
+    launch_products(queue, second, buffers.hidden, route_count, Use::Experts, wide, list, queue.turns.after({}));
 }
 
 }  // namespace tandem::backend::gpu

@@ -32,21 +32,23 @@ struct Selection : IndexBuffers {
 };
 
 __global__ void __launch_bounds__(head_tile* warp_size) round_queries(const Selection p) {
-    begin_kernel();
+    release_next_kernel();
     const SelectKeys& op = p.op;
     const int row = int(blockIdx.x), lane = lane_index();
     const int position = op.rows.at[row].position;
+    const Rope rope(op.frequencies, position, 4 * lane, index_width);
+    wait_for_inputs();
     if (op.keys.visible(position) <= op.top_k) return;
     const int head = int(blockIdx.y) * head_tile + warp_index(), read_head = min(head, op.heads - 1);
     const float4 query =
         at<float4>(op.queries.data + size_t(row) * op.queries.stride + read_head * index_width + 4 * lane);
     const float weight = op.head_weights.data[size_t(row) * op.head_weights.stride + read_head];
-    const Fp4Quad rounded = round_index_row(Rope(op.frequencies, position, 4 * lane, index_width)(query));
+    const Fp4Quad rounded = round_index_row(rope(query));
 
     const size_t tile = size_t(row) * p.head_tiles + blockIdx.y;
     const int step = lane % index_steps;
     uint4* vector = p.queries_of(tile) + step / 2 * warp_size + 4 * warp_index() + lane / index_steps;
-    reinterpret_cast<uint2*>(vector)[step % 2] = fp4_as_bfloats(rounded.codes, rounded.exponent);
+    reinterpret_cast<uint2*>(vector)[step % 2] = Fp4Bfloats(rounded.exponent)(rounded.codes);
     if (lane == 0)
         p.weights[tile * head_tile + warp_index()] =
             head < op.heads ? weight / sqrtf(float(op.heads * index_width)) : 0;
@@ -60,11 +62,11 @@ TANDEM_DEVICE void load_keys(const Compressed& keys, const Row& row, int first, 
 #pragma unroll
     for (int part = 0; part < 2 * key_tiles; ++part) {
         const auto& key = at<PackedIndexKey>(keys.entry(row, min(first + 8 * part + g, count - 1)));
-        const int exponent = key.exponents[t];
+        const Fp4Bfloats as_bfloats(key.exponents[t]);
 #pragma unroll
         for (int step = 0; step < index_steps; ++step) {
             const uint32_t word = at<uint32_t>(key.codes + 16 * t + step / 2 * 4);
-            const uint2 values = fp4_as_bfloats(word >> (16 * (step % 2)), exponent);
+            const uint2 values = as_bfloats(word >> (16 * (step % 2)));
             uint4& operand = operands[part / 2][step];
             (part % 2 == 0 ? operand.x : operand.y) = values.x;
             (part % 2 == 0 ? operand.z : operand.w) = values.y;
@@ -136,10 +138,11 @@ __global__ void __launch_bounds__(score_warps* warp_size, 3) score_keys(const Se
 
 __global__ void __launch_bounds__(1024) list_best(const Selection p) {
     __shared__ int2 of_warp[warp_size];
-    begin_kernel();
+    release_next_kernel();
     const SelectKeys& op = p.op;
     const int row = p.first_row + int(blockIdx.x), lane = lane_index();
     const int count = op.keys.visible(op.rows.at[row].position);
+    wait_for_inputs();
     int32_t* selected = op.selected + size_t(row) * op.top_k;
     if (count <= op.top_k) {
         for (int i = int(threadIdx.x); i < count; i += int(blockDim.x)) selected[i] = i;

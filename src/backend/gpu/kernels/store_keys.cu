@@ -30,20 +30,34 @@ TANDEM_DEVICE float4 pool(const Compressor& compressor, const Row& row, int widt
         return Pair{at<float4>(entry + channel), at<float4>(entry + channels + channel) + bias};
     };
 
+    // A ratio-4 group is one chunk, which is loaded once. Places beyond the row repeat it.
+    constexpr int chunk = 8;
+    Pair pairs[chunk];
+    const auto load_from = [&](int begin) {
+#pragma unroll
+        for (int i = 0; i < chunk; ++i) pairs[i] = pair_at(min(begin + i, row.position));
+    };
     float4 top{-INFINITY, -INFINITY, -INFINITY, -INFINITY};
-#pragma unroll 8
-    for (int position = first; position <= row.position; ++position) {
-        const float4 s = pair_at(position).score;
-        top = {fmaxf(top.x, s.x), fmaxf(top.y, s.y), fmaxf(top.z, s.z), fmaxf(top.w, s.w)};
+#pragma unroll 1
+    for (int begin = first; begin <= row.position; begin += chunk) {
+        load_from(begin);
+#pragma unroll
+        for (const auto& [value, s] : pairs)
+            top = {fmaxf(top.x, s.x), fmaxf(top.y, s.y), fmaxf(top.z, s.z), fmaxf(top.w, s.w)};
     }
     float4 total{}, pooled{};
-#pragma unroll 8
-    for (int position = first; position <= row.position; ++position) {
-        const auto [value, s] = pair_at(position);
-        const float4 weight{exponential(s.x - top.x), exponential(s.y - top.y), exponential(s.z - top.z),
-                            exponential(s.w - top.w)};
-        total = total + weight;
-        pooled = multiply_add(weight, value, pooled);
+#pragma unroll 1
+    for (int begin = first; begin <= row.position; begin += chunk) {
+        if (!overlaps) load_from(begin);
+#pragma unroll
+        for (int i = 0; i < chunk; ++i) {
+            if (begin + i > row.position) break;
+            const auto [value, s] = pairs[i];
+            const float4 weight{exponential(s.x - top.x), exponential(s.y - top.y), exponential(s.z - top.z),
+                                exponential(s.w - top.w)};
+            total = total + weight;
+            pooled = multiply_add(weight, value, pooled);
+        }
     }
     return {pooled.x / total.x, pooled.y / total.y, pooled.z / total.z, pooled.w / total.w};
 }
@@ -70,8 +84,8 @@ TANDEM_DEVICE void write_index_key(float4 v, int column, std::byte* entry) {
     if (column % fp4_block == 0) key.exponents[column / fp4_block] = int8_t(rounded.exponent);
 }
 
-__global__ void __launch_bounds__(key_threads) store_row_keys(const __grid_constant__ StoreKeys op) {
-    begin_kernel();
+__global__ void __launch_bounds__(key_threads, 4) store_row_keys(const __grid_constant__ StoreKeys op) {
+    release_next_kernel();
     const Row row = op.rows.at[blockIdx.x];
     const int column = 4 * int(threadIdx.x);
     const Compressor& compressor = blockIdx.y == index_key ? op.indexer : op.attention;
@@ -84,6 +98,7 @@ __global__ void __launch_bounds__(key_threads) store_row_keys(const __grid_const
     const Rope rope(op.frequencies, position, column, width);
     std::byte* entry =
         blockIdx.y == window_key ? op.window.fresh_entry(int(blockIdx.x)) : compressor.out.entry(row, position / ratio);
+    wait_for_inputs();
     const float4 v = blockIdx.y == window_key
                          ? at<float4>(op.projected.data + size_t(blockIdx.x) * op.projected.stride + column)
                          : pool(compressor, row, width, column);

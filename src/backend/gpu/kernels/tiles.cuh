@@ -80,10 +80,27 @@ TANDEM_DEVICE auto* vector_at(Byte* tile, int plane, int index) {
     return reinterpret_cast<Qualified*>(tile + plane) + index;
 }
 
-template <int Count>
-TANDEM_DEVICE void load_lane_planes(const std::byte* tile, uint4 (&planes)[Count]) {
+struct GlobalTile {
+    const std::byte* bytes;
+};
+struct SharedTile {
+    const std::byte* bytes;
+};
+
+template <class Vector>
+TANDEM_DEVICE Vector read(GlobalTile tile, int plane, int index) {
+    return load_weights(vector_at<Vector>(tile.bytes, plane, index));
+}
+
+template <class Vector>
+TANDEM_DEVICE Vector read(SharedTile tile, int plane, int index) {
+    return *vector_at<Vector>(tile.bytes, plane, index);
+}
+
+template <class Stored, int Count>
+TANDEM_DEVICE void load_lane_planes(Stored tile, uint4 (&planes)[Count]) {
 #pragma unroll
-    for (int i = 0; i < Count; ++i) planes[i] = load_weights(vector_at<uint4>(tile, 0, i * warp_size + lane_index()));
+    for (int i = 0; i < Count; ++i) planes[i] = read<uint4>(tile, 0, i * warp_size + lane_index());
 }
 
 template <int Count>
@@ -132,10 +149,10 @@ TANDEM_DEVICE void pack_scale_words(const RowPair& rows, std::byte* plane, int f
             halves_of_rows(rows, first + (4 * half + lane_index() % 4) * stride);
 }
 
-TANDEM_DEVICE void load_scale_words(const std::byte* plane, uint4 (&words)[2]) {
+template <class Stored>
+TANDEM_DEVICE void load_scale_words(Stored tile, int plane, uint4 (&words)[2]) {
 #pragma unroll
-    for (int half = 0; half < 2; ++half)
-        words[half] = load_weights(vector_at<uint4>(plane, 0, 8 * half + lane_index() / 4));
+    for (int half = 0; half < 2; ++half) words[half] = read<uint4>(tile, plane, 8 * half + lane_index() / 4);
 }
 
 template <class T>
@@ -165,7 +182,8 @@ struct Tile {
             words[i] = read_unaligned<uint32_t>(rows[i % 2] + 64 * (i / 8) + 16 * (lane_index() % 4) + 4 * (i % 8 / 2));
         store_lane_planes(tile, words);
     }
-    TANDEM_DEVICE static Packed load(const std::byte* tile) {
+    template <class Stored>
+    TANDEM_DEVICE static Packed load(Stored tile) {
         Packed packed;
         load_lane_planes(tile, packed.values);
         return packed;
@@ -203,10 +221,11 @@ struct Tile<quant::Q8_0> {
         store_lane_planes(tile, words);
         pack_scale_words(rows, tile + scales_plane, 0, T::bytes);
     }
-    TANDEM_DEVICE static Packed load(const std::byte* tile) {
+    template <class Stored>
+    TANDEM_DEVICE static Packed load(Stored tile) {
         Packed packed;
         load_lane_planes(tile, packed.codes);
-        load_scale_words(tile + scales_plane, packed.scales);
+        load_scale_words(tile, scales_plane, packed.scales);
         return packed;
     }
     TANDEM_DEVICE static ScaledBlocks unpack(const Packed& packed, const Table&) {
@@ -249,12 +268,13 @@ struct Tile<quant::Q2_K> {
         if (t == 0)
             *vector_at<uint2>(tile, scales_plane, lane / 4) = {halves_of_rows(rows, 80), halves_of_rows(rows, 82)};
     }
-    TANDEM_DEVICE static Packed load(const std::byte* tile) {
+    template <class Stored>
+    TANDEM_DEVICE static Packed load(Stored tile) {
         Packed packed;
         load_lane_planes(tile, packed.codes);
-        packed.group_scales = load_weights(vector_at<uint2>(tile, group_scales_plane, lane_index() / 2));
-        packed.offsets = load_weights(vector_at<uint32_t>(tile, offsets_plane, lane_index()));
-        packed.scales = load_weights(vector_at<uint2>(tile, scales_plane, lane_index() / 4));
+        packed.group_scales = read<uint2>(tile, group_scales_plane, lane_index() / 2);
+        packed.offsets = read<uint32_t>(tile, offsets_plane, lane_index());
+        packed.scales = read<uint2>(tile, scales_plane, lane_index() / 4);
         return packed;
     }
     TANDEM_DEVICE static WholeBlock<false, true> unpack(const Packed& packed, const Table&) {
@@ -295,12 +315,13 @@ struct Tile<quant::Q4_K> {
             *vector_at<uint32_t>(tile, headers_plane, row * warp_size + lane_index()) =
                 read_unaligned<uint32_t>(rows[row] + 4 * (lane_index() % 4));
     }
-    TANDEM_DEVICE static Packed load(const std::byte* tile) {
+    template <class Stored>
+    TANDEM_DEVICE static Packed load(Stored tile) {
         Packed packed;
         load_lane_planes(tile, packed.codes);
 #pragma unroll
         for (int row = 0; row < 2; ++row)
-            packed.headers[row] = load_weights(vector_at<uint4>(tile, headers_plane, 8 * row + lane_index() / 4));
+            packed.headers[row] = read<uint4>(tile, headers_plane, 8 * row + lane_index() / 4);
         return packed;
     }
     // Eight 6-bit numbers as bytes: four whole in `first`, and four split between its top bits and `nibbles`.
@@ -361,11 +382,12 @@ struct Tile<quant::Q6_K> {
         if (lane_index() % 4 == 0)
             *vector_at<uint32_t>(tile, scales_plane, lane_index() / 4) = halves_of_rows(rows, T::scale_at);
     }
-    TANDEM_DEVICE static Packed load(const std::byte* tile) {
+    template <class Stored>
+    TANDEM_DEVICE static Packed load(Stored tile) {
         Packed packed;
         load_lane_planes(tile, packed.codes);
-        load_scale_words(tile + group_scales_plane, packed.group_scales);
-        packed.scales = load_weights(vector_at<uint32_t>(tile, scales_plane, lane_index() / 4));
+        load_scale_words(tile, group_scales_plane, packed.group_scales);
+        packed.scales = read<uint32_t>(tile, scales_plane, lane_index() / 4);
         return packed;
     }
     // Codes stay where they lie, as four times their value, and the scale is divided by four. Both are exact.

@@ -59,10 +59,11 @@ struct NibbleTile {
             if (n / 4 == t) tile[scales_plane + 4 * lane_index() + n % 4] = std::byte(block[T::scales_at]);
         }
     }
-    TANDEM_DEVICE static Packed load(const std::byte* tile) {
+    template <class Stored>
+    TANDEM_DEVICE static Packed load(Stored tile) {
         Packed packed;
         load_lane_planes(tile, packed.codes);
-        packed.scales = load_weights(vector_at<uint4>(tile, scales_plane, lane_index() / 4));
+        packed.scales = read<uint4>(tile, scales_plane, lane_index() / 4);
         return packed;
     }
     TANDEM_DEVICE static ScaledBlocks unpack(const Packed& packed, const Table& table) {
@@ -122,10 +123,11 @@ struct SmallCodeTile {
         }
         pack_scale_words(rows, tile + scales_plane, T::scales_at, T::bytes);
     }
-    TANDEM_DEVICE static Packed load(const std::byte* tile) {
+    template <class Stored>
+    TANDEM_DEVICE static Packed load(Stored tile) {
         Packed packed;
         load_lane_planes(tile, packed.codes);
-        load_scale_words(tile + scales_plane, packed.scales);
+        load_scale_words(tile, scales_plane, packed.scales);
         return packed;
     }
     TANDEM_DEVICE static uint32_t selectors(const Packed& packed, int half) {

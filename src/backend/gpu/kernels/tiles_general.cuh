@@ -47,9 +47,9 @@ struct Tile<GeneralType> {
     };
 
     // Rows are read only when they are unpacked. A smaller type fetches some of the next tile too.
-    TANDEM_DEVICE static Packed load(const std::byte* tile) {
-        prefetch_line(tile + lane_index() * cache_line);
-        return reinterpret_cast<const uint8_t*>(tile);
+    TANDEM_DEVICE static Packed load(GlobalTile tile) {
+        prefetch_line(tile.bytes + lane_index() * cache_line);
+        return reinterpret_cast<const uint8_t*>(tile.bytes);
     }
 
     TANDEM_DEVICE static void copy_rows(const uint8_t* from, int bytes, void* to) {

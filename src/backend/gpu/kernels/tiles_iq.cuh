@@ -56,6 +56,7 @@ struct Tile<quant::IQ2_XXS> {
         uint32_t selectors[256];
 
         TANDEM_DEVICE void fill(const TileSource&) {
+#pragma unroll 1
             for (int i = int(threadIdx.x); i < 256; i += int(blockDim.x))
                 selectors[i] = pattern_as_nibbles(quant::iq2_xxs_pattern(i));
             __syncthreads();
@@ -77,10 +78,11 @@ struct Tile<quant::IQ2_XXS> {
         store_lane_planes(tile, words);
         if (t == 0) *vector_at<uint32_t>(tile, scales_plane, lane_index() / 4) = halves_of_rows(rows, 0);
     }
-    TANDEM_DEVICE static Packed load(const std::byte* tile) {
+    template <class Stored>
+    TANDEM_DEVICE static Packed load(Stored tile) {
         Packed packed;
         load_lane_planes(tile, packed.indices_and_signs);
-        packed.scales = load_weights(vector_at<uint32_t>(tile, scales_plane, lane_index() / 4));
+        packed.scales = read<uint32_t>(tile, scales_plane, lane_index() / 4);
         return packed;
     }
     TANDEM_DEVICE static WholeBlock<true, false> unpack(const Packed& packed, const Table& table) {
@@ -95,8 +97,8 @@ struct Tile<quant::IQ2_XXS> {
 #pragma unroll
             for (int row = 0; row < 2; ++row) {
                 const int place = 2 * (group % 2) + row;
-                const int index = byte_of(word_of(packed.indices_and_signs, group / 2), place);
-                selectors[row] = with_sign_bits(table.selectors[index], signs, place);
+                const uint32_t indices = word_of(packed.indices_and_signs, group / 2);
+                selectors[row] = with_sign_bits(look_up_byte(table.selectors, indices, place), signs, place);
             }
             const auto codes = [&](uint32_t four) { return pick_bytes(T::levels, negated_levels, four); };
             block.codes[group] = {codes(selectors[0]), codes(selectors[1]), codes(selectors[0] >> 16),
@@ -158,12 +160,13 @@ struct Tile<quant::IQ2_S> {
         *vector_at<uint32_t>(tile, group_scales_plane, lane) = group_scales;
         if (t == 0) *vector_at<uint32_t>(tile, scales_plane, lane / 4) = halves_of_rows(rows, 0);
     }
-    TANDEM_DEVICE static Packed load(const std::byte* tile) {
+    template <class Stored>
+    TANDEM_DEVICE static Packed load(Stored tile) {
         Packed packed;
         load_lane_planes(tile, packed.indices_and_signs);
-        packed.high_bits = load_weights(vector_at<uint32_t>(tile, high_bits_plane, lane_index()));
-        packed.group_scales = load_weights(vector_at<uint2>(tile, group_scales_plane, lane_index() / 2));
-        packed.scales = load_weights(vector_at<uint32_t>(tile, scales_plane, lane_index() / 4));
+        packed.high_bits = read<uint32_t>(tile, high_bits_plane, lane_index());
+        packed.group_scales = read<uint2>(tile, group_scales_plane, lane_index() / 2);
+        packed.scales = read<uint32_t>(tile, scales_plane, lane_index() / 4);
         return packed;
     }
     // The three digits times 2n + 1, as bytes. A negative one borrows from the next, which is given back.
@@ -246,10 +249,11 @@ struct Tile<quant::IQ3_XXS> {
         }
         if (t == 0) *vector_at<uint32_t>(tile, scales_plane, lane_index() / 4) = halves_of_rows(rows, 0);
     }
-    TANDEM_DEVICE static Packed load(const std::byte* tile) {
+    template <class Stored>
+    TANDEM_DEVICE static Packed load(Stored tile) {
         Packed packed;
         load_lane_planes(tile, packed.indices_and_signs);
-        packed.scales = load_weights(vector_at<uint32_t>(tile, scales_plane, lane_index() / 4));
+        packed.scales = read<uint32_t>(tile, scales_plane, lane_index() / 4);
         return packed;
     }
     TANDEM_DEVICE static WholeBlock<true, false> unpack(const Packed& packed, const Table& table) {
@@ -262,7 +266,8 @@ struct Tile<quant::IQ3_XXS> {
             // No magnitude is 0, so negating one carries nothing into the next.
             const auto codes = [&](int part) {
                 const uint32_t negative = signs >> (2 * (group % 2) + part % 2 + 4 * (part / 2)) & quant::each_byte;
-                const uint32_t magnitudes = table.magnitudes[byte_of(word_of(packed.indices_and_signs, group), part)];
+                const uint32_t magnitudes =
+                    look_up_byte(table.magnitudes, word_of(packed.indices_and_signs, group), part);
                 return (magnitudes ^ negative * 255) + negative;
             };
             block.codes[group] = {codes(0), codes(1), codes(2), codes(3)};
