@@ -17,7 +17,7 @@ protected:
     }
 
     static void expect_restores_are_invisible(engine::Engine engine, std::initializer_list<int> lengths) {
-        const Tokens text = random_tokens(std::ranges::max(lengths) + 5);
+        const Tokens text = random_tokens(std::max(lengths) + 5);
         for (const int length : lengths) {
             const engine::Job job = job_for(joined(first_of(text, length), Tokens{text[length] ^ 1, 8, 9}));
             const Heard cold = Served(engine).ask_uncached(job);

@@ -52,7 +52,7 @@ Served::Served(engine::Engine& engine, engine::ServingOptions options) {
 }
 
 std::shared_ptr<Heard> Served::submit(engine::Job job) {
-    const auto heard = std::make_shared<Heard>();
+    auto heard = std::make_shared<Heard>();
     heard->ticket = scheduler_->submit(std::move(job), heard);
     return heard;
 }

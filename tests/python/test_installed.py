@@ -40,7 +40,11 @@ def test_the_man_page_has_every_command_and_option(prefix):
     page = (prefix / "share/man/man1/tandem.1").read_text().replace("\\-", "-")
     for command in ("run", "serve", "qualify", "perplexity"):
         assert f'.SS "{command} MODEL' in page
-        options = [word for word in output_of(prefix / "bin/tandem", command, "--help").split() if word[:2] == "--" and word != "--help"]
+        options = [
+            word
+            for word in output_of(prefix / "bin/tandem", command, "--help").split()
+            if word[:2] == "--" and word != "--help"
+        ]
         assert [name for word in options for name in word.strip(",:;'").split(",") if name not in page] == []
     assert "tandem serve" in (prefix / "lib/systemd/system/tandem.service").read_text()
 
@@ -60,4 +64,6 @@ def test_bash_completes(prefix, tmp_path, line, words, expected):
     script = 'source "$1"; COMP_WORDS=($2); COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _tandem; echo "${COMPREPLY[@]}"'
     environment = os.environ | {"COMP_LINE": line, "COMP_POINT": str(len(line))}
     completions = prefix / "share/bash-completion/completions/tandem"
-    assert set(output_of("bash", "-c", script, "-", completions, words, cwd=tmp_path, env=environment).split()) == expected
+    assert (
+        set(output_of("bash", "-c", script, "-", completions, words, cwd=tmp_path, env=environment).split()) == expected
+    )

@@ -143,7 +143,10 @@ def test_against_an_earlier_run(qualify, written, tmp_path, least, exceeds):
 
 
 def test_tasks_are_scored_under_each_mode(qualify, written, tmp_path):
-    sums = [{"question": "What is 47 + 38?", "answer": "47 + 38 = <<47+38=85>>85\n#### 85"}, {"question": "Add 2 and 5.", "answer": "#### 1,007"}]
+    sums = [
+        {"question": "What is 47 + 38?", "answer": "47 + 38 = <<47+38=85>>85\n#### 85"},
+        {"question": "Add 2 and 5.", "answer": "#### 1,007"},
+    ]
     (tmp_path / "sums.jsonl").write_text("\ufeff" + "\r\n".join(map(json.dumps, sums)) + "\r\n\r\n")
     code = {"task_id": "HumanEval/0", "prompt": 'def one():\n    """Gives 1."""\n', "test": "", "entry_point": "one"}
     (tmp_path / "code.jsonl").write_text(json.dumps(code))
@@ -154,7 +157,10 @@ def test_tasks_are_scored_under_each_mode(qualify, written, tmp_path):
     assert [server["status"]["prefill"] for server in written("manifest.json")["servers"]] == list(modes)
     assert list(modes) == ["exact", "dense", "sparse"]
     for name, mode in modes.items():
-        assert [(record["expected"], record["right"]) for record in mode["records"][:2]] == [("85", True), ("1007", False)]
+        assert [(record["expected"], record["right"]) for record in mode["records"][:2]] == [
+            ("85", True),
+            ("1007", False),
+        ]
         assert list(written(f"completions-{name}.jsonl")) == ["task_id", "completion"]
 
 
