@@ -9,9 +9,9 @@ using namespace backend;
 
 // One segment and many; a ragged last tile, less than a tile, and more tiles than a GPU has processors; groups.
 std::vector<Products> products_of(TensorType type) {
-    return {{1, 256, {{type, 32}}},     {3, 1280, {{type, 77}}},    {8, 4096, {{type, 50}}},
-            {2, 8192, {{type, 33}}},    {1, 256, {{type, 4500}}},   {19, 768, {{type, 141}}},
-            {2, 768, {{type, 384, 3}}}, {9, 1024, {{type, 256, 2}}}};
+    return {{1, 256, {{type, 32}}},     {3, 1280, {{type, 77}}},     {8, 4096, {{type, 50}}},
+            {2, 8192, {{type, 33}}},    {1, 256, {{type, 4500}}},    {19, 768, {{type, 141}}},
+            {2, 768, {{type, 384, 3}}}, {9, 1024, {{type, 256, 2}}}, {1, 4096, {{type, 256, 2}}}};
 }
 
 std::vector<MatrixShape> mixed_matrices() {

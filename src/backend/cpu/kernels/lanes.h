@@ -198,9 +198,13 @@ TANDEM_PORTABLE T larger(T a, T b) {
     return a > b ? a : b;
 }
 
-// Asks for memory that is needed soon to be brought to the second-level cache. It need not exist.
+enum class CacheLevel { First = 3, Second = 2 };  // as __builtin_prefetch numbers them
+
+// Asks for memory that is needed soon to be brought to the cache. It need not exist.
+template <CacheLevel Level = CacheLevel::Second>
 TANDEM_PORTABLE void prefetch(const void* from, size_t bytes) {
-    for (size_t at = 0; at < bytes; at += cache_line) __builtin_prefetch(static_cast<const uint8_t*>(from) + at, 0, 2);
+    for (size_t at = 0; at < bytes; at += cache_line)
+        __builtin_prefetch(static_cast<const uint8_t*>(from) + at, 0, int(Level));
 }
 
 template <class T>

@@ -4,6 +4,7 @@
 // More rows are tiled: a segment of a strip of outputs is unpacked into the first-level cache and meets every row of
 // the task, while the running sums wait in the second level. There the byte multipliers set the speed.
 #include "backend/cpu/kernels/entries.h"
+#include "backend/cpu/kernels/interleaved_row.h"
 #include "backend/cpu/kernels/output_tile.h"
 #include "backend/cpu/kernels/quantised_sums.h"
 #include "backend/cpu/kernels/staged.h"
@@ -124,7 +125,9 @@ void multiply_streaming(const ProductJob& job, Range outputs, Workspace& workspa
                 pack_input<U>(job, row, segment, inputs[segment * job.rows + row]);
         workspace.packed_job = job.serial;
     }
-    if (job.rows == 1) {
+    if (U::interleaved && job.rows == 1 && job.inputs % (segments_abreast * segment_width) == 0) {
+        stream_interleaved_row(job, outputs, inputs);
+    } else if (job.rows == 1) {
         stream<U, 1>(job, outputs, inputs, workspace.fetched);
     } else {
         stream<U, max_decode_rows>(job, outputs, inputs, workspace.fetched);

@@ -80,14 +80,20 @@ struct Unpacker<quant::Q8_0> : UnpackerOf<quant::Q8_0, GroupScale::FloatBits> {
 struct InterleavedUnpacker : Unpacker<quant::Q8_0> {
     static constexpr bool interleaved = true;
 
+    TANDEM_PORTABLE static Words codes_of(const InterleavedSegment& segment, int g, int i) {
+        return load_words(segment.codes[g * group_words + i]) ^ bias_bits;
+    }
+    TANDEM_PORTABLE static Words scales_of(const InterleavedSegment& segment, int g) {
+        return bits_as_words(load_halves(segment.scales[g]));
+    }
+
     template <class Sink>
     TANDEM_PORTABLE void unpack(Blocks blocks, SegmentScales& /*scales*/, Sink& sink) const {
         const auto& segment = *reinterpret_cast<const InterleavedSegment*>(blocks.first);
         for (int g = 0; g < groups; ++g) {
 #pragma GCC unroll 8
-            for (int i = 0; i < group_words; ++i)
-                sink.take(g, i, load_words(segment.codes[g * group_words + i]) ^ bias_bits);
-            sink.finish(g, bits_as_words(load_halves(segment.scales[g])));
+            for (int i = 0; i < group_words; ++i) sink.take(g, i, codes_of(segment, g, i));
+            sink.finish(g, scales_of(segment, g));
         }
     }
 };
