@@ -1,4 +1,4 @@
-// Tandem as a library. docs/library.md shows how to build against it.
+// Tandem as a library. docs/installing.md shows how to build against it.
 #pragma once
 
 #include "base/exceptions.h"

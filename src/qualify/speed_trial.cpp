@@ -34,10 +34,8 @@ public:
         if (max_tokens_ < 2) refuse("--max-tokens must be at least 2, since the first token is the prefill's");
         if (settings.sweep && workloads_.size() > 1) refuse("--sweep takes one workload");
         check_expected_hashes();
-        for (const std::string& name : workloads_) {
-            check_workload(name);
+        for (const std::string& name : workloads_)
             (void)maker_.make(name, std::min(std::ranges::min(contexts_), model_context_), max_tokens_);
-        }
         if (settings.against) earlier_ = read_summary(*settings.against);
     }
 

@@ -44,8 +44,6 @@ std::string filler(int sentences) {
 
 }  // namespace
 
-void check_workload(std::string_view name) { (void)wording_of(name); }
-
 Workloads::Workloads(const engine::ModelFile& file)
     : tokenizer_(file.make_tokenizer()), synthetic_(file.synthetic()), mini_(file.title() == "Tandem mini") {}
 

@@ -6,9 +6,6 @@
 
 namespace tandem::qualify {
 
-// Refuses any name but "counting", "code" and "prose".
-void check_workload(std::string_view name);
-
 struct Workload {
     Json request;
     int filler_sentences = 0;
@@ -19,7 +16,7 @@ class Workloads {
 public:
     explicit Workloads(const engine::ModelFile& file);
 
-    // Refuses a length that the task alone exceeds.
+    // Refuses any name but "counting", "code" and "prose", and a length that the task alone exceeds.
     [[nodiscard]] Workload make(std::string_view name, int prompt_tokens, int max_tokens) const;
 
 private:

@@ -25,21 +25,11 @@ RawPrompt read_raw_prompt(const JsonField& field, const ServedModel& model) {
     RawPrompt prompt;
     if (field.is_string()) {
         prompt.ids = tokenizer.encode(field.string(), text::AddedTokens::Recognised);
-        prompt.added_bos = prompt.ids.empty() || prompt.ids.front() != tokenizer.bos();
-        if (prompt.added_bos) prompt.ids.insert(prompt.ids.begin(), tokenizer.bos());
+        prompt.added_bos = begin_with_bos(prompt.ids, tokenizer);
         return prompt;
     }
     if (!field.is_array() || field.value().empty()) field.refuse_as_not("a string or an array of token ids");
-    if (field.value().size() > size_t(model.context))
-        throw context_overflow(Dialect::OpenAi, field.value().size(), model.context);
-    // Naming every element would take longer than restoring a long prompt from the cache, so only odd ones get names.
-    std::vector<JsonField> named;
-    for (const text::Json& id : field.value().get_ref<const text::Json::array_t&>()) {
-        const auto* plain = id.get_ptr<const uint64_t*>();
-        const bool valid = plain != nullptr && *plain < uint64_t(tokenizer.size());
-        if (!valid && named.empty()) named = field.elements();
-        prompt.ids.push_back(valid ? Token(*plain) : Token(named[prompt.ids.size()].integer(0, tokenizer.size() - 1)));
-    }
+    prompt.ids = read_token_ids(field, model);
     return prompt;
 }
 

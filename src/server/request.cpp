@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "server/api_error.h"
 #include "server/identifiers.h"
 
 namespace tandem::server {
@@ -135,6 +136,28 @@ Request read_request(const JsonField& root, const ServedModel& model, std::optio
                          ? read_count(root[*limit])
                          : model.defaults.max_tokens.value_or(default_limit(request.conversation));
     return request;
+}
+
+std::vector<Token> read_token_ids(const JsonField& field, const ServedModel& model) {
+    const text::Tokenizer& tokenizer = model.tokenizer;
+    if (field.value().size() > size_t(model.context))
+        throw context_overflow(Dialect::OpenAi, field.value().size(), model.context);
+    // Naming every element would take longer than restoring a long prompt from the cache, so only odd ones get names.
+    std::vector<JsonField> named;
+    std::vector<Token> ids;
+    for (const text::Json& id : field.value().get_ref<const text::Json::array_t&>()) {
+        const auto* plain = id.get_ptr<const uint64_t*>();
+        const bool valid = plain != nullptr && *plain < uint64_t(tokenizer.size());
+        if (!valid && named.empty()) named = field.elements();
+        ids.push_back(valid ? Token(*plain) : Token(named[ids.size()].integer(0, tokenizer.size() - 1)));
+    }
+    return ids;
+}
+
+bool begin_with_bos(std::vector<Token>& ids, const text::Tokenizer& tokenizer) {
+    const bool lacks = ids.empty() || ids.front() != tokenizer.bos();
+    if (lacks) ids.insert(ids.begin(), tokenizer.bos());
+    return lacks;
 }
 
 bool flag_of(const JsonField& field, bool if_absent) { return field.present() ? field.boolean() : if_absent; }

@@ -41,6 +41,11 @@ struct Request {
 Request read_request(const text::JsonField& root, const ServedModel& model,
                      std::optional<text::Conversation> conversation, std::initializer_list<const char*> limit_names);
 
+// Of an array. Refuses one beyond the context, and an id out of range by its place.
+std::vector<Token> read_token_ids(const text::JsonField& field, const ServedModel& model);
+// Gives whether BOS had to be added.
+bool begin_with_bos(std::vector<Token>& ids, const text::Tokenizer& tokenizer);
+
 bool flag_of(const text::JsonField& field, bool if_absent = false);
 // Refuses a field that would change the result and is not implemented, unless its JSON is one of `harmless`.
 void refuse_unless(const text::JsonField& field, std::initializer_list<std::string_view> harmless = {});

@@ -31,20 +31,16 @@ text::JsonObject count_tokens(const text::JsonField& body, const ServedModel& mo
 text::JsonObject tokenize(const text::JsonField& body, const ServedModel& model) {
     const text::Tokenizer& tokenizer = model.tokenizer;
     std::vector<Token> ids = tokenizer.encode(body["prompt"].string(), text::AddedTokens::Recognised);
-    if (flag_of(body["add_special_tokens"], true) && (ids.empty() || ids.front() != tokenizer.bos()))
-        ids.insert(ids.begin(), tokenizer.bos());
+    if (flag_of(body["add_special_tokens"], true)) begin_with_bos(ids, tokenizer);
     return text::JsonObject().add("count", ids.size()).add("max_model_len", model.context).add("tokens", ids);
 }
 
 text::JsonObject detokenize(const text::JsonField& body, const ServedModel& model) {
     const text::JsonField tokens = body["tokens"];
-    if (tokens.is_array() && tokens.value().size() > size_t(model.context))
-        throw context_overflow(Dialect::OpenAi, tokens.value().size(), model.context);
     if (!tokens.is_array()) tokens.refuse_as_not("an array of token ids");
     text::Detokenizer detokenizer(model.tokenizer);
     std::string prompt;
-    for (const text::JsonField& id : tokens.elements())
-        prompt += detokenizer.push(Token(id.integer(0, model.tokenizer.size() - 1)));
+    for (const Token id : read_token_ids(tokens, model)) prompt += detokenizer.push(id);
     return text::JsonObject().add("prompt", prompt + detokenizer.finish());
 }
 

@@ -15,8 +15,8 @@ using Json = nlohmann::ordered_json;
 // 64 bits becomes a binary value that holds its digits. Refuses bad syntax, bad UTF-8 and nesting beyond kMaxJsonDepth.
 Json parse_json(std::string_view text);
 constexpr size_t kMaxJsonDepth = 256;
-constexpr size_t kMaxJsonValues = size_t{1}
-                                  << 21;  // more are refused too, since each takes far more memory than its text
+// More are refused too, since each takes far more memory than its text.
+constexpr size_t kMaxJsonValues = size_t{1} << 21;
 
 // Nothing for text that parse_json refuses.
 std::optional<Json> try_parse_json(std::string_view text);
