@@ -105,6 +105,15 @@ def test_the_result_alone_gives_them_again(comparison, tmp_path):
     assert comparison.drawings() == drawings
 
 
+def test_a_result_of_another_version_is_refused(comparison):
+    comparison.run()
+    result = comparison.out / "result.json"
+    result.write_text(json.dumps(json.loads(result.read_text()) | {"version": 2}))
+    done = comparison.call("--redraw")
+    assert done.returncode == 2
+    assert "its version is 2" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("body", "failure"),
     [

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 PREFILL_MODES = ("exact", "sparse")
+VERSION = 1  # of the JSON
 
 
 @dataclass(frozen=True)
@@ -58,11 +59,13 @@ class Result:
     @staticmethod
     def load(path: Path) -> "Result":
         kept = json.loads(path.read_text(encoding="utf-8"))
+        if kept["version"] != VERSION:
+            raise ValueError(f"its version is {kept['version']}, and this script reads {VERSION}")
         runs = {name: Run(**run | {"figures": Figures(**run["figures"])}) for name, run in kept["runs"].items()}
         return Result(Workload(**kept["workload"]), runs)
 
     def save(self, path: Path) -> None:
-        path.write_text(json.dumps(asdict(self), indent=2) + "\n", encoding="utf-8")
+        path.write_text(json.dumps({"version": VERSION} | asdict(self), indent=2) + "\n", encoding="utf-8")
 
     def settings(self) -> dict[str, list[Measure]]:
         """By title, those of which anything was run."""
