@@ -75,6 +75,8 @@ public:
     [[nodiscard]] virtual bool is_host() const = 0;
     // While the result lives, operations can reach these whole pages of host memory, and copies run at the link's rate.
     [[nodiscard]] virtual std::shared_ptr<void> pin(std::span<std::byte> pages) = 0;
+    // The same for pages that cannot be written. Null on the host, and where the driver declines.
+    [[nodiscard]] virtual std::shared_ptr<void> pin_to_read(std::span<const std::byte> pages) = 0;
     [[nodiscard]] virtual std::unique_ptr<Copier> open_copier() = 0;
     // Turn experts that lie side by side from the file's layout into this back end's, and back. Both layouts have the
     // same size, both sides are in its memory, and both calls are ordered with the operations.

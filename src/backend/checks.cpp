@@ -149,6 +149,13 @@ void check(const Fork& op) {
     for (const Fork::Parcel& parcel : op.parcels) check_copy("fork", parcel.from, parcel.to, parcel.bytes);
 }
 
+void check(const Borrow& op) {
+    check_at_most("borrow", "a slot count of", op.slots, max_borrowed);
+    for (const Borrow::Part& part : op.parts)
+        for (const std::byte* to : {part.raw, part.ready})
+            check_copy("borrow", part.lender.data, to, part.lender.file_bytes());
+}
+
 void check(const CopyRows& op) { check_copy("copy_rows", op.from, op.to, op.row_bytes); }
 
 }  // namespace tandem::backend

@@ -24,6 +24,7 @@ void check(const Activate& op);
 void check(const RunExperts& op);
 void check(const Sample& op);
 void check(const Fork& op);
+void check(const Borrow& op);
 void check(const CopyRows& op);
 
 // Output rows in each group of a grouped product are a multiple of this.

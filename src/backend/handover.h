@@ -6,12 +6,15 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "backend/operand.h"
+
 namespace tandem::backend {
 
 // In place of an expert: the route is another owner's. Its output is neither read nor written.
 constexpr int32_t no_expert = -1;
 
 constexpr int max_forked_routes = 64;
+constexpr int max_borrowed = 16;
 
 // What the main device tells the second owner about one layer.
 struct Slip {
@@ -21,7 +24,13 @@ struct Slip {
     alignas(128) uint32_t answered;
 };
 
-// Main keeps each route whose expert it holds, in order, up to a quota. The others are sent.
+// How many experts main borrows, by the number of different ones that a layer's routes name and it lacks.
+struct Loans {
+    uint8_t by_lacking[max_forked_routes + 1]{};  // at most that number, and `max_borrowed`
+};
+
+// Main keeps each route whose expert it holds, in order, up to a quota. It also keeps every route to the first few
+// experts that it lacks, which it then borrows. The others are sent.
 struct RouteDivision {
     int routes;
     const int32_t* chosen;
@@ -29,6 +38,8 @@ struct RouteDivision {
     int quota;
     int32_t* kept;  // both are `chosen`, with no_expert for the other's routes
     int32_t* sent;
+    Loans loans{};
+    int32_t* borrowed = nullptr;  // [max_borrowed]: those experts, and then no_expert. Null without loans
 };
 
 // Divides the routes and posts the slip. If any is sent, the parcels go first; if none is, the slip is answered too.
@@ -43,6 +54,22 @@ struct Fork {
     RouteDivision division;  // of at most `max_forked_routes`
     Parcel parcels[max_parcels];
     Slip* slip;
+};
+
+// Fetches experts from the host for one use, and makes a table in which run_experts finds them beside main's own.
+struct Borrow {
+    struct Part {
+        // Its `places` and the matrices, in the file's layout, are pinned. `data` is any address in the matrices'
+        // pages.
+        Matrix lender;
+        std::byte *raw, *ready;        // room for `slots` matrices each. They end in `ready`, arranged
+        const std::byte* const* held;  // [lender.count]: main's own
+        const std::byte** places;      // gets those, and the borrowed ones
+    };
+
+    Part parts[3];  // gate, up and down
+    int slots;
+    const int32_t* experts;  // [slots]; no_expert leaves its slot as it is
 };
 
 // Waits for a flag. It gives up when `broken` is raised, and raises that itself when its patience ends. A back end that

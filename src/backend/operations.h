@@ -256,6 +256,7 @@ public:
     virtual void look_up(const LookUp& op) = 0;
 
     virtual void fork(const Fork& op) = 0;
+    virtual void borrow(const Borrow& op) = 0;
     virtual void await(const Await& op) = 0;
     virtual void raise(const Raise& op) = 0;
     virtual void copy_rows(const CopyRows& op) = 0;

@@ -57,10 +57,14 @@ void print_heading(const engine::Engine& engine, const BenchArguments& arguments
     print(fmt::format("device  {}{}\n", describe(engine.plan()),
                       arguments.engine.threads ? fmt::format(", {} threads", *arguments.engine.threads) : ""));
     print(fmt::format("        reads {:.1f} GB/s; loaded in {:.2f} s\n", report.read_rate / 1e9, report.load_seconds));
-    if (engine.plan().experts)
-        print(fmt::format("experts {}\n        the second owner reads {:.1f} GB/s; the link carries {:.1f} GB/s\n",
-                          describe(*engine.plan().experts), report.peer_read_rate / 1e9,
-                          engine.placement_report().link_rate / 1e9));
+    if (engine.plan().experts) {
+        const engine::PlacementReport placement = engine.placement_report();
+        print(fmt::format("experts {}\n        the second owner reads {:.1f} GB/s; the link carries {:.1f} GB/s{}\n",
+                          describe(*engine.plan().experts), report.peer_read_rate / 1e9, placement.link_rate / 1e9,
+                          placement.borrowing_rate > 0
+                              ? fmt::format(", and {:.1f} GB/s of borrowed experts", placement.borrowing_rate / 1e9)
+                              : ""));
+    }
     print(fmt::format(
         "method  random tokens; prefill: median of {}; decode: median of {} runs, each continuing the last\n",
         arguments.repeats, decode_runs));
@@ -71,8 +75,10 @@ double peer_rate(const engine::OwnerActivity& owners) {
 }
 
 std::string describe_owners(const engine::OwnerActivity& owners) {
-    return fmt::format("{:.1f}% of routes on main, busy {:.0f}%; second owner busy {:.0f}%",
-                       100 * owners.hot_route_share(), 100 * owners.main_busy / owners.seconds,
+    const std::string borrowed =
+        owners.borrowed_routes > 0 ? fmt::format(" ({:.1f}% borrowed)", 100 * owners.borrowed_route_share()) : "";
+    return fmt::format("{:.1f}% of routes on main{}, busy {:.0f}%; second owner busy {:.0f}%",
+                       100 * owners.main_route_share(), borrowed, 100 * owners.main_busy / owners.seconds,
                        100 * owners.peer_busy / owners.seconds);
 }
 
@@ -123,6 +129,7 @@ std::vector<JsonObject> operations_json(const Operations& operations, double rea
 JsonObject owners_json(const engine::OwnerActivity& owners) {
     return JsonObject()
         .add("hot_route_share", owners.hot_route_share())
+        .add("borrowed_route_share", owners.borrowed_route_share())
         .add("seconds", owners.seconds)
         .add("main_busy_s", owners.main_busy)
         .add("peer_busy_s", owners.peer_busy);
@@ -213,6 +220,7 @@ JsonObject report_json(const engine::Engine& engine, const BenchArguments& argum
                                      .add("hot_bytes", plan.experts->hot_bytes)
                                      .add("read_gb_s", report.peer_read_rate / 1e9)
                                      .add("link_gb_s", engine.placement_report().link_rate / 1e9)
+                                     .add("borrowing_gb_s", engine.placement_report().borrowing_rate / 1e9)
                                      .add("shared_width", engine.placement_report().shared_peer_width));
     return json;
 }

@@ -50,7 +50,8 @@ uint64_t bytes_in(const gguf::Container* file) {
 }
 
 OwnerActivity activity_of(const placement::Activity& of) {
-    return {of.routes, of.main_routes, of.peer_bytes, of.seconds, of.seconds - of.main_waiting, of.peer_busy};
+    return {of.routes,   of.main_routes, of.borrowed_routes, of.peer_bytes, of.seconds, of.seconds - of.main_waiting,
+            of.peer_busy};
 }
 
 }  // namespace
@@ -74,8 +75,10 @@ std::vector<std::filesystem::path> input_files(const ModelFile& file, const Opti
 }
 
 OwnerActivity OwnerActivity::since(const OwnerActivity& earlier) const {
-    return {routes - earlier.routes,   main_routes - earlier.main_routes, peer_bytes - earlier.peer_bytes,
-            seconds - earlier.seconds, main_busy - earlier.main_busy,     peer_busy - earlier.peer_busy};
+    return {
+        routes - earlier.routes,         main_routes - earlier.main_routes, borrowed_routes - earlier.borrowed_routes,
+        peer_bytes - earlier.peer_bytes, seconds - earlier.seconds,         main_busy - earlier.main_busy,
+        peer_busy - earlier.peer_busy};
 }
 
 Runtime::Runtime(ModelFile opened, const Options& options)
@@ -165,8 +168,9 @@ PlacementReport Engine::placement_report() const {
     PlacementReport report{activity_of(owners->decode_activity()), activity_of(owners->prefill_activity()),
                            owners->swaps(), owners->streamed_bytes()};
     if (owners->rates().link > 0) report.link_rate = 1 / owners->rates().link;
+    if (owners->rates().borrowing.main > 0) report.borrowing_rate = 1 / owners->rates().borrowing.main;
     report.shared_peer_width =
-        placement::shared_expert_split(owners->workload(), owners->rates(), report.decode.hot_route_share()).peer;
+        placement::shared_expert_split(owners->workload(), owners->rates(), report.decode.main_route_share()).peer;
     return report;
 }
 

@@ -30,11 +30,16 @@ struct OperationTime {
 // What the owners have done in decode, or in prefill.
 struct OwnerActivity {
     uint64_t routes = 0, main_routes = 0;
-    uint64_t peer_bytes = 0;  // of the experts that the second owner read
-    double seconds = 0;       // of the steps
+    uint64_t borrowed_routes = 0;  // those of main's whose cold expert it read from the host, in decode
+    uint64_t peer_bytes = 0;       // of the experts that the second owner read
+    double seconds = 0;            // of the steps
     double main_busy = 0, peer_busy = 0;
 
-    [[nodiscard]] double hot_route_share() const { return routes > 0 ? double(main_routes) / double(routes) : 1; }
+    [[nodiscard]] double main_route_share() const { return routes > 0 ? double(main_routes) / double(routes) : 1; }
+    [[nodiscard]] double borrowed_route_share() const {
+        return routes > 0 ? double(borrowed_routes) / double(routes) : 0;
+    }
+    [[nodiscard]] double hot_route_share() const { return main_route_share() - borrowed_route_share(); }
     [[nodiscard]] OwnerActivity since(const OwnerActivity& earlier) const;
 };
 
@@ -44,6 +49,7 @@ struct PlacementReport {
     uint64_t swaps = 0;
     uint64_t streamed_bytes = 0;
     double link_rate = 0;       // in bytes a second, as measured at start
+    double borrowing_rate = 0;  // likewise, of experts that main borrows while the second owner reads
     int shared_peer_width = 0;  // what the stage planner would give the second owner of the shared expert
 };
 

@@ -140,9 +140,9 @@ private:
         layout_.peer_holds = PeerHolds::Mapping;
         if (needed > room)
             plan_.notes.push_back(
-                fmt::format("the cold experts need {} of host memory and have {}, so they stay mapped "
-                            "from disk, which is slower",
-                            format_bytes(needed), format_bytes(room)));
+                fmt::format("the cold experts need {} of host memory and have {}, so they stay mapped from {}",
+                            format_bytes(needed), format_bytes(room),
+                            workload_.is_resident() ? "the file, which lies in memory" : "disk, which is slower"));
     }
 
     void describe() {

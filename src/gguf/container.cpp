@@ -49,8 +49,10 @@ Container open_one(const std::filesystem::path& path) {
     if (file->size() == 0) refuse("{} is empty", file->name());
     const auto mapping = std::make_shared<const Mapping>(*file, file->size(), PROT_READ);
     ParsedHeader header = parse_mapped(*file, *mapping);
+    const bool resident = file->lies_in_memory();
     for (size_t i = 0; i < header.tensors.size(); ++i) {
         Tensor& tensor = header.tensors[i];
+        tensor.resident = resident;
         const uint64_t start = header.offsets[i];
         tensor.mapped = mapping->bytes().data() + start;
         tensor.read = [file, start, name = tensor.name, bytes = tensor.bytes](uint64_t offset,

@@ -1,8 +1,10 @@
 #include "gguf/file.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -33,6 +35,11 @@ File::File(const std::filesystem::path& path, int flags)
 }
 
 File::~File() { close(descriptor_); }
+
+bool File::lies_in_memory() const {
+    struct statfs system {};
+    return fstatfs(descriptor_, &system) == 0 && system.f_type == TMPFS_MAGIC;
+}
 
 void File::fail_to(const char* action) const { fail("cannot {} {}: {}", action, name_, last_error()); }
 

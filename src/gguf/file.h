@@ -20,6 +20,7 @@ public:
     [[nodiscard]] int descriptor() const { return descriptor_; }
     [[nodiscard]] const std::string& name() const { return name_; }  // fit for a message
     [[nodiscard]] uint64_t size() const { return size_; }            // when it was opened
+    [[nodiscard]] bool lies_in_memory() const;
 
     // Both move every byte or throw, and threads may call them at once.
     void read_at(uint64_t offset, std::span<std::byte> out) const;

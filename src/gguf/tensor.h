@@ -31,6 +31,7 @@ struct Tensor {
     std::function<void(uint64_t offset, std::span<std::byte> out)> read;
     // For a mixed type: of each expert, or one for the whole tensor. model/codebooks.h finds them.
     std::vector<Codebooks> codebooks{};
+    bool resident = false;  // its file lies in memory, as in /dev/shm
 };
 
 // A tensor that owns a copy of its bytes.

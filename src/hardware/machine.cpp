@@ -22,6 +22,7 @@ public:
     void download(void*, const void*, size_t) override { absent(); }
     void wait() override { absent(); }
     std::shared_ptr<void> pin(std::span<std::byte>) override { absent(); }
+    std::shared_ptr<void> pin_to_read(std::span<const std::byte>) override { absent(); }
     std::unique_ptr<Copier> open_copier() override { absent(); }
     void arrange(const Matrix&, std::byte*) override { absent(); }
     void restore(const Matrix&, std::byte*) override { absent(); }
@@ -46,6 +47,7 @@ public:
     void accept(const Accept&) override { absent(); }
     void look_up(const LookUp&) override { absent(); }
     void fork(const Fork&) override { absent(); }
+    void borrow(const Borrow&) override { absent(); }
     void await(const Await&) override { absent(); }
     void raise(const Raise&) override { absent(); }
     void copy_rows(const CopyRows&) override { absent(); }

@@ -119,6 +119,11 @@ void TimedOperations::fork(const Fork& op) {
     done("fork");
 }
 
+void TimedOperations::borrow(const Borrow& op) {
+    backend_.borrow(op);
+    done("borrow");
+}
+
 void TimedOperations::await(const Await& op) {
     backend_.await(op);
     done("await");

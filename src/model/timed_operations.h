@@ -40,6 +40,7 @@ public:
     void accept(const backend::Accept& op) override;
     void look_up(const backend::LookUp& op) override;
     void fork(const backend::Fork& op) override;
+    void borrow(const backend::Borrow& op) override;
     void await(const backend::Await& op) override;
     void raise(const backend::Raise& op) override;
     void copy_rows(const backend::CopyRows& op) override;

@@ -55,7 +55,7 @@ void PlaceTable::point(const ExpertLayer& layer, backend::RunExperts& op) const 
     const std::array matrices{&op.gate, &op.up, &op.down};
     for (int part = 0; part < expert_parts; ++part) {
         *matrices[part] = layer.matrices(part, nullptr, experts_);
-        matrices[part]->places = on_device_ + ptrdiff_t(part) * experts_;
+        matrices[part]->places = on_device(part);
         matrices[part]->books = books_[part];
     }
     op.clamp = layer.clamp;

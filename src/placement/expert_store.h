@@ -17,6 +17,7 @@ public:
     [[nodiscard]] Places of(int expert) const;
     // One for each expert; null for one that is absent.
     [[nodiscard]] std::span<const std::byte* const> present() const { return std::span(places_).first(experts_); }
+    [[nodiscard]] const std::byte** on_device(int part) const { return on_device_ + ptrdiff_t(part) * experts_; }
     void set(int expert, const Places& places);
     // Of a table on the same back end.
     void copy_from(const PlaceTable& other);

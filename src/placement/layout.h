@@ -4,6 +4,7 @@
 #include <array>
 #include <chrono>
 #include <memory>
+#include <optional>
 
 #include "backend/backend.h"
 #include "placement/hot_sets.h"
@@ -41,6 +42,10 @@ struct Workload {
     [[nodiscard]] int experts() const { return layers[0].experts(); }
     [[nodiscard]] std::vector<uint64_t> expert_bytes() const;
     [[nodiscard]] uint64_t largest_expert() const;
+    // Whether all experts are mapped from files that lie in memory, so that pinning them takes no more of it.
+    [[nodiscard]] bool is_resident() const;
+    // The whole pages in which the experts are mapped, as runs that share none.
+    [[nodiscard]] std::vector<std::span<const std::byte>> mapped_pages() const;
     // For a back end that runs only these experts.
     [[nodiscard]] backend::Limits limits() const;
     // The set of Form that the experts read there.
@@ -70,6 +75,7 @@ struct Layout {
     bool adaptive = true;
     Hotness prior;                             // zeros without a profile
     std::chrono::milliseconds patience{5000};  // with an owner that shows no progress, beyond what its work should take
+    std::optional<backend::Loans> loans{};     // in place of those that follow from the measured rates
 };
 
 }  // namespace tandem::placement

@@ -94,8 +94,8 @@ void Mover::begin_swaps(const Ranking& ranking) {
     for (int layer = 0; layer < std::ssize(workload_.layers); ++layer)
         if (const auto swap = ranking.best_swap(layer, hot_.table(layer).present())) swaps_.push_back(*swap);
     std::ranges::sort(swaps_, std::greater(), &Swap::gain);
-    swaps_.resize(std::min(
-        {swaps_.size(), size_t(transit_.slots), peer_.is_host() ? most_swaps : size_t(Peer::most_device_swaps)}));
+    swaps_.resize(std::min({swaps_.size(), size_t(transit_.slots - transit_.for_loans),
+                            peer_.is_host() ? most_swaps : size_t(Peer::most_device_swaps)}));
     if (swaps_.empty()) return;
 
     for (int i = 0; i < std::ssize(swaps_); ++i) {

@@ -15,6 +15,7 @@ struct Transit {
     Transit(const Workload& workload, int slot_count, backend::Arena& arena);
 
     int slots;
+    int for_loans = 0;  // the last of them, which swaps leave alone
     std::byte *raw, *ready;
     PlaceTable table;  // of a layer's hot experts and those in `ready`
 };

@@ -61,6 +61,10 @@ void Peer::load(const backend::Progress& progress) { memory_.store.load(*backend
 std::span<std::byte> Peer::host_pages() const { return {host_.get(), host_bytes_}; }
 std::optional<OwnerRates> Peer::measure() { return measure_owner(*backend_, workload_, memory_.store); }
 
+double Peer::measure_reading(const Meanwhile& meanwhile) {
+    return placement::measure_reading(*backend_, workload_, memory_.store, meanwhile);
+}
+
 void Peer::queue_experts(int layer, int rows, const int32_t* sent) {
     const int routes = rows * workload_.routes;
     backend::RunExperts op{};

@@ -27,6 +27,7 @@ public:
     [[nodiscard]] bool is_host() const { return backend_->is_host(); }
     [[nodiscard]] bool holds_all() const { return holds_ != PeerHolds::Cold; }
     [[nodiscard]] std::optional<OwnerRates> measure();
+    [[nodiscard]] double measure_reading(const Meanwhile& meanwhile);
 
     // Answers every layer's slip of a decode step. On a GPU that is one graph, which `prepare_step` records.
     void prepare_step(StepRows rows);

@@ -9,6 +9,9 @@ namespace {
 // Of an empty fork and join with 16 KiB each way, measured over PCIe 5.
 constexpr double handover_seconds = 10e-6;
 
+// A smaller share of a layer's time is within the error of the rates.
+constexpr double least_gain = 0.05;
+
 constexpr int narrow_rows = 4;
 // A wide batch gives each expert this many rows. A GPU needs more experts than a CPU to be kept busy.
 constexpr int wide_rows = 64, cpu_batches = 1, gpu_batches = 8;
@@ -26,50 +29,72 @@ Split if_faster(int width, int alignment, Load main, Load peer) {
     return finish_time(split, main, peer) < finish_time(none, main, peer) ? split : none;
 }
 
-}  // namespace
-
-std::optional<OwnerRates> measure_owner(backend::Backend& backend, const Workload& workload, const ExpertStore& store) {
-    const int batches = backend.is_host() ? cpu_batches : gpu_batches;
-    const int most_rows = std::min(batches * wide_rows, workload.rows);
-    backend::RunExperts op{};
-    op.used = workload.routes;
-    int32_t* chosen = nullptr;
-    const auto lay_out = [&](backend::Arena arena) {
-        op.input = arena.take_operand(most_rows, workload.width(), workload.input_forms(backend));
-        op.chosen = chosen = arena.take<int32_t>(size_t(most_rows) * op.used);
-        op.out = arena.take<float>(size_t(most_rows) * op.used * workload.width());
-        return arena.used();
-    };
-    const std::vector<std::byte> zeros(lay_out({}));
-    const backend::Memory memory = backend.allocate(zeros.size());
-    lay_out(backend::Arena(memory.get()));
-    backend.upload(memory.get(), zeros.data(), zeros.size());
+// Times an owner's experts on rows of zeros.
+class Trials {
+public:
+    Trials(backend::Backend& backend, const Workload& workload, const ExpertStore& store, int most_rows)
+        : backend_(backend), workload_(workload), store_(store) {
+        op_.used = workload.routes;
+        const auto lay_out = [&](backend::Arena arena) {
+            op_.input = arena.take_operand(most_rows, workload.width(), workload.input_forms(backend));
+            op_.chosen = chosen_ = arena.take<int32_t>(size_t(most_rows) * op_.used);
+            op_.out = arena.take<float>(size_t(most_rows) * op_.used * workload.width());
+            return arena.used();
+        };
+        const std::vector<std::byte> zeros(lay_out({}));
+        memory_ = backend.allocate(zeros.size());
+        lay_out(backend::Arena(memory_.get()));
+        backend.upload(memory_.get(), zeros.data(), zeros.size());
+    }
 
     // The best of a few layers, each of which is new to the caches. `spread` experts share the routes.
-    const auto seconds_per_byte = [&](int rows, int spread, bool by_route) {
+    double seconds_per_byte(int rows, int spread, bool by_route, const Meanwhile& meanwhile = {}) {
         double best = INFINITY;
-        for (int layer = 0, runs = 0; layer < std::ssize(workload.layers) && runs < 4; ++layer) {
-            const std::vector<int32_t> held = experts_in(store.table(layer));
+        for (int layer = 0, runs = 0; layer < std::ssize(workload_.layers) && runs < 4; ++layer) {
+            const std::vector<int32_t> held = experts_in(store_.table(layer));
             if (held.empty()) continue;
             const size_t experts = std::min<size_t>(spread, held.size());
-            std::vector<int32_t> routes(size_t(rows) * op.used, backend::no_expert);
+            std::vector<int32_t> routes(size_t(rows) * op_.used, backend::no_expert);
             const size_t live = by_route ? routes.size() : experts;
             for (size_t route = 0; route < live; ++route) routes[route] = held[route % experts];
-            backend.upload(chosen, routes.data(), std::span(routes).size_bytes());
-            op.rows = rows;
-            store.table(layer).point(workload.layers[layer], op);
-            backend.mark(0);
-            backend.run_experts(op);
-            backend.mark(1);
-            const double seconds = std::max(backend.marks(2)[1], 1e-7);
-            best = std::min(best, seconds / double(live * workload.layers[layer].expert_bytes()));
+            backend_.upload(chosen_, routes.data(), std::span(routes).size_bytes());
+            op_.rows = rows;
+            store_.table(layer).point(workload_.layers[layer], op_);
+            if (meanwhile) meanwhile(layer, int(experts));
+            backend_.mark(0);
+            backend_.run_experts(op_);
+            backend_.mark(1);
+            const double seconds = std::max(backend_.marks(2)[1], 1e-7);
+            best = std::min(best, seconds / double(live * workload_.layers[layer].expert_bytes()));
             ++runs;
         }
         return best;
-    };
-    const double read = seconds_per_byte(narrow_rows, narrow_rows * op.used, false);
+    }
+
+private:
+    backend::Backend& backend_;
+    const Workload& workload_;
+    const ExpertStore& store_;
+    backend::Memory memory_;
+    backend::RunExperts op_{};
+    int32_t* chosen_ = nullptr;
+};
+
+}  // namespace
+
+double measure_reading(backend::Backend& backend, const Workload& workload, const ExpertStore& store,
+                       const Meanwhile& meanwhile) {
+    return Trials(backend, workload, store, narrow_rows)
+        .seconds_per_byte(narrow_rows, narrow_rows * workload.routes, false, meanwhile);
+}
+
+std::optional<OwnerRates> measure_owner(backend::Backend& backend, const Workload& workload, const ExpertStore& store) {
+    const double read = measure_reading(backend, workload, store, {});
     if (std::isinf(read)) return std::nullopt;
-    return OwnerRates{read, std::min(read, seconds_per_byte(most_rows, batches * op.used, true))};
+    const int batches = backend.is_host() ? cpu_batches : gpu_batches;
+    const int rows = std::min(batches * wide_rows, workload.rows);
+    Trials wide(backend, workload, store, rows);
+    return OwnerRates{read, std::min(read, wide.seconds_per_byte(rows, batches * workload.routes, true))};
 }
 
 int main_quota(const Workload& workload, const Rates& rates, int rows) {
@@ -86,6 +111,32 @@ int main_quota(const Workload& workload, const Rates& rates, int rows) {
     const double together =
         std::max(shared + seconds(rates.main, split.main), handover_seconds + seconds(rates.peer, split.peer));
     return together < shared + seconds(rates.main, routes) ? split.main : routes;
+}
+
+std::optional<backend::Loans> plan_loans(const Workload& workload, int layer, const Rates& rates, int rows, int cold,
+                                         int slots) {
+    if (rates.borrowing.main <= 0) return std::nullopt;
+    const int routes = rows * workload.routes;
+    const auto bytes = double(workload.layers[layer].expert_bytes());
+    const auto seconds = [&](int lacking, int borrowed) {
+        const double on_main = (routes - lacking + borrowed) * rates.main.read + borrowed * rates.borrowing.main;
+        const double on_peer = (lacking - borrowed) * (borrowed > 0 ? rates.borrowing.peer : rates.peer.read);
+        return std::max(rates.main.seconds(1, rows, workload.shared_bytes) + on_main * bytes,
+                        borrowed < lacking ? handover_seconds + on_peer * bytes : 0);
+    };
+    backend::Loans loans;
+    for (int lacking = 1; lacking <= routes; ++lacking) {
+        double best = (1 - least_gain) * seconds(lacking, 0);
+        for (int borrowed = 1; borrowed <= std::min(lacking, slots); ++borrowed) {
+            if (seconds(lacking, borrowed) >= best) continue;
+            best = seconds(lacking, borrowed);
+            loans.by_lacking[lacking] = uint8_t(borrowed);
+        }
+    }
+    // Cold experts get at most their share of the routes.
+    const int often_lacking = std::min(divide_up(routes * cold, workload.experts()) + 1, routes);
+    if (cold == 0 || std::ranges::max(std::span(loans.by_lacking, often_lacking + 1)) == 0) return std::nullopt;
+    return loans;
 }
 
 std::vector<int> experts_to_stream(const Workload& workload, int layer, const Rates& rates, int rows, int batches,

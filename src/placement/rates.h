@@ -19,16 +19,33 @@ struct OwnerRates {
     }
 };
 
+// Likewise, while main borrows and the peer reads, which may slow each other. 0 where main cannot borrow.
+struct BorrowingRates {
+    double main = 0, peer = 0;
+};
+
 struct Rates {
     OwnerRates main, peer;
     double link = 0;  // in seconds for each byte; 0 where cold experts cannot be streamed
+    BorrowingRates borrowing{};
 };
 
 // Runs some of the store's experts. None if it is empty.
 std::optional<OwnerRates> measure_owner(backend::Backend& backend, const Workload& workload, const ExpertStore& store);
 
+// Its `read` alone. `meanwhile` starts other work before each trial, and is told the layer and how many experts are
+// read.
+using Meanwhile = std::function<void(int layer, int experts)>;
+double measure_reading(backend::Backend& backend, const Workload& workload, const ExpertStore& store,
+                       const Meanwhile& meanwhile);
+
 // How many of a layer's routes main should keep, if the peer could take any of them.
 int main_quota(const Workload& workload, const Rates& rates, int rows);
+
+// The loans, of at most `slots` experts, that end a layer of a step soonest. None if `cold` experts are so few that
+// most steps would only pay for looking.
+std::optional<backend::Loans> plan_loans(const Workload& workload, int layer, const Rates& rates, int rows, int cold,
+                                         int slots);
 
 // The cold experts that should cross the link for `batches` batches of `rows` in all, the most used first. The peer
 // computes the rest. `shares` is each expert's chance of a route, and `hot` is null for the cold ones.

@@ -27,7 +27,8 @@ TwoOwners::MainMemory::MainMemory(const Workload& workload, const Layout& layout
     : hot(workload, layout.hot, false, arena),
       transit(workload, layout.transit_slots, arena),
       kept(arena.take<int32_t>(size_t(workload.rows) * workload.routes)),
-      sent(arena.take<int32_t>(size_t(workload.rows) * workload.routes)) {}
+      sent(arena.take<int32_t>(size_t(workload.rows) * workload.routes)),
+      borrowed(arena.take<int32_t>(max_borrowed)) {}
 
 uint64_t TwoOwners::bytes_on_main(const Workload& workload, const Layout& layout) {
     Arena arena;
@@ -45,13 +46,14 @@ TwoOwners::TwoOwners(const Workload& workload, const Layout& layout, Backend& ma
                      const Progress& progress)
     : main_(main),
       adaptive_(layout.adaptive),
-      from_disk_(layout.peer_holds == PeerHolds::Mapping),
+      from_disk_(layout.peer_holds == PeerHolds::Mapping && !workload.is_resident()),
       patience_(layout.patience),
       peer_(std::make_shared<Peer>(workload, layout, std::move(peer))),
       memory_(main.allocate(bytes_on_main(workload, layout))),
       arena_(memory_.get()),
       on_main_(peer_->workload(), layout, arena_),
       mover_(main, on_main_.hot, on_main_.transit, *peer_),
+      borrower_(main, on_main_.hot, on_main_.transit, *peer_, on_main_.borrowed),
       ranking_(layout.prior, workload.routes),
       chosen_(size_t(workload.rows) * workload.routes) {
     const uint64_t hot = on_main_.hot.bytes_to_load(), total = hot + peer_->bytes_to_load();
@@ -61,11 +63,22 @@ TwoOwners::TwoOwners(const Workload& workload, const Layout& layout, Backend& ma
     on_main_.hot.load(main, from(0));
     peer_->load(from(hot));
     // Only now: loading has touched the pages on many threads, which pinning would do on one.
-    pinned_ = main.pin(peer_->host_pages());
+    pinned_.push_back(main.pin(peer_->host_pages()));
+    const bool lends = peer_->is_host() && (layout.peer_holds != PeerHolds::Mapping || pin_mapping());
 
     // An owner with no experts is taken to be like the other.
     const auto of_main = measure_owner(main, peer_->workload(), on_main_.hot), of_peer = peer_->measure();
     rates_ = {of_main ? *of_main : of_peer.value(), of_peer ? *of_peer : of_main.value(), mover_.measure_link()};
+    if (lends) rates_.borrowing = borrower_.start(rates_, layout.loans);
+}
+
+// Whether main can then reach the mapped experts. A file on disk is mapped because memory has no room for it.
+bool TwoOwners::pin_mapping() {
+    if (main_.is_host()) return true;
+    if (from_disk_) return false;
+    return std::ranges::all_of(workload().mapped_pages(), [&](std::span<const std::byte> pages) {
+        return pinned_.emplace_back(main_.pin_to_read(pages)) != nullptr;
+    });
 }
 
 HotSets TwoOwners::hot_sets() const {
@@ -169,6 +182,9 @@ void TwoOwners::decode(StepRows rows, const std::function<void()>& step) {
             const Slip& slip = mailbox.slips[layer];
             const Mailbox::Clocks& clocks = mailbox.clocks[layer];
             count(in_decode_, layer, {slip.chosen, routes}, {slip.sent, routes});
+            const std::span<const std::byte* const> hot = on_main_.hot.table(layer).present();
+            for (size_t route = 0; route < routes; ++route)
+                in_decode_.borrowed_routes += int(slip.sent[route] == no_expert && hot[slip.chosen[route]] == nullptr);
             in_decode_.peer_busy += 1e-9 * double(clocks.peer_done - clocks.peer_wait[1]);
             in_decode_.main_waiting += 1e-9 * double(clocks.main_wait[1] - clocks.main_wait[0]);
         }
@@ -234,7 +250,9 @@ RunExperts TwoOwners::submit(Operations& ops, int layer, RunExperts op) {
                        [&](const std::byte* from, std::byte* to, size_t bytes) {
                            *next++ = {from, to, bytes};
                        });
+        borrower_.plan(layer, op.rows, rates_, fork.division);
         ops.fork(fork);
+        borrower_.fetch(ops, layer, fork.division, op);
     }
     op.chosen = on_main_.kept;
     return op;

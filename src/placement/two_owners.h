@@ -1,18 +1,19 @@
 // The routed experts of a model, divided between the main device and a second owner. A layer submits its routes, does
 // what is left to main, and joins. Each route's vector is the same bytes whoever computes it.
 //
-// In decode the fork and the join are operations of the step, and the host takes no part. In prefill the host divides
-// each batch's routes, while the next layer's cold experts cross the link.
+// In decode the fork and the join are operations of the step, and the host takes no part; main may borrow a few cold
+// experts. In prefill the host divides each batch's routes, while the next layer's cold experts cross the link.
 #pragma once
 
-#include "placement/mover.h"
+#include "placement/borrower.h"
 
 namespace tandem::placement {
 
 // Of decode steps or of prefill, since loading.
 struct Activity {
     uint64_t routes = 0, main_routes = 0;
-    uint64_t peer_bytes = 0;  // of the experts that it read
+    uint64_t borrowed_routes = 0;  // among main's
+    uint64_t peer_bytes = 0;       // of the experts that it read
     double seconds = 0, peer_busy = 0, main_waiting = 0;
 };
 
@@ -53,7 +54,7 @@ private:
 
         ExpertStore hot;
         Transit transit;
-        int32_t *kept, *sent;
+        int32_t *kept, *sent, *borrowed;
     };
     struct Prefill {
         int rows, batches;
@@ -62,6 +63,7 @@ private:
         std::optional<std::chrono::milliseconds> patience{};  // while the peer has a batch
     };
 
+    bool pin_mapping();
     void guarded(Activity& activity, const std::function<void()>& work);
     void try_decode(StepRows rows, const std::function<void()>& step);
     void await_peer(std::chrono::milliseconds patience);
@@ -75,11 +77,12 @@ private:
     bool adaptive_, from_disk_;
     std::chrono::milliseconds patience_;
     std::shared_ptr<Peer> peer_;
-    std::shared_ptr<void> pinned_;
+    std::vector<std::shared_ptr<void>> pinned_;
     backend::Memory memory_;
     backend::Arena arena_;
     MainMemory on_main_;
     Mover mover_;
+    Borrower borrower_;
     Ranking ranking_;
     Rates rates_;
     std::optional<Prefill> prefill_;

@@ -101,5 +101,7 @@ Case accept_case(int kept);
 Case handover_case();
 // Experts into the device's layout and back.
 Case move_case(TensorType type);
+// The same, fetched from pinned host memory.
+Case borrow_case(TensorType type);
 
 }  // namespace tandem::selftest

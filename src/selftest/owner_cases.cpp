@@ -31,13 +31,18 @@ struct Exchange {
     }
 };
 
+// One huge page, which is released after it is unpinned.
+Memory pinned_page(Backend& device) {
+    const Memory page = cpu::allocate_pages(cpu::huge_page_bytes);
+    return {std::make_shared<std::pair<Memory, std::shared_ptr<void>>>(page,
+                                                                       device.pin({page.get(), cpu::huge_page_bytes})),
+            page.get()};
+}
+
 Call set_up_handover(Stage& stage) {
     Backend& device = stage.device;
-    const Memory pages = cpu::allocate_pages(cpu::huge_page_bytes);
-    // The pages are released after they are unpinned.
-    const auto pinned = std::make_shared<std::pair<Memory, std::shared_ptr<void>>>(
-        pages, device.pin({pages.get(), cpu::huge_page_bytes}));
-    auto* exchange = reinterpret_cast<Exchange*>(pages.get());
+    const Memory pinned = pinned_page(device);
+    auto* exchange = reinterpret_cast<Exchange*>(pinned.get());
     const auto bytes = [](auto* floats) { return reinterpret_cast<std::byte*>(floats); };
 
     Random random(1);
@@ -46,8 +51,14 @@ Call set_up_handover(Stage& stage) {
     std::vector<const std::byte*> places(10);
     std::fill_n(places.begin(), 6, &poison);
     float* question = stage.put(Floats(parcel_width));
-    const Fork fork{{forked_routes, stage.put(chosen), stage.put(places), 20,
-                     stage.output<int32_t>("kept", forked_routes), stage.output<int32_t>("sent", forked_routes)},
+    const Fork fork{{forked_routes,
+                     stage.put(chosen),
+                     stage.put(places),
+                     20,
+                     stage.output<int32_t>("kept", forked_routes),
+                     stage.output<int32_t>("sent", forked_routes),
+                     {{0, 0, 1, 1, 2}},
+                     stage.output<int32_t>("borrowed", max_borrowed)},
                     {{bytes(question), bytes(exchange->question), sizeof exchange->question}},
                     &exchange->slip};
     constexpr int all = forked_routes * parcel_width;
@@ -104,7 +115,54 @@ Call set_up_move(Stage& stage, TensorType type) {
     };
 }
 
+// Each part borrows the last and the first of three experts, into the first and the last of three slots.
+Call set_up_borrow(Stage& stage, TensorType type) {
+    constexpr int count = 3;
+    Random random(1);
+    const Weights weights = random_weights(random, type, 512, 96, count);
+    const size_t bytes = weights.bytes.size() / count;
+    const Memory pinned = pinned_page(stage.device);
+    auto* lent = reinterpret_cast<const std::byte**>(pinned.get());
+    std::byte* first = pinned.get() + 96;  // inside a cache line, as in a mapped file
+    std::ranges::copy(weights.bytes, first);
+    for (int expert = 0; expert < count; ++expert) lent[expert] = first + expert * bytes;
+
+    Borrow op{{}, count, stage.put(std::vector<int32_t>{2, no_expert, 0})};
+    std::vector<std::byte*> restored;
+    const std::vector<const std::byte*> held{nullptr, &poison, nullptr};
+    for (Borrow::Part& part : op.parts) {
+        const std::vector blank(weights.bytes.size(), poison);
+        part = {{first, type, weights.inputs, weights.outputs, count, "", lent},
+                stage.put(blank),
+                stage.put(blank),
+                stage.put(held),
+                stage.put(std::vector<const std::byte*>(count))};
+        restored.push_back(reinterpret_cast<std::byte*>(
+            stage.output<uint8_t>(fmt::format("part {}", restored.size()), int(2 * bytes))));
+    }
+    stage.after_run([pinned, op, bytes, &stage](Batching, Result& result) {
+        for (const Borrow::Part& part : op.parts) {
+            std::vector<const std::byte*> places(count);
+            stage.device.download(places.data(), part.places, std::span(places).size_bytes());
+            if (places != std::vector<const std::byte*>{part.ready + 2 * bytes, &poison, part.ready})
+                result.faults.emplace_back("the table does not lead to the borrowed experts");
+        }
+    });
+    return [=, &stage](Slice) {
+        stage.device.borrow(op);
+        for (size_t part = 0; part < restored.size(); ++part)
+            for (const size_t taken : {0, 1})
+                stage.device.restore({op.parts[part].ready + 2 * taken * bytes, type, weights.inputs, weights.outputs},
+                                     restored[part] + taken * bytes);
+    };
+}
+
 }  // namespace
+
+Case borrow_case(TensorType type) {
+    return {fmt::format("borrow, {}", gguf::size_of(type).name), 1,
+            [=](Stage& stage) { return set_up_borrow(stage, type); }};
+}
 
 Case handover_case() { return {"fork, await, copy_rows and raise, in a recording", 1, set_up_handover}; }
 

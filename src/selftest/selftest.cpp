@@ -203,6 +203,10 @@ constexpr Subject subjects[] = {
      [](Examination& exam) {
          for (const TensorType type : quant::AllTypes::ids) exam.like_reference(move_case(type), {0});
      }},
+    {"borrow",
+     [](Examination& exam) {
+         for (const TensorType type : quant::AllTypes::ids) exam.like_reference(borrow_case(type), {0});
+     }},
     {"graphs and handover", [](Examination& exam) { exam.handover(); }},
 };
 
@@ -226,6 +230,7 @@ Outcome run_short_form(backend::Backend& device, std::span<const gguf::TensorTyp
         exam.attend({8, 32, 4, {{150, 159}}});
         exam.like_reference(route_case({2, 256, 6}), float_noise);
         exam.sample(383, 0);
+        if (!types.empty()) exam.like_reference(borrow_case(types.back()), {0});
         exam.handover();
     });
 }

@@ -75,6 +75,46 @@ TEST_P(Operation, ForkKeepsHeldRoutesUpToTheQuotaAndSendsTheRest) {
     }
 }
 
+TEST_P(Operation, ForkKeepsEveryRouteToTheFirstExpertsThatItLacks) {
+    constexpr int experts = 40, held_experts = 8, quota = 3;
+    for (const int routes : {1, 6, 30, 33, 64}) {
+        for (const int one_in : {1, 3}) {
+            SCOPED_TRACE(fmt::format("{} routes, borrowing one in {}", routes, one_in));
+            Stage stage(device(), 1, 0);
+            Random random(routes);
+            std::vector<const std::byte*> places(experts);
+            std::fill_n(places.begin(), held_experts, &poison);
+            Loans loans;
+            for (int lacking = 0; lacking <= routes; ++lacking)
+                loans.by_lacking[lacking] = uint8_t(std::min(lacking / one_in, max_borrowed));
+            std::vector<int32_t> chosen, borrowed, kept, sent;
+            for (int route = 0; route < routes; ++route)
+                if (const int expert = chosen.emplace_back(random.below(experts));
+                    expert >= held_experts && std::ranges::count(borrowed, expert) == 0)
+                    borrowed.push_back(expert);
+            borrowed.resize(loans.by_lacking[borrowed.size()]);
+            borrowed.resize(max_borrowed, no_expert);
+            for (int taken = 0; const int expert : chosen) {
+                const bool keeps = expert < held_experts ? taken++ < quota : std::ranges::count(borrowed, expert) > 0;
+                kept.push_back(keeps ? expert : no_expert);
+                sent.push_back(keeps ? no_expert : expert);
+            }
+            const MeetingPlace place(device());
+            const std::vector<int32_t> blank(max_forked_routes, 77);
+            const Fork fork{{routes, stage.put(chosen), stage.put(places), quota, stage.put(blank), stage.put(blank),
+                             loans, stage.put(blank)},
+                            {},
+                            &place.meeting.slip};
+            device().fork(fork);
+
+            EXPECT_EQ(read_back(device(), fork.division.borrowed, max_borrowed), borrowed);
+            EXPECT_EQ(read_back(device(), fork.division.kept, routes), kept);
+            EXPECT_THAT(std::span(place.meeting.slip.sent, routes), ElementsAreArray(sent));
+            EXPECT_EQ(is_raised(place.meeting.slip.answered), kept == chosen);
+        }
+    }
+}
+
 TEST_P(Operation, AwaitSeesWhatWasWrittenBeforeTheFlag) {
     Stage stage(device(), 1, 0);
     const MeetingPlace place(device());

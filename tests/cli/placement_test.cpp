@@ -1,7 +1,10 @@
 // The options of two owners, and `tandem plan`.
+#include <fcntl.h>
+
 #include <nlohmann/json.hpp>
 
 #include "cli/program.h"
+#include "gguf/file.h"
 
 namespace tandem::test {
 namespace {
@@ -67,7 +70,8 @@ TEST_F(Placement, NeverChangesTheLogits) {
     // Cold experts beyond the host's memory are read where the file is mapped.
     ASSERT_EQ(run_tandem({"synth", "--preset", "tiny", "-o", folder_ / "tiny.gguf"}).status, 0);
     EXPECT_TRUE(logits({"--hot-experts", "5", "--expert-device-memory", "1MiB"}, folder_ / "tiny.gguf") == want);
-    EXPECT_TRUE(has(log_, "stay mapped from disk"));
+    const bool resident = gguf::File(folder_ / "tiny.gguf", O_RDONLY).lies_in_memory();
+    EXPECT_TRUE(has(log_, resident ? "stay mapped from the file, which lies in memory" : "stay mapped from disk"));
 }
 
 TEST_F(Placement, ASavedProfileCountsEveryRouteAndLoadsAgain) {

@@ -24,6 +24,13 @@ std::optional<model::SecondOwner> holding(std::optional<model::SecondOwner> seco
 
 }  // namespace
 
+backend::Loans borrowing_one_in(int lacking) {
+    backend::Loans loans;
+    for (int count = 0; count <= backend::max_forked_routes; ++count)
+        loans.by_lacking[count] = uint8_t(count / lacking);
+    return loans;
+}
+
 std::span<const int32_t> next_tokens(const Track& track, std::span<const int32_t> tokens, int count) {
     const std::span<const int32_t> rest = tokens.subspan(track.sequence->length());
     return rest.first(std::min<size_t>(count, rest.size()));

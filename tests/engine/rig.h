@@ -56,6 +56,9 @@ private:
     int context_;
 };
 
+// Of the experts that main lacks, as far as it has slots for them.
+backend::Loans borrowing_one_in(int lacking);
+
 // Up to `count` tokens from where the track has got to.
 std::span<const int32_t> next_tokens(const Track& track, std::span<const int32_t> tokens, int count);
 

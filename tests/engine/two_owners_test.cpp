@@ -40,6 +40,8 @@ placement::Layout layout_of(HotSets hot, bool adaptive = false, PeerHolds holds 
     return {std::move(hot), holds, slots, adaptive, {layer_count, expert_count}, std::chrono::seconds(60)};
 }
 
+uint64_t hot_routes(const placement::Activity& activity) { return activity.main_routes - activity.borrowed_routes; }
+
 // Prefill in one batch, decode at each of 1 to 8 rows, then prefill in two batches.
 Outcome in_every_way(Rig& rig, const Tokens& tokens) {
     Track track = rig.start();
@@ -79,8 +81,8 @@ TEST_P(TwoOwners, AnyNumberOfHotExperts) {
         EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << hot << " hot";
         const placement::Activity& decode = rig.owners().decode_activity();
         EXPECT_EQ(decode.routes, decoded_rows * 6U * layer_count);
-        EXPECT_EQ(decode.main_routes == 0, hot == 0);
-        EXPECT_EQ(decode.main_routes == decode.routes, hot == expert_count);
+        EXPECT_EQ(hot_routes(decode) == 0, hot == 0);
+        EXPECT_EQ(hot_routes(decode) == decode.routes, hot == expert_count);
         EXPECT_EQ(rig.owners().swaps(), 0U);
     }
 }
@@ -114,6 +116,22 @@ TEST_P(TwoOwners, WhileExpertsAreSwapped) {
     }
 }
 
+TEST_P(TwoOwners, WhileMainBorrowsColdExperts) {
+    const Outcome want = alone(many_experts, capacity).decoded(tokens);
+    for (const int one_in : {1, 3}) {
+        placement::Layout layout = layout_of(first_of_each_layer(12), true, PeerHolds::Cold, 36);
+        for (std::vector<uint64_t>& counts : layout.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
+        layout.loans = borrowing_one_in(one_in);
+        Rig rig = together(many_experts, capacity, layout);
+        for (int pass = 0; pass < 2; ++pass)
+            EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << "one in " << one_in << ", pass " << pass;
+        const placement::Activity& decode = rig.owners().decode_activity();
+        EXPECT_EQ(decode.borrowed_routes > 0, streams());
+        EXPECT_GT(hot_routes(decode), 0U);
+        EXPECT_GT(rig.owners().swaps(), 0U);
+    }
+}
+
 TEST_P(LongTwoOwners, AdaptivePlacementStartsFromThePromptsRoutes) {
     const Tokens prompt = random_tokens(400);
     const model::Capacity sizes{.context = 400, .chunk = 300};
@@ -122,7 +140,7 @@ TEST_P(LongTwoOwners, AdaptivePlacementStartsFromThePromptsRoutes) {
         Track track = rig.start();
         rig.prefill({&track}, {next_tokens(track, prompt, 300)});
         while (track.sequence->length() < 400) rig.decode({&track}, {next_tokens(track, prompt, 1)});
-        return double(rig.owners().decode_activity().main_routes) / double(rig.owners().decode_activity().routes);
+        return double(hot_routes(rig.owners().decode_activity())) / double(rig.owners().decode_activity().routes);
     };
     EXPECT_GT(hot_share(true), hot_share(false) + 0.1);
 }
@@ -148,6 +166,7 @@ TEST_P(LargeTwoOwners, AtTheRealWidths) {
     const Outcome want = alone(wide, capacity).decoded(ids);
     placement::Layout layout = layout_of(first_of_each_layer(12), true);
     for (std::vector<uint64_t>& counts : layout.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
+    layout.loans = borrowing_one_in(3);
     Rig rig = together(wide, capacity, layout);
     for (int pass = 0; pass < 3; ++pass) EXPECT_TRUE(rig.identical(in_every_way(rig, ids), want)) << "pass " << pass;
     EXPECT_GT(rig.owners().swaps(), 0U);

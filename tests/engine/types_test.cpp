@@ -1,5 +1,6 @@
 // Whole models of each weight type and of the published files' mixes.
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -32,11 +33,12 @@ engine::ModelFile file_of_types(const std::string& types) {
     return engine::ModelFile(model::make_synthetic(model_of_types(types)));
 }
 
-// Half of the experts are hot, and a profile that favours the others makes them all change places.
+// Half of the experts are hot, and a profile that favours the others makes them all change places. Main borrows too.
 placement::Layout restless_layout(placement::PeerHolds holds) {
     const placement::Hotness zeros(4, 16);
     placement::Layout layout{top_of_each_layer(zeros, 8), holds, 5, true, zeros, std::chrono::seconds(60)};
     for (std::vector<uint64_t>& counts : layout.prior.counts) std::fill(counts.begin() + 8, counts.end(), 1000);
+    layout.loans = borrowing_one_in(3);
     return layout;
 }
 
@@ -131,6 +133,24 @@ TEST_P(WeightTypes, CodebooksInSideFilesServeMappedExperts) {
     EXPECT_EQ(
         logits_of(engine::ModelFile(path), {.device = device(), .expert_device = "cpu", .hot_experts = 5}, tokens),
         logits_of(file_of_types(types), {.device = device()}, tokens));
+}
+
+TEST_P(WeightTypes, AFileThatLiesInMemoryLendsItsExpertsFromTheMapping) {
+    if (access("/dev/shm", W_OK) != 0) GTEST_SKIP() << "needs /dev/shm";
+    const TemporaryFolder folder("/dev/shm");
+    const Tokens tokens = random_tokens(24);
+    gguf::write(model::make_synthetic(model_of_types("mix-strix")), folder / "model.gguf");
+    engine::Options options{.device = device(), .expert_device = "cpu", .hot_experts = 2};
+    options.expert_device_memory = 1 << 20;
+    options.max_context = int(tokens.size());
+    engine::Engine engine(engine::ModelFile((folder / "model.gguf").string()), options);
+    EXPECT_THAT(engine.plan().notes, testing::Contains(testing::HasSubstr("lies in memory")));
+    engine.load();
+    std::vector<float> logits;
+    engine.open_session().prefill(tokens, {.on_logits = collect_into(logits)});
+    EXPECT_EQ(logits, logits_of(file_of_types("mix-strix"), {.device = device()}, tokens));
+    // Measuring that rate has borrowed from the mapping.
+    EXPECT_EQ(engine.placement_report().borrowing_rate > 0, device() != "cpu");
 }
 
 TEST_P(WeightTypes, AnOptionChoosesTheAffineReadingOfType107) {

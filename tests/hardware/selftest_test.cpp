@@ -56,6 +56,7 @@ public:
     UNLESS_BROKEN(activate, Activate)
     UNLESS_BROKEN(run_experts, RunExperts)
     UNLESS_BROKEN(sample, Sample)
+    UNLESS_BROKEN(borrow, Borrow)
     UNLESS_BROKEN(copy_rows, CopyRows)
     UNLESS_BROKEN(raise, Raise)
 #undef UNLESS_BROKEN
@@ -72,7 +73,7 @@ TEST(SelfTest, AGpuThatFailsTheShortFormIsRefused) {
         return refusal([&] { engine::test_at_start(device, tiny.contents().tensors); });
     };
     for (const char* broken : {"multiply", "run_experts", "mix_streams", "store_keys", "select_keys", "attend", "route",
-                               "sample", "copy_rows", "raise"})
+                               "sample", "borrow", "copy_rows", "raise"})
         EXPECT_THAT(refusal_with(broken),
                     testing::AllOf(testing::StartsWith("hip:7 (a faulty GPU) fails its self-test"),
                                    testing::HasSubstr(broken), testing::Not(testing::HasSubstr("\n"))));

@@ -1,7 +1,9 @@
 // Which experts are hot, at the start and later, and how work is divided by the rates.
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <random>
+#include "backend/cpu/pages.h"
 
 #include "placement/ranking.h"
 #include "placement/rates.h"
@@ -112,6 +114,38 @@ TEST_F(Division, OnlyAFastPeerGetsHotRoutes) {
     EXPECT_EQ(main_quota(workload, with_cpu, 1), 6);
     EXPECT_EQ(main_quota(workload, with_cpu, 5), 30);
     EXPECT_NEAR(main_quota(workload, alike, 5), 15, 2);
+}
+
+TEST_F(Division, MainBorrowsWhatTheLinkCarriesSoonerThanThePeerReadsIt) {
+    const auto loans = [&](BorrowingRates together, int rows, int cold = 192, int slots = 16) {
+        Rates rates = with_cpu;
+        rates.borrowing = together;
+        const auto planned = plan_loans(workload, 0, rates, rows, cold, slots);
+        return planned ? std::vector<int>(planned->by_lacking, planned->by_lacking + 6 * rows + 1) : std::vector<int>{};
+    };
+    const BorrowingRates half_as_fast{1 / 3.3e10, 1 / 6e10};
+    EXPECT_THAT(loans(half_as_fast, 1), testing::ElementsAre(0, 0, 0, 1, 1, 2, 2));
+    EXPECT_EQ(loans(half_as_fast, 5).at(15), 5);
+    EXPECT_EQ(loans(half_as_fast, 5, 192, 3).at(15), 3);
+    // Few cold experts seldom meet in one row.
+    EXPECT_THAT(loans(half_as_fast, 1, 20), testing::IsEmpty());
+    EXPECT_EQ(loans(half_as_fast, 5, 20).at(3), 1);
+    // No link, a slow one, and one that takes its bytes from the peer's.
+    for (const BorrowingRates useless : {BorrowingRates{}, {1 / 6e9, 1 / 6e10}, {1 / 2.4e10, 1 / 3.6e10}})
+        EXPECT_THAT(loans(useless, 1), testing::IsEmpty());
+}
+
+TEST(MappedPages, TensorsThatShareAPageAreOneRun) {
+    const auto page = size_t(sysconf(_SC_PAGESIZE));
+    const backend::Memory file = backend::cpu::allocate_pages(8 * page);
+    const auto at = [&](size_t offset, size_t bytes) {
+        return gguf::Tensor{"", {}, {}, bytes, file.get() + offset, {}};
+    };
+    const gguf::Tensor gate = at(5 * page + 32, 64), up = at(32, page), down = at(page + 32, page);
+    const auto runs = Workload{{{{&gate, &up, &down}, 10}}, nullptr}.mapped_pages();
+    ASSERT_EQ(runs.size(), 2U);
+    EXPECT_EQ(std::pair(runs[0].data() - file.get(), runs[0].size()), std::pair(0L, 3 * page));
+    EXPECT_EQ(std::pair(runs[1].data() - file.get(), runs[1].size()), std::pair(long(5 * page), page));
 }
 
 TEST_F(Division, OnlyAFastPeerWithLittleToDoWouldGetOfTheSharedExpert) {

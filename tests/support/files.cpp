@@ -28,8 +28,8 @@ void write_file(const std::filesystem::path& path, std::string_view bytes) {
     if (!(out << bytes).flush()) fail("cannot write {}", path.string());
 }
 
-TemporaryFolder::TemporaryFolder() {
-    std::string name = std::filesystem::temp_directory_path() / "tandem-test-XXXXXX";
+TemporaryFolder::TemporaryFolder(const std::filesystem::path& parent) {
+    std::string name = parent / "tandem-test-XXXXXX";
     if (mkdtemp(name.data()) == nullptr) fail("cannot create {}", name);
     path_ = name;
 }

@@ -34,7 +34,7 @@ endfunction()
 # weight types, and the others.
 file(GLOB weight_kernels CONFIGURE_DEPENDS kernels/*.cu)
 set(step_kernels ${weight_kernels})
-set(step_names "/(attend|handover|measure|mix_streams|route|sample|select_keys|store_keys|turns)\\.cu$")
+set(step_names "/(attend|borrow|handover|measure|mix_streams|route|sample|select_keys|store_keys|turns)\\.cu$")
 list(FILTER step_kernels INCLUDE REGEX ${step_names})
 list(FILTER weight_kernels EXCLUDE REGEX ${step_names})
 tandem_kernel_unit(weight_kernels ${weight_kernels})

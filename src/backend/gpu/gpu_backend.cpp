@@ -20,6 +20,10 @@ void Queue::check_fits(const char* operation, const Arena& taken) const {
 
 namespace {
 
+void check_movable(const Matrix& experts) {
+    if (experts.outputs % tile_rows != 0) refuse("experts of {} rows cannot move between owners", experts.outputs);
+}
+
 class GpuCopier final : public Copier {
 public:
     explicit GpuCopier(const Device& device) : stream_(device) {}
@@ -64,6 +68,9 @@ public:
     void wait() override { stream_.wait(); }
 
     [[nodiscard]] std::shared_ptr<void> pin(std::span<std::byte> pages) override { return device_.pin(pages); }
+    [[nodiscard]] std::shared_ptr<void> pin_to_read(std::span<const std::byte> pages) override {
+        return device_.pin_to_read(pages);
+    }
     [[nodiscard]] std::unique_ptr<Copier> open_copier() override { return std::make_unique<GpuCopier>(device_); }
 
     void arrange(const Matrix& experts, std::byte* to) override { convert(repack, experts, to); }
@@ -132,6 +139,10 @@ public:
     void accept(const Accept& op) override { run(queue(), op); }
     void look_up(const LookUp& op) override { run(queue(), op); }
     void fork(const Fork& op) override { check_and_run(op); }
+    void borrow(const Borrow& op) override {
+        for (const Borrow::Part& part : op.parts) check_movable(part.lender);
+        check_and_run(op);
+    }
     void await(const Await& op) override { run(queue(), op); }
     void raise(const Raise& op) override { run(queue(), op); }
     void copy_rows(const CopyRows& op) override { check_and_run(op); }
@@ -157,7 +168,7 @@ private:
     [[nodiscard]] Queue queue() { return {device_, stream_, turns_, scratch_.get(), scratch_bytes_, tiles_}; }
 
     void convert(decltype(repack)* between_layouts, const Matrix& experts, std::byte* to) const {
-        if (experts.outputs % tile_rows != 0) refuse("experts of {} rows cannot move between owners", experts.outputs);
+        check_movable(experts);
         if (!is_tiled(experts.type, Use::Experts))
             return stream_.copy(to, experts.data, experts.count * experts.file_bytes());
         between_layouts(stream_, experts.type, experts.inputs, experts.count * experts.outputs, experts.data, to);

@@ -51,12 +51,22 @@ Memory Device::allocate_pinned(size_t bytes) const {
     return vendor::allocate_on_host(bytes);
 }
 
-std::shared_ptr<void> Device::pin(std::span<std::byte> pages) {
+std::shared_ptr<void> Device::pin(std::span<std::byte> pages) { return pin_with(0, pages); }
+
+std::shared_ptr<void> Device::pin_to_read(std::span<const std::byte> pages) {
+    try {
+        return pin_with(VENDOR_READ_ONLY, {const_cast<std::byte*>(pages.data()), pages.size()});
+    } catch (const RunError&) {
+        return nullptr;
+    }
+}
+
+std::shared_ptr<void> Device::pin_with(unsigned flags, std::span<std::byte> pages) {
     make_current();
     const auto mapping = std::make_shared<Mapping>();
     mapping->pages = pages;
-    const VENDOR(Error_t) status =
-        VENDOR(HostRegister)(pages.data(), pages.size(), VENDOR(HostRegisterPortable) | VENDOR(HostRegisterMapped));
+    const VENDOR(Error_t) status = VENDOR(HostRegister)(
+        pages.data(), pages.size(), flags | VENDOR(HostRegisterPortable) | VENDOR(HostRegisterMapped));
     if (status == VENDOR(ErrorHostMemoryAlreadyRegistered)) {
         forget_error();
     } else {

@@ -41,6 +41,7 @@ public:
     [[nodiscard]] Memory allocate(size_t bytes) const;
     [[nodiscard]] Memory allocate_pinned(size_t bytes) const;
     [[nodiscard]] std::shared_ptr<void> pin(std::span<std::byte> pages);
+    [[nodiscard]] std::shared_ptr<void> pin_to_read(std::span<const std::byte> pages);
     // The address that kernels have for pinned pages, which need not be the host's. Any other stays as it is.
     template <class T>
     [[nodiscard]] T* reach(T* address) const {
@@ -52,6 +53,7 @@ public:
 
 private:
     struct Mapping;
+    [[nodiscard]] std::shared_ptr<void> pin_with(unsigned flags, std::span<std::byte> pages);
     [[nodiscard]] void* reach_untyped(const void* address) const;
 
     int index_;

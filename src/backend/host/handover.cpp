@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <span>
 #include <thread>
 
 namespace tandem::backend {
@@ -16,18 +17,31 @@ uint64_t clock_nanoseconds() {
     return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
+std::span<const int32_t> choose_borrowed(const RouteDivision& division) {
+    if (division.borrowed == nullptr) return {};
+    int32_t lacking[max_forked_routes];
+    int count = 0;
+    for (const int32_t expert : std::span(division.chosen, division.routes))
+        if (division.places[expert] == nullptr && std::count(lacking, lacking + count, expert) == 0)
+            lacking[count++] = expert;
+    std::fill_n(division.borrowed, max_borrowed, no_expert);
+    return {division.borrowed, std::copy_n(lacking, division.loans.by_lacking[count], division.borrowed)};
+}
+
 }  // namespace
 
 int divide_routes(const RouteDivision& division) {
-    int kept = 0;
+    const std::span<const int32_t> borrowed = choose_borrowed(division);
+    int held = 0, sent = 0;
     for (int route = 0; route < division.routes; ++route) {
         const int32_t expert = division.chosen[route];
-        const bool keeps = division.places[expert] != nullptr && kept < division.quota;
+        const bool keeps =
+            division.places[expert] != nullptr ? held++ < division.quota : std::ranges::count(borrowed, expert) > 0;
         division.kept[route] = keeps ? expert : no_expert;
         division.sent[route] = keeps ? no_expert : expert;
-        kept += int(keeps);
+        sent += int(!keeps);
     }
-    return division.routes - kept;
+    return sent;
 }
 
 void fork_on_host(const Fork& op) {
@@ -39,6 +53,18 @@ void fork_on_host(const Fork& op) {
     std::copy_n(op.division.sent, op.division.routes, op.slip->sent);
     std::copy_n(op.division.chosen, op.division.routes, op.slip->chosen);
     raise_flag(op.slip->posted);
+}
+
+void borrow_on_host(const Borrow& op) {
+    for (const Borrow::Part& part : op.parts) {
+        const size_t bytes = part.lender.file_bytes();
+        std::copy_n(part.held, part.lender.count, part.places);
+        for (int slot = 0; slot < op.slots; ++slot) {
+            if (op.experts[slot] == no_expert) continue;
+            std::copy_n(part.lender.places[op.experts[slot]], bytes, part.ready + slot * bytes);
+            part.places[op.experts[slot]] = part.ready + slot * bytes;
+        }
+    }
 }
 
 void await_on_host(const Await& op) {

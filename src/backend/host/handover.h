@@ -19,6 +19,7 @@ inline void raise_flag(uint32_t& flag) { std::atomic_ref(flag).store(1, std::mem
 int divide_routes(const RouteDivision& division);
 
 void fork_on_host(const Fork& op);
+void borrow_on_host(const Borrow& op);
 void await_on_host(const Await& op);
 void raise_on_host(const Raise& op);
 void copy_rows_on_host(const CopyRows& op);

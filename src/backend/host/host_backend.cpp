@@ -54,6 +54,11 @@ void HostBackend::fork(const Fork& op) {
     fork_on_host(op);
 }
 
+void HostBackend::borrow(const Borrow& op) {
+    check(op);
+    borrow_on_host(op);
+}
+
 void HostBackend::await(const Await& op) { await_on_host(op); }
 void HostBackend::raise(const Raise& op) { raise_on_host(op); }
 

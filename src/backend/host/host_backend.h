@@ -16,6 +16,7 @@ public:
 
     [[nodiscard]] bool is_host() const override { return true; }
     [[nodiscard]] std::shared_ptr<void> pin(std::span<std::byte> /*pages*/) override { return nullptr; }
+    [[nodiscard]] std::shared_ptr<void> pin_to_read(std::span<const std::byte> /*pages*/) override { return nullptr; }
     [[nodiscard]] std::unique_ptr<Copier> open_copier() override;
     // Experts keep the file's layout.
     void arrange(const Matrix& experts, std::byte* to) override;
@@ -24,6 +25,7 @@ public:
     void accept(const Accept& op) override;
     void look_up(const LookUp& op) override;
     void fork(const Fork& op) override;
+    void borrow(const Borrow& op) override;
     void await(const Await& op) override;
     void raise(const Raise& op) override;
     void copy_rows(const CopyRows& op) override;

@@ -5,3 +5,4 @@
 
 #define VENDOR(name) cuda##name
 #define VENDOR_NAME "CUDA"
+#define VENDOR_READ_ONLY cudaHostRegisterReadOnly

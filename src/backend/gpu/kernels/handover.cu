@@ -15,27 +15,50 @@ TANDEM_DEVICE void copy_by_block(const std::byte* from, std::byte* to, size_t by
         at<uint4>(to + offset) = load_afresh(reinterpret_cast<const uint4*>(from + offset));
 }
 
+// By one warp, whose lanes take two routes each. A mask has a bit for each route. Gives whether any is sent.
+TANDEM_DEVICE bool divide_routes(const RouteDivision& division, Slip& slip) {
+    constexpr int rounds = max_forked_routes / warp_size;
+    __shared__ int32_t lacking[max_forked_routes];
+    const auto count_before = [](uint64_t mask, int route) { return int(__popcll(mask & ((1ULL << route) - 1))); };
+    int32_t experts[rounds];
+    int firsts[rounds];  // routes to the same lacking expert
+    uint64_t held = 0, leading = 0;
+#pragma unroll
+    for (int round = 0; round < rounds; ++round) {
+        const int route = round * warp_size + lane_index();
+        const int32_t expert = experts[round] = route < division.routes ? division.chosen[route] : no_expert;
+        const bool holds = expert != no_expert && division.places[expert] != nullptr;
+        const bool lacks = expert != no_expert && !holds;
+        lacking[route] = lacks ? expert : no_expert;
+        sync_warp();
+        for (firsts[round] = 0; lacks && lacking[firsts[round]] != expert;) ++firsts[round];
+        held |= uint64_t(lanes_where(holds)) << (round * warp_size);
+        leading |= uint64_t(lanes_where(lacks && firsts[round] == route)) << (round * warp_size);
+    }
+    const int loans = division.borrowed != nullptr ? division.loans.by_lacking[__popcll(leading)] : 0;
+    if (division.borrowed != nullptr && lane_index() >= loans && lane_index() < max_borrowed)
+        division.borrowed[lane_index()] = no_expert;
+    bool sends = false;
+#pragma unroll
+    for (int round = 0; round < rounds; ++round) {
+        const int route = round * warp_size + lane_index(), slot = count_before(leading, firsts[round]);
+        if (route >= division.routes) continue;
+        const bool keeps = (held >> route & 1) != 0 ? count_before(held, route) < division.quota : slot < loans;
+        if (keeps && (leading >> route & 1) != 0) division.borrowed[slot] = experts[round];
+        division.kept[route] = keeps ? experts[round] : no_expert;
+        division.sent[route] = slip.sent[route] = keeps ? no_expert : experts[round];
+        slip.chosen[route] = experts[round];
+        sends = sends || !keeps;
+    }
+    return lanes_where(sends) != 0;
+}
+
 __global__ void __launch_bounds__(handover_threads) fork_routes(const __grid_constant__ Fork op) {
     begin_kernel();
-    const RouteDivision& division = op.division;
     __shared__ bool any_sent;
     if (warp_index() == 0) {
-        bool sends = false;
-        for (int first = 0, held_so_far = 0; first < division.routes; first += warp_size) {
-            const int route = first + lane_index();
-            const int32_t expert = route < division.routes ? division.chosen[route] : no_expert;
-            const bool held = expert != no_expert && division.places[expert] != nullptr;
-            const uint32_t all_held = lanes_where(held);
-            const bool keeps = held && held_so_far + __popc(all_held & ((1U << lane_index()) - 1)) < division.quota;
-            held_so_far += __popc(all_held);
-            if (route >= division.routes) continue;
-            division.kept[route] = keeps ? expert : no_expert;
-            division.sent[route] = op.slip->sent[route] = keeps ? no_expert : expert;
-            op.slip->chosen[route] = expert;
-            sends = sends || !keeps;
-        }
-        const uint32_t senders = lanes_where(sends);
-        if (lane_index() == 0) any_sent = senders != 0;
+        const bool sends = divide_routes(op.division, *op.slip);
+        if (lane_index() == 0) any_sent = sends;
     }
     __syncthreads();
     if (any_sent) {

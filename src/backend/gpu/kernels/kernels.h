@@ -36,6 +36,7 @@ void run(const Queue& queue, const Sample& op);
 void run(const Queue& queue, const Accept& op);
 void run(const Queue& queue, const LookUp& op);
 void run(const Queue& queue, const Fork& op);
+void run(const Queue& queue, const Borrow& op);
 void run(const Queue& queue, const Await& op);
 void run(const Queue& queue, const Raise& op);
 void run(const Queue& queue, const CopyRows& op);
@@ -45,7 +46,9 @@ void run_approximately(const Queue& queue, const LibraryProduct& library, const 
 
 // Turns `rows` rows in the file's layout into tiles.
 void repack(const Stream& stream, gguf::TensorType type, int inputs, int rows, const std::byte* from, std::byte* to);
-// The reverse, for whole tiles of a quantised type that the device has learnt.
+// The same for matrices side by side, of whole tiles. Those whose entry in `experts` is no_expert are left out.
+void repack_present(const Stream& stream, const Matrix& matrices, const int32_t* experts, std::byte* to);
+// The reverse of repack, for whole tiles of a quantised type that the device has learnt.
 void restore(const Stream& stream, gguf::TensorType type, int inputs, int rows, const std::byte* from, std::byte* to);
 void learn_to_restore(const Queue& queue, gguf::TensorType type);
 

@@ -11,6 +11,12 @@ struct Packing {
     std::byte* to;
     int rows, segments, tiles;
     int row_units;  // of a segment
+    const int32_t* experts = nullptr;
+    int expert_tiles = 0;
+
+    TANDEM_DEVICE bool has(int tile) const {
+        return tile < tiles && (experts == nullptr || experts[tile / expert_tiles] != no_expert);
+    }
 };
 
 // Rows beyond the matrix repeat its last. Their results are never stored.
@@ -25,7 +31,7 @@ TANDEM_DEVICE void gather_rows(const Packing& p, int tile, int row_units, uint16
 __global__ void __launch_bounds__(pack_warps* warp_size) gather_general_tiles(const Packing p) {
     begin_kernel();
     const int tile = int(blockIdx.x) * pack_warps + warp_index();
-    if (tile < p.tiles)
+    if (p.has(tile))
         gather_rows(p, tile, p.row_units, reinterpret_cast<uint16_t*>(p.to) + size_t(tile) * tile_rows * p.row_units);
 }
 
@@ -36,7 +42,7 @@ __global__ void __launch_bounds__(pack_warps* warp_size) pack_tiles(const Packin
     __shared__ __align__(16) uint16_t staged[pack_warps][tile_rows * row_units];
     begin_kernel();
     const int tile = int(blockIdx.x) * pack_warps + warp_index();
-    if (tile >= p.tiles) return;
+    if (!p.has(tile)) return;
     uint16_t* own = staged[warp_index()];
     gather_rows(p, tile, row_units, own);
     sync_warp();
@@ -45,16 +51,29 @@ __global__ void __launch_bounds__(pack_warps* warp_size) pack_tiles(const Packin
     Tile<T>::pack(rows, p.to + size_t(tile) * tile_bytes<T>);
 }
 
+Packing packing_of(gguf::TensorType type, int inputs, int rows, const std::byte* from, std::byte* to) {
+    const int segments = inputs / segment_width;
+    return {reinterpret_cast<const uint16_t*>(from), to, rows, segments, divide_up(rows, tile_rows) * segments,
+            tile_bytes_of(type) / tile_rows / 2};
+}
+
+void launch_packing(const Stream& stream, gguf::TensorType type, const Packing& packing) {
+    auto* kernel = gather_general_tiles;
+    quant::with_type_among(PackedTypes{}, type, [&]<class T>(T) { kernel = pack_tiles<T>; });
+    stream.launch(kernel, {{divide_up(packing.tiles, pack_warps)}, pack_warps * warp_size}, packing);
+}
+
 }  // namespace
 
 void repack(const Stream& stream, gguf::TensorType type, int inputs, int rows, const std::byte* from, std::byte* to) {
-    const int segments = inputs / segment_width;
-    const Packing parameters{
-        reinterpret_cast<const uint16_t*>(from), to, rows, segments, divide_up(rows, tile_rows) * segments,
-        tile_bytes_of(type) / tile_rows / 2};
-    auto* kernel = gather_general_tiles;
-    quant::with_type_among(PackedTypes{}, type, [&]<class T>(T) { kernel = pack_tiles<T>; });
-    stream.launch(kernel, {{divide_up(parameters.tiles, pack_warps)}, pack_warps * warp_size}, parameters);
+    launch_packing(stream, type, packing_of(type, inputs, rows, from, to));
+}
+
+void repack_present(const Stream& stream, const Matrix& matrices, const int32_t* experts, std::byte* to) {
+    Packing packing = packing_of(matrices.type, matrices.inputs, matrices.count * matrices.outputs, matrices.data, to);
+    packing.experts = experts;
+    packing.expert_tiles = packing.tiles / matrices.count;
+    launch_packing(stream, matrices.type, packing);
 }
 
 }  // namespace tandem::backend::gpu
