@@ -5,7 +5,7 @@
 namespace tandem::backend::gpu {
 namespace {
 
-constexpr int fetch_threads = 256, fetch_blocks = 16, loads_at_once = 4;
+constexpr int fetch_threads = 256, fetch_blocks = 8, loads_at_once = 4;
 
 struct Fetch {
     struct Part {
@@ -22,10 +22,13 @@ struct Fetch {
     const int32_t* experts;
 };
 
+// One read for the block, since reads of one address cross the link one after another.
 TANDEM_DEVICE const std::byte* source_of(const Fetch::Part& part, int expert) {
-    const auto* halves = reinterpret_cast<const uint32_t*>(part.sources + expert);
-    const uint32_t low = load_flag(halves), high = load_flag(halves + 1);
-    return reinterpret_cast<const std::byte*>(uint64_t(high) << 32 | low) + part.to_device;
+    __shared__ uint32_t halves[2];
+    if (threadIdx.x < 2)
+        halves[threadIdx.x] = load_flag(reinterpret_cast<const uint32_t*>(part.sources + expert) + threadIdx.x);
+    __syncthreads();
+    return reinterpret_cast<const std::byte*>(uint64_t(halves[1]) << 32 | halves[0]) + part.to_device;
 }
 
 TANDEM_DEVICE void write_places(const Fetch::Part& part, const int32_t* experts, int slots) {
