@@ -18,7 +18,9 @@
 namespace tandem::backend {
 
 // A NaN counts as the lowest logit.
-TANDEM_PORTABLE float finite_logit(float logit) { return logit > -FLT_MAX ? fminf(logit, FLT_MAX) : -FLT_MAX; }
+TANDEM_PORTABLE float finite_logit(float logit) {
+    return logit > -FLT_MAX ? (logit < FLT_MAX ? logit : FLT_MAX) : -FLT_MAX;
+}
 
 struct Sampling {
     uint64_t seed = 0;
@@ -51,12 +53,20 @@ struct Sampling {
     }
     // The noise depends on the seed, the position and the token alone, so no other draw can shift it.
     TANDEM_PORTABLE float race_score(float logit, float largest, int position, int token) const {
-        const uint64_t random = scramble(scramble(seed) ^ (uint64_t(position) << 32 | uint32_t(token)));
-        const float uniform = fminf(float((random >> 24) + 1) * 0x1p-40F, 0x1.fffffep-1F);
+        const float uniform = fminf(race_uniform(position, token), 0x1.fffffep-1F);
         return (logit - largest) / temperature - logarithm(-logarithm_of_one_plus(-uniform));
+    }
+    // At least race_score, without its logarithms: the noise is at most −ln(uniform), which its exponent bounds.
+    TANDEM_PORTABLE float race_ceiling(float logit, float largest, int position, int token) const {
+        const int halvings = 127 - int(bits_of(race_uniform(position, token)) >> 23);
+        return (logit - largest) / temperature + float(halvings) * 0.7F;
     }
 
 private:
+    TANDEM_PORTABLE float race_uniform(int position, int token) const {
+        const uint64_t random = scramble(scramble(seed) ^ (uint64_t(position) << 32 | uint32_t(token)));
+        return float(int64_t(random >> 24) + 1) * 0x1p-40F;
+    }
     // The SplitMix64 finaliser.
     TANDEM_PORTABLE static uint64_t scramble(uint64_t z) {
         z += 0x9e3779b97f4a7c15ULL;

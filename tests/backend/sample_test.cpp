@@ -56,6 +56,18 @@ double chi_square(const std::vector<int>& counts, const std::vector<double>& wei
 const Floats chances{0.05F, 0.4F, 0.1F, 0.25F, 0.04F, 0.16F};
 constexpr double chi_square_limit = 20.5;  // exceeded once in 1,000 times with five degrees of freedom
 
+TEST(HostSampler, NoScoreExceedsItsCeiling) {
+    const Sampling sampling{.seed = 3, .temperature = 0.7F};
+    float least_room = infinity;
+    for (int token = 0; token < 1'000'000; ++token) {
+        const float logit = -float(token % 50);
+        least_room =
+            std::min(least_room, sampling.race_ceiling(logit, 0, 9, token) - sampling.race_score(logit, 0, 9, token));
+    }
+    EXPECT_GE(least_room, 0);
+    EXPECT_LT(least_room, 0.1F);
+}
+
 TEST(HostSampler, GreedyTakesTheFirstOfTheLargest) {
     EXPECT_EQ(draw({1, 3, -2, 3}, {}), 1);
     EXPECT_EQ(draw({-0.0F, 0.0F}, {}), 0);

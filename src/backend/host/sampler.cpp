@@ -73,8 +73,7 @@ Candidates keep_min_p(Candidates candidates, const Sampling& sampling, float lar
 }
 
 int32_t draw(Candidates candidates, const Sampling& sampling, int position) {
-    const Candidate best = *std::max_element(candidates.begin(), candidates.end(),
-                                             [](const Candidate& a, const Candidate& b) { return a.logit < b.logit; });
+    const Candidate best = std::ranges::max(candidates, {}, &Candidate::logit);
     if (!(sampling.temperature > 0)) return best.token;
     candidates = keep_top_k(candidates, sampling.top_k);
     candidates = keep_top_p(candidates, sampling, best.logit);
@@ -83,6 +82,7 @@ int32_t draw(Candidates candidates, const Sampling& sampling, int position) {
     int32_t winner = best.token;
     float winning_score = -std::numeric_limits<float>::infinity();
     for (const Candidate& candidate : candidates) {
+        if (sampling.race_ceiling(candidate.logit, best.logit, position, candidate.token) <= winning_score) continue;
         const float score = sampling.race_score(candidate.logit, best.logit, position, candidate.token);
         if (score > winning_score) {
             winner = candidate.token;
