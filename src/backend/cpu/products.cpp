@@ -25,8 +25,9 @@ int rows_of_task(const ProductJob& job) {
     return round_up(divide_up(job.rows, divide_up(job.rows, most)), unit);
 }
 
-int outputs_of_streaming_task(const ProductJob& job) {
-    const int unit = form_for(job.type) == floats ? 4 : lanes;
+int outputs_of_streaming_task(const ProductJob& job, int threads) {
+    // Floats are read four rows at a time, unless that would leave threads with none.
+    const int unit = form_for(job.type) == floats ? std::min(divide_up(job.outputs, threads), 4) : lanes;
     return std::max(int(stream_task_bytes / gguf::row_bytes(job.type, job.inputs)) / unit, 1) * unit;
 }
 
@@ -51,7 +52,8 @@ int ProductBatch::cut(int tile_outputs) {
     for (Entry& entry : entries_) {
         const ProductJob& job = entry.job;
         entry.task_rows = rows_of_task(job);
-        entry.task_outputs = job.rows <= max_decode_rows ? outputs_of_streaming_task(job) : tile_outputs;
+        entry.task_outputs =
+            job.rows <= max_decode_rows ? outputs_of_streaming_task(job, workers_.size()) : tile_outputs;
         entry.first_task = tasks;
         tasks += divide_up(job.rows, entry.task_rows) * divide_up(job.outputs, entry.task_outputs);
     }
