@@ -65,6 +65,7 @@ TEST_P(Operation, AnExpertGivesTheSameBytesOnEveryDevice) {
         for (const ExpertShape& shape : type_mixes(rows)) expect_bits_of_one_cpu_thread(Experts(shape).test());
     for (const ExpertShape& shape : std::vector<ExpertShape>{
              {1, IQ2_XXS, IQ2_XXS, Q2_K, 1, 1, 4096, 2048},
+             {3, IQ2_XXS, IQ2_XXS, IQ2_XXS, 5, 2, 512, 1536},
              {2, Q4_K, Q4_K, Q4_K, 3, 8, 768, 1280},
              {8, IQ2_XXS, IQ2_XXS, Q2_K, 256, 6, 256, 256},
              {40, IQ2_XXS, IQ2_XXS, Q2_K, 160, 6, 256, 256},

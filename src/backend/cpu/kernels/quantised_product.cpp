@@ -8,6 +8,9 @@
 #include "backend/cpu/kernels/output_tile.h"
 #include "backend/cpu/kernels/quantised_sums.h"
 #include "backend/cpu/kernels/staged.h"
+#ifdef TANDEM_KERNELS_AVX512
+#include "backend/cpu/kernels/iq2_row.h"
+#endif
 
 namespace tandem::backend::cpu::TANDEM_INSTRUCTION_SET {
 namespace {
@@ -55,8 +58,8 @@ struct StreamSink {
 
     const InputSegment* inputs;
     int rows;
-    const uint8_t* ahead;
     Words* running;  // [rows]
+    const uint8_t *ahead, *other_ahead;
     Words first_sum, codes[U::group_words];
 
     TANDEM_PORTABLE void take(int g, int i, const Words& word) {
@@ -65,8 +68,11 @@ struct StreamSink {
     }
 
     TANDEM_PORTABLE void finish(int g, const Words& scale) {
-        prefetch(ahead, group_bytes);
-        ahead += group_bytes;
+        // A core reads two streams faster than one, so the halves of the next strip take turns.
+        prefetch<U::interleaved ? CacheLevel::Second : CacheLevel::First>(ahead, group_bytes);
+        const uint8_t* next = ahead + group_bytes;
+        ahead = U::interleaved ? next : other_ahead;
+        other_ahead = next;
         running[0] = finish_group<U>(running[0], first_sum, scale, inputs[0], g);
         if constexpr (MaxRows > 1) {
 #pragma GCC unroll 1
@@ -81,23 +87,22 @@ struct StreamSink {
 };
 
 template <class U, int MaxRows>
-[[gnu::noinline]] void stream(const ProductJob& job, Range outputs, const InputSegment* inputs, const void*& fetched) {
+[[gnu::noinline]] void stream(const ProductJob& job, Range outputs, const InputSegment* inputs) {
     const int rows = MaxRows == 1 ? 1 : job.rows, segments = job.inputs / segment_width;
     const U unpacker;
     Weights<U> weights(job);
     // The file's layout is read 16 rows at a time, which the processor cannot foresee: fetch the whole next strip.
     const size_t lead = U::interleaved ? sizeof(InterleavedSegment) : lanes * weights.row_bytes();
-    // Nothing has fetched the first strip of a thread's run.
-    if (!U::interleaved && weights.at(outputs.begin, 0) != fetched) prefetch(weights.at(outputs.begin, 0), lead);
-    fetched = weights.at(outputs.end, 0);
     Floats totals[MaxRows];
     Words running[MaxRows];
     for (int row = 0; row < MaxRows; ++row) {
         totals[row] = {};
         running[row] = {};
     }
-    StreamSink<U, MaxRows> sink{inputs, rows, weights.at(outputs.begin, 0) + lead, running, {}, {}};
+    StreamSink<U, MaxRows> sink{inputs, rows, running, {}, {}, {}, {}};
     for (int output = outputs.begin; output < outputs.end; output += lanes) {
+        sink.ahead = weights.at(output, 0) + lead;
+        sink.other_ahead = sink.ahead + lead / 2;
         for (int segment = 0; segment < segments; ++segment) {
             sink.inputs = inputs + ptrdiff_t(segment) * rows;
             SegmentScales scales;
@@ -118,19 +123,31 @@ template <class U, int MaxRows>
 
 template <class U>
 void multiply_streaming(const ProductJob& job, Range outputs, Workspace& workspace) {
-    InputSegment* inputs = memory_of<StreamMemory>(workspace).inputs;
-    if (workspace.packed_job != job.serial) {
-        for (int row = 0; row < job.rows; ++row)
-            for (int segment = 0; segment < job.inputs / segment_width; ++segment)
-                pack_input<U>(job, row, segment, inputs[segment * job.rows + row]);
-        workspace.packed_job = job.serial;
+    // Nothing has fetched the first strip of a thread's run.
+    if (const Weights<U> weights(job); !U::interleaved) {
+        if (weights.at(outputs.begin, 0) != workspace.fetched)
+            prefetch(weights.at(outputs.begin, 0), lanes * weights.row_bytes());
+        workspace.fetched = weights.at(outputs.end, 0);
     }
+    const bool packed = workspace.packed_job == job.serial;
+    workspace.packed_job = job.serial;
+#ifdef TANDEM_KERNELS_AVX512
+    if (std::is_same_v<typename U::Type, quant::IQ2_XXS> && Iq2Row::takes(job)) {
+        auto* pairs = memory_of<Iq2Row::InputPair[max_product_inputs / segment_width / 2]>(workspace);
+        if (!packed) Iq2Row::pack(job, pairs);
+        return Iq2Row::multiply(job, outputs, pairs);
+    }
+#endif
+    InputSegment* inputs = memory_of<StreamMemory>(workspace).inputs;
+    for (int row = 0; row < job.rows && !packed; ++row)
+        for (int segment = 0; segment < job.inputs / segment_width; ++segment)
+            pack_input<U>(job, row, segment, inputs[segment * job.rows + row]);
     if (U::interleaved && job.rows == 1 && job.inputs % (segments_abreast * segment_width) == 0) {
         stream_interleaved_row(job, outputs, inputs);
     } else if (job.rows == 1) {
-        stream<U, 1>(job, outputs, inputs, workspace.fetched);
+        stream<U, 1>(job, outputs, inputs);
     } else {
-        stream<U, max_decode_rows>(job, outputs, inputs, workspace.fetched);
+        stream<U, max_decode_rows>(job, outputs, inputs);
     }
 }
 

@@ -23,7 +23,7 @@ struct Unpacker<quant::IQ2_XXS> : UnpackerOf<quant::IQ2_XXS, GroupScale::Integer
     TANDEM_PORTABLE void unpack(Blocks blocks, SegmentScales& scales, Sink& sink) const {
         Words words[4];
         blocks.load(0, words);
-        scales.scale = halves_to_floats(words[0]) * all_floats(0.125F);
+        scales.scale = block_scale(halves_to_floats(words[0]));
 #pragma GCC unroll 1
         for (int g = 0; g < groups; g += 2) {
             blocks.load(2 + 8 * g, words);
@@ -31,6 +31,21 @@ struct Unpacker<quant::IQ2_XXS> : UnpackerOf<quant::IQ2_XXS, GroupScale::Integer
             unpack_group(g + 1, words[2], words[3], sink);
         }
     }
+
+    template <class Sink>
+    TANDEM_PORTABLE void unpack_group(int g, const Words& indices, const Words& signs_and_scale, Sink& sink) const {
+        const Words all_signs = signs_of(signs_and_scale);
+#pragma GCC unroll 2
+        for (int half = 0; half < 2; ++half) {
+            const Words levels = look_up_256(tables_.levels[half], indices), signs = all_signs >> (2 * half);
+            const Words pairs[2] = {merge_bits(0x0f0f0f0f, levels, signs), merge_bits(0x03030303, signs, levels >> 2)};
+#pragma GCC unroll 4
+            for (int j = 0; j < 4; ++j) sink.take(g, 4 * half + j, look_up_64(tables_.codes[j], pairs[j / 2]));
+        }
+        sink.finish(g, (signs_and_scale >> 27) | all_words(1));
+    }
+
+    TANDEM_PORTABLE static Floats block_scale(const Floats& stored) { return stored * all_floats(0.125F); }
 
 private:
     TANDEM_PORTABLE static Words look_up_64(const uint8_t* table, const Words& indices) {
@@ -62,19 +77,6 @@ private:
         const __m512i sevens =
             _mm512_multishift_epi64_epi8(_mm512_set1_epi64(0x352e2720150e0700), __m512i(signs_and_scale.part[0]));
         return {native::Words(_mm512_gf2p8affine_epi64_epi8(sevens, _mm512_set1_epi64(int64_t(sign_matrix)), 0))};
-    }
-
-    template <class Sink>
-    TANDEM_PORTABLE void unpack_group(int g, const Words& indices, const Words& signs_and_scale, Sink& sink) const {
-        const Words all_signs = signs_of(signs_and_scale);
-#pragma GCC unroll 2
-        for (int half = 0; half < 2; ++half) {
-            const Words levels = look_up_256(tables_.levels[half], indices), signs = all_signs >> (2 * half);
-            const Words pairs[2] = {merge_bits(0x0f0f0f0f, levels, signs), merge_bits(0x03030303, signs, levels >> 2)};
-#pragma GCC unroll 4
-            for (int j = 0; j < 4; ++j) sink.take(g, 4 * half + j, look_up_64(tables_.codes[j], pairs[j / 2]));
-        }
-        sink.finish(g, (signs_and_scale >> 27) | all_words(1));
     }
 
     const Iq2ByteTables& tables_ = iq2_byte_tables();
