@@ -41,8 +41,8 @@ void experts(benchmark::State& state, InstructionSet instruction_set, TensorType
             expert_width * gguf::row_bytes(gate, width) * 2 + width * gguf::row_bytes(down, expert_width));
 }
 
-void attend(benchmark::State& state, InstructionSet instruction_set) {
-    measure(state, instruction_set, attend_case({64, 128, 4, {{depth, depth + rows_of(state)}}, 512}));
+void attend(benchmark::State& state, InstructionSet instruction_set, int heads) {
+    measure(state, instruction_set, attend_case({heads, 128, 4, {{depth, depth + rows_of(state)}}, 512}));
 }
 
 void select_keys(benchmark::State& state, InstructionSet instruction_set) {
@@ -68,7 +68,8 @@ void add_cases(InstructionSet instruction_set) {
         add(fmt::format("dense/{}", gguf::size_of(type).name), dense, type);
     for (const auto& [gate, down] : {std::pair{IQ2_XXS, Q2_K}, {IQ2_S, IQ3_XXS}, {MXFP4, MXFP4}, {ROCMFP2, ROCMFP3}})
         add(fmt::format("experts/{}+{}", gguf::size_of(gate).name, gguf::size_of(down).name), experts, gate, down);
-    add("attend", attend);
+    // A thread has all the heads of a row in prefill, and in decode perhaps four.
+    for (const int heads : {4, 64}) add(fmt::format("attend/heads:{}", heads), attend, heads);
     add("select_keys", select_keys);
     add("mix_streams", mix_streams);
 }

@@ -32,14 +32,13 @@ public:
     KeyList(const Attend& op, int row)
         : op_(op),
           row_(row),
-          position_(op.rows.at[row].position),
           in_window_(op.window_count(op.rows.at[row])),
-          selected_(op.selected != nullptr ? op.selected + size_t(row) * op.top_k : nullptr) {}
-
-    [[nodiscard]] int size() const {
-        const int visible = op_.compressed.visible(position_);
-        return in_window_ + (selected_ != nullptr ? smaller(visible, op_.top_k) : visible);
+          selected_(op.selected != nullptr ? op.selected + size_t(row) * op.top_k : nullptr) {
+        const int visible = op.compressed.visible(op.rows.at[row].position);
+        size_ = in_window_ + (selected_ != nullptr ? smaller(visible, op.top_k) : visible);
     }
+
+    [[nodiscard]] int size() const { return size_; }
 
     const PackedKey& operator[](int i) const {
         const Row& row = op_.rows.at[row_];
@@ -49,9 +48,14 @@ public:
         return *reinterpret_cast<const PackedKey*>(entry);
     }
 
+    // Those that exist of `count` keys from `first`.
+    void fetch(int first, int count) const {
+        for (int i = first; i < smaller(first + count, size_); ++i) prefetch(&(*this)[i], sizeof(PackedKey));
+    }
+
 private:
     const Attend& op_;
-    int row_, position_, in_window_;
+    int row_, in_window_, size_;
     const int32_t* selected_;
 };
 
@@ -81,11 +85,16 @@ TANDEM_PORTABLE void score_tile(AttentionMemory& memory, int head, int key, int 
     for (int h = 0; h < score_heads; ++h) store_folded(sums[h], &memory.weights[head + h][key]);
 }
 
-void score(AttentionMemory& memory, int heads, int keys) {
-    for (int first = 0; first < heads; first += block_heads)
-        for (int key = 0; key < keys; key += dot_outputs)
+// In decode the keys come from memory, so half of the next split is fetched during the scores, and half during the
+// values.
+void score(AttentionMemory& memory, int heads, int keys, const KeyList& list, int next) {
+    for (int first = 0; first < heads; first += block_heads) {
+        for (int key = 0; key < keys; key += dot_outputs) {
+            if (first == 0) list.fetch(next + key / 2, dot_outputs / 2);
             for (int head = first; head < smaller(first + block_heads, heads); head += score_heads)
                 score_tile(memory, head, key, keys);
+        }
+    }
 }
 
 void weigh(AttentionMemory& memory, int head, int keys) {
@@ -134,6 +143,8 @@ TANDEM_PORTABLE void add_values(AttentionMemory& memory, int head, int column, i
 
 void attend(const Attend& op, int row, Range heads, Workspace& workspace) {
     auto& memory = memory_of<AttentionMemory>(workspace);
+    const KeyList list(op, row);
+    list.fetch(0, split_keys);
     const Rope rope(op.frequencies, op.rows.at[row].position);
     const float* queries = op.queries.data + size_t(row) * op.queries.stride;
     // A last tile is filled by repeating the last head.
@@ -149,19 +160,17 @@ void attend(const Attend& op, int row, Range heads, Workspace& workspace) {
         memory.largest[h] = op.sinks[head];
     }
 
-    const KeyList list(op, row);
-    const int size = list.size();
-    for (int first = 0; first < size; first += split_keys) {
-        constexpr int lead = 4;
-        const int keys = smaller(split_keys, size - first);
-        for (int key = 0; key < keys; ++key) {
-            prefetch(&list[smaller(first + key + lead, size - 1)], sizeof(PackedKey));
-            unpack_key(list[first + key], memory.keys[key]);
-        }
-        score(memory, padded_heads, keys);
+    for (int first = 0; first < list.size(); first += split_keys) {
+        constexpr int passes = head_width / (value_vectors * lanes), fetches = split_keys / 2 / passes;
+        const int keys = smaller(split_keys, list.size() - first), next = first + split_keys;
+        for (int key = 0; key < keys; ++key) unpack_key(list[first + key], memory.keys[key]);
+        score(memory, padded_heads, keys, list, next);
         for (int h = 0; h < padded_heads; ++h) weigh(memory, h, keys);
-        for (int column = 0; column < head_width; column += value_vectors * lanes)
-            for (int h = 0; h < padded_heads; h += tile_heads) add_values(memory, h, column, keys);
+        for (int pass = 0; pass < passes; ++pass) {
+            list.fetch(next + split_keys / 2 + pass * fetches, fetches);
+            for (int h = 0; h < padded_heads; h += tile_heads)
+                add_values(memory, h, pass * value_vectors * lanes, keys);
+        }
     }
 
     for (int h = 0; h < heads.size(); ++h) {
