@@ -19,7 +19,7 @@ namespace tandem {
 template <class T>
 TANDEM_PORTABLE T read_unaligned(const void* from) {
     T value;
-    memcpy(&value, from, sizeof value);
+    __builtin_memcpy(&value, from, sizeof value);  // HIP's own memcpy moves single bytes
     return value;
 }
 

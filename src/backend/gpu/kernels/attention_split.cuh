@@ -74,8 +74,9 @@ struct KeyQuarter {
             to[8 * i] = {pair(c.x, 0x1404), pair(c.x, 0x3424), pair(c.y, 0x1404), pair(c.y, 0x3424)};
             to[8 * i + 1] = {pair(c.z, 0x1404), pair(c.z, 0x3424), pair(c.w, 0x1404), pair(c.w, 0x3424)};
         }
-        to[8 * blocks] = rotated[0];
-        to[8 * blocks + 1] = rotated[1];
+        // By words, since ROCm 7 keeps in memory a vector that is only copied.
+#pragma unroll
+        for (int i = 0; i < 2; ++i) to[8 * blocks + i] = {rotated[i].x, rotated[i].y, rotated[i].z, rotated[i].w};
     }
 };
 
