@@ -91,7 +91,8 @@ def test_three_shards_give_the_same_logits(source, logits, whole, tmp_path, open
     assert logits(tmp_path / f"split-{opened:05}-of-00003.gguf").tobytes() == whole
 
 
-def test_the_early_dialect_gives_the_same_logits(source, logits, whole, tmp_path):
+@pytest.fixture(scope="module")
+def early_file(source):
     model = Model(source)
     for pattern, early in EARLY_NAMES:
         renamed = {re.sub(pattern, early, name): tensor for name, tensor in model.tensors.items()}
@@ -100,7 +101,22 @@ def test_the_early_dialect_gives_the_same_logits(source, logits, whole, tmp_path
     model.keys["deepseek4.rope.freq_base_swa"] = model.keys["deepseek4.attention.compress_rope_freq_base"]
     for key in EARLY_FILES_LACK:
         del model.keys[f"deepseek4.{key}"]
-    assert logits(model.write(tmp_path / "early.gguf")).tobytes() == whole
+    return model.write(source.with_name("early.gguf"))
+
+
+def test_the_early_dialect_gives_the_same_logits(early_file, logits, whole):
+    assert logits(early_file).tobytes() == whole
+
+
+def test_the_early_dialect_takes_a_synthetic_drafter(tandem, source, early_file):
+    def answer(model):
+        options = ["--temperature", "0", "--max-tokens", "6", "--device", "cpu", "--draft", "synthetic", "--json"]
+        result = json.loads(subprocess.check_output([tandem, "run", model, "-p", "Hi", "--draft-width", "3", *options]))
+        return result["text"], result["draft"]["offered"]
+
+    expected = answer(source)
+    assert expected[1] > 0
+    assert answer(early_file) == expected
 
 
 def test_mainline_keys_give_the_same_logits(source, logits, whole, tmp_path):

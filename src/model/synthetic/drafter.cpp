@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "model/synthetic/generator.h"
+#include "model/tensors.h"
 
 namespace tandem::model {
 namespace {
@@ -47,7 +48,8 @@ gguf::Container make_synthetic_drafter(const gguf::Container& target, const Draf
         borrow(fmt::format("blk.{}.", source), fmt::format("{}{}.", dialect.layer_prefix, layer));
         if (source > 0 && !config.layers[source - 1].hash_routed) --source;
     }
-    borrow("output_hc_", named(dialect.output_mix));
+    for (const std::string part : {"fn.weight", "base.weight", "scale.weight"})
+        drafter.tensors.emplace_back(*find_tensor(target, "output_hc_" + part)).name = named(dialect.output_mix) + part;
     borrow("output_norm.weight", named(dialect.output_norm));
     borrow("output_norm.weight", dialect.context_norm);
 
