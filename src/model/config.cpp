@@ -20,7 +20,6 @@ constexpr int kMaxHeads = 1024;
 constexpr int kMaxInnerWidth = 65536;
 constexpr int kMaxWindow = 1024;
 constexpr int kMaxTopK = 65536;
-constexpr int kMaxExperts = 1024;
 constexpr int kMaxExpertsUsed = 8;
 constexpr int kMaxSinkhornRounds = 1000;
 constexpr int kSqrtSoftplusGating = 4;
@@ -155,7 +154,7 @@ RopeConfig read_rope(const Keys& keys) {
 void read_experts(const Keys& keys, Config& config) {
     keys.expect("expert_shared_count", 1);
     keys.expect("expert_gating_func", kSqrtSoftplusGating, kSqrtSoftplusGating);
-    config.experts = keys.integer("expert_count", 1, kMaxExperts);
+    config.experts = keys.integer("expert_count", 1, max_experts);
     config.experts_used = keys.integer("expert_used_count", 1, std::min(kMaxExpertsUsed, config.experts));
     config.expert_width = keys.integer("expert_feed_forward_length", 1, kMaxInnerWidth);
     config.route_scale = static_cast<float>(keys.above("expert_weights_scale", 0));

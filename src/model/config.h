@@ -9,6 +9,8 @@
 
 namespace tandem::model {
 
+constexpr int max_experts = 1024;  // of a layer
+
 struct LayerConfig {
     int ratio = 0;  // tokens per compressed row: 0 (none), 4 (with an indexer) or 128
     bool hash_routed = false;

@@ -14,7 +14,6 @@ namespace {
 constexpr int max_drafter_layers = 3;
 constexpr int max_taps = 4;
 constexpr int max_block = 7;
-constexpr int max_drafter_experts = 1024;
 
 constexpr DrafterDialect dialects[] = {
     {"deepseek4-dflash-draft", "deepseek4-dflash-draft.", "deepseek4-dflash-draft.block_count",
@@ -107,8 +106,8 @@ int count_drafter_experts(const gguf::Container& file, const DrafterDialect& dia
     const TensorRef gate = file.find(fmt::format("{}0.ffn_gate_exps.weight", dialect.layer_prefix));
     if (gate == nullptr || gate->dims.size() != 3) return config.experts;
     const uint64_t experts = gate->dims[2];
-    if (experts < uint64_t(config.experts_used) || experts > max_drafter_experts)
-        refuse("it has {} experts, but this model needs {} to {}", experts, config.experts_used, max_drafter_experts);
+    if (experts < uint64_t(config.experts_used) || experts > max_experts)
+        refuse("it has {} experts, but this model needs {} to {}", experts, config.experts_used, max_experts);
     return int(experts);
 }
 

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "backend/checks.h"
 #include "base/error.h"
 #include "model/forward.h"
 
@@ -12,6 +13,8 @@ namespace tandem::model {
 namespace {
 
 using backend::max_decode_rows;
+
+static_assert(max_experts <= backend::max_experts);
 
 constexpr int prefill_key = 0, draft_key = -1;
 constexpr int most_owed_taps = 64;
