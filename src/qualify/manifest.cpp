@@ -7,6 +7,7 @@
 #include <fstream>
 #include <thread>
 
+#include "backend/devices/loader.h"
 #include "base/error.h"
 #include "base/sha256.h"
 #include "base/version.h"
@@ -50,10 +51,9 @@ Json describe_file(const fs::path& path, const Settings& settings) {
 
 std::vector<fs::path> programs_of(const fs::path& program) {
     std::vector<fs::path> found{program};
-    for (const char* folder : {".", "../lib/tandem"})
-        for (const char* name : {"libtandem_cuda.so", "libtandem_hip.so"})
-            if (const fs::path module = program.parent_path() / folder / name; fs::exists(module))
-                found.push_back(module.lexically_normal());
+    for (const char* name : {"libtandem_cuda.so", "libtandem_hip.so"})
+        if (const auto module = backend::find_gpu_module(name, program.parent_path()))
+            found.push_back(module->lexically_normal());
     return found;
 }
 

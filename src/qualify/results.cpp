@@ -1,11 +1,10 @@
 #include "qualify/results.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 
 #include "base/error.h"
 #include "gguf/file.h"
+#include "hardware/data_file.h"
 #include "qualify/plots.h"
 #include "text/json_field.h"
 
@@ -151,10 +150,8 @@ std::vector<std::string> result_figures(const Json& summary) {
 }
 
 Json read_summary(const std::filesystem::path& folder) {
-    constexpr uint64_t most_bytes = uint64_t{64} << 20;
-    const gguf::File file(folder / "server-decode-summary.json", O_RDONLY);
-    std::string bytes(std::min(file.size(), most_bytes), 0);
-    file.read_at(0, std::as_writable_bytes(std::span(bytes)));
+    const std::filesystem::path path = folder / "server-decode-summary.json";
+    const std::string bytes = hardware::read_table(path);
     try {
         Json summary = text::parse_json(bytes);
         const text::JsonField root(summary);
@@ -167,7 +164,7 @@ Json read_summary(const std::filesystem::path& folder) {
         if (root["groups"].elements().empty()) refuse("it has no results");
         return summary;
     } catch (const InputError& error) {
-        refuse("{} cannot be compared: {}", file.name(), error.what());
+        refuse("{} cannot be compared: {}", gguf::display_name(path), error.what());
     }
 }
 
