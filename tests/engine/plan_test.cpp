@@ -59,7 +59,8 @@ TEST_P(Planning, RefusesWeightsThatDoNotFitWithTheRemedy) {
 }
 
 TEST_P(Planning, AGpuThatIsTooSmallSplitsByItself) {
-    const engine::Options sizes{.chunk = 64, .max_context = 64};
+    // Two CPU owners divide the threads, and with many that alone would free enough of main's scratch.
+    const engine::Options sizes{.threads = 2, .chunk = 64, .max_context = 64};
     engine::Options capped = sizes;
     capped.device_memory = plan(sizes).total_bytes() - (4 << 20) + allowance();
     if (device() == "cpu") capped.expert_device = "cpu";
