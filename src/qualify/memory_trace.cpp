@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "qualify/client.h"
+#include "qualify/process_memory.h"
 
 namespace tandem::qualify {
 
@@ -10,7 +11,7 @@ MemoryTrace::MemoryTrace(const ServerProcess& server)
     : server_(server), sampler_([this](const std::stop_token& stop) {
           while (!stop.stop_requested()) {
               try {
-                  sample();
+                  add_sample(counted_anonymous_bytes(server_.process()));
               } catch (const std::exception&) {  // the request that is under way reports it
               }
               std::unique_lock lock(mutex_);
@@ -18,9 +19,10 @@ MemoryTrace::MemoryTrace(const ServerProcess& server)
           }
       }) {}
 
-MemorySample MemoryTrace::sample() {
+MemorySample MemoryTrace::exact_sample() { return add_sample(exact_anonymous_bytes(server_.process())); }
+
+MemorySample MemoryTrace::add_sample(uint64_t host) {
     const double device = get_json(server_.port(), "/status").at("metrics").at("device_memory_bytes");
-    const uint64_t host = server_.host_bytes();
     const std::lock_guard lock(mutex_);
     return samples_.emplace_back(MemorySample{clock_.seconds(), host, uint64_t(device)});
 }

@@ -20,11 +20,13 @@ class MemoryTrace {
 public:
     explicit MemoryTrace(const ServerProcess& server);
 
-    // Also joins the trace.
-    MemorySample sample();
+    // For the gate, between requests. It also joins the trace.
+    MemorySample exact_sample();
     [[nodiscard]] std::vector<MemorySample> samples() const;
 
 private:
+    MemorySample add_sample(uint64_t host);
+
     const ServerProcess& server_;
     engine::Stopwatch clock_;
     mutable std::mutex mutex_;

@@ -100,17 +100,6 @@ void ServerProcess::check_alive() {
          WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status), last_line(log_));
 }
 
-uint64_t ServerProcess::host_bytes() const {
-    std::ifstream maps(fmt::format("/proc/{}/smaps_rollup", process_));
-    if (!maps) maps.open(fmt::format("/proc/{}/smaps", process_));
-    uint64_t bytes = 0;
-    for (std::string line; std::getline(maps, line);)
-        if (line.starts_with("Anonymous:") || line.starts_with("Swap:"))
-            bytes += std::stoull(line.substr(line.find(':') + 1)) << 10;
-    if (bytes == 0) fail("cannot read the server's memory from /proc");
-    return bytes;
-}
-
 int ServerProcess::end() {
     int status = 0;
     if (process_ != 0) {

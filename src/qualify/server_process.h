@@ -20,8 +20,7 @@ public:
     [[nodiscard]] int port() const { return port_; }
     // As it was when it became ready.
     [[nodiscard]] const Json& status() const { return status_; }
-    // Resident, without mapped files.
-    [[nodiscard]] uint64_t host_bytes() const;
+    [[nodiscard]] pid_t process() const { return process_; }
     // Fails unless it leaves as it should.
     void stop();
 

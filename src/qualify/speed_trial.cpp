@@ -173,7 +173,7 @@ private:
                 settings_.progress("");
                 check_lengths(chat(server.port(), request), length, tokens);
             }
-            after_cycles_.push_back(trace.sample());
+            after_cycles_.push_back(trace.exact_sample());
         }
     }
 
