@@ -2,23 +2,23 @@
 // Their weights may stay in the last cache, so this measures the arithmetic; `tandem bench` includes the memory.
 #include <benchmark/benchmark.h>
 
-#include "backend/cpu/cpu.h"
-#include "selftest/expert_case.h"
-#include "selftest/product_case.h"
+#include "ops/backends/cpu/cpu.h"
+#include "ops/core/cases/expert_case.h"
+#include "ops/core/cases/product_case.h"
 
 namespace tandem {
 namespace {
 
 using namespace selftest;
-using backend::cpu::InstructionSet;
+using ops::cpu::InstructionSet;
 using enum TensorType;
 
 constexpr int width = 4096, expert_width = 2048, depth = 16384;
 
 void measure(benchmark::State& state, InstructionSet instruction_set, const Case& test, size_t weight_bytes = 0) {
-    const auto device = backend::cpu::make_backend({1, instruction_set});
+    const auto device = ops::cpu::make_backend({1, instruction_set});
     device->prepare(case_limits);
-    Stage stage(*device, test.rows, backend::int8_by_32);
+    Stage stage(*device, test.rows, ops::int8_by_32);
     const Call call = test.set_up(stage);
     const Result first = stage.run(call, {test.rows, test.rows});
     if (!first.faults.empty()) return state.SkipWithError(first.faults.front().c_str());
@@ -56,7 +56,7 @@ void mix_streams(benchmark::State& state, InstructionSet instruction_set) {
 // For decode, a verifying step and prefill.
 void add_cases(InstructionSet instruction_set) {
     const auto add = [&](const std::string& name, auto function, auto... arguments) {
-        const std::string whole = fmt::format("{}/{}", name, backend::cpu::name_of(instruction_set));
+        const std::string whole = fmt::format("{}/{}", name, ops::cpu::name_of(instruction_set));
         // NOLINTNEXTLINE(clang-analyzer-cplusplus.NewDeleteLeaks): the library keeps it
         benchmark::RegisterBenchmark(whole.c_str(), function, instruction_set, arguments...)
             ->ArgName("rows")
@@ -78,7 +78,7 @@ void add_cases(InstructionSet instruction_set) {
 }  // namespace tandem
 
 int main(int argc, char** argv) {
-    using namespace tandem::backend::cpu;
+    using namespace tandem::ops::cpu;
     benchmark::Initialize(&argc, argv);
     if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
     const std::vector<InstructionSet> supported = supported_instruction_sets();

@@ -31,7 +31,7 @@ macro(tandem_find_hip obstacle)
     if(hip_version VERSION_LESS 6.3)
       set(TANDEM_HIP_IS_CHECK ON)
       find_program(hip_compiler clang++-19 NO_CACHE)
-      list(APPEND hip_flags -nogpulib -include ${PROJECT_SOURCE_DIR}/src/backend/gpu/hip/compile_check.h)
+      list(APPEND hip_flags -nogpulib -include ${PROJECT_SOURCE_DIR}/src/device/gpu/hip/compile_check.h)
     elseif(hip_bitcode)
       list(APPEND hip_flags --rocm-device-lib-path=${hip_bitcode})
     endif()
@@ -101,7 +101,8 @@ function(tandem_hip_sources target)
     set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}.hip.o)
     add_custom_command(OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d COMMENT "Building HIP object ${name}.hip.o"
                        COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${hip_compiler} ${hip_flags} -I${PROJECT_SOURCE_DIR}/src
-                               -I${PROJECT_SOURCE_DIR}/src/backend/gpu/hip -MD -MF ${object}.d -c ${source} -o ${object}
+                               -I${PROJECT_SOURCE_DIR}/include -I${PROJECT_SOURCE_DIR}/src/device/gpu/hip
+                               -MD -MF ${object}.d -c ${source} -o ${object}
                        VERBATIM)
     target_sources(${target} PRIVATE ${object})
   endforeach()

@@ -1,28 +1,7 @@
 # What `cmake --install` and CPack take besides the program: the library, the manuals and the service.
 include(CMakePackageConfigHelpers)
 
-# The public headers are those that src/tandem.h reaches. Their includes get the prefix tandem/.
-function(tandem_public_headers folder)
-  set(waiting tandem.h)
-  set(done "")
-  while(waiting)
-    list(POP_FRONT waiting header)
-    list(APPEND done ${header})
-    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/${header})
-    file(READ src/${header} text)
-    string(REGEX MATCHALL "#include \"[^\"]+" included "${text}")
-    list(TRANSFORM included REPLACE "#include \"" "")
-    list(APPEND waiting ${included})
-    list(REMOVE_DUPLICATES waiting)
-    list(REMOVE_ITEM waiting ${done})
-    string(REPLACE "#include \"" "#include \"tandem/" text "${text}")
-    file(CONFIGURE OUTPUT ${folder}/tandem/${header} CONTENT "@text@" @ONLY)
-    get_filename_component(subfolder ${header} DIRECTORY)
-    install(FILES ${folder}/tandem/${header} DESTINATION include/tandem/${subfolder})
-  endwhile()
-endfunction()
-
-tandem_public_headers(${PROJECT_BINARY_DIR}/include)
+install(DIRECTORY include/tandem DESTINATION include)
 
 # One shared library, so that a program needs none of our dependencies' headers.
 file(CONFIGURE OUTPUT library.cpp CONTENT "")

@@ -8,7 +8,7 @@ if(EXISTS ${SOURCE}/.git)
   endif()
 endif()
 file(CONFIGURE OUTPUT ${OUTPUT} CONTENT [[
-#include "base/version.h"
+#include "tandem/base/version.h"
 
 const tandem::BuildInfo& tandem::build_info() {
     static const BuildInfo info{"@VERSION@", "@COMMIT@", "@COMPILER@", "@KIND@"};

@@ -5,7 +5,7 @@
 
 #include <utility>
 
-#include "base/exceptions.h"
+#include "tandem/base/exceptions.h"
 
 namespace tandem {
 

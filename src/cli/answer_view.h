@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "engine/session.h"
+#include "tandem/engine/session.h"
 #include "text/reply_splitter.h"
 
 namespace tandem::cli {

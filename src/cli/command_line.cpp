@@ -8,7 +8,6 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "base/version.h"
 #include "cli/commands.h"
 #include "cli/manuals.h"
 #include "cli/perplexity.h"
@@ -17,6 +16,7 @@
 #include "cli/terminal.h"
 #include "cli/text_commands.h"
 #include "cli/values.h"
+#include "tandem/base/version.h"
 
 namespace tandem::cli {
 namespace {
@@ -395,7 +395,7 @@ void add_tokenize(CLI::App& program, std::string& model) {
     Command command(program, "tokenize", "Turn text into token ids");
     command.model(model);
     command.flag("--jsonl", R"(for each input line {"text": ...}, print an array of ids)", [] {})->required();
-    command.runs([&model] { tokenize_jsonl(model::open_model(model).metadata, std::cin, std::cout); });
+    command.runs([&model] { tokenize_jsonl(models::open_model(model).metadata, std::cin, std::cout); });
 }
 
 void add_render(CLI::App& program, RenderOptions& options) {
@@ -404,7 +404,7 @@ void add_render(CLI::App& program, RenderOptions& options) {
     command.text("REQUEST", "", "a JSON file; - is standard input", options.request)->required();
     add_checkpoint_option(command, options.checkpoint);
     command.runs([&options] {
-        render_request(model::open_model(local_name(options.model)).metadata, options, std::cin, std::cout);
+        render_request(models::open_model(local_name(options.model)).metadata, options, std::cin, std::cout);
     });
 }
 
@@ -416,9 +416,9 @@ void add_inspect(CLI::App& program, InspectArguments& arguments) {
     command.runs([&arguments] { inspect(arguments); });
 }
 
-model::SyntheticExperts parse_experts(std::string_view option, std::string_view name) {
+models::SyntheticExperts parse_experts(std::string_view option, std::string_view name) {
     if (name != "q2" && name != "q4") refuse("{} takes q2 or q4, not '{}'", option, printable(name));
-    return name == "q2" ? model::SyntheticExperts::Q2 : model::SyntheticExperts::Q4;
+    return name == "q2" ? models::SyntheticExperts::Q2 : models::SyntheticExperts::Q4;
 }
 
 void add_pull(CLI::App& program, PullArguments& arguments) {
@@ -430,7 +430,7 @@ void add_pull(CLI::App& program, PullArguments& arguments) {
 
 void add_synth(CLI::App& program, SynthArguments& arguments) {
     Command command(program, "synth", "Write a GGUF with the real layout and random weights");
-    model::SyntheticOptions& model = arguments.model;
+    models::SyntheticOptions& model = arguments.model;
     command.text("--preset", "NAME", "tiny (36 MiB), slice (1.3 GiB) or full (80.8 GiB)", model.preset)->required();
     command.text("-o,--out", "FILE", "the file to write", arguments.out);
     command.flag("--list", "print the tensors and write nothing", arguments.list);

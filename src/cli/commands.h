@@ -5,10 +5,10 @@
 #include <string>
 #include <vector>
 
-#include "engine/options.h"
-#include "model/synthetic/synthetic.h"
-#include "text/checkpoint.h"
-#include "text/conversation.h"
+#include "models/synthetic/synthetic.h"
+#include "tandem/engine/options.h"
+#include "tandem/text/checkpoint.h"
+#include "tandem/text/conversation.h"
 
 namespace tandem::cli {
 
@@ -72,7 +72,7 @@ void pull(const PullArguments& arguments);
 std::string local_name(const std::string& model);
 
 struct SynthArguments {
-    model::SyntheticOptions model;
+    models::SyntheticOptions model;
     std::optional<std::string> out;
     int threads = 0;
     bool list = false;

@@ -1,5 +1,5 @@
 // `tandem devices`
-#include "backend/devices/devices.h"
+#include "ops/backends/devices/devices.h"
 
 #include <fmt/core.h>
 
@@ -10,10 +10,10 @@
 namespace tandem::cli {
 
 void devices() {
-    const backend::DeviceList list = backend::list_devices();
+    const ops::DeviceList list = ops::list_devices();
     print(fmt::format("{:<8}{:>11}{:>11}{:>14}  {}\n", "device", "memory", "free", "reads", "name"));
-    for (const backend::DeviceInfo& device : list.devices) {
-        const double rate = backend::open_device(device.id)->measure_read_rate();
+    for (const ops::DeviceInfo& device : list.devices) {
+        const double rate = ops::open_device(device.id)->measure_read_rate();
         const std::string kind = device.architecture.empty() ? ""
                                                              : fmt::format(" ({}{})", device.architecture,
                                                                            device.integrated ? ", integrated" : "");

@@ -9,7 +9,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "gguf/file.h"
+#include "formats/gguf/file.h"
 
 namespace tandem::cli {
 namespace {

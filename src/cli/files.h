@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "text/token.h"
+#include "tandem/text/token.h"
 
 namespace tandem::cli {
 

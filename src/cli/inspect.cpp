@@ -8,8 +8,8 @@
 #include "base/format.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "engine/model_file.h"
-#include "model/config.h"
+#include "models/deepseek4/config.h"
+#include "tandem/engine/model_file.h"
 
 namespace tandem::cli {
 namespace {
@@ -23,9 +23,9 @@ void print_metadata(const gguf::Metadata& metadata) {
         print(fmt::format("{}\t{}\t{}\n", shown(key), value.type_name(), shown(value.summary())));
 }
 
-void print_shape(const model::Config& config) {
+void print_shape(const models::Config& config) {
     const auto with_ratio = [&](int ratio) {
-        return std::ranges::count(config.layers, ratio, &model::LayerConfig::ratio);
+        return std::ranges::count(config.layers, ratio, &models::LayerConfig::ratio);
     };
     print_fact("layers",
                fmt::format("{} of width {}: {} with a window only, {} at ratio 4, {} at ratio 128",
@@ -34,7 +34,7 @@ void print_shape(const model::Config& config) {
                                         config.heads, config.window, config.index_heads, config.index_top_k));
     print_fact("experts", fmt::format("{} of {} for each token, of width {}; {} layers route by hash",
                                       config.experts_used, config.experts, config.expert_width,
-                                      std::ranges::count(config.layers, true, &model::LayerConfig::hash_routed)));
+                                      std::ranges::count(config.layers, true, &models::LayerConfig::hash_routed)));
     print_fact("vocabulary", std::to_string(config.vocabulary));
     print_fact("context", std::to_string(config.max_context));
 }
@@ -68,7 +68,7 @@ void print_tensors(const gguf::Container& file) {
 }
 
 void inspect(const InspectArguments& arguments) {
-    const gguf::Container container = model::open_model(arguments.model);
+    const gguf::Container container = models::open_model(arguments.model);
     if (arguments.metadata) print_metadata(container.metadata);
     if (arguments.tensors) print_tensors(container);
     if (arguments.metadata || arguments.tensors) return;
@@ -76,7 +76,7 @@ void inspect(const InspectArguments& arguments) {
     const engine::ModelFile file(container);
     print_fact("name", shown(file.title()) + (file.synthetic() ? ": random weights" : ""));
     print_fact("checkpoint", text::checkpoint_name(text::detect_checkpoint(container.metadata, arguments.model)));
-    print_shape(model::read_config(container));
+    print_shape(models::read_config(container));
     print_sizes(container, file);
 }
 

@@ -1,7 +1,7 @@
 // The part of `tandem inspect` that `tandem synth` shares.
 #pragma once
 
-#include "gguf/container.h"
+#include "formats/gguf/container.h"
 
 namespace tandem::cli {
 

@@ -5,7 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/files.h"
-#include "engine/engine.h"
+#include "tandem/engine/engine.h"
 
 namespace tandem::cli {
 

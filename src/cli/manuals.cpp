@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "base/version.h"
+#include "tandem/base/version.h"
 
 namespace tandem::cli {
 namespace {

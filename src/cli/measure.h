@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cli/commands.h"
-#include "engine/engine.h"
+#include "tandem/engine/engine.h"
 
 namespace tandem::cli {
 

@@ -9,7 +9,7 @@
 #include "cli/json_writer.h"
 #include "cli/loading.h"
 #include "cli/terminal.h"
-#include "engine/job.h"
+#include "tandem/engine/job.h"
 
 namespace tandem::cli {
 namespace {

@@ -1,8 +1,8 @@
 // `tandem pull`, and models that are named by their place on the hub.
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "gguf/file_names.h"
-#include "hub/hub.h"
+#include "formats/gguf/file_names.h"
+#include "formats/hub/hub.h"
 
 namespace tandem::cli {
 namespace {

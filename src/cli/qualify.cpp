@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "cli/files.h"
 #include "cli/terminal.h"
-#include "gguf/file.h"
+#include "formats/gguf/file.h"
 
 namespace tandem::cli {
 

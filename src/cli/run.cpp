@@ -8,7 +8,7 @@
 #include "cli/line_reader.h"
 #include "cli/loading.h"
 #include "cli/terminal.h"
-#include "text/prompt.h"
+#include "tandem/text/prompt.h"
 #include "text/stop_finder.h"
 
 namespace tandem::cli {

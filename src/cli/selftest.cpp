@@ -1,32 +1,32 @@
 // `tandem selftest` and `tandem tune`
-#include "selftest/selftest.h"
+#include "ops/selftest/selftest.h"
 
 #include <fmt/core.h>
 #include <sys/utsname.h>
 
 #include <array>
 
-#include "backend/devices/devices.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/terminal.h"
 #include "hardware/tuner.h"
+#include "ops/backends/devices/devices.h"
 
 namespace tandem::cli {
 namespace {
 
 constexpr size_t faults_shown = 3;  // of one operation
 
-void print_device(const backend::DeviceInfo& device) {
+void print_device(const ops::DeviceInfo& device) {
     print(fmt::format("device   {} ({}), {}\n", device.id, device.name, format_bytes(device.total_bytes)));
     if (device.architecture.empty()) return;
     const char* kind = !device.integrated ? "discrete" : device.carved_out ? "integrated, carved out" : "integrated";
     print(fmt::format("runtime  {}; {}, {}\n", device.runtime, device.architecture, kind));
 }
 
-hardware::Tuning tuning_for(const backend::DeviceInfo& device, const std::optional<std::string>& table) {
+hardware::Tuning tuning_for(const ops::DeviceInfo& device, const std::optional<std::string>& table) {
     hardware::Tuning tuning = hardware::find_tuning(device, table);
     for (const std::string& note : tuning.notes) log(note);
     return tuning;
@@ -46,8 +46,8 @@ hardware::TuningTable table_to_extend(const std::filesystem::path& path, bool na
 }  // namespace
 
 void self_test(const DeviceArguments& arguments, std::string_view version) {
-    const std::unique_ptr<backend::Backend> device = backend::open_device(arguments.device);
-    const backend::DeviceInfo info = device->info();
+    const std::unique_ptr<ops::Backend> device = ops::open_device(arguments.device);
+    const ops::DeviceInfo info = device->info();
     const hardware::Tuning tuning = tuning_for(info, arguments.tuning);
     device->choose_tiles(tuning.tiles);
     utsname system{};
@@ -82,13 +82,13 @@ void tune(const DeviceArguments& arguments) {
         arguments.tuning ? std::filesystem::path(*arguments.tuning) : hardware::local_tuning_path();
     if (!path) refuse("HOME is not set, so name the table with --tuning");
     hardware::TuningTable table = table_to_extend(*path, arguments.tuning.has_value());
-    const std::unique_ptr<backend::Backend> device = backend::open_device(arguments.device);
+    const std::unique_ptr<ops::Backend> device = ops::open_device(arguments.device);
     if (device->is_host()) refuse("tune is for GPUs; the CPU has no tile choices");
     if (std::error_code reported_below; !arguments.tuning)
         std::filesystem::create_directories(path->parent_path(), reported_below);
     OutputFile file(path->string());
 
-    const backend::DeviceInfo info = device->info();
+    const ops::DeviceInfo info = device->info();
     print_device(info);
     print("\nmicroseconds for each value; * is chosen\n");
     const Interruption interruption;

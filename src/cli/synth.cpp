@@ -4,15 +4,15 @@
 #include "cli/commands.h"
 #include "cli/inspect.h"
 #include "cli/terminal.h"
-#include "gguf/file.h"
-#include "gguf/writer.h"
+#include "formats/gguf/file.h"
+#include "formats/gguf/writer.h"
 
 namespace tandem::cli {
 
 void synth(const SynthArguments& arguments) {
     if (!arguments.out && !arguments.list) refuse("synth needs --out FILE or --list");
     if (arguments.threads > 1024) refuse("--threads must be from 1 to 1024, not {}", arguments.threads);
-    const gguf::Container model = model::make_synthetic(arguments.model);
+    const gguf::Container model = models::make_synthetic(arguments.model);
     if (arguments.list) return print_tensors(model);
 
     const engine::Stopwatch clock;

@@ -12,10 +12,10 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "tandem/text/prompt.h"
+#include "tandem/text/tokenizer.h"
 #include "text/chat_request.h"
 #include "text/json_field.h"
-#include "text/prompt.h"
-#include "text/tokenizer.h"
 
 namespace tandem::cli {
 namespace {
@@ -38,8 +38,8 @@ std::string read_request(const std::filesystem::path& path, std::istream& in) {
 }
 
 bool is_blank(std::string_view line) {
-    constexpr std::string_view kByteOrderMark = "\ufeff";
-    if (line.starts_with(kByteOrderMark)) line.remove_prefix(kByteOrderMark.size());
+    constexpr std::string_view byte_order_mark = "\ufeff";
+    if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
     return line.find_first_not_of(" \t\r") == std::string_view::npos;
 }
 

@@ -5,8 +5,8 @@
 #include <iosfwd>
 #include <optional>
 
-#include "gguf/metadata.h"
-#include "text/checkpoint.h"
+#include "tandem/gguf/metadata.h"
+#include "tandem/text/checkpoint.h"
 
 namespace tandem::cli {
 

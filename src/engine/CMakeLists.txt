@@ -1,1 +1,1 @@
-tandem_library(engine tandem_cache tandem_model tandem_synthetic tandem_text tandem_hardware tandem_reference)
+tandem_library(engine tandem_models tandem_synthetic tandem_text tandem_hardware tandem_reference)

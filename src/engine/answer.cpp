@@ -13,7 +13,7 @@ Drafter host_drafter(const Runtime& runtime, const Job& job, Drafter given) {
 
 }  // namespace
 
-backend::Sampling for_device(const Sampling& sampling, int answer_begin) {
+ops::Sampling for_device(const Sampling& sampling, int answer_begin) {
     check(sampling);
     return {.seed = sampling.seed,
             .temperature = sampling.temperature,
@@ -26,12 +26,12 @@ backend::Sampling for_device(const Sampling& sampling, int answer_begin) {
             .penalty_begin = answer_begin};
 }
 
-Draft draft_of(const model::Model& model) {
+Draft draft_of(const models::Model& model) {
     return {{model.drafted().begin(), model.drafted().end()}, model.confidences()};
 }
 
 ScoredToken score(std::span<const float> logits, Token token, int alternatives) {
-    using backend::finite_logit;
+    using ops::finite_logit;
     // In order of logit, and ties by id. There is always one, the largest.
     std::vector<Likelihood> best;
     const auto kept = size_t(std::max(alternatives, 1));
@@ -69,7 +69,7 @@ void Answer::begin(int row) { take(0, runtime_.model->draw(row, 1, sampling).fro
 
 // A second draw has the same noise as the first, so it too depends only on the logits, the seed and the position.
 ScoredToken Answer::choose(int row, Token drawn) {
-    model::Model& model = *runtime_.model;
+    models::Model& model = *runtime_.model;
     std::vector<float>& raw = runtime_.logits;
     const bool reads_logits = job_.alternatives || !job_.biases.empty();
     if (reads_logits) model.read_logits(row, raw);

@@ -4,14 +4,14 @@
 #include <exception>
 
 #include "engine/internals.h"
-#include "engine/job.h"
+#include "tandem/engine/job.h"
 
 namespace tandem::engine {
 
 // Refuses a value out of range.
-backend::Sampling for_device(const Sampling& sampling, int answer_begin);
+ops::Sampling for_device(const Sampling& sampling, int answer_begin);
 // Of the last step, which must have drafted.
-Draft draft_of(const model::Model& model);
+Draft draft_of(const models::Model& model);
 
 // The job and the listener must outlive it.
 class Answer {
@@ -31,7 +31,7 @@ public:
     [[nodiscard]] int most_rows() const;
     [[nodiscard]] bool uses_model_drafter() const;
 
-    const backend::Sampling sampling;
+    const ops::Sampling sampling;
     const Drafter drafter;    // if it drafts on the host
     std::vector<Token> text;  // the prompt and the answer
     Draft draft;              // of what follows the text
@@ -51,7 +51,7 @@ private:
 // The sequence holds all of the answer's text but its last token, before a step and after it.
 struct Speaker {
     Answer* answer;
-    model::Sequence* sequence;
+    models::Sequence* sequence;
 };
 
 struct StepReport {

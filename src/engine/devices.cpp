@@ -4,26 +4,26 @@
 #include <mutex>
 #include <set>
 
-#include "backend/reference/reference.h"
 #include "base/error.h"
 #include "hardware/choice.h"
 #include "hardware/profile.h"
 #include "hardware/tuning_table.h"
-#include "selftest/selftest.h"
+#include "ops/backends/reference/reference.h"
+#include "ops/selftest/selftest.h"
 
 namespace tandem::engine {
 namespace {
 
 // Those of the experts come last.
-std::vector<gguf::TensorType> types_in(const model::Tensors& tensors) {
+std::vector<gguf::TensorType> types_in(const models::Tensors& tensors) {
     std::vector<gguf::TensorType> types;
-    const auto add = [&](model::TensorRef tensor) {
+    const auto add = [&](models::TensorRef tensor) {
         std::erase(types, tensor->type);
         types.push_back(tensor->type);
     };
     add(tensors.output);
-    for (const model::LayerTensors& layer : tensors.layers)
-        for (const model::TensorRef tensor :
+    for (const models::LayerTensors& layer : tensors.layers)
+        for (const models::TensorRef tensor :
              {layer.q_b, layer.output_a, layer.router, layer.experts.gate, layer.experts.up, layer.experts.down})
             add(tensor);
     return types;
@@ -58,16 +58,16 @@ hardware::Machine machine_for(const Options& options) {
     return {};
 }
 
-uint64_t routed_expert_bytes(const model::Tensors& tensors) {
+uint64_t routed_expert_bytes(const models::Tensors& tensors) {
     uint64_t bytes = 0;
-    for (const model::LayerTensors& layer : tensors.layers)
+    for (const models::LayerTensors& layer : tensors.layers)
         bytes += layer.experts.gate->bytes + layer.experts.up->bytes + layer.experts.down->bytes;
     return bytes;
 }
 
-std::unique_ptr<backend::Backend> open_main(const hardware::Machine& machine, const Options& options,
-                                            const model::Tensors& tensors, uint64_t weight_bytes) {
-    if (options.reference) return backend::reference::make_backend({options.cache_rounding});
+std::unique_ptr<ops::Backend> open_main(const hardware::Machine& machine, const Options& options,
+                                        const models::Tensors& tensors, uint64_t weight_bytes) {
+    if (options.reference) return ops::reference::make_backend({options.cache_rounding});
     const uint64_t least = weight_bytes - (options.expert_device == "none" ? 0 : routed_expert_bytes(tensors));
     const std::string id =
         options.device == "auto" ? choose_main(machine, {least, weight_bytes}, options.expert_device) : options.device;
@@ -76,8 +76,8 @@ std::unique_ptr<backend::Backend> open_main(const hardware::Machine& machine, co
     return machine.open(id, options.threads.value_or(0), shares_cores ? std::optional(0) : std::nullopt);
 }
 
-void apply_tuning(backend::Backend& device, const Options& options, Plan& plan) {
-    const backend::DeviceInfo info = device.info();
+void apply_tuning(ops::Backend& device, const Options& options, Plan& plan) {
+    const ops::DeviceInfo info = device.info();
     const hardware::Tuning tuning =
         hardware::find_tuning(info, options.tuning, options.profile ? options.profile->tuning : std::nullopt);
     if (device.is_host()) return;
@@ -87,13 +87,13 @@ void apply_tuning(backend::Backend& device, const Options& options, Plan& plan) 
         if (std::ranges::count(plan.notes, note) == 0) plan.notes.push_back(note);
 }
 
-void test_at_start(backend::Backend& device, const model::Tensors& tensors) {
+void test_at_start(ops::Backend& device, const models::Tensors& tensors) {
     if (device.is_host()) return;
     // Once is enough for a process that loads many models.
     static std::mutex mutex;
     static std::set<std::pair<std::string, std::vector<gguf::TensorType>>> passed;
     const std::lock_guard lock(mutex);
-    const backend::DeviceInfo info = device.info();
+    const ops::DeviceInfo info = device.info();
     const std::vector<gguf::TensorType> types = types_in(tensors);
     if (passed.contains({info.id, types})) return;
     if (const std::vector<std::string> faults = selftest::run_short_form(device, types).faults; !faults.empty()) {

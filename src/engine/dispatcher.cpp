@@ -8,8 +8,8 @@
 namespace tandem::engine {
 namespace {
 
-using backend::page_tokens;
-using cache::Mark;
+using kv::Mark;
+using ops::page_tokens;
 
 // A snapshot inside a prompt costs a chunk of its own, so it must save at least this many tokens.
 constexpr int least_saving = 64;
@@ -55,7 +55,7 @@ int Dispatcher::running() const {
 
 Statistics Dispatcher::totals() const {
     Statistics totals = totals_;
-    const cache::Usage memory = cache_->in_memory(), disk = cache_->on_disk();
+    const kv::Usage memory = cache_->in_memory(), disk = cache_->on_disk();
     totals.cache.memory_entries = memory.entries;
     totals.cache.memory_bytes = memory.bytes;
     totals.cache.disk_entries = disk.entries;
@@ -179,7 +179,7 @@ void Dispatcher::find_leader(Task& task) {
 }
 
 void Dispatcher::begin_rebuild() {
-    const std::optional<cache::Entry> stale = cache_->stale_entry(runtime_.plan.context);
+    const std::optional<kv::Entry> stale = cache_->stale_entry(runtime_.plan.context);
     if (!stale) return;
     try {
         runtime_.check_prompt(stale->prefix->tokens);
@@ -231,7 +231,7 @@ void Dispatcher::start(Task& task) {
     const Job& job = task.job;
     task.started_at = task.clock.seconds();
     const bool looks_up = job.uses_cache && !job.scores_prompt && cache_->enabled();
-    cache::Restored found;
+    kv::Restored found;
     // The first token is drawn from the last position's logits, which no snapshot has.
     if (looks_up) found = cache_->restore(*task.sequence, job.prompt, task.prompt_length() - int(job.max_tokens > 0));
     task.outcome.cached = task.last_snapshot = found.length;
@@ -243,7 +243,7 @@ void Dispatcher::start(Task& task) {
 
     totals_.cached_tokens += found.length;
     if (looks_up) {
-        const bool from_disk = found.source == cache::Source::Disk;
+        const bool from_disk = found.source == kv::Source::Disk;
         ++(found.length == 0 ? totals_.cache.misses : from_disk ? totals_.cache.disk_hits : totals_.cache.memory_hits);
         log_(fmt::format("{}: {} of {} prompt tokens are cached{}{}{}", printable(job.name), found.length,
                          task.prompt_length(), from_disk ? " on disk" : "", found.miss.empty() ? "" : "; ",

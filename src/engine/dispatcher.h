@@ -3,8 +3,8 @@
 
 #include <deque>
 
-#include "cache/prefix_cache.h"
 #include "engine/task.h"
+#include "kv/prefix_cache.h"
 
 namespace tandem::engine {
 
@@ -41,16 +41,16 @@ private:
     void prefill(Task& task, bool others_decode);
     void score_prompt(Task& task, int chunk_begin);
     void decode();
-    void snapshot(Task& task, cache::Mark mark);
+    void snapshot(Task& task, kv::Mark mark);
     void snapshot_at_interval(Task& task);
     [[nodiscard]] Tasks decoding() const;
 
     Runtime& runtime_;
-    model::Model& model_;
+    models::Model& model_;
     Log log_;
     int interval_;
     std::function<void(Task&)> on_end_;
-    std::unique_ptr<cache::PrefixCache> cache_;
+    std::unique_ptr<kv::PrefixCache> cache_;
     std::deque<std::shared_ptr<Task>> waiting_;
     Tasks running_;              // the earliest first
     double owed_to_decode_ = 0;  // seconds, for the last chunk

@@ -1,4 +1,4 @@
-#include "engine/drafts.h"
+#include "tandem/engine/drafts.h"
 
 namespace tandem::engine {
 

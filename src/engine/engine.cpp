@@ -1,4 +1,4 @@
-#include "engine/engine.h"
+#include "tandem/engine/engine.h"
 
 #include <algorithm>
 #include <set>
@@ -10,32 +10,32 @@
 #include "engine/planner.h"
 #include "hardware/profile.h"
 #include "hardware/tuning_table.h"
-#include "model/codebooks.h"
-#include "model/synthetic/drafter.h"
+#include "models/codebooks.h"
+#include "models/deepseek4/synthetic/drafter.h"
 
 namespace tandem::engine {
 namespace {
 
-static_assert(max_step_rows == backend::max_decode_rows);
+static_assert(max_step_rows == ops::max_decode_rows);
 
 std::shared_ptr<const gguf::Container> open_drafter(const ModelFile& file, const Options& options) {
     check(options);
     if (options.draft == "none" || options.draft == "ngram") return nullptr;
     if (options.draft == "synthetic")
         return std::make_shared<gguf::Container>(
-            model::make_synthetic_drafter(file.contents().container, model::drafter_dialects().front()));
+            models::make_synthetic_drafter(file.contents().container, models::drafter_dialects().front()));
     const std::filesystem::path path =
         options.draft == "mini" ? installed_model("mini-draft.gguf") : std::filesystem::path(options.draft);
     auto drafter = std::make_shared<gguf::Container>(gguf::open(path));
-    model::attach_codebooks(*drafter);
-    if (options.rocmfp2 == RocmFp2Reading::Affine) model::read_as_affine(*drafter);
+    models::attach_codebooks(*drafter);
+    if (options.rocmfp2 == RocmFp2Reading::Affine) models::read_as_affine(*drafter);
     return drafter;
 }
 
-model::Config config_for(const ModelFile& file, const Options& options, const gguf::Container* drafter,
-                         model::Tensors& tensors) {
-    model::Config config = file.contents().config;
-    if (drafter != nullptr) model::add_drafter(*drafter, config, tensors);
+models::Config config_for(const ModelFile& file, const Options& options, const gguf::Container* drafter,
+                          models::Tensors& tensors) {
+    models::Config config = file.contents().config;
+    if (drafter != nullptr) models::add_drafter(*drafter, config, tensors);
     if (options.expert_top_k.value_or(0) < 0 || options.expert_top_k > config.experts_used)
         refuse("--expert-top-k must be from 1 to the model's {}, not {}", config.experts_used, *options.expert_top_k);
     if (options.expert_top_k > 0) config.experts_used = *options.expert_top_k;
@@ -49,7 +49,7 @@ uint64_t bytes_in(const gguf::Container* file) {
     return bytes;
 }
 
-OwnerActivity activity_of(const placement::Activity& of) {
+OwnerActivity activity_of(const experts::Activity& of) {
     return {of.routes,   of.main_routes, of.borrowed_routes, of.peer_bytes, of.seconds, of.seconds - of.main_waiting,
             of.peer_busy};
 }
@@ -91,7 +91,7 @@ Runtime::Runtime(ModelFile opened, const Options& options)
       plan(make_plan({file, config, tensors, options, machine, *backend}, second)),
       counts_routes(options.count_routes) {
     if (second) second->file = std::make_shared<std::pair<ModelFile, std::shared_ptr<const void>>>(file, drafter);
-    if (model::looks_affine(file.contents().container))
+    if (models::looks_affine(file.contents().container))
         plan.notes.emplace_back("the weights of type 107 look affine; if the text is noise, add --rocmfp2 affine");
     plan.draft = drafter ? "dspark" : options.draft;
     plan.draft_width = options.draft_width;
@@ -100,7 +100,7 @@ Runtime::Runtime(ModelFile opened, const Options& options)
     if (second) apply_tuning(*second->backend, options, plan);
 }
 
-model::Model& Runtime::loaded() {
+models::Model& Runtime::loaded() {
     if (!model) fail("the model has not been loaded");
     return *model;
 }
@@ -114,8 +114,8 @@ void Runtime::check_prompt(std::span<const Token> prompt) const {
     file.check_tokens(prompt);
 }
 
-void Runtime::prefill(model::Sequence& sequence, std::span<const Token> tokens) {
-    const model::Run run{&sequence, tokens};
+void Runtime::prefill(models::Sequence& sequence, std::span<const Token> tokens) {
+    const models::Run run{&sequence, tokens};
     model->prefill({&run, 1});
 }
 
@@ -163,29 +163,29 @@ double Engine::measure_peer_read_rate() {
 }
 
 PlacementReport Engine::placement_report() const {
-    const placement::TwoOwners* owners = runtime_->loaded().owners();
+    const experts::TwoOwners* owners = runtime_->loaded().owners();
     if (owners == nullptr) return {};
     PlacementReport report{activity_of(owners->decode_activity()), activity_of(owners->prefill_activity()),
                            owners->swaps(), owners->streamed_bytes()};
     if (owners->rates().link > 0) report.link_rate = 1 / owners->rates().link;
     if (owners->rates().borrowing.main > 0) report.borrowing_rate = 1 / owners->rates().borrowing.main;
     report.shared_peer_width =
-        placement::shared_expert_split(owners->workload(), owners->rates(), report.decode.main_route_share()).peer;
+        experts::shared_expert_split(owners->workload(), owners->rates(), report.decode.main_route_share()).peer;
     return report;
 }
 
 std::string Engine::hotness() const {
     if (!runtime_->counts_routes) fail("routes were not counted");
-    return placement::format_hotness(runtime_->loaded().hotness(), file().contents().config.experts_used);
+    return experts::format_hotness(runtime_->loaded().hotness(), file().contents().config.experts_used);
 }
 
 uint64_t Engine::device_memory_in_use() const {
-    const backend::DeviceInfo info = runtime_->backend->info();
+    const ops::DeviceInfo info = runtime_->backend->info();
     return info.total_bytes - info.free_bytes;
 }
 
 double Engine::distinct_experts() {
-    model::Model& model = runtime_->loaded();
+    models::Model& model = runtime_->loaded();
     const auto layers = int(model.config().target_layers());
     size_t total = 0;
     for (int layer = 0; layer < layers; ++layer) {
@@ -198,7 +198,7 @@ double Engine::distinct_experts() {
 void Engine::time_operations(bool on) { runtime_->loaded().time_operations(on); }
 
 std::vector<OperationTime> Engine::operation_times() {
-    model::Model& model = runtime_->loaded();
+    models::Model& model = runtime_->loaded();
     std::vector<OperationTime> times;
     for (const auto& [name, calls, seconds, bytes] : model.operation_times()) {
         times.push_back({name, calls, seconds, bytes});

@@ -11,24 +11,24 @@
 namespace tandem::engine {
 namespace {
 
-using placement::bytes_of;
-using placement::Hotness;
-using placement::PeerHolds;
-using placement::TwoOwners;
+using experts::bytes_of;
+using experts::Hotness;
+using experts::PeerHolds;
+using experts::TwoOwners;
 
-placement::Workload workload_for(const Request& request, const Plan& plan) {
-    return model::workload_of(request.config, request.tensors, capacity_of(plan));
+experts::Workload workload_for(const Request& request, const Plan& plan) {
+    return models::workload_of(request.config, request.tensors, capacity_of(plan));
 }
 
 // Of main's memory, with `hot` experts in each layer.
-uint64_t bytes_on_main(const placement::Workload& workload, int hot, int transit_slots) {
-    placement::Layout layout;
+uint64_t bytes_on_main(const experts::Workload& workload, int hot, int transit_slots) {
+    experts::Layout layout;
     layout.hot = top_of_each_layer(Hotness(int(workload.layers.size()), workload.experts()), hot);
     layout.transit_slots = transit_slots;
     return TwoOwners::bytes_on_main(workload, layout);
 }
 
-std::unique_ptr<backend::Backend> open_second(const Request& request, const Plan& plan) {
+std::unique_ptr<ops::Backend> open_second(const Request& request, const Plan& plan) {
     const Options& options = request.options;
     const uint64_t room = options.hot_experts ? 0 : less(plan.budget_bytes, plan.total_bytes());
     const uint64_t all = routed_expert_bytes(request.tensors);
@@ -54,7 +54,7 @@ public:
                       (of_peer_.room.in_host_memory && Budget(request.machine, request.main, {}).room.in_host_memory)),
           zeros_(int(workload_.layers.size()), workload_.experts()) {}
 
-    model::SecondOwner divide() {
+    models::SecondOwner divide() {
         layout_.adaptive = options_.placement == Placement::Adaptive;
         layout_.prior = profiles_.decode.value_or(profiles_.prefill.value_or(zeros_));
         fill_main();
@@ -73,7 +73,7 @@ private:
         const uint64_t asked = bytes_of(top_of_each_layer(zeros_, options_.hot_experts.value_or(0)), expert_bytes_);
         const auto affordable = int(std::min<uint64_t>(
             (options_.hot_experts ? less(room, asked) : room / 2) / slot_bytes, workload_.experts()));
-        const int for_swaps = layout_.adaptive ? placement::Peer::most_device_swaps : 0;
+        const int for_swaps = layout_.adaptive ? experts::Peer::most_device_swaps : 0;
         layout_.transit_slots = std::max(1, peer_->is_host() ? affordable : std::min(affordable, for_swaps));
         // Slots that no layer needs become hot experts, which may free a few more.
         for (int round = 0; round < 3; ++round) {
@@ -91,7 +91,7 @@ private:
         } else if (profiles_.decode) {
             if (speed_ratio_ == 0)
                 speed_ratio_ = request_.machine.read_rate(request_.main) / request_.machine.read_rate(*peer_);
-            const placement::PathCosts costs{workload_.shared_bytes, workload_.routes, speed_ratio_};
+            const experts::PathCosts costs{workload_.shared_bytes, workload_.routes, speed_ratio_};
             layout_.hot = by_hits_per_byte(profiles_.prefill.value_or(*profiles_.decode), expert_bytes_, budget,
                                            by_critical_path(*profiles_.decode, expert_bytes_, budget, costs));
             policy_ = "the critical path in decode, then hits per byte";
@@ -147,7 +147,7 @@ private:
 
     void describe() {
         const TwoOwners::Needs needs = TwoOwners::needs(workload_, layout_, *peer_);
-        const backend::DeviceInfo& device = of_peer_.device;
+        const ops::DeviceInfo& device = of_peer_.device;
         ExpertPlan& experts = plan_.experts.emplace();
         experts.device = device.id;
         experts.device_name = device.name;
@@ -171,13 +171,13 @@ private:
     const Options& options_;
     const Profiles& profiles_;
     Plan& plan_;
-    placement::Workload workload_;
+    experts::Workload workload_;
     std::vector<uint64_t> expert_bytes_;
-    std::shared_ptr<backend::Backend> peer_;
+    std::shared_ptr<ops::Backend> peer_;
     Budget of_peer_;
     bool one_memory_;  // serves both owners
     Hotness zeros_;
-    placement::Layout layout_;
+    experts::Layout layout_;
     std::string policy_;
     double speed_ratio_ = 0;
 };
@@ -186,7 +186,7 @@ private:
 
 Profiles::Profiles(const Request& request) {
     const auto read = [&](const std::string& path) {
-        Hotness table = placement::read_hotness(path, int(request.config.target_layers()), request.config.experts);
+        Hotness table = experts::read_hotness(path, int(request.config.target_layers()), request.config.experts);
         // A profile has no rows for a drafter, so its experts count as the last layer's average one.
         uint64_t mean = 0;
         for (const uint64_t count : table.counts.back()) mean += count / request.config.experts;
@@ -201,7 +201,7 @@ uint64_t least_for_experts(const Request& request, const Plan& plan) {
     return bytes_on_main(workload_for(request, plan), request.options.hot_experts.value_or(0), 1);
 }
 
-model::SecondOwner divide_experts(const Request& request, const Profiles& profiles, Plan& plan) {
+models::SecondOwner divide_experts(const Request& request, const Profiles& profiles, Plan& plan) {
     return ExpertPlanner(request, profiles, plan).divide();
 }
 

@@ -4,10 +4,10 @@
 #include <filesystem>
 #include <optional>
 
-#include "engine/engine.h"
-#include "engine/pacer.h"
+#include "engine/draft_length.h"
 #include "hardware/machine.h"
-#include "model/model.h"
+#include "models/model.h"
+#include "tandem/engine/engine.h"
 
 namespace tandem::engine {
 
@@ -16,8 +16,8 @@ struct ModelFile::Contents {
 
     gguf::Container container;
     std::filesystem::path path;  // empty for a model made in memory
-    model::Config config;
-    model::Tensors tensors;
+    models::Config config;
+    models::Tensors tensors;
 };
 
 // Shared by an engine and its sessions. Each member needs those above it.
@@ -26,10 +26,10 @@ struct Runtime {
     Runtime(ModelFile opened, const Options& options);
 
     // Fails for an engine that has not been loaded.
-    model::Model& loaded();
+    models::Model& loaded();
     void check_prompt(std::span<const Token> prompt) const;
     // Appends tokens in one step of prefill.
-    void prefill(model::Sequence& sequence, std::span<const Token> tokens);
+    void prefill(models::Sequence& sequence, std::span<const Token> tokens);
     // Of the last prefill, which began at `chunk_begin`: the logits of the positions in [from, to).
     void report_chunk_logits(int chunk_begin, int from, int to, const LogitsCallback& on_logits);
     // Of the rows that were last drawn for.
@@ -37,17 +37,17 @@ struct Runtime {
 
     ModelFile file;
     std::shared_ptr<const gguf::Container> drafter;  // null without one
-    model::Tensors tensors;  // both are the file's, with the drafter's layers and the routes that are asked for
-    model::Config config;
+    models::Tensors tensors;  // both are the file's, with the drafter's layers and the routes that are asked for
+    models::Config config;
     hardware::Machine machine;
-    std::unique_ptr<backend::Backend> backend;
-    std::optional<model::SecondOwner> second;
+    std::unique_ptr<ops::Backend> backend;
+    std::optional<models::SecondOwner> second;
     Plan plan;
     bool counts_routes;
-    Pacer pacer;
-    size_t drafting_turn = 0;           // among the answers that share a step
-    std::optional<model::Model> model;  // once loaded
-    std::vector<float> logits;          // of one row
+    AdaptiveDraftLength pacer;
+    size_t drafting_turn = 0;            // among the answers that share a step
+    std::optional<models::Model> model;  // once loaded
+    std::vector<float> logits;           // of one row
 };
 
 }  // namespace tandem::engine

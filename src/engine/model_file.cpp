@@ -1,15 +1,15 @@
-#include "engine/model_file.h"
+#include "tandem/engine/model_file.h"
 
 #include "base/error.h"
 #include "engine/internals.h"
-#include "model/codebooks.h"
-#include "model/synthetic/synthetic.h"
+#include "models/codebooks.h"
+#include "models/synthetic/synthetic.h"
 
 namespace tandem::engine {
 namespace {
 
 gguf::Container with_codebooks(gguf::Container container) {
-    model::attach_codebooks(container);
+    models::attach_codebooks(container);
     return container;
 }
 
@@ -18,11 +18,11 @@ gguf::Container with_codebooks(gguf::Container container) {
 ModelFile::Contents::Contents(gguf::Container opened, std::filesystem::path from)
     : container(with_codebooks(std::move(opened))),
       path(std::move(from)),
-      config(model::read_config(container)),
-      tensors(model::find_tensors(container, config)) {}
+      config(models::read_config(container)),
+      tensors(models::find_tensors(container, config)) {}
 
 ModelFile::ModelFile(std::string_view name)
-    : contents_(std::make_shared<Contents>(model::open_model(name), model::is_synthetic(name) ? "" : name)) {}
+    : contents_(std::make_shared<Contents>(models::open_model(name), models::is_synthetic(name) ? "" : name)) {}
 
 ModelFile::ModelFile(gguf::Container container) {
     const std::filesystem::path path = container.files.empty() ? "" : container.files.front();
@@ -31,7 +31,7 @@ ModelFile::ModelFile(gguf::Container container) {
 
 ModelFile ModelFile::as_affine() const {
     gguf::Container container = contents_->container;
-    model::read_as_affine(container);
+    models::read_as_affine(container);
     ModelFile affine = *this;
     affine.contents_ = std::make_shared<Contents>(std::move(container), contents_->path);
     return affine;
@@ -62,19 +62,19 @@ void ModelFile::check_tokens(std::span<const Token> tokens) const {
 }
 
 uint64_t ModelFile::bytes_per_token(int position, std::optional<int> routes) const {
-    const auto bytes = [](std::initializer_list<model::TensorRef> tensors) {
+    const auto bytes = [](std::initializer_list<models::TensorRef> tensors) {
         uint64_t sum = 0;
-        for (const model::TensorRef tensor : tensors) sum += tensor != nullptr ? tensor->bytes : 0;
+        for (const models::TensorRef tensor : tensors) sum += tensor != nullptr ? tensor->bytes : 0;
         return sum;
     };
-    const auto mix = [&](const model::MixTensors& of) { return bytes({of.fn, of.base, of.scale, of.norm}); };
-    const auto compressor = [&](const model::CompressorTensors& of) { return bytes({of.kv, of.gate, of.norm}); };
-    const auto mlp = [&](const model::MlpTensors& of) { return bytes({of.gate, of.up, of.down}); };
+    const auto mix = [&](const models::MixTensors& of) { return bytes({of.fn, of.base, of.scale, of.norm}); };
+    const auto compressor = [&](const models::CompressorTensors& of) { return bytes({of.kv, of.gate, of.norm}); };
+    const auto mlp = [&](const models::MlpTensors& of) { return bytes({of.gate, of.up, of.down}); };
 
     // Tables of which a token reads one row are left out.
-    const model::Config& config = contents_->config;
+    const models::Config& config = contents_->config;
     uint64_t total = mix(contents_->tensors.output_mix) + bytes({contents_->tensors.output});
-    for (const model::LayerTensors& layer : contents_->tensors.layers) {
+    for (const models::LayerTensors& layer : contents_->tensors.layers) {
         total += mix(layer.attention_mix) + compressor(layer.compressor) + compressor(layer.index_compressor);
         total += bytes({layer.q_a, layer.q_a_norm, layer.q_b, layer.kv, layer.kv_norm, layer.output_a, layer.output_b});
         if (position >= first_selecting_position()) total += bytes({layer.index_q_b, layer.index_proj});

@@ -1,8 +1,8 @@
 #include "engine/open_cache.h"
 
-#include "backend/cpu/allowance.h"
 #include "base/error.h"
-#include "cache/model_digest.h"
+#include "device/cpu/allowance.h"
+#include "kv/model_digest.h"
 
 namespace tandem::engine {
 namespace {
@@ -15,27 +15,27 @@ constexpr uint64_t most_automatic_memory = uint64_t{8} << 30;
 // compiler, GPU or drafter, or another reading of the weights.
 Digest arithmetic_of(Runtime& runtime) {
     const Plan& plan = runtime.plan;
-    std::vector<Token> probe(std::min(plan.context, backend::page_tokens + 4));
+    std::vector<Token> probe(std::min(plan.context, ops::page_tokens + 4));
     for (size_t i = 0; i < probe.size(); ++i) probe[i] = Token((i * i * 131 + 7) % runtime.config.vocabulary);
-    const std::unique_ptr<model::Sequence> sequence = runtime.model->new_sequence();
+    const std::unique_ptr<models::Sequence> sequence = runtime.model->new_sequence();
     for (std::span<const Token> rest = probe; !rest.empty();) {
         const size_t count = std::min<size_t>(rest.size(), plan.chunk);
         runtime.prefill(*sequence, rest.first(count));
         rest = rest.subspan(count);
     }
-    const model::StateLayout& layout = runtime.model->pool().layout();
+    const models::StateLayout& layout = runtime.model->pool().layout();
     return Sha256()
         .add(fmt::format("{}:{}:{}:", arithmetic_version, layout.ring_bytes, layout.page_bytes))
         .add(sequence->live_state())
         .finish();
 }
 
-cache::Origin origin_of(Runtime& runtime, const std::filesystem::path& folder) {
+kv::Origin origin_of(Runtime& runtime, const std::filesystem::path& folder) {
     const Plan& plan = runtime.plan;
     const ModelFile::Contents& file = runtime.file.contents();
     const std::string settings =
         fmt::format("{}:{}:{}", plan.device.substr(0, plan.device.find(':')), name_of(plan.prefill), plan.routes);
-    return {cache::model_digest(file.container, folder), Sha256().add(settings).finish(), arithmetic_of(runtime)};
+    return {kv::model_digest(file.container, folder), Sha256().add(settings).finish(), arithmetic_of(runtime)};
 }
 
 }  // namespace
@@ -43,20 +43,20 @@ cache::Origin origin_of(Runtime& runtime, const std::filesystem::path& folder) {
 void check(const ServingOptions& options) {
     if (options.queue < 0) refuse("--queue must be at least 0, not {}", options.queue);
     if (options.cache.interval < 1) refuse("--cache-interval must be at least 1, not {}", options.cache.interval);
-    if (options.cache.folder) const cache::Folder usable(*options.cache.folder);
+    if (options.cache.folder) const kv::Folder usable(*options.cache.folder);
 }
 
-std::unique_ptr<cache::PrefixCache> open_cache(Runtime& runtime, const CacheOptions& options, const Log& log) {
-    const model::StateLayout& layout = runtime.loaded().pool().layout();
+std::unique_ptr<kv::PrefixCache> open_cache(Runtime& runtime, const CacheOptions& options, const Log& log) {
+    const models::StateLayout& layout = runtime.loaded().pool().layout();
     const uint64_t memory =
-        options.memory.value_or(std::min(backend::cpu::read_allowance().free_bytes / 4, most_automatic_memory));
-    if (!options.folder) return std::make_unique<cache::PrefixCache>(memory, Digest{}, layout, nullptr);
+        options.memory.value_or(std::min(ops::cpu::read_allowance().free_bytes / 4, most_automatic_memory));
+    if (!options.folder) return std::make_unique<kv::PrefixCache>(memory, Digest{}, layout, nullptr);
 
-    auto folder = std::make_unique<cache::Folder>(*options.folder);
-    const cache::Origin origin = origin_of(runtime, folder->path());
-    return std::make_unique<cache::PrefixCache>(
+    auto folder = std::make_unique<kv::Folder>(*options.folder);
+    const kv::Origin origin = origin_of(runtime, folder->path());
+    return std::make_unique<kv::PrefixCache>(
         memory, origin.seed(), layout,
-        std::make_unique<cache::Disk>(std::move(folder), options.disk, origin, layout, log));
+        std::make_unique<kv::Disk>(std::move(folder), options.disk, origin, layout, log));
 }
 
 }  // namespace tandem::engine

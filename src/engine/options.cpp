@@ -1,10 +1,10 @@
-#include "engine/options.h"
+#include "tandem/engine/options.h"
 
 #include <limits>
 
 #include "base/error.h"
 #include "base/format.h"
-#include "engine/drafts.h"
+#include "tandem/engine/drafts.h"
 
 namespace tandem::engine {
 namespace {

@@ -80,8 +80,8 @@ private:
         plan.prefill = options_.prefill;
         plan.budget_bytes = budget_.bytes;
         plan.reserve_bytes = budget_.reserve;
-        const model::MemoryPlan memory =
-            model::plan_memory(request_.config, request_.tensors, request_.main, capacity_of(plan), !two_owners);
+        const models::MemoryPlan memory =
+            models::plan_memory(request_.config, request_.tensors, request_.main, capacity_of(plan), !two_owners);
         plan.weight_bytes = memory.weights;
         plan.state_bytes = memory.state;
         plan.scratch_bytes = memory.scratch;
@@ -187,7 +187,7 @@ void note_approximations(const Request& request, Plan& plan) {
 
 }  // namespace
 
-Budget::Budget(const hardware::Machine& machine, const backend::Backend& backend, std::optional<uint64_t> cap)
+Budget::Budget(const hardware::Machine& machine, const ops::Backend& backend, std::optional<uint64_t> cap)
     : device(machine.info(backend)),
       room(machine.room(device)),
       reserve(backend.is_host() ? 0 : driver_at_start + driver_later),
@@ -200,14 +200,14 @@ void Budget::note_pool(uint64_t planned, Plan& plan) const {
                                          device.id, format_bytes(device.free_bytes), format_bytes(planned)));
 }
 
-model::Capacity capacity_of(const Plan& plan) {
-    const model::PrefillMode mode = plan.prefill == PrefillMode::Exact    ? model::PrefillMode::Exact
-                                    : plan.prefill == PrefillMode::Sparse ? model::PrefillMode::Sparse
-                                                                          : model::PrefillMode::Dense;
+models::Capacity capacity_of(const Plan& plan) {
+    const models::PrefillMode mode = plan.prefill == PrefillMode::Exact    ? models::PrefillMode::Exact
+                                     : plan.prefill == PrefillMode::Sparse ? models::PrefillMode::Sparse
+                                                                           : models::PrefillMode::Dense;
     return {plan.context, plan.chunk, plan.sequences, mode, plan.batches, plan.pool};
 }
 
-Plan make_plan(const Request& request, std::optional<model::SecondOwner>& second) {
+Plan make_plan(const Request& request, std::optional<models::SecondOwner>& second) {
     const Options& options = request.options;
     if (options.max_context > request.file.max_context())
         refuse("--max-ctx {} is beyond the model's context of {}", *options.max_context, request.file.max_context());

@@ -1,36 +1,36 @@
 // Makes the plan, so that what starts can finish. Only this folder includes it.
 #pragma once
 
-#include "engine/model_file.h"
-#include "engine/plan.h"
 #include "hardware/machine.h"
-#include "model/model.h"
+#include "models/model.h"
+#include "tandem/engine/model_file.h"
+#include "tandem/engine/plan.h"
 
 namespace tandem::engine {
 
 struct Request {
     const ModelFile& file;
-    const model::Config& config;
-    const model::Tensors& tensors;
+    const models::Config& config;
+    const models::Tensors& tensors;
     const Options& options;
     const hardware::Machine& machine;
-    backend::Backend& main;
+    ops::Backend& main;
 };
 
 // Opens a second owner if one is asked for or needed. Refuses what does not fit, and names the option that helps.
-Plan make_plan(const Request& request, std::optional<model::SecondOwner>& second);
-model::Capacity capacity_of(const Plan& plan);
+Plan make_plan(const Request& request, std::optional<models::SecondOwner>& second);
+models::Capacity capacity_of(const Plan& plan);
 
 inline uint64_t less(uint64_t bytes, uint64_t taken) { return bytes - std::min(bytes, taken); }
 
 // What a plan may take of a device.
 struct Budget {
-    Budget(const hardware::Machine& machine, const backend::Backend& backend, std::optional<uint64_t> cap);
+    Budget(const hardware::Machine& machine, const ops::Backend& backend, std::optional<uint64_t> cap);
 
     // Says so if an integrated GPU's pool does not hold what is planned for it.
     void note_pool(uint64_t planned, Plan& plan) const;
 
-    backend::DeviceInfo device;
+    ops::DeviceInfo device;
     hardware::Room room;
     uint64_t reserve;  // for a GPU's driver
     uint64_t free;
@@ -40,11 +40,11 @@ struct Budget {
 struct Profiles {
     explicit Profiles(const Request& request);
 
-    std::optional<placement::Hotness> prefill, decode;
+    std::optional<experts::Hotness> prefill, decode;
 };
 
 // Fills what a plan without experts leaves of its budget, and finds room for the rest.
-model::SecondOwner divide_experts(const Request& request, const Profiles& profiles, Plan& plan);
+models::SecondOwner divide_experts(const Request& request, const Profiles& profiles, Plan& plan);
 
 // The least that the main device needs beside a plan without experts.
 uint64_t least_for_experts(const Request& request, const Plan& plan);

@@ -1,5 +1,5 @@
 // The scheduler's side that other threads see: the bounded queue and the statistics.
-#include "engine/scheduler.h"
+#include "tandem/engine/scheduler.h"
 
 #include <cmath>
 #include <condition_variable>
@@ -111,7 +111,7 @@ private:
         Statistics now = dispatcher_.totals();
         now.running = dispatcher_.running();
         now.placement = engine_.placement_report();
-        const placement::TwoOwners* owners = runtime_->model->owners();
+        const experts::TwoOwners* owners = runtime_->model->owners();
         if (owners != nullptr && (hot_.empty() || now.placement.swaps != swaps_)) hot_ = owners->hot_sets();
         swaps_ = now.placement.swaps;
         now.hot = hot_;

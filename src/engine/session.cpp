@@ -1,4 +1,4 @@
-#include "engine/session.h"
+#include "tandem/engine/session.h"
 
 #include <algorithm>
 
@@ -80,7 +80,7 @@ PrefillReport Session::run_chunks(std::span<const Token> prompt, const PrefillRe
 std::span<const Token> Session::decode(std::span<const Token> tokens, const Sampling& sampling,
                                        const LogitsCallback& on_logits) {
     const int begin = length();
-    const model::Run run{sequence_.get(), tokens, for_device(sampling, begin)};
+    const models::Run run{sequence_.get(), tokens, for_device(sampling, begin)};
     const std::span<const Token> drawn = runtime_->model->decode({&run, 1});
     if (on_logits) runtime_->report_logits(begin, int(tokens.size()), on_logits);
     return drawn;
@@ -88,7 +88,7 @@ std::span<const Token> Session::decode(std::span<const Token> tokens, const Samp
 
 std::span<const Token> Session::decode_and_draft(std::span<const Token> tokens, const Sampling& sampling,
                                                  Draft& draft) {
-    const model::Run run{sequence_.get(), tokens, for_device(sampling, length())};
+    const models::Run run{sequence_.get(), tokens, for_device(sampling, length())};
     const std::span<const Token> drawn = runtime_->model->decode({&run, 1}, true);
     draft = draft_of(*runtime_->model);
     return drawn;

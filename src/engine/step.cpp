@@ -67,7 +67,7 @@ private:
     }
 
     std::span<const Token> decode() {
-        std::array<model::Run, max_step_rows> runs{};
+        std::array<models::Run, max_step_rows> runs{};
         Token* next = rows_.data();
         for (size_t i = 0; i < speakers_.size(); ++i) {
             const auto [answer, sequence] = speakers_[i];
@@ -117,7 +117,7 @@ private:
     }
 
     Runtime& runtime_;
-    model::Model& model_;
+    models::Model& model_;
     std::span<const Speaker> speakers_;
     Pace pace_;
     std::array<Token, max_step_rows> rows_{};

@@ -4,10 +4,10 @@
 #include <set>
 
 #include "base/error.h"
-#include "cache/catalogue.h"
 #include "engine/answer.h"
-#include "engine/scheduler.h"
 #include "engine/stopwatch.h"
+#include "kv/catalogue.h"
+#include "tandem/engine/scheduler.h"
 
 namespace tandem::engine {
 
@@ -32,8 +32,8 @@ struct Task {
     const Stopwatch clock;  // from its arrival
     std::optional<double> started_at, first_token_at;
 
-    std::unique_ptr<model::Sequence> sequence;  // while it runs
-    std::optional<model::SavedState> paused;
+    std::unique_ptr<models::Sequence> sequence;  // while it runs
+    std::optional<models::SavedState> paused;
     int paused_length = 0;
     int times_passed = 0;  // in the queue, by smaller tasks
 
@@ -43,7 +43,7 @@ struct Task {
     std::weak_ptr<Task> leader;
     int led_length = 0;
 
-    std::optional<cache::Entry> rebuilds;  // for the cache's own work, which gives way to every request
+    std::optional<kv::Entry> rebuilds;  // for the cache's own work, which gives way to every request
 };
 
 }  // namespace tandem::engine

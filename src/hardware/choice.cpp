@@ -5,7 +5,7 @@
 namespace tandem::hardware {
 namespace {
 
-using backend::DeviceInfo;
+using ops::DeviceInfo;
 
 // For the caches, the scratch and the driver.
 constexpr uint64_t beside_weights = uint64_t{2} << 30;
@@ -32,8 +32,7 @@ std::string choose_main(const Machine& machine, MainNeeds needs, std::string_vie
         return machine.room(gpu).bytes >= bytes + beside_weights;
     };
     if (const auto second = std::ranges::find_if(
-            gpus,
-            [&](const DeviceInfo& gpu) { return taken != "none" && taken != "auto" && backend::names(taken, gpu); });
+            gpus, [&](const DeviceInfo& gpu) { return taken != "none" && taken != "auto" && ops::names(taken, gpu); });
         second != gpus.end() && gpus.size() > 1)
         gpus.erase(second);
     prefer(gpus, [&](const DeviceInfo& gpu) { return holds(gpu, needs.least); });

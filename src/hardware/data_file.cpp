@@ -9,7 +9,7 @@
 #include "base/format.h"
 #include "base/program.h"
 #include "base/sha256.h"
-#include "gguf/file.h"
+#include "formats/gguf/file.h"
 
 namespace tandem::hardware {
 

@@ -1,13 +1,13 @@
 #include "hardware/machine.h"
 
-#include "backend/cpu/cpu.h"
-#include "backend/gpu/sizes.h"
 #include "base/error.h"
+#include "ops/backends/cpu/cpu.h"
+#include "ops/backends/gpu/sizes.h"
 
 namespace tandem::hardware {
 namespace {
 
-using namespace backend;
+using namespace ops;
 
 // It has the sizes of the real back end, which is all that planning asks for.
 class AbsentGpu final : public gpu::SizedBackend {
@@ -35,19 +35,19 @@ public:
     void embed(const Embed&) override { absent(); }
     void mix_streams(const MixStreams&) override { absent(); }
     void multiply(const Multiply&) override { absent(); }
-    void make_operand(const MakeOperand&) override { absent(); }
+    void quantise(const Quantise&) override { absent(); }
     void store_keys(const StoreKeys&) override { absent(); }
     void select_keys(const SelectKeys&) override { absent(); }
     void attend(const Attend&) override { absent(); }
-    void remember(const Remember&) override { absent(); }
+    void remember(const AppendKv&) override { absent(); }
     void route(const Route&) override { absent(); }
     void activate(const Activate&) override { absent(); }
     void run_experts(const RunExperts&) override { absent(); }
     void sample(const Sample&) override { absent(); }
     void accept(const Accept&) override { absent(); }
     void look_up(const LookUp&) override { absent(); }
-    void fork(const Fork&) override { absent(); }
-    void borrow(const Borrow&) override { absent(); }
+    void fork(const Dispatch&) override { absent(); }
+    void borrow(const FetchExperts&) override { absent(); }
     void await(const Await&) override { absent(); }
     void raise(const Raise&) override { absent(); }
     void copy_rows(const CopyRows&) override { absent(); }

@@ -3,12 +3,12 @@
 
 #include <map>
 
-#include "backend/devices/devices.h"
+#include "ops/backends/devices/devices.h"
 
 namespace tandem::hardware {
 
 struct DescribedDevice {
-    backend::DeviceInfo info;
+    ops::DeviceInfo info;
     double read_rate = 0;  // in bytes a second
 };
 
@@ -25,16 +25,16 @@ public:
     explicit Machine(std::vector<DescribedDevice> devices) : described_(std::move(devices)) {}
 
     [[nodiscard]] bool is_described() const { return !described_.empty(); }
-    [[nodiscard]] backend::DeviceList list() const;
-    // As backend::open_device.
-    [[nodiscard]] std::unique_ptr<backend::Backend> open(std::string_view id, int threads = 0,
-                                                         std::optional<int> half = {}) const;
+    [[nodiscard]] ops::DeviceList list() const;
+    // As ops::open_device.
+    [[nodiscard]] std::unique_ptr<ops::Backend> open(std::string_view id, int threads = 0,
+                                                     std::optional<int> half = {}) const;
     // The device's own, unless it is the CPU that stands in for a described one.
-    [[nodiscard]] backend::DeviceInfo info(const backend::Backend& device) const;
-    [[nodiscard]] Room room(const backend::DeviceInfo& device) const;
+    [[nodiscard]] ops::DeviceInfo info(const ops::Backend& device) const;
+    [[nodiscard]] Room room(const ops::DeviceInfo& device) const;
     // In bytes a second. Each device is measured once.
     [[nodiscard]] double read_rate(const std::string& id) const;
-    [[nodiscard]] double read_rate(backend::Backend& device) const;
+    [[nodiscard]] double read_rate(ops::Backend& device) const;
 
 private:
     [[nodiscard]] const DescribedDevice& find(std::string_view id) const;

@@ -4,14 +4,14 @@
 #include <deque>
 
 #include "base/error.h"
-#include "selftest/expert_case.h"
-#include "selftest/product_case.h"
+#include "ops/core/cases/expert_case.h"
+#include "ops/core/cases/product_case.h"
 
 namespace tandem::hardware {
 namespace {
 
 using namespace selftest;
-using backend::TileChoices;
+using ops::TileChoices;
 using enum TensorType;
 
 constexpr int chunk_rows = 1024;
@@ -21,9 +21,9 @@ constexpr double least_gain = 0.03;
 // Cases that stay on the device while the choices change.
 class Workload {
 public:
-    Workload(backend::Backend& device, const std::vector<Case>& cases) : device_(device) {
+    Workload(ops::Backend& device, const std::vector<Case>& cases) : device_(device) {
         for (const Case& test : cases)
-            calls_.push_back(test.set_up(stages_.emplace_back(device, test.rows, backend::int8_by_32)));
+            calls_.push_back(test.set_up(stages_.emplace_back(device, test.rows, ops::int8_by_32)));
     }
 
     // Gives the results, and leaves the memory as the timing needs it.
@@ -53,14 +53,14 @@ public:
     }
 
 private:
-    backend::Backend& device_;
+    ops::Backend& device_;
     std::deque<Stage> stages_;
     std::vector<Call> calls_;
 };
 
 class Tuner {
 public:
-    Tuner(backend::Backend& device, TileChoices start, const std::function<void(const KnobTimes&)>& report)
+    Tuner(ops::Backend& device, TileChoices start, const std::function<void(const KnobTimes&)>& report)
         : tiles(start), device_(device), report_(report) {}
 
     TileChoices tiles;
@@ -112,7 +112,7 @@ public:
     }
 
 private:
-    backend::Backend& device_;
+    ops::Backend& device_;
     const std::function<void(const KnobTimes&)>& report_;
 };
 
@@ -124,8 +124,8 @@ int choose_value(const Knob& knob, std::span<const double> seconds, int before) 
     return seconds[best] < (1 - least_gain) * current ? knob.values[best] : before;
 }
 
-TileChoices tune(backend::Backend& device, TileChoices start, const std::function<void(const KnobTimes&)>& report) {
-    backend::Limits limits = case_limits;
+TileChoices tune(ops::Backend& device, TileChoices start, const std::function<void(const KnobTimes&)>& report) {
+    ops::Limits limits = case_limits;
     limits.rows = chunk_rows;
     limits.context = 65536;
     limits.approximate_weights = 0;

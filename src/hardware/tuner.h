@@ -15,7 +15,7 @@ struct KnobTimes {
 int choose_value(const Knob& knob, std::span<const double> seconds, int before);
 
 // Settles one knob after another. Fails if any value changes a bit of a result. It needs about 1.5 GiB on the device.
-backend::TileChoices tune(backend::Backend& device, backend::TileChoices start,
-                          const std::function<void(const KnobTimes&)>& report);
+ops::TileChoices tune(ops::Backend& device, ops::TileChoices start,
+                      const std::function<void(const KnobTimes&)>& report);
 
 }  // namespace tandem::hardware

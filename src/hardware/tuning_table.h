@@ -4,24 +4,24 @@
 #include <filesystem>
 #include <optional>
 
-#include "backend/backend.h"
+#include "ops/backend.h"
 
 namespace tandem::hardware {
 
 struct Knob {
     const char* name;
-    int backend::TileChoices::*member;
+    int ops::TileChoices::*member;
     std::vector<int> values;  // that the kernels take
 };
 
 const std::vector<Knob>& knobs();
 // "dense_warps 8, expert_warps 4, ..."
-std::string describe(const backend::TileChoices& tiles);
+std::string describe(const ops::TileChoices& tiles);
 
 struct TuningEntry {
     std::string architecture;
     std::string device, runtime;  // that it was measured on; empty where it is for the whole architecture
-    backend::TileChoices tiles;
+    ops::TileChoices tiles;
 };
 
 using TuningTable = std::vector<TuningEntry>;
@@ -30,21 +30,21 @@ using TuningTable = std::vector<TuningEntry>;
 TuningTable read_tuning_table(const std::filesystem::path& path);
 std::string format_tuning_table(const TuningTable& table);
 // In place of any entry for a device of that name.
-void put_entry(TuningTable& table, const backend::DeviceInfo& device, const backend::TileChoices& tiles);
+void put_entry(TuningTable& table, const ops::DeviceInfo& device, const ops::TileChoices& tiles);
 
 std::filesystem::path shipped_tuning_path();
 // tandem/tuning.json in the user's folder of settings. Nothing for a user without a home.
 std::optional<std::filesystem::path> local_tuning_path();
 
 struct Tuning {
-    backend::TileChoices tiles;
+    ops::TileChoices tiles;
     std::string source = "built in";  // the table's path
     std::vector<std::string> notes;   // on tables that were ignored
 };
 
 // The first entry that applies, in `own` and then in `base`. By default those are the local table and the shipped one.
 // `own` may be "none". A table that is damaged or stale is ignored, but one that was named must exist.
-Tuning find_tuning(const backend::DeviceInfo& device, const std::optional<std::string>& own = {},
+Tuning find_tuning(const ops::DeviceInfo& device, const std::optional<std::string>& own = {},
                    const std::optional<std::string>& base = {});
 
 }  // namespace tandem::hardware

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "qualify/evidence.h"
-#include "text/token.h"
+#include "tandem/text/token.h"
 
 namespace tandem::qualify {
 

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "gguf/file.h"
+#include "formats/gguf/file.h"
 
 namespace tandem::qualify {
 

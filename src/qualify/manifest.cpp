@@ -7,11 +7,11 @@
 #include <fstream>
 #include <thread>
 
-#include "backend/devices/loader.h"
 #include "base/error.h"
 #include "base/sha256.h"
-#include "base/version.h"
-#include "gguf/file.h"
+#include "formats/gguf/file.h"
+#include "ops/backends/devices/loader.h"
+#include "tandem/base/version.h"
 
 namespace tandem::qualify {
 namespace {
@@ -52,7 +52,7 @@ Json describe_file(const fs::path& path, const Settings& settings) {
 std::vector<fs::path> programs_of(const fs::path& program) {
     std::vector<fs::path> found{program};
     for (const char* name : {"libtandem_cuda.so", "libtandem_hip.so"})
-        if (const auto module = backend::find_gpu_module(name, program.parent_path()))
+        if (const auto module = ops::find_gpu_module(name, program.parent_path()))
             found.push_back(module->lexically_normal());
     return found;
 }

@@ -1,7 +1,7 @@
 #include "qualify/qualify.h"
 
 #include "base/error.h"
-#include "gguf/file.h"
+#include "formats/gguf/file.h"
 #include "qualify/manifest.h"
 #include "qualify/report.h"
 #include "qualify/trial.h"

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/model_file.h"
+#include "tandem/engine/model_file.h"
 
 namespace tandem::qualify {
 

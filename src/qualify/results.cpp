@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "gguf/file.h"
+#include "formats/gguf/file.h"
 #include "hardware/data_file.h"
 #include "qualify/plots.h"
 #include "text/json_field.h"

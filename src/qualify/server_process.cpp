@@ -12,7 +12,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "engine/stopwatch.h"
-#include "gguf/file.h"
+#include "formats/gguf/file.h"
 #include "qualify/client.h"
 
 namespace tandem::qualify {

@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "gguf/file.h"
+#include "formats/gguf/file.h"
 #include "qualify/memory_trace.h"
 #include "qualify/plots.h"
 #include "qualify/results.h"

@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "tandem/text/prompt.h"
 #include "text/chat_request.h"
-#include "text/prompt.h"
 
 namespace tandem::qualify {
 namespace {

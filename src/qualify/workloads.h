@@ -1,8 +1,8 @@
 // The requests that are measured: a task after inert filler, in exactly so many tokens.
 #pragma once
 
-#include "engine/model_file.h"
 #include "qualify/evidence.h"
+#include "tandem/engine/model_file.h"
 
 namespace tandem::qualify {
 

@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "server/choices_writer.h"
 #include "server/protocols.h"
-#include "text/detokenizer.h"
+#include "tandem/text/detokenizer.h"
 
 namespace tandem::server {
 namespace {

@@ -16,7 +16,7 @@ std::string text_of_blocks(const JsonField& content);
 std::optional<std::string> text_of_block(const JsonField& block) {
     const std::string& type = block["type"].string();
     if (type == "text") return block["text"].string();
-    if (type == "image") return std::string(text::markup::kUnsupportedImage);
+    if (type == "image") return std::string(text::markup::unsupported_image);
     if (type == "search_result") return text_of_blocks(block["content"]);
     if (type == "tool_reference") return block["tool_name"].string();
     if (type == "document") {

@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "engine/scheduler.h"
-#include "grammar/reply_guide.h"
 #include "server/http.h"
-#include "text/checkpoint.h"
-#include "text/conversation.h"
+#include "tandem/engine/scheduler.h"
+#include "tandem/grammar/reply_guide.h"
+#include "tandem/text/checkpoint.h"
+#include "tandem/text/conversation.h"
 
 namespace tandem::server {
 

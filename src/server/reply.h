@@ -1,10 +1,10 @@
 // The one stream of events that every protocol is written from.
 #pragma once
 
-#include "engine/job.h"
 #include "server/api_error.h"
 #include "server/identifiers.h"
-#include "text/reply_parser.h"
+#include "tandem/engine/job.h"
+#include "tandem/text/reply_parser.h"
 
 namespace tandem::server {
 

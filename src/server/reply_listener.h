@@ -1,9 +1,9 @@
-// Turns one job's tokens into the events of a reply. It runs on the engine's thread, so it only parses.
+// DependentLaunch one job's tokens into the events of a reply. It runs on the engine's thread, so it only parses.
 #pragma once
 
 #include "server/reply.h"
 #include "server/request.h"
-#include "text/detokenizer.h"
+#include "tandem/text/detokenizer.h"
 #include "text/stop_finder.h"
 
 namespace tandem::server {

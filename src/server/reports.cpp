@@ -2,7 +2,7 @@
 
 #include <ctime>
 
-#include "base/version.h"
+#include "tandem/base/version.h"
 
 namespace tandem::server {
 namespace {

@@ -16,7 +16,7 @@ std::string text_of_part(const JsonField& part) {
     const std::string& type = part["type"].string();
     if (type == "text" || type.ends_with("_text")) return part["text"].string();
     if (type == "refusal") return part["refusal"].string();
-    if (type == "input_image") return std::string(text::markup::kUnsupportedImage);
+    if (type == "input_image") return std::string(text::markup::unsupported_image);
     part["type"].refuse_as_not("input_text, output_text or input_image");
 }
 

@@ -4,7 +4,7 @@
 
 #include "server/exchange.h"
 #include "server/messages_request.h"
-#include "text/detokenizer.h"
+#include "tandem/text/detokenizer.h"
 
 namespace tandem::server {
 

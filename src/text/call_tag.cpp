@@ -38,8 +38,8 @@ CallTag::Kind kind_of_tag(std::string_view word) {
 }  // namespace
 
 bool is_whole_tag(std::string_view text) {
-    if (text.ends_with('>')) return std::ranges::count(text, '"') % 2 == 0 || text.size() >= kMaxTagBytes;
-    return text.ends_with('\n') || text.size() >= kMaxTagBytes;
+    if (text.ends_with('>')) return std::ranges::count(text, '"') % 2 == 0 || text.size() >= max_tag_bytes;
+    return text.ends_with('\n') || text.size() >= max_tag_bytes;
 }
 
 CallTag read_call_tag(std::string_view text, bool closing) {
@@ -57,7 +57,7 @@ CallTag read_call_tag(std::string_view text, bool closing) {
 }
 
 bool fits_call_tag(std::string_view name) {
-    return name.size() <= kMaxTagBytes / 2 && name.find_first_of("\"\n") == std::string_view::npos;
+    return name.size() <= max_tag_bytes / 2 && name.find_first_of("\"\n") == std::string_view::npos;
 }
 
 }  // namespace tandem::text

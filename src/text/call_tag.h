@@ -8,7 +8,7 @@
 namespace tandem::text {
 
 // A longer tag is taken to have lost its closing bracket.
-constexpr size_t kMaxTagBytes = 1024;
+constexpr size_t max_tag_bytes = 1024;
 
 struct CallTag {
     enum class Kind { Calls, Invoke, Parameter, Other };

@@ -26,7 +26,7 @@ Role read_role(const JsonField& message) {
 std::string read_part(const JsonField& part) {
     const std::string& type = part["type"].string();
     if (type == "text") return part["text"].string();
-    if (type == "image_url" || type == "image") return std::string(markup::kUnsupportedImage);
+    if (type == "image_url" || type == "image") return std::string(markup::unsupported_image);
     part["type"].refuse_as_not("text or image_url");
 }
 

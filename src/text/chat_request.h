@@ -1,7 +1,7 @@
 // The part of a Chat Completions request that decides the prompt.
 #pragma once
 
-#include "text/conversation.h"
+#include "tandem/text/conversation.h"
 #include "text/json_field.h"
 
 namespace tandem::text {

@@ -1,4 +1,4 @@
-#include "text/checkpoint.h"
+#include "tandem/text/checkpoint.h"
 
 #include <algorithm>
 #include <cctype>
@@ -11,7 +11,7 @@ namespace tandem::text {
 namespace {
 
 // The list also covers the drafting layers: 43 + 1 in the preview, 43 + 3 in 0731.
-constexpr size_t kPreviewCompressRatios = 44;
+constexpr size_t preview_compress_ratios = 44;
 
 std::optional<Checkpoint> checkpoint_named_in(std::string label) {
     std::ranges::transform(label, label.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
@@ -39,7 +39,7 @@ Checkpoint detect_checkpoint(const gguf::Metadata& metadata, const std::filesyst
         if (const auto named = checkpoint_named_in(std::string(metadata.string(key).value_or("")))) return *named;
     }
     const auto ratios = metadata.integers("deepseek4.attention.compress_ratios");
-    return ratios && ratios->size() == kPreviewCompressRatios ? Checkpoint::Preview : Checkpoint::V0731;
+    return ratios && ratios->size() == preview_compress_ratios ? Checkpoint::Preview : Checkpoint::V0731;
 }
 
 }  // namespace tandem::text

@@ -1,4 +1,4 @@
-#include "text/conversation.h"
+#include "tandem/text/conversation.h"
 
 #include "base/error.h"
 #include "base/format.h"

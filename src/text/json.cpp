@@ -13,13 +13,13 @@
 namespace tandem::text {
 namespace {
 
-constexpr size_t kEscapeSize = 6;  // \uXXXX
+constexpr size_t escape_size = 6;  // \uXXXX
 
 // The value of the \uXXXX escape that starts `text`, or 0.
 unsigned escaped_unit(std::string_view text) {
-    if (text.size() < kEscapeSize || !text.starts_with("\\u")) return 0;
+    if (text.size() < escape_size || !text.starts_with("\\u")) return 0;
     unsigned unit = 0;
-    const char* const end = text.data() + kEscapeSize;
+    const char* const end = text.data() + escape_size;
     return std::from_chars(text.data() + 2, end, unit, 16).ptr == end ? unit : 0;
 }
 
@@ -31,10 +31,10 @@ std::string replace_lone_surrogates(std::string_view text) {
     std::string repaired(text);
     for (size_t at = text.find('\\'); at != std::string_view::npos; at = text.find('\\', at + 2)) {
         const unsigned unit = escaped_unit(text.substr(at));
-        if (is_high_surrogate(unit) && is_low_surrogate(escaped_unit(text.substr(at + kEscapeSize)))) {
-            at += kEscapeSize;
+        if (is_high_surrogate(unit) && is_low_surrogate(escaped_unit(text.substr(at + escape_size)))) {
+            at += escape_size;
         } else if (is_high_surrogate(unit) || is_low_surrogate(unit)) {
-            repaired.replace(at, kEscapeSize, "\\ufffd");
+            repaired.replace(at, escape_size, "\\ufffd");
         }
     }
     return repaired;
@@ -96,13 +96,13 @@ private:
     };
 
     bool add(Json value) {
-        if (++values_ > kMaxJsonValues) refuse("JSON has more than {} values", kMaxJsonValues);
+        if (++values_ > max_json_values) refuse("JSON has more than {} values", max_json_values);
         open_.back().values.push_back(std::move(value));
         return true;
     }
 
     bool open() {
-        if (open_.size() > kMaxJsonDepth) refuse("JSON is nested more than {} deep", kMaxJsonDepth);
+        if (open_.size() > max_json_depth) refuse("JSON is nested more than {} deep", max_json_depth);
         open_.emplace_back();
         return true;
     }

@@ -12,11 +12,12 @@ namespace tandem::text {
 using Json = nlohmann::ordered_json;
 
 // Keeps the order of keys, skips a byte-order mark and reads a lone surrogate escape as U+FFFD. An integer beyond
-// 64 bits becomes a binary value that holds its digits. Refuses bad syntax, bad UTF-8 and nesting beyond kMaxJsonDepth.
+// 64 bits becomes a binary value that holds its digits. Refuses bad syntax, bad UTF-8 and nesting beyond
+// max_json_depth.
 Json parse_json(std::string_view text);
-constexpr size_t kMaxJsonDepth = 256;
+constexpr size_t max_json_depth = 256;
 // More are refused too, since each takes far more memory than its text.
-constexpr size_t kMaxJsonValues = size_t{1} << 21;
+constexpr size_t max_json_values = size_t{1} << 21;
 
 // Nothing for text that parse_json refuses.
 std::optional<Json> try_parse_json(std::string_view text);

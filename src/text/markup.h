@@ -10,7 +10,7 @@ namespace tandem::text::markup {
 // Control tokens, besides BOS and EOS.
 constexpr std::string_view kUser = "<｜User｜>";
 constexpr std::string_view kAssistant = "<｜Assistant｜>";
-constexpr std::string_view kThinkOpen = "<think>";
+constexpr std::string_view think_open = "<think>";
 constexpr std::string_view kThinkClose = "</think>";
 constexpr std::string_view kDsml = "｜DSML｜";
 constexpr std::string_view kReminder = "<｜latest_reminder｜>";
@@ -20,17 +20,17 @@ constexpr std::array<std::string_view, 6> kTasks = {"action", "query", "authorit
 
 // Tool calls and results. Only kDsml is a token: the brackets and tag names around it are ordinary text.
 constexpr std::string_view kCallsOpen = "<｜DSML｜tool_calls>";
-constexpr std::string_view kCallsClose = "</｜DSML｜tool_calls>";
-constexpr std::string_view kInvokeStart = "<｜DSML｜invoke";
-constexpr std::string_view kInvokeClose = "</｜DSML｜invoke>";
-constexpr std::string_view kParameterStart = "<｜DSML｜parameter";
-constexpr std::string_view kParameterClose = "</｜DSML｜parameter>";
-constexpr std::string_view kResultOpen = "<tool_result>";
-constexpr std::string_view kResultClose = "</tool_result>";
+constexpr std::string_view calls_close = "</｜DSML｜tool_calls>";
+constexpr std::string_view invoke_start = "<｜DSML｜invoke";
+constexpr std::string_view invoke_close = "</｜DSML｜invoke>";
+constexpr std::string_view parameter_start = "<｜DSML｜parameter";
+constexpr std::string_view parameter_close = "</｜DSML｜parameter>";
+constexpr std::string_view result_open = "<tool_result>";
+constexpr std::string_view result_close = "</tool_result>";
 
-constexpr std::string_view kUnsupportedImage = "[Unsupported Image]";
+constexpr std::string_view unsupported_image = "[Unsupported Image]";
 
-constexpr std::string_view kToolsHead =
+constexpr std::string_view tools_head =
     "## Tools\n\n"
     "You have access to a set of tools to help answer the user's question. You can invoke tools by writing a "
     "\"<｜DSML｜tool_calls>\" block like the following:\n\n"
@@ -50,16 +50,16 @@ constexpr std::string_view kToolsHead =
     "Otherwise, output directly after </think> with tool calls or final response.\n\n"
     "### Available Tool Schemas\n\n";
 
-constexpr std::string_view kToolsTail =
+constexpr std::string_view tools_tail =
     "\n\n"
     "You MUST strictly follow the above defined tool name and parameter schemas to invoke tool calls.\n";
 
-constexpr std::string_view kResponseFormatHead =
+constexpr std::string_view response_format_head =
     "## Response Format:\n\n"
     "You MUST strictly adhere to the following schema to reply:\n";
 
 // Effort "high" in 0731, and "max" in the preview.
-constexpr std::string_view kAbsoluteEffort =
+constexpr std::string_view absolute_effort =
     "Reasoning Effort: Absolute maximum with no shortcuts permitted.\n"
     "You MUST be very thorough in your thinking and comprehensively decompose the problem to resolve the root cause, "
     "rigorously stress-testing your logic against all potential paths, edge cases, and adversarial scenarios.\n"
@@ -67,7 +67,7 @@ constexpr std::string_view kAbsoluteEffort =
     "alternative, and rejected hypothesis to ensure absolutely no assumption is left unchecked.\n\n";
 
 // Effort "max" in 0731.
-constexpr std::string_view kBeyondEffort =
+constexpr std::string_view beyond_effort =
     "Reasoning Effort: Beyond maximum — exhaustive, relentless, and uncompromising.\n"
     "You MUST reason with the utmost depth and rigor, leaving absolutely nothing to chance: exhaustively decompose "
     "the problem into its most fundamental components, trace every causal chain to its root, and resolve the "

@@ -10,7 +10,7 @@ namespace tandem::text {
 namespace {
 
 // Nearly every piece is this short, and for those a quadratic scan beats setting up a queue.
-constexpr size_t kScanLimit = 64;
+constexpr size_t scan_limit = 64;
 
 uint64_t pair_key(Token left, Token right) { return static_cast<uint64_t>(left) << 32 | static_cast<uint32_t>(right); }
 
@@ -53,7 +53,7 @@ Merges::Merge Merges::find(Token left, Token right) const {
 }
 
 void Merges::apply(std::vector<Token>& tokens) const {
-    if (tokens.size() <= kScanLimit) {
+    if (tokens.size() <= scan_limit) {
         apply_by_scanning(tokens);
     } else {
         apply_by_queue(tokens);
@@ -61,7 +61,7 @@ void Merges::apply(std::vector<Token>& tokens) const {
 }
 
 void Merges::apply_by_scanning(std::vector<Token>& tokens) const {
-    std::array<Merge, kScanLimit> pairs;  // pairs[i] joins tokens i and i + 1
+    std::array<Merge, scan_limit> pairs;  // pairs[i] joins tokens i and i + 1
     for (size_t i = 0; i + 1 < tokens.size(); ++i) pairs[i] = find(tokens[i], tokens[i + 1]);
 
     while (tokens.size() > 1) {

@@ -1,4 +1,4 @@
-#include "text/prompt.h"
+#include "tandem/text/prompt.h"
 
 #include <nlohmann/json.hpp>
 
@@ -18,12 +18,12 @@ using Messages = std::span<const Message* const>;
 // The place of each call id in its assistant message.
 using CallOrder = std::unordered_map<std::string_view, size_t>;
 
-constexpr std::string_view kBlankLine = "\n\n";
+constexpr std::string_view blank_line = "\n\n";
 
 std::string_view effort_prefix(Thinking thinking, Checkpoint checkpoint) {
     if (!thinking.enabled || thinking.effort == Effort::Low) return {};
-    if (checkpoint == Checkpoint::Preview) return thinking.effort == Effort::Max ? kAbsoluteEffort : "";
-    return thinking.effort == Effort::Max ? kBeyondEffort : kAbsoluteEffort;
+    if (checkpoint == Checkpoint::Preview) return thinking.effort == Effort::Max ? absolute_effort : "";
+    return thinking.effort == Effort::Max ? beyond_effort : absolute_effort;
 }
 
 std::string function_json(const Tool& tool) {
@@ -35,16 +35,16 @@ std::string function_json(const Tool& tool) {
 
 void write_tools(PromptBuilder& out, const std::vector<Tool>& tools) {
     if (tools.empty()) return;
-    out.text(kBlankLine).markup(kToolsHead);
+    out.text(blank_line).markup(tools_head);
     for (size_t i = 0; i < tools.size(); ++i) out.text(i > 0 ? "\n" : "").text(function_json(tools[i]));
-    out.markup(kToolsTail);
+    out.markup(tools_tail);
 }
 
 void write_system(PromptBuilder& out, Messages system, const Conversation& conversation, bool with_tools) {
-    for (size_t i = 0; i < system.size(); ++i) out.text(i > 0 ? kBlankLine : "").text(system[i]->content);
+    for (size_t i = 0; i < system.size(); ++i) out.text(i > 0 ? blank_line : "").text(system[i]->content);
     if (with_tools) write_tools(out, conversation.tools);
     if (conversation.response_schema) {
-        out.text(kBlankLine).markup(kResponseFormatHead).text(python_json(parse_json(*conversation.response_schema)));
+        out.text(blank_line).markup(response_format_head).text(python_json(parse_json(*conversation.response_schema)));
     }
 }
 
@@ -72,10 +72,10 @@ void write_user_turn(PromptBuilder& out, Messages turn, const CallOrder& order, 
         if (message->role == Role::Reminder) {
             out.token(kReminder);
         } else {
-            out.markup(open && message->role != Role::Developer ? kBlankLine : kUser);
+            out.markup(open && message->role != Role::Developer ? blank_line : kUser);
         }
         if (message->role == Role::Tool) {
-            out.markup(kResultOpen).text((*next_result++)->content).markup(kResultClose);
+            out.markup(result_open).text((*next_result++)->content).markup(result_close);
         } else {
             out.text(message->content);
         }
@@ -88,7 +88,7 @@ void write_user_turn(PromptBuilder& out, Messages turn, const CallOrder& order, 
 bool write_task(PromptBuilder& out, Messages turn, bool thinking) {
     if (turn.empty() || turn.back()->role != Role::Task) return false;
     const std::string& task = turn.back()->content;
-    if (task == "action") out.markup(kAssistant).markup(thinking ? kThinkOpen : kThinkClose);
+    if (task == "action") out.markup(kAssistant).markup(thinking ? think_open : kThinkClose);
     out.token("<｜" + task + "｜>");
     return true;
 }
@@ -100,26 +100,26 @@ Json arguments_object(const std::string& arguments) {
 }
 
 void write_call(PromptBuilder& out, const ToolCall& call) {
-    out.markup(kInvokeStart).text(" name=\"").text(call.name).text("\">\n");
+    out.markup(invoke_start).text(" name=\"").text(call.name).text("\">\n");
     const Json arguments = arguments_object(call.arguments);
     for (const auto& [name, value] : arguments.get_ref<const Json::object_t&>()) {
-        out.markup(kParameterStart).text(" name=\"").text(name);
+        out.markup(parameter_start).text(" name=\"").text(name);
         if (value.is_string()) {
             out.text(R"(" string="true">)").text(value.get_ref<const std::string&>());
         } else {
             out.text(R"(" string="false">)").text(python_json(value));
         }
-        out.markup(kParameterClose).text("\n");
+        out.markup(parameter_close).text("\n");
     }
     if (arguments.empty()) out.text("\n");
-    out.markup(kInvokeClose).text("\n");
+    out.markup(invoke_close).text("\n");
 }
 
-PromptBuilder& open_calls(PromptBuilder& out) { return out.text(kBlankLine).markup(kCallsOpen).text("\n"); }
+PromptBuilder& open_calls(PromptBuilder& out) { return out.text(blank_line).markup(kCallsOpen).text("\n"); }
 
 void write_reasoning(PromptBuilder& out, const Message& message, bool kept) {
     out.markup(kAssistant);
-    if (kept) out.markup(kThinkOpen).text(message.reasoning);
+    if (kept) out.markup(think_open).text(message.reasoning);
     out.markup(kThinkClose);
 }
 
@@ -128,12 +128,12 @@ void write_answer(PromptBuilder& out, const Message& message) {
     if (message.calls.empty()) return;
     open_calls(out);
     for (const ToolCall& call : message.calls) write_call(out, call);
-    out.markup(kCallsClose);
+    out.markup(calls_close);
 }
 
 Prompt open_reply(PromptBuilder& out, const Conversation& conversation) {
     const bool thinking = conversation.thinking.enabled;
-    out.markup(kAssistant).markup(thinking ? kThinkOpen : kThinkClose);
+    out.markup(kAssistant).markup(thinking ? think_open : kThinkClose);
     if (conversation.force_call && !thinking) open_calls(out);
     Prompt prompt = out.finish();
     prompt.reasoning_open = thinking;

@@ -9,7 +9,7 @@ namespace tandem::text {
 
 PromptBuilder::PromptBuilder(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {
     using namespace markup;
-    for (const std::string_view spelling : {kUser, kAssistant, kThinkOpen, kThinkClose, kDsml}) {
+    for (const std::string_view spelling : {kUser, kAssistant, think_open, kThinkClose, kDsml}) {
         control_tokens_.add(spelling, tokenizer.added_token(spelling));
     }
 }

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "text/prompt.h"
+#include "tandem/text/prompt.h"
 #include "text/spelling_finder.h"
 
 namespace tandem::text {

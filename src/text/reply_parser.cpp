@@ -1,4 +1,4 @@
-#include "text/reply_parser.h"
+#include "tandem/text/reply_parser.h"
 
 #include <utility>
 

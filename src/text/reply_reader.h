@@ -6,10 +6,10 @@
 #include <string_view>
 #include <vector>
 
+#include "tandem/text/reply_parser.h"
+#include "tandem/text/utf8_stream.h"
 #include "text/call_tag.h"
-#include "text/reply_parser.h"
 #include "text/stop_finder.h"
-#include "text/utf8_stream.h"
 
 namespace tandem::text {
 

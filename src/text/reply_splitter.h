@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "text/detokenizer.h"
-#include "text/reply_parser.h"
-#include "text/tokenizer.h"
+#include "tandem/text/detokenizer.h"
+#include "tandem/text/reply_parser.h"
+#include "tandem/text/tokenizer.h"
 
 namespace tandem::text {
 

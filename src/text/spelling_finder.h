@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "text/token.h"
+#include "tandem/text/token.h"
 
 namespace tandem::text {
 

@@ -1,4 +1,4 @@
-#include "text/tokenizer.h"
+#include "tandem/text/tokenizer.h"
 
 #include <array>
 #include <optional>
@@ -15,16 +15,16 @@
 namespace tandem::text {
 namespace {
 
-constexpr std::string_view kModelKey = "tokenizer.ggml.model";
-constexpr std::string_view kPreKey = "tokenizer.ggml.pre";
-constexpr std::string_view kTokensKey = "tokenizer.ggml.tokens";
-constexpr std::string_view kTypesKey = "tokenizer.ggml.token_type";
-constexpr std::string_view kMergesKey = "tokenizer.ggml.merges";
-constexpr int64_t kNormalType = 1;  // every other type is an added token
+constexpr std::string_view model_key = "tokenizer.ggml.model";
+constexpr std::string_view pre_key = "tokenizer.ggml.pre";
+constexpr std::string_view tokens_key = "tokenizer.ggml.tokens";
+constexpr std::string_view types_key = "tokenizer.ggml.token_type";
+constexpr std::string_view merges_key = "tokenizer.ggml.merges";
+constexpr int64_t normal_type = 1;  // every other type is an added token
 
 // An ordinary token is spelled with one character a byte. A visible byte is its own code point, and the other 68 take
 // U+0100 onwards.
-constexpr auto kByteOfCharacter = [] {
+constexpr auto byte_of_character = [] {
     std::array<std::optional<uint8_t>, 256 + 68> bytes{};
     size_t stand_in = 256;
     for (size_t byte = 0; byte < 256; ++byte) {
@@ -38,8 +38,8 @@ std::string bytes_of_spelling(std::string_view spelling, Token token) {
     std::string bytes;
     for (std::string_view rest = spelling; !rest.empty();) {
         const Utf8Char c = first_char(rest);
-        const auto byte = c.code_point < kByteOfCharacter.size() ? kByteOfCharacter[c.code_point] : std::nullopt;
-        if (!byte) refuse("{}[{}] is not a byte-level token: \"{}\"", kTokensKey, token, printable(spelling));
+        const auto byte = c.code_point < byte_of_character.size() ? byte_of_character[c.code_point] : std::nullopt;
+        if (!byte) refuse("{}[{}] is not a byte-level token: \"{}\"", tokens_key, token, printable(spelling));
         bytes += static_cast<char>(*byte);
         rest.remove_prefix(c.size);
     }
@@ -53,12 +53,12 @@ Value required(std::optional<Value> value, std::string_view key) {
 }
 
 void check_kind(const gguf::Metadata& metadata) {
-    const std::string_view model = required(metadata.string(kModelKey), kModelKey);
-    if (model != "gpt2") refuse("{} is \"{}\", not the byte-level BPE \"gpt2\"", kModelKey, printable(model));
+    const std::string_view model = required(metadata.string(model_key), model_key);
+    if (model != "gpt2") refuse("{} is \"{}\", not the byte-level BPE \"gpt2\"", model_key, printable(model));
     // V4 splits text as V3 does, and its files give those rules the name "joyai-llm".
-    const std::optional<std::string_view> pre = metadata.string(kPreKey);
+    const std::optional<std::string_view> pre = metadata.string(pre_key);
     if (pre && pre != "joyai-llm" && pre != "deepseek-v3") {
-        refuse("{} is \"{}\", not DeepSeek V4's \"joyai-llm\" or \"deepseek-v3\"", kPreKey, printable(*pre));
+        refuse("{} is \"{}\", not DeepSeek V4's \"joyai-llm\" or \"deepseek-v3\"", pre_key, printable(*pre));
     }
 }
 
@@ -72,30 +72,30 @@ using TokenOfSpelling = std::unordered_map<std::string_view, Token>;
 
 std::array<Token, 256> find_byte_tokens(const TokenOfSpelling& ordinary) {
     std::array<Token, 256> tokens{};
-    for (size_t c = 0; c < kByteOfCharacter.size(); ++c) {
-        const std::optional<uint8_t> byte = kByteOfCharacter[c];
+    for (size_t c = 0; c < byte_of_character.size(); ++c) {
+        const std::optional<uint8_t> byte = byte_of_character[c];
         if (!byte) continue;
         const std::string spelling =
             c < 0x80 ? std::string{static_cast<char>(c)}
                      : std::string{static_cast<char>(0xc0 | c >> 6), static_cast<char>(0x80 | (c & 0x3f))};
         const auto found = ordinary.find(spelling);
-        if (found == ordinary.end()) refuse("{} has no token for the byte {:#04x}", kTokensKey, *byte);
+        if (found == ordinary.end()) refuse("{} has no token for the byte {:#04x}", tokens_key, *byte);
         tokens[*byte] = found->second;
     }
     return tokens;
 }
 
 Merges read_merges(const gguf::Metadata& metadata, const TokenOfSpelling& ordinary) {
-    const std::vector<std::string_view> lines = required(metadata.strings(kMergesKey), kMergesKey);
+    const std::vector<std::string_view> lines = required(metadata.strings(merges_key), merges_key);
     Merges merges;
     for (size_t rank = 0; rank < lines.size(); ++rank) {
         const std::string_view line = lines[rank];
         const size_t gap = line.find(' ');
-        if (gap == std::string_view::npos) refuse("{}[{}] is not a pair: \"{}\"", kMergesKey, rank, printable(line));
+        if (gap == std::string_view::npos) refuse("{}[{}] is not a pair: \"{}\"", merges_key, rank, printable(line));
         const auto token = [&](std::string_view spelling) {
             const auto found = ordinary.find(spelling);
             if (found != ordinary.end()) return found->second;
-            refuse("{}[{}] needs \"{}\", which is not a token", kMergesKey, rank, printable(spelling));
+            refuse("{}[{}] needs \"{}\", which is not a token", merges_key, rank, printable(spelling));
         };
         const std::string_view left = line.substr(0, gap);
         const std::string_view right = line.substr(gap + 1);
@@ -115,17 +115,17 @@ struct Tokenizer::Tables {
 
     explicit Tables(const gguf::Metadata& metadata) {
         check_kind(metadata);
-        const std::vector<std::string_view> spellings = required(metadata.strings(kTokensKey), kTokensKey);
-        const std::vector<int64_t> types = required(metadata.integers(kTypesKey), kTypesKey);
+        const std::vector<std::string_view> spellings = required(metadata.strings(tokens_key), tokens_key);
+        const std::vector<int64_t> types = required(metadata.integers(types_key), types_key);
         if (types.size() != spellings.size()) {
-            refuse("{} has {} entries for {} tokens", kTypesKey, types.size(), spellings.size());
+            refuse("{} has {} entries for {} tokens", types_key, types.size(), spellings.size());
         }
 
         TokenOfSpelling ordinary(spellings.size());
         entries.reserve(spellings.size());
         for (Token token = 0; token < std::ssize(spellings); ++token) {
             const std::string_view spelling = spellings[token];
-            if (types[token] == kNormalType) {
+            if (types[token] == normal_type) {
                 entries.push_back({bytes_of_spelling(spelling, token), false});
                 ordinary.try_emplace(spelling, token);
             } else {

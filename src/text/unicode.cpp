@@ -15,7 +15,7 @@ constexpr CharClass class_by_search(char32_t code_point) {
     return static_cast<CharClass>(run & 0xf);
 }
 
-constexpr auto kAsciiClasses = [] {
+constexpr auto ascii_classes = [] {
     std::array<CharClass, 128> classes{};
     for (char32_t c = 0; c < classes.size(); ++c) classes[c] = class_by_search(c);
     return classes;
@@ -46,7 +46,7 @@ Utf8Char first_char(std::string_view bytes) {
 }
 
 CharClass char_class(char32_t code_point) {
-    return code_point < kAsciiClasses.size() ? kAsciiClasses[code_point] : class_by_search(code_point);
+    return code_point < ascii_classes.size() ? ascii_classes[code_point] : class_by_search(code_point);
 }
 
 }  // namespace tandem::text

@@ -3,8 +3,8 @@
 #include <functional>
 
 #include "cli/program.h"
-#include "gguf/writer.h"
-#include "model/synthetic/synthetic.h"
+#include "formats/gguf/writer.h"
+#include "models/synthetic/synthetic.h"
 
 namespace tandem::test {
 namespace {
@@ -12,7 +12,7 @@ namespace {
 class BadModel : public testing::Test {
 protected:
     void write_model(const std::function<void(gguf::Container&)>& change = [](gguf::Container&) {}) const {
-        gguf::Container model = model::make_synthetic({.layers = 1, .expert_count = 6});
+        gguf::Container model = models::make_synthetic({.layers = 1, .expert_count = 6});
         change(model);
         gguf::write(model, path_);
     }

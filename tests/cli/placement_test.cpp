@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/program.h"
-#include "gguf/file.h"
+#include "formats/gguf/file.h"
 
 namespace tandem::test {
 namespace {

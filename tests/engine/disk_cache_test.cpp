@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "engine/serving.h"
-#include "gguf/writer.h"
+#include "formats/gguf/writer.h"
 #include "support/files.h"
 #include "support/refusal.h"
 
@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 
 class DiskCache : public testing::Test {
 protected:
-    static engine::Engine load(engine::Options options = {}, const model::SyntheticOptions& model = small_model) {
+    static engine::Engine load(engine::Options options = {}, const models::SyntheticOptions& model = small_model) {
         options.device = "cpu";
         options.max_context = 300;
         return load_engine(model, options);
@@ -165,7 +165,7 @@ TEST_F(DiskCache, IsTiedToEveryByteOfTheWeightsAndNotToTheirPath) {
         loaded.load();
         return loaded;
     };
-    gguf::write(model::make_synthetic(small_model), folder / "first.gguf");
+    gguf::write(models::make_synthetic(small_model), folder / "first.gguf");
     std::string bytes = read_file(folder / "first.gguf");
     write_file(folder / "copy.gguf", bytes);
     bytes[bytes.size() / 2] ^= 1;

@@ -4,15 +4,15 @@
 #include <atomic>
 #include <thread>
 
-#include "backend/devices/devices.h"
-#include "backend/host/host_backend.h"
 #include "base/error.h"
 #include "engine/rig.h"
+#include "ops/backends/devices/devices.h"
+#include "ops/backends/host/host_backend.h"
 
 namespace tandem::test {
 namespace {
 
-using namespace backend;
+using namespace ops;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
@@ -42,11 +42,11 @@ public:
     void embed(const Embed&) override { ADD_FAILURE(); }
     void mix_streams(const MixStreams&) override { ADD_FAILURE(); }
     void multiply(const Multiply&) override { ADD_FAILURE(); }
-    void make_operand(const MakeOperand&) override { ADD_FAILURE(); }
+    void quantise(const Quantise&) override { ADD_FAILURE(); }
     void store_keys(const StoreKeys&) override { ADD_FAILURE(); }
     void select_keys(const SelectKeys&) override { ADD_FAILURE(); }
     void attend(const Attend&) override { ADD_FAILURE(); }
-    void remember(const Remember&) override { ADD_FAILURE(); }
+    void remember(const AppendKv&) override { ADD_FAILURE(); }
     void route(const Route&) override { ADD_FAILURE(); }
     void activate(const Activate&) override { ADD_FAILURE(); }
     void sample(const Sample&) override { ADD_FAILURE(); }
@@ -59,9 +59,10 @@ class FailingOwner : public DeviceTest {
 protected:
     // With no hot expert and no transit slot, every route goes to the second owner.
     Rig make_rig(const std::shared_ptr<FaultyOwner>& owner) const {
-        const placement::Layout layout{placement::HotSets(4),         placement::PeerHolds::Cold, 0, false, {4, 16},
-                                       std::chrono::milliseconds(400)};
-        return {small_model, open_device(device(), 1), {.context = 16, .chunk = 16}, model::SecondOwner{owner, layout}};
+        const experts::Layout layout{experts::HotSets(4),           experts::PeerHolds::Cold, 0, false, {4, 16},
+                                     std::chrono::milliseconds(400)};
+        return {
+            small_model, open_device(device(), 1), {.context = 16, .chunk = 16}, models::SecondOwner{owner, layout}};
     }
     void step(Rig& rig, bool decodes) const { decodes ? rig.decoded(tokens, 4) : rig.prefilled(tokens, 4); }
 

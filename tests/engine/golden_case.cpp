@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "model/synthetic_args.h"
+#include "models/synthetic_args.h"
 #include "support/files.h"
 
 namespace tandem::test {

@@ -19,7 +19,7 @@ public:
     // Takes other logits, a row for each token, as the right ones for a mode.
     void expect_instead(const std::string& mode, std::span<const float> logits);
 
-    model::SyntheticOptions model;
+    models::SyntheticOptions model;
     Tokens tokens;
 
 private:

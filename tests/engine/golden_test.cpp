@@ -72,7 +72,7 @@ TEST_P(GoldenQuantised, SparsePrefill) {
 TEST_P(GoldenQuantised, DensePrefill) {
     GoldenCase golden = read_case();
     const std::vector<float> logits = by_prefill(golden, {.device = device(), .prefill = PrefillMode::Dense});
-    const int selection_begins = engine::ModelFile(model::make_synthetic(golden.model)).first_selecting_position();
+    const int selection_begins = engine::ModelFile(models::make_synthetic(golden.model)).first_selecting_position();
     // The reference needs minutes for the long case, which is too long to keep a GPU waiting.
     const bool reference_too_slow = device() != "cpu" && golden.tokens.size() > 1000;
     if (std::ssize(golden.tokens) <= selection_begins || reference_too_slow)

@@ -4,13 +4,13 @@
 #include <limits>
 #include <random>
 
-#include "backend/devices/devices.h"
+#include "ops/backends/devices/devices.h"
 
 namespace tandem::test {
 
 std::string why_absent(const std::string& device) {
     if (device == "cpu") return "";
-    static const backend::DeviceList list = backend::list_devices();
+    static const ops::DeviceList list = ops::list_devices();
     return list.devices.front().id.starts_with("cuda") ? "" : "needs a CUDA GPU: " + list.without_gpu;
 }
 
@@ -27,8 +27,8 @@ Tokens random_tokens(int count, uint64_t seed, int vocabulary) {
     return tokens;
 }
 
-engine::Engine load_engine(const model::SyntheticOptions& model, const engine::Options& options) {
-    engine::Engine engine(engine::ModelFile(model::make_synthetic(model)), options);
+engine::Engine load_engine(const models::SyntheticOptions& model, const engine::Options& options) {
+    engine::Engine engine(engine::ModelFile(models::make_synthetic(model)), options);
     engine.load();
     return engine;
 }

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/engine.h"
-#include "model/synthetic/synthetic.h"
+#include "models/synthetic/synthetic.h"
+#include "tandem/engine/engine.h"
 
 namespace tandem::test {
 
@@ -30,10 +30,10 @@ protected:
                              [](const auto& test) { return tandem::test::device_label(test.param); })
 
 // The fewest layers that have every kind of attention and of routing.
-inline const model::SyntheticOptions small_model{.layers = 4};
+inline const models::SyntheticOptions small_model{.layers = 4};
 
 Tokens random_tokens(int count, uint64_t seed = 1, int vocabulary = 384);
-engine::Engine load_engine(const model::SyntheticOptions& model, const engine::Options& options);
+engine::Engine load_engine(const models::SyntheticOptions& model, const engine::Options& options);
 
 // Appends each row to `all`.
 engine::LogitsCallback collect_into(std::vector<float>& all);

@@ -1,9 +1,9 @@
 // The promise of identical bits: how a position is computed never shows in its logits or in the state.
 #include <random>
 
-#include "backend/cpu/cpu.h"
-#include "backend/devices/devices.h"
 #include "engine/rig.h"
+#include "ops/backends/cpu/cpu.h"
+#include "ops/backends/devices/devices.h"
 
 namespace tandem::test {
 namespace {
@@ -13,12 +13,12 @@ constexpr int short_length = 141;
 // Past position 2051, where a top-k of 512 starts to leave rows out.
 constexpr int long_length = 2190;
 
-const model::SyntheticOptions wide_model{.preset = "slice", .layers = 3, .expert_count = 8};
+const models::SyntheticOptions wide_model{.preset = "slice", .layers = 3, .expert_count = 8};
 
 class Identity : public DeviceTest {
 protected:
-    static Rig make_rig(const model::SyntheticOptions& model, const model::Capacity& capacity) {
-        return {model, backend::open_device(device()), capacity};
+    static Rig make_rig(const models::SyntheticOptions& model, const models::Capacity& capacity) {
+        return {model, ops::open_device(device()), capacity};
     }
 };
 using LongIdentity = Identity;
@@ -29,7 +29,7 @@ Outcome cut_at_random(Rig& rig, const Tokens& tokens, int widest, bool with_deco
     std::mt19937_64 random(seed);
     Track track = rig.start();
     for (bool decodes = with_decode; track.sequence->length() < std::ssize(tokens); decodes = with_decode && !decodes) {
-        const auto run = next_tokens(track, tokens, 1 + int(random() % (decodes ? backend::max_decode_rows : widest)));
+        const auto run = next_tokens(track, tokens, 1 + int(random() % (decodes ? ops::max_decode_rows : widest)));
         decodes ? rig.decode({&track}, {run}) : rig.prefill({&track}, {run});
     }
     return Rig::finish(std::move(track));
@@ -42,8 +42,7 @@ Outcome with_rollbacks(Rig& rig, const Tokens& tokens, uint64_t seed) {
     while (track.sequence->length() < std::ssize(tokens)) {
         const auto right = next_tokens(track, tokens, int(random() % 4));
         const int kept = track.sequence->length() + int(right.size());
-        Tokens step =
-            random_tokens(int(right.size() + 1 + random() % (backend::max_decode_rows - right.size())), random());
+        Tokens step = random_tokens(int(right.size() + 1 + random() % (ops::max_decode_rows - right.size())), random());
         std::ranges::copy(right, step.begin());
         rig.decode({&track}, {step});
         rig.truncate(track, kept);
@@ -60,7 +59,7 @@ void expect_sharing_is_invisible(Rig& rig, int length, int widest_chunk) {
         Track a = rig.start(), b = rig.start();
         rig.prefill({&b}, {next_tokens(b, second, 37)});
         while (a.sequence->length() < length || b.sequence->length() < length) {
-            const int most = (decodes ? backend::max_decode_rows : widest_chunk) / 2;
+            const int most = (decodes ? ops::max_decode_rows : widest_chunk) / 2;
             const std::vector runs{next_tokens(a, first, 1 + int(random() % most)),
                                    next_tokens(b, second, 1 + int(random() % most))};
             decodes ? rig.decode({&a, &b}, runs) : rig.prefill({&a, &b}, runs);
@@ -98,17 +97,17 @@ TEST_P(Identity, SeveralBatchesThroughEachLayer) {
 }
 
 TEST_P(Identity, RollbackThenOtherTokens) {
-    Rig rig = make_rig(small_model, {.context = short_length + backend::max_decode_rows});
+    Rig rig = make_rig(small_model, {.context = short_length + ops::max_decode_rows});
     const Tokens tokens = random_tokens(short_length);
     EXPECT_TRUE(rig.identical(with_rollbacks(rig, tokens, 1), rig.decoded(tokens)));
 }
 
 TEST_P(LongIdentity, OneToEightRows) {
-    for (const auto experts : {model::SyntheticExperts::Q2, model::SyntheticExperts::Q4}) {
+    for (const auto experts : {models::SyntheticExperts::Q2, models::SyntheticExperts::Q4}) {
         Rig rig = make_rig({.experts = experts}, {.context = 270});
         const Tokens tokens = random_tokens(270);
         const Outcome want = rig.decoded(tokens);
-        for (int rows = 2; rows <= backend::max_decode_rows; ++rows)
+        for (int rows = 2; rows <= ops::max_decode_rows; ++rows)
             EXPECT_TRUE(rig.identical(rig.decoded(tokens, rows), want)) << rows << " rows, experts " << int(experts);
         EXPECT_TRUE(rig.identical(rig.prefilled(tokens, 8), want)) << "prefill, experts " << int(experts);
     }
@@ -131,7 +130,7 @@ TEST_P(LargeIdentity, ExactPrefillWithTopK8) {
 }
 
 TEST_P(LargeIdentity, ExactPrefillWithTopK512) {
-    Rig rig = make_rig({.experts = model::SyntheticExperts::Q4, .layers = 4, .top_k = 512},
+    Rig rig = make_rig({.experts = models::SyntheticExperts::Q4, .layers = 4, .top_k = 512},
                        {.context = long_length, .chunk = 2048});
     expect_exact_prefill_is_decode(rig, random_tokens(long_length), {1, 3, 127, 128, 129, 2048}, 300);
 }
@@ -145,7 +144,7 @@ TEST_P(LongIdentity, ThePlannedSizesDoNotShow) {
 
 TEST_P(LongIdentity, SparsePrefillIsDeterministic) {
     const Tokens tokens = random_tokens(700);
-    const model::Capacity capacity{.context = 700, .chunk = 512, .prefill = model::PrefillMode::Sparse};
+    const models::Capacity capacity{.context = 700, .chunk = 512, .prefill = models::PrefillMode::Sparse};
     Rig rig = make_rig({}, capacity);
     const Outcome want = rig.prefilled(tokens, 512);
     EXPECT_TRUE(rig.identical(rig.prefilled(tokens, 512), want)) << "again";
@@ -154,14 +153,14 @@ TEST_P(LongIdentity, SparsePrefillIsDeterministic) {
 
 TEST_P(LongIdentity, DensePrefillIsSparseWithNothingLeftOut) {
     const Tokens tokens = random_tokens(1100);
-    Rig dense = make_rig(small_model, {.context = 1100, .chunk = 512, .prefill = model::PrefillMode::Dense});
+    Rig dense = make_rig(small_model, {.context = 1100, .chunk = 512, .prefill = models::PrefillMode::Dense});
     Rig sparse =
-        make_rig({.layers = 4, .top_k = 512}, {.context = 1100, .chunk = 512, .prefill = model::PrefillMode::Sparse});
+        make_rig({.layers = 4, .top_k = 512}, {.context = 1100, .chunk = 512, .prefill = models::PrefillMode::Sparse});
     EXPECT_TRUE(dense.identical(dense.prefilled(tokens, 512), sparse.prefilled(tokens, 512)));
 }
 
 TEST_P(LargeIdentity, RowsRollbackAndSharingAtTheRealWidths) {
-    Rig rig = make_rig(wide_model, {.context = short_length + backend::max_decode_rows, .chunk = 64, .sequences = 2});
+    Rig rig = make_rig(wide_model, {.context = short_length + ops::max_decode_rows, .chunk = 64, .sequences = 2});
     const Tokens tokens = random_tokens(short_length);
     const Outcome want = rig.decoded(tokens);
     for (const int rows : {2, 5, 8}) EXPECT_TRUE(rig.identical(rig.decoded(tokens, rows), want)) << rows << " rows";
@@ -179,21 +178,20 @@ ON_EACH_DEVICE(LongIdentity);
 ON_EACH_DEVICE(LargeIdentity);
 
 // Decode and prefill in turn, on each of these CPU back ends.
-void expect_the_same_on(const std::vector<backend::cpu::Options>& variants, const model::SyntheticOptions& model) {
+void expect_the_same_on(const std::vector<ops::cpu::Options>& variants, const models::SyntheticOptions& model) {
     const Tokens tokens = random_tokens(short_length);
-    const model::Capacity capacity{.context = short_length, .chunk = 64};
-    const Outcome want = Rig(model, backend::cpu::make_backend({}), capacity).decoded(tokens);
-    for (const backend::cpu::Options& options : variants) {
-        Rig rig(model, backend::cpu::make_backend(options), capacity);
+    const models::Capacity capacity{.context = short_length, .chunk = 64};
+    const Outcome want = Rig(model, ops::cpu::make_backend({}), capacity).decoded(tokens);
+    for (const ops::cpu::Options& options : variants) {
+        Rig rig(model, ops::cpu::make_backend(options), capacity);
         EXPECT_TRUE(rig.identical(cut_at_random(rig, tokens, 64, true, 1), want))
             << options.threads << " threads, " << (options.instruction_set ? name_of(*options.instruction_set) : "");
     }
 }
 
-std::vector<backend::cpu::Options> each_instruction_set() {
-    std::vector<backend::cpu::Options> variants;
-    for (const auto instruction_set : backend::cpu::supported_instruction_sets())
-        variants.push_back({0, instruction_set});
+std::vector<ops::cpu::Options> each_instruction_set() {
+    std::vector<ops::cpu::Options> variants;
+    for (const auto instruction_set : ops::cpu::supported_instruction_sets()) variants.push_back({0, instruction_set});
     return variants;
 }
 
@@ -201,11 +199,11 @@ TEST(CpuIdentity, ThreadCounts) { expect_the_same_on({{1, {}}, {2, {}}, {3, {}},
 
 TEST(LongCpuIdentity, InstructionSets) {
     expect_the_same_on(each_instruction_set(), small_model);
-    expect_the_same_on(each_instruction_set(), {.experts = model::SyntheticExperts::Q4, .layers = 4});
+    expect_the_same_on(each_instruction_set(), {.experts = models::SyntheticExperts::Q4, .layers = 4});
 }
 
 TEST(LargeCpuIdentity, ThreadsAndInstructionSetsAtTheRealWidths) {
-    std::vector<backend::cpu::Options> variants = each_instruction_set();
+    std::vector<ops::cpu::Options> variants = each_instruction_set();
     variants.push_back({3, {}});
     expect_the_same_on(variants, wide_model);
 }

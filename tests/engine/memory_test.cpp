@@ -8,8 +8,8 @@
 #include <cmath>
 #include <fstream>
 
-#include "backend/devices/devices.h"
 #include "engine/harness.h"
+#include "ops/backends/devices/devices.h"
 
 namespace tandem::test {
 namespace {
@@ -27,7 +27,7 @@ protected:
         GTEST_SKIP() << "the sanitizer replaces the heap that this test reads";
 #endif
         DeviceTest::SetUp();
-        if (!IsSkipped() && device() != "cpu") gpu_ = backend::open_device(device());
+        if (!IsSkipped() && device() != "cpu") gpu_ = ops::open_device(device());
     }
 
     [[nodiscard]] Usage usage() const {
@@ -52,7 +52,7 @@ protected:
     }
 
 private:
-    std::unique_ptr<backend::Backend> gpu_;  // keeps the driver's context, and reads its figures
+    std::unique_ptr<ops::Backend> gpu_;  // keeps the driver's context, and reads its figures
 };
 
 using LargeMemory = LongMemory;

@@ -5,15 +5,15 @@
 #include <map>
 #include <sstream>
 
-#include "backend/devices/devices.h"
-#include "backend/reference/reference.h"
 #include "base/program.h"
 #include "engine/harness.h"
-#include "model/drafter.h"
-#include "model/model.h"
+#include "models/deepseek4/drafter.h"
+#include "models/model.h"
+#include "ops/backends/devices/devices.h"
+#include "ops/backends/reference/reference.h"
 #include "support/files.h"
+#include "tandem/text/prompt.h"
 #include "text/chat_request.h"
-#include "text/prompt.h"
 
 namespace tandem::test {
 namespace {
@@ -34,25 +34,25 @@ struct OracleErrors {
     double target = 0, drafter = 0, confidence = 0;
     int drafts = 0, same_drafts = 0;
 
-    explicit OracleErrors(std::unique_ptr<backend::Backend> device) {
-        const gguf::Container oracle = gguf::open(mini_data("oracle.gguf")), file = model::open_model("mini");
+    explicit OracleErrors(std::unique_ptr<ops::Backend> device) {
+        const gguf::Container oracle = gguf::open(mini_data("oracle.gguf")), file = models::open_model("mini");
         const gguf::Container draft_file = gguf::open(installed_model("mini-draft.gguf"));
-        model::Config config = model::read_config(file);
-        model::Tensors tensors = model::find_tensors(file, config);
-        model::add_drafter(draft_file, config, tensors);
+        models::Config config = models::read_config(file);
+        models::Tensors tensors = models::find_tensors(file, config);
+        models::add_drafter(draft_file, config, tensors);
         const Tokens tokens = values_of<int32_t>(oracle, "tokens");
-        model::Model model(config, tensors, *device, {.context = int(tokens.size()), .chunk = int(tokens.size())}, {});
+        models::Model model(config, tensors, *device, {.context = int(tokens.size()), .chunk = int(tokens.size())}, {});
         const size_t width = config.vocabulary;
         const auto prefilled = [&](size_t length) {
-            std::unique_ptr<model::Sequence> sequence = model.new_sequence();
-            const model::Run run{sequence.get(), std::span(tokens).first(length)};
+            std::unique_ptr<models::Sequence> sequence = model.new_sequence();
+            const models::Run run{sequence.get(), std::span(tokens).first(length)};
             model.prefill({&run, 1});
             return sequence;
         };
 
         const auto logits = values_of<float>(oracle, "logits");
         std::vector<float> row(width);
-        std::unique_ptr<model::Sequence> whole = prefilled(tokens.size());
+        std::unique_ptr<models::Sequence> whole = prefilled(tokens.size());
         for (size_t i = 0; const int32_t position : values_of<int32_t>(oracle, "positions")) {
             model.draw(position, 1, {});
             model.read_logits(0, row);
@@ -80,7 +80,7 @@ struct OracleErrors {
 };
 
 TEST(GoldenMini, TheReferenceMatchesPyTorch) {
-    const OracleErrors errors(backend::reference::make_backend({.cache_rounding = false}));
+    const OracleErrors errors(ops::reference::make_backend({.cache_rounding = false}));
     EXPECT_LT(errors.target, 1e-3);
     EXPECT_LT(errors.drafter, 1e-3);
     EXPECT_LT(errors.confidence, 1e-3);
@@ -146,7 +146,7 @@ using LargeMini = LongMini;
 
 // Activations are int8 here and keys FP8, which moves `tiny` by as much.
 TEST_P(LongMini, StaysNearPyTorch) {
-    const OracleErrors errors(backend::open_device(device()));
+    const OracleErrors errors(ops::open_device(device()));
     EXPECT_LT(errors.target, 0.2);
     EXPECT_LT(errors.drafter, 0.2);
     EXPECT_GT(errors.same_drafts, errors.drafts / 2);

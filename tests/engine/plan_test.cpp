@@ -52,7 +52,7 @@ TEST_P(Planning, ShrinksOnlyWhatIsAutomatic) {
 }
 
 TEST_P(Planning, RefusesWeightsThatDoNotFitWithTheRemedy) {
-    const engine::ModelFile vast(model::make_synthetic({.preset = "full", .layers = 256, .expert_count = 512}));
+    const engine::ModelFile vast(models::make_synthetic({.preset = "full", .layers = 256, .expert_count = 512}));
     const std::string message = refusal([&] { engine::Engine(vast, {.device = device()}); });
     EXPECT_TRUE(has(message, device() == "cpu" ? "does not fit" : "do not fit in host memory"));
     EXPECT_TRUE(has(message, "tandem synth"));

@@ -5,28 +5,29 @@
 #include <algorithm>
 #include <cstring>
 
-#include "model/synthetic/drafter.h"
+#include "models/deepseek4/synthetic/drafter.h"
 
 namespace tandem::test {
 namespace {
 
-std::vector<model::Run> runs_of(const std::vector<Track*>& tracks,
-                                const std::vector<std::span<const int32_t>>& tokens) {
-    std::vector<model::Run> runs;
+std::vector<models::Run> runs_of(const std::vector<Track*>& tracks,
+                                 const std::vector<std::span<const int32_t>>& tokens) {
+    std::vector<models::Run> runs;
     for (size_t i = 0; i < tracks.size(); ++i) runs.push_back({tracks[i]->sequence.get(), tokens[i]});
     return runs;
 }
 
-std::optional<model::SecondOwner> holding(std::optional<model::SecondOwner> second, std::shared_ptr<const void> file) {
+std::optional<models::SecondOwner> holding(std::optional<models::SecondOwner> second,
+                                           std::shared_ptr<const void> file) {
     if (second) second->file = std::move(file);
     return second;
 }
 
 }  // namespace
 
-backend::Loans borrowing_one_in(int lacking) {
-    backend::Loans loans;
-    for (int count = 0; count <= backend::max_forked_routes; ++count)
+ops::FetchQuota borrowing_one_in(int lacking) {
+    ops::FetchQuota loans;
+    for (int count = 0; count <= ops::max_dispatched_routes; ++count)
         loans.by_lacking[count] = uint8_t(count / lacking);
     return loans;
 }
@@ -36,15 +37,15 @@ std::span<const int32_t> next_tokens(const Track& track, std::span<const int32_t
     return rest.first(std::min<size_t>(count, rest.size()));
 }
 
-Rig::Rig(const model::SyntheticOptions& options, std::unique_ptr<backend::Backend> backend,
-         const model::Capacity& capacity, std::optional<model::SecondOwner> second, bool with_drafter)
-    : container_(std::make_shared<gguf::Container>(model::make_synthetic(options))),
+Rig::Rig(const models::SyntheticOptions& options, std::unique_ptr<ops::Backend> backend,
+         const models::Capacity& capacity, std::optional<models::SecondOwner> second, bool with_drafter)
+    : container_(std::make_shared<gguf::Container>(models::make_synthetic(options))),
       config_([&] {
-          model::Config config = model::read_config(*container_);
-          tensors_ = model::find_tensors(*container_, config);
+          models::Config config = models::read_config(*container_);
+          tensors_ = models::find_tensors(*container_, config);
           if (!with_drafter) return config;
-          drafter_ = model::make_synthetic_drafter(*container_, model::drafter_dialects().front());
-          model::add_drafter(drafter_, config, tensors_);
+          drafter_ = models::make_synthetic_drafter(*container_, models::drafter_dialects().front());
+          models::add_drafter(drafter_, config, tensors_);
           return config;
       }()),
       backend_(std::move(backend)),
@@ -54,9 +55,9 @@ Rig::Rig(const model::SyntheticOptions& options, std::unique_ptr<backend::Backen
 
 Track Rig::start() {
     Track track{model_.new_sequence()};
-    std::vector<backend::Row> rows;
+    std::vector<ops::Row> rows;
     track.sequence->extend(Tokens(context_), rows);
-    std::vector<std::byte*> pages(divide_up(context_, backend::page_tokens));
+    std::vector<std::byte*> pages(divide_up(context_, ops::page_tokens));
     backend_->download(pages.data(), rows.front().pages, pages.size() * sizeof(std::byte*));
     const std::vector<std::byte> not_numbers(std::max(layout_.ring_bytes, layout_.page_bytes), std::byte{0xff});
     backend_->upload(rows.front().rings, not_numbers.data(), layout_.ring_bytes);
@@ -83,7 +84,7 @@ void Rig::prefill(const std::vector<Track*>& tracks, const std::vector<std::span
     int row = 0;
     for (size_t i = 0; i < tracks.size(); ++i) {
         for (const int end = row + int(tokens[i].size()); row < end;) {
-            const int count = std::min(backend::max_decode_rows, end - row);
+            const int count = std::min(ops::max_decode_rows, end - row);
             model_.draw(row, count, {});
             keep_logits(*tracks[i], 0, count);
             row += count;
@@ -142,14 +143,14 @@ std::string Rig::compare_state(const Outcome& got, const Outcome& want) const {
             report += fmt::format("; layer {} {} {} ({} of {})", layer, part, first_differing, differing, end - first);
     };
     for (size_t i = 0; i < layout_.layers.size(); ++i) {
-        const auto ring = [&](const char* part, const backend::Recent& of) {
-            compare(i, part, std::max(0, want.length - (of.slots - model::rollback_slack)), want.length,
+        const auto ring = [&](const char* part, const ops::RingBuffer& of) {
+            compare(i, part, std::max(0, want.length - (of.slots - models::rollback_slack)), want.length,
                     of.entry_bytes);
         };
-        const auto paged = [&](const char* part, const backend::Compressed& of) {
+        const auto paged = [&](const char* part, const ops::Compressed& of) {
             compare(i, part, 0, of.visible(want.length - 1), of.entry_bytes);
         };
-        const model::LayerState& layer = layout_.layers[i];
+        const models::LayerState& layer = layout_.layers[i];
         ring("window at position", layer.window);
         ring("projections at position", layer.projections);
         ring("index projections at position", layer.index_projections);

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "engine/harness.h"
-#include "model/model.h"
+#include "models/model.h"
 
 namespace tandem::test {
 
 // A sequence, and the logits of each of its positions.
 struct Track {
-    std::unique_ptr<model::Sequence> sequence;
+    std::unique_ptr<models::Sequence> sequence;
     std::vector<float> logits{};
 };
 
@@ -20,10 +20,10 @@ struct Outcome {
 
 class Rig {
 public:
-    Rig(const model::SyntheticOptions& options, std::unique_ptr<backend::Backend> backend,
-        const model::Capacity& capacity, std::optional<model::SecondOwner> second = {}, bool with_drafter = false);
+    Rig(const models::SyntheticOptions& options, std::unique_ptr<ops::Backend> backend,
+        const models::Capacity& capacity, std::optional<models::SecondOwner> second = {}, bool with_drafter = false);
 
-    [[nodiscard]] const placement::TwoOwners& owners() const { return *model_.owners(); }
+    [[nodiscard]] const experts::TwoOwners& owners() const { return *model_.owners(); }
 
     // Its memory is filled with NaNs, so that what an earlier sequence left cannot stand in for a missing write.
     Track start();
@@ -48,16 +48,16 @@ private:
 
     std::shared_ptr<const gguf::Container> container_;
     gguf::Container drafter_;
-    model::Tensors tensors_;
-    model::Config config_;
-    std::unique_ptr<backend::Backend> backend_;
-    model::StateLayout layout_;
-    model::Model model_;
+    models::Tensors tensors_;
+    models::Config config_;
+    std::unique_ptr<ops::Backend> backend_;
+    models::StateLayout layout_;
+    models::Model model_;
     int context_;
 };
 
 // Of the experts that main lacks, as far as it has slots for them.
-backend::Loans borrowing_one_in(int lacking);
+ops::FetchQuota borrowing_one_in(int lacking);
 
 // Up to `count` tokens from where the track has got to.
 std::span<const int32_t> next_tokens(const Track& track, std::span<const int32_t> tokens, int count);

@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "engine/harness.h"
-#include "engine/scheduler.h"
+#include "tandem/engine/scheduler.h"
 
 namespace tandem::test {
 

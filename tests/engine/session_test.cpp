@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "engine/harness.h"
-#include "placement/hotness.h"
+#include "experts/hotness.h"
 #include "support/refusal.h"
 
 namespace tandem::test {
@@ -200,14 +200,14 @@ TEST_P(Sessions, FewerRoutesAreTheFirstOfTheModels) {
         engine::Engine engine =
             load_engine(small_model, {.device = device(), .count_routes = true, .expert_top_k = routes});
         engine.open_session().prefill(Tokens{7});
-        return placement::parse_hotness(engine.hotness(), "", 4, 16).counts[0];
+        return experts::parse_hotness(engine.hotness(), "", 4, 16).counts[0];
     };
-    const gguf::Container file = model::make_synthetic(small_model);
+    const gguf::Container file = models::make_synthetic(small_model);
     const auto table = std::ranges::find(file.tensors, "blk.0.ffn_gate_tid2eid.weight", &gguf::Tensor::name);
     std::array<int32_t, 6> listed{};
     table->read(7 * sizeof listed, std::as_writable_bytes(std::span(listed)));
     for (const int routes : {1, 4, 6}) {
-        placement::Hotness want(1, 16);
+        experts::Hotness want(1, 16);
         want.add(0, std::span(listed).first(routes));
         EXPECT_EQ(first_layer(routes), want.counts[0]) << routes;
     }

@@ -1,8 +1,8 @@
 // A drafter changes a generation's speed, and nothing else.
 #include <gmock/gmock.h>
 
-#include "backend/devices/devices.h"
 #include "engine/rig.h"
+#include "ops/backends/devices/devices.h"
 
 namespace tandem::test {
 namespace {
@@ -37,7 +37,7 @@ using LargeSpeculation = Speculation;
 // From each start, a step of every width that keeps every number of rows; then plain steps that read what it left.
 void expect_every_rejection_is_invisible(const std::string& device, std::span<const int> starts, int further) {
     const Tokens tokens = random_tokens(std::ranges::max(starts) + max_draft_width + further);
-    Rig rig(small_model, backend::open_device(device), {.context = int(tokens.size()), .chunk = 512}, {}, true);
+    Rig rig(small_model, ops::open_device(device), {.context = int(tokens.size()), .chunk = 512}, {}, true);
     for (const int start : starts) {
         const auto wanted = std::span(tokens).first(start + max_draft_width + further);
         const Outcome want = rig.decoded(wanted);

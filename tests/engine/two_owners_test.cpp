@@ -4,14 +4,14 @@
 #include <algorithm>
 #include <random>
 
-#include "backend/devices/devices.h"
 #include "engine/rig.h"
+#include "ops/backends/devices/devices.h"
 
 namespace tandem::test {
 namespace {
 
-using placement::HotSets;
-using placement::PeerHolds;
+using experts::HotSets;
+using experts::PeerHolds;
 
 // ThreadSanitizer makes each row a hundred times slower, so it gets only the narrowest and the widest step.
 #ifdef __SANITIZE_THREAD__
@@ -20,12 +20,10 @@ constexpr int row_stride = 7, decoded_rows = 9, length = 25, wanted_swaps = 8;
 constexpr int row_stride = 1, decoded_rows = 36, length = 58, wanted_swaps = 24;
 #endif
 constexpr int expert_count = 48, layer_count = 4;
-const model::SyntheticOptions many_experts{.layers = layer_count, .expert_count = expert_count};
-const model::Capacity capacity{.context = length, .chunk = 12, .batches = 2};
+const models::SyntheticOptions many_experts{.layers = layer_count, .expert_count = expert_count};
+const models::Capacity capacity{.context = length, .chunk = 12, .batches = 2};
 
-HotSets first_of_each_layer(int count) {
-    return top_of_each_layer(placement::Hotness(layer_count, expert_count), count);
-}
+HotSets first_of_each_layer(int count) { return top_of_each_layer(experts::Hotness(layer_count, expert_count), count); }
 
 HotSets at_random(std::mt19937_64& random) {
     HotSets hot = first_of_each_layer(expert_count);
@@ -36,17 +34,17 @@ HotSets at_random(std::mt19937_64& random) {
     return hot;
 }
 
-placement::Layout layout_of(HotSets hot, bool adaptive = false, PeerHolds holds = PeerHolds::Cold, int slots = 9) {
+experts::Layout layout_of(HotSets hot, bool adaptive = false, PeerHolds holds = PeerHolds::Cold, int slots = 9) {
     return {std::move(hot), holds, slots, adaptive, {layer_count, expert_count}, std::chrono::seconds(60)};
 }
 
-uint64_t hot_routes(const placement::Activity& activity) { return activity.main_routes - activity.borrowed_routes; }
+uint64_t hot_routes(const experts::Activity& activity) { return activity.main_routes - activity.borrowed_routes; }
 
 // Prefill in one batch, decode at each of 1 to 8 rows, then prefill in two batches.
 Outcome in_every_way(Rig& rig, const Tokens& tokens) {
     Track track = rig.start();
     rig.prefill({&track}, {next_tokens(track, tokens, 3)});
-    for (int rows = 1; rows <= backend::max_decode_rows; rows += row_stride)
+    for (int rows = 1; rows <= ops::max_decode_rows; rows += row_stride)
         rig.decode({&track}, {next_tokens(track, tokens, rows)});
     rig.prefill({&track}, {next_tokens(track, tokens, length)});
     return Rig::finish(std::move(track));
@@ -59,13 +57,13 @@ protected:
     void SetUp() override {
         if (const std::string reason = why_absent(GetParam().first); !reason.empty()) GTEST_SKIP() << reason;
     }
-    static Rig alone(const model::SyntheticOptions& model, const model::Capacity& sizes) {
-        return {model, backend::open_device(GetParam().first), sizes};
+    static Rig alone(const models::SyntheticOptions& model, const models::Capacity& sizes) {
+        return {model, ops::open_device(GetParam().first), sizes};
     }
-    static Rig together(const model::SyntheticOptions& model, const model::Capacity& sizes,
-                        const placement::Layout& layout) {
-        return {model, backend::open_device(GetParam().first, 2, 0), sizes,
-                model::SecondOwner{backend::open_device(GetParam().second, 4, 1), layout}};
+    static Rig together(const models::SyntheticOptions& model, const models::Capacity& sizes,
+                        const experts::Layout& layout) {
+        return {model, ops::open_device(GetParam().first, 2, 0), sizes,
+                models::SecondOwner{ops::open_device(GetParam().second, 4, 1), layout}};
     }
     static bool streams() { return GetParam().second == std::string("cpu"); }
 
@@ -79,7 +77,7 @@ TEST_P(TwoOwners, AnyNumberOfHotExperts) {
     for (const int hot : {0, 1, 36, expert_count}) {
         Rig rig = together(many_experts, capacity, layout_of(first_of_each_layer(hot)));
         EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << hot << " hot";
-        const placement::Activity& decode = rig.owners().decode_activity();
+        const experts::Activity& decode = rig.owners().decode_activity();
         EXPECT_EQ(decode.routes, decoded_rows * 6U * layer_count);
         EXPECT_EQ(hot_routes(decode) == 0, hot == 0);
         EXPECT_EQ(hot_routes(decode) == decode.routes, hot == expert_count);
@@ -89,8 +87,8 @@ TEST_P(TwoOwners, AnyNumberOfHotExperts) {
 
 TEST_P(LongTwoOwners, RandomPlacements) {
     std::mt19937_64 random(7);
-    for (const auto experts : {model::SyntheticExperts::Q2, model::SyntheticExperts::Q4}) {
-        model::SyntheticOptions model = many_experts;
+    for (const auto experts : {models::SyntheticExperts::Q2, models::SyntheticExperts::Q4}) {
+        models::SyntheticOptions model = many_experts;
         model.experts = experts;
         const Outcome want = alone(model, capacity).decoded(tokens);
         for (const PeerHolds holds : {PeerHolds::Cold, PeerHolds::All, PeerHolds::Cold}) {
@@ -105,7 +103,7 @@ TEST_P(TwoOwners, WhileExpertsAreSwapped) {
     const Outcome want = alone(many_experts, capacity).decoded(tokens);
     for (const PeerHolds holds : {PeerHolds::Cold, PeerHolds::All}) {
         // A profile that favours the other end makes every hot expert leave.
-        placement::Layout layout = layout_of(first_of_each_layer(12), true, holds, 3);
+        experts::Layout layout = layout_of(first_of_each_layer(12), true, holds, 3);
         for (std::vector<uint64_t>& counts : layout.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
         Rig rig = together(many_experts, capacity, layout);
         // The later passes read experts that have moved in each direction.
@@ -119,13 +117,13 @@ TEST_P(TwoOwners, WhileExpertsAreSwapped) {
 TEST_P(TwoOwners, WhileMainBorrowsColdExperts) {
     const Outcome want = alone(many_experts, capacity).decoded(tokens);
     for (const int one_in : {1, 3}) {
-        placement::Layout layout = layout_of(first_of_each_layer(12), true, PeerHolds::Cold, 36);
+        experts::Layout layout = layout_of(first_of_each_layer(12), true, PeerHolds::Cold, 36);
         for (std::vector<uint64_t>& counts : layout.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
         layout.loans = borrowing_one_in(one_in);
         Rig rig = together(many_experts, capacity, layout);
         for (int pass = 0; pass < 2; ++pass)
             EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << "one in " << one_in << ", pass " << pass;
-        const placement::Activity& decode = rig.owners().decode_activity();
+        const experts::Activity& decode = rig.owners().decode_activity();
         EXPECT_EQ(decode.borrowed_routes > 0, streams());
         EXPECT_GT(hot_routes(decode), 0U);
         EXPECT_GT(rig.owners().swaps(), 0U);
@@ -134,7 +132,7 @@ TEST_P(TwoOwners, WhileMainBorrowsColdExperts) {
 
 TEST_P(LongTwoOwners, AdaptivePlacementStartsFromThePromptsRoutes) {
     const Tokens prompt = random_tokens(400);
-    const model::Capacity sizes{.context = 400, .chunk = 300};
+    const models::Capacity sizes{.context = 400, .chunk = 300};
     const auto hot_share = [&](bool adaptive) {
         Rig rig = together(many_experts, sizes, layout_of(first_of_each_layer(8), adaptive));
         Track track = rig.start();
@@ -147,13 +145,13 @@ TEST_P(LongTwoOwners, AdaptivePlacementStartsFromThePromptsRoutes) {
 
 TEST_P(LongTwoOwners, EachPrefillModeCrossesTheLinkOnceForAllBatches) {
     const Tokens prompt = random_tokens(700);
-    for (const auto mode : {model::PrefillMode::Exact, model::PrefillMode::Sparse, model::PrefillMode::Dense}) {
+    for (const auto mode : {models::PrefillMode::Exact, models::PrefillMode::Sparse, models::PrefillMode::Dense}) {
         const Outcome want =
             alone(many_experts, {.context = 700, .chunk = 300, .prefill = mode}).prefilled(prompt, 300);
         Rig rig = together(many_experts, {.context = 700, .chunk = 300, .prefill = mode, .batches = 3},
                            layout_of(first_of_each_layer(8), false, PeerHolds::Cold, 30));
         EXPECT_TRUE(rig.identical(rig.prefilled(prompt, 700), want)) << "mode " << int(mode);
-        const placement::TwoOwners& owners = rig.owners();
+        const experts::TwoOwners& owners = rig.owners();
         EXPECT_LT(owners.prefill_activity().main_routes, owners.prefill_activity().routes);
         EXPECT_EQ(owners.streamed_bytes() > 0, streams());
         EXPECT_LE(owners.streamed_bytes(), 30 * layer_count * owners.workload().largest_expert());
@@ -161,10 +159,10 @@ TEST_P(LongTwoOwners, EachPrefillModeCrossesTheLinkOnceForAllBatches) {
 }
 
 TEST_P(LargeTwoOwners, AtTheRealWidths) {
-    const model::SyntheticOptions wide{.preset = "slice", .layers = layer_count, .expert_count = expert_count};
+    const models::SyntheticOptions wide{.preset = "slice", .layers = layer_count, .expert_count = expert_count};
     const Tokens ids = random_tokens(length, 2, 1024);
     const Outcome want = alone(wide, capacity).decoded(ids);
-    placement::Layout layout = layout_of(first_of_each_layer(12), true);
+    experts::Layout layout = layout_of(first_of_each_layer(12), true);
     for (std::vector<uint64_t>& counts : layout.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
     layout.loans = borrowing_one_in(3);
     Rig rig = together(wide, capacity, layout);

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "backend/devices/devices.h"
 #include "engine/rig.h"
-#include "gguf/writer.h"
-#include "model/synthetic/drafter.h"
-#include "model/synthetic/generator.h"
-#include "quant/types.h"
+#include "formats/gguf/writer.h"
+#include "formats/quant/types.h"
+#include "models/deepseek4/synthetic/drafter.h"
+#include "models/synthetic/generator.h"
+#include "ops/backends/devices/devices.h"
 #include "support/files.h"
 
 namespace tandem::test {
@@ -18,7 +18,9 @@ namespace {
 using gguf::TensorType;
 
 // Without selection, as in the golden case whose limits apply here.
-model::SyntheticOptions model_of_types(const std::string& types) { return {.layers = 4, .top_k = 512, .types = types}; }
+models::SyntheticOptions model_of_types(const std::string& types) {
+    return {.layers = 4, .top_k = 512, .types = types};
+}
 
 std::vector<float> logits_of(engine::ModelFile file, engine::Options options, const Tokens& tokens) {
     options.max_context = int(tokens.size());
@@ -30,13 +32,13 @@ std::vector<float> logits_of(engine::ModelFile file, engine::Options options, co
 }
 
 engine::ModelFile file_of_types(const std::string& types) {
-    return engine::ModelFile(model::make_synthetic(model_of_types(types)));
+    return engine::ModelFile(models::make_synthetic(model_of_types(types)));
 }
 
 // Half of the experts are hot, and a profile that favours the others makes them all change places. Main borrows too.
-placement::Layout restless_layout(placement::PeerHolds holds) {
-    const placement::Hotness zeros(4, 16);
-    placement::Layout layout{top_of_each_layer(zeros, 8), holds, 5, true, zeros, std::chrono::seconds(60)};
+experts::Layout restless_layout(experts::PeerHolds holds) {
+    const experts::Hotness zeros(4, 16);
+    experts::Layout layout{top_of_each_layer(zeros, 8), holds, 5, true, zeros, std::chrono::seconds(60)};
     for (std::vector<uint64_t>& counts : layout.prior.counts) std::fill(counts.begin() + 8, counts.end(), 1000);
     layout.loans = borrowing_one_in(3);
     return layout;
@@ -51,7 +53,7 @@ protected:
     static std::string device() { return std::get<1>(GetParam()); }
 
     const Tokens tokens = random_tokens(44);
-    const model::Capacity sizes{.context = 44, .chunk = 44};
+    const models::Capacity sizes{.context = 44, .chunk = 44};
 };
 
 TEST_P(ModelOfTypes, MatchesTheReference) {
@@ -68,8 +70,8 @@ TEST_P(ModelOfTypes, MatchesTheReference) {
 }
 
 TEST_P(ModelOfTypes, IsIdenticalAcrossRowsChunksAndOwners) {
-    const model::SyntheticOptions model = model_of_types(types());
-    Rig alone(model, backend::open_device(device()), sizes);
+    const models::SyntheticOptions model = model_of_types(types());
+    Rig alone(model, ops::open_device(device()), sizes);
     const Outcome want = alone.decoded(tokens);
     EXPECT_TRUE(alone.identical(alone.decoded(tokens, 5), want));
     for (const int chunk : {13, 44}) EXPECT_TRUE(alone.identical(alone.prefilled(tokens, chunk), want)) << chunk;
@@ -78,8 +80,8 @@ TEST_P(ModelOfTypes, IsIdenticalAcrossRowsChunksAndOwners) {
     if (device() != "cpu") peers.push_back(device());
     for (const std::string& peer : peers) {
         SCOPED_TRACE("with the second owner " + peer);
-        Rig rig(model, backend::open_device(device(), 2, 0), sizes,
-                model::SecondOwner{backend::open_device(peer, 2, 1), restless_layout(placement::PeerHolds::Cold)});
+        Rig rig(model, ops::open_device(device(), 2, 0), sizes,
+                models::SecondOwner{ops::open_device(peer, 2, 1), restless_layout(experts::PeerHolds::Cold)});
         EXPECT_TRUE(rig.identical(rig.prefilled(tokens, 44), want));
         // The later passes read experts that have moved in each direction.
         for (int pass = 0; pass < 2 || (pass < 20 && rig.owners().swaps() < 8); ++pass)
@@ -109,12 +111,12 @@ INSTANTIATE_TEST_SUITE_P(Large, ModelOfTypes, testing::Combine(testing::ValuesIn
 class WeightTypes : public DeviceTest {};
 
 TEST_P(WeightTypes, CodebooksFollowStreamedExperts) {
-    const model::SyntheticOptions model{.layers = 4, .types = "mix-strix"};
+    const models::SyntheticOptions model{.layers = 4, .types = "mix-strix"};
     const Tokens prompt = random_tokens(200);
-    const model::Capacity sizes{.context = 200, .chunk = 100, .batches = 2};
-    const Outcome want = Rig(model, backend::open_device(device()), sizes).prefilled(prompt, 200);
-    Rig rig(model, backend::open_device(device(), 2, 0), sizes,
-            model::SecondOwner{backend::open_device("cpu", 2, 1), restless_layout(placement::PeerHolds::Cold)});
+    const models::Capacity sizes{.context = 200, .chunk = 100, .batches = 2};
+    const Outcome want = Rig(model, ops::open_device(device()), sizes).prefilled(prompt, 200);
+    Rig rig(model, ops::open_device(device(), 2, 0), sizes,
+            models::SecondOwner{ops::open_device("cpu", 2, 1), restless_layout(experts::PeerHolds::Cold)});
     EXPECT_TRUE(rig.identical(rig.prefilled(prompt, 200), want));
     EXPECT_GT(rig.owners().streamed_bytes(), 0U);
 }
@@ -123,7 +125,7 @@ TEST_P(WeightTypes, CodebooksInSideFilesServeMappedExperts) {
     const TemporaryFolder folder;
     const Tokens tokens = random_tokens(6);
     const std::string types = "all-q2_1_rocmfp2_mix", path = (folder / "model.gguf").string();
-    gguf::Container model = model::make_synthetic(model_of_types(types));
+    gguf::Container model = models::make_synthetic(model_of_types(types));
     for (const std::string table : {"gumix", "dmix"}) {
         const std::string key = "deepseek4." + table + ".sidecar";
         write_file(path + "." + table + ".bin", model.metadata.find(key)->encoded);
@@ -139,7 +141,7 @@ TEST_P(WeightTypes, AFileThatLiesInMemoryLendsItsExpertsFromTheMapping) {
     if (access("/dev/shm", W_OK) != 0) GTEST_SKIP() << "needs /dev/shm";
     const TemporaryFolder folder("/dev/shm");
     const Tokens tokens = random_tokens(24);
-    gguf::write(model::make_synthetic(model_of_types("mix-strix")), folder / "model.gguf");
+    gguf::write(models::make_synthetic(model_of_types("mix-strix")), folder / "model.gguf");
     engine::Options options{.device = device(), .expert_device = "cpu", .hot_experts = 2};
     options.expert_device_memory = 1 << 20;
     options.max_context = int(tokens.size());
@@ -157,7 +159,7 @@ TEST_P(WeightTypes, AnOptionChoosesTheAffineReadingOfType107) {
     const TemporaryFolder folder;
     const Tokens tokens = random_tokens(3);
     const std::string types = "all-q2_0_rocmfp2_affine";
-    gguf::write(model::make_synthetic(model_of_types(types)), folder / "affine.gguf");
+    gguf::write(models::make_synthetic(model_of_types(types)), folder / "affine.gguf");
     const engine::ModelFile file((folder / "affine.gguf").string());
     const engine::Options plain{.device = device()};
     const engine::Options affine{.device = device(), .rocmfp2 = engine::RocmFp2Reading::Affine};
@@ -195,13 +197,13 @@ TEST_P(WeightTypes, DraftersOfThePublishedTypesChangeNoText) {
                                               {0, ROCMFP4_FAST, ROCMFP4_FAST, F16, F16},
                                               {0, ROCMFP4_FAST, ROCMFP4_FAST, ROCMFP4_FAST, ROCMFP4_FAST},
                                               {2, MXFP4, Q8_0, BF16, F32}}) {
-        gguf::Container drafter = model::make_synthetic_drafter(model::make_synthetic(small_model),
-                                                                model::drafter_dialects()[published.dialect]);
+        gguf::Container drafter = models::make_synthetic_drafter(models::make_synthetic(small_model),
+                                                                 models::drafter_dialects()[published.dialect]);
         for (gguf::Tensor& tensor : drafter.tensors) {
             if (tensor.dims.size() == 1) continue;
             const TensorType type = published.type_of(tensor.name);
-            tensor = model::synthetic::generated_tensor(tensor.name, type, tensor.dims,
-                                                        model::synthetic::random_weights(type, tensor.bytes, 0.05));
+            tensor = models::synthetic::generated_tensor(tensor.name, type, tensor.dims,
+                                                         models::synthetic::random_weights(type, tensor.bytes, 0.05));
         }
         gguf::write(drafter, folder / "drafter.gguf");
         const engine::Generation got = generate((folder / "drafter.gguf").string());

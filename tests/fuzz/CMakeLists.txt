@@ -1,7 +1,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/(libfuzzer|mutation_test)\\.cpp$")
 list(APPEND sources ../text/small_vocabulary.cpp)
-set(libraries tandem_cache tandem_grammar tandem_reference tandem_server tandem_synthetic tandem_text)
+set(libraries tandem_models tandem_grammar tandem_reference tandem_server tandem_synthetic tandem_text)
 
 if(TANDEM_SANITIZE MATCHES fuzzer)
   add_executable(tandem_fuzz libfuzzer.cpp ${sources} ../support/files.cpp)

@@ -3,10 +3,10 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "backend/reference/reference.h"
-#include "cache/disk.h"
 #include "fuzz/targets.h"
-#include "model/synthetic/synthetic.h"
+#include "kv/disk.h"
+#include "models/synthetic/synthetic.h"
+#include "ops/backends/reference/reference.h"
 #include "support/files.h"
 
 namespace tandem::fuzz {
@@ -30,8 +30,8 @@ std::string_view take(std::string_view& input, size_t bytes) {
     return taken;
 }
 
-model::StateLayout small_layout() {
-    model::StateLayout layout({}, *backend::reference::make_backend({}));
+models::StateLayout small_layout() {
+    models::StateLayout layout({}, *ops::reference::make_backend({}));
     layout.ring_bytes = ring_bytes;
     layout.page_bytes = page_bytes;
     return layout;
@@ -40,7 +40,7 @@ model::StateLayout small_layout() {
 // An input is a place to damage after sealing (0 for none), a page, and the entry's three sections.
 bool run_cache(std::string_view input) {
     static const test::TemporaryFolder temporary;
-    static const model::StateLayout layout = small_layout();
+    static const models::StateLayout layout = small_layout();
     if (input.size() < 1 + page_bytes + entry_head_bytes) return false;
     const size_t damaged = uint8_t(take(input, 1)[0]);
     const std::string_view page = take(input, page_bytes), head = take(input, entry_head_bytes);
@@ -48,11 +48,11 @@ bool run_cache(std::string_view input) {
     std::vector<text::Token> tokens;
     for (size_t at = 0; at + 4 <= token_bytes.size(); at += 4)
         tokens.push_back(gguf::load<text::Token>(&token_bytes[at]));
-    const cache::Prefix prefix(tokens, gguf::load<cache::Origin>(&head[40]).seed());
+    const kv::Prefix prefix(tokens, gguf::load<kv::Origin>(&head[40]).seed());
 
     std::filesystem::remove_all(temporary / "cache");
-    auto folder = std::make_unique<cache::Folder>(temporary / "cache");
-    const cache::Files files(folder->path());
+    auto folder = std::make_unique<kv::Folder>(temporary / "cache");
+    const kv::Files files(folder->path());
     std::string entry = sealed({head, token_bytes, input});
     if (damaged > 0) entry[damaged * entry.size() / 256] ^= 1;
     test::write_file(files.entry_path(prefix.name), entry);
@@ -60,12 +60,12 @@ bool run_cache(std::string_view input) {
         test::write_file(files.page_path(name),
                          sealed({std::string("TANDPAGE\1\0\0\0\0\0\0\0", 16).append(name.begin(), name.end()), page}));
 
-    cache::Disk disk(std::move(folder), 1 << 20, {}, layout, [](std::string_view) {});
-    const cache::Entry found = disk.inspect([&](const cache::Catalogue& catalogue) {
-        const cache::Entry* best = catalogue.best(prefix, prefix.length()).entry;
-        return best != nullptr ? *best : cache::Entry();
+    kv::Disk disk(std::move(folder), 1 << 20, {}, layout, [](std::string_view) {});
+    const kv::Entry found = disk.inspect([&](const kv::Catalogue& catalogue) {
+        const kv::Entry* best = catalogue.best(prefix, prefix.length()).entry;
+        return best != nullptr ? *best : kv::Entry();
     });
-    const cache::State state = found.prefix ? disk.load(found, {}) : nullptr;
+    const kv::State state = found.prefix ? disk.load(found, {}) : nullptr;
     if (!state) return false;
     require(damaged == 0, "a damaged file is a miss");
     require(state->earliest >= 0 && state->earliest <= prefix.length() && state->pages.size() == tokens.size() / 128 &&
@@ -81,7 +81,7 @@ std::vector<std::string> cache_seeds() {
         std::string& seed = seeds.emplace_back(std::string(1 + page_bytes, 0) + "TANDENTR");
         for (const uint32_t field : {1U, 2U, length, length - 2}) gguf::append(seed, field);
         for (const uint64_t field : {uint64_t{page_bytes}, rest}) gguf::append(seed, field);
-        seed.append(sizeof(cache::Origin), 0).append(size_t{4} * length + rest, 1);
+        seed.append(sizeof(kv::Origin), 0).append(size_t{4} * length + rest, 1);
     }
     return seeds;
 }

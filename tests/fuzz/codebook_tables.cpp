@@ -2,7 +2,7 @@
 #include <array>
 
 #include "fuzz/targets.h"
-#include "model/codebooks.h"
+#include "models/codebooks.h"
 
 namespace tandem::fuzz {
 namespace {
@@ -31,7 +31,7 @@ bool run_codebooks(std::string_view input) {
     const size_t table = uint8_t(input[0]) % table_keys.size();
     gguf::Container model = needing(table);
     model.metadata.set(table_keys.at(table), std::vector<uint8_t>(input.begin() + 1, input.end()));
-    if (!accepts([&] { model::attach_codebooks(model); })) return false;
+    if (!accepts([&] { models::attach_codebooks(model); })) return false;
     for (const gguf::Tensor& tensor : model.tensors)
         require(tensor.codebooks.size() == matrices_in(tensor), "each matrix has its codebooks");
     return true;
@@ -43,7 +43,7 @@ std::vector<std::string> codebook_seeds() {
         gguf::Container model = needing(table);
         for (gguf::Tensor& tensor : model.tensors)
             tensor.codebooks.assign(matrices_in(tensor), {true, {{0x3f80}, {0xbf80}}});
-        model::embed_codebooks(model);
+        models::embed_codebooks(model);
         seeds.push_back(char(table) + model.metadata.find(table_keys.at(table))->encoded);
     }
     return seeds;

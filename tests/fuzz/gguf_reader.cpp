@@ -3,11 +3,11 @@
 
 #include <algorithm>
 
+#include "formats/gguf/header.h"
 #include "fuzz/targets.h"
-#include "gguf/header.h"
-#include "model/synthetic/synthetic.h"
-#include "model/tensors.h"
-#include "text/tokenizer.h"
+#include "models/deepseek4/tensors.h"
+#include "models/synthetic/synthetic.h"
+#include "tandem/text/tokenizer.h"
 
 namespace tandem::fuzz {
 namespace {
@@ -30,7 +30,7 @@ void read_model(std::string_view file) {
         const text::Tokenizer tokenizer(container.metadata);
         (void)tokenizer.decode(tokenizer.encode("Tandem, 284 <think>é\n", text::AddedTokens::Recognised));
     });
-    (void)model::find_tensors(container, model::read_config(container));
+    (void)models::find_tensors(container, models::read_config(container));
 }
 
 bool run_gguf(std::string_view input) {
@@ -45,8 +45,8 @@ bool run_gguf(std::string_view input) {
 }
 
 std::vector<std::string> gguf_seeds() {
-    return {gguf::lay_out(model::make_synthetic({.layers = 1})).header,
-            gguf::lay_out(model::make_synthetic({.layers = 4})).header};
+    return {gguf::lay_out(models::make_synthetic({.layers = 1})).header,
+            gguf::lay_out(models::make_synthetic({.layers = 4})).header};
 }
 
 }  // namespace

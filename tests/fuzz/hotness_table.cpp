@@ -1,5 +1,5 @@
+#include "experts/hotness.h"
 #include "fuzz/targets.h"
-#include "placement/hotness.h"
 
 namespace tandem::fuzz {
 namespace {
@@ -7,16 +7,16 @@ namespace {
 constexpr int table_layers = 2, table_experts = 3;
 
 bool run_hotness(std::string_view input) {
-    placement::Hotness table;
-    if (!accepts([&] { table = placement::parse_hotness(input, "table", table_layers, table_experts); })) return false;
+    experts::Hotness table;
+    if (!accepts([&] { table = experts::parse_hotness(input, "table", table_layers, table_experts); })) return false;
     require(table.counts.size() == table_layers && table.ranked(1).size() == table_experts, "the shape is the model's");
-    require(placement::parse_hotness(format_hotness(table, 2), "copy", table_layers, table_experts) == table,
+    require(experts::parse_hotness(format_hotness(table, 2), "copy", table_layers, table_experts) == table,
             "a table that is written reads back the same");
     return true;
 }
 
 std::vector<std::string> hotness_seeds() {
-    return {format_hotness(placement::Hotness(table_layers, table_experts), 2),
+    return {format_hotness(experts::Hotness(table_layers, table_experts), 2),
             "\xef\xbb\xbfsep=;\r\n\"1\";20;300;\r\n\r\n4;5;6\r\n",
             {"\xff\xfe"
              "1\0,\0"

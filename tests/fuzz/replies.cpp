@@ -6,8 +6,8 @@
 
 #include "fuzz/targets.h"
 #include "grammar/guides.h"
+#include "tandem/text/reply_parser.h"
 #include "text/json.h"
-#include "text/reply_parser.h"
 #include "text/unicode.h"
 
 namespace tandem::fuzz {

@@ -1,4 +1,4 @@
-#include "gguf/metadata.h"
+#include "tandem/gguf/metadata.h"
 
 #include <gtest/gtest.h>
 

@@ -3,11 +3,11 @@
 
 #include <array>
 
-#include "gguf/container.h"
-#include "gguf/encoding.h"
+#include "formats/gguf/container.h"
 #include "gguf/sample.h"
 #include "support/files.h"
 #include "support/refusal.h"
+#include "tandem/gguf/encoding.h"
 
 namespace tandem::gguf {
 namespace {
@@ -106,8 +106,8 @@ TEST_F(GgufReader, AcceptsTensorsInAnyOrder) {
     Container pair;
     pair.tensors = {sample_tensor("early", TensorType::F32, {8}), sample_tensor("later", TensorType::F32, {8})};
     image = file_image(pair);
-    constexpr size_t kToOffset = 5 + 4 + 8 + 4;
-    std::swap(image[image.find("early") + kToOffset], image[image.find("later") + kToOffset]);
+    constexpr size_t to_offset = 5 + 4 + 8 + 4;
+    std::swap(image[image.find("early") + to_offset], image[image.find("later") + to_offset]);
     EXPECT_EQ(bytes_of(*open_image().find("early")), bytes_of(pair.tensors[1]));
 }
 

@@ -1,6 +1,6 @@
 #include "gguf/sample.h"
 
-#include "gguf/header.h"
+#include "formats/gguf/header.h"
 
 namespace tandem::gguf {
 

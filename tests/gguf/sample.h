@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "gguf/container.h"
+#include "formats/gguf/container.h"
 
 namespace tandem::gguf {
 

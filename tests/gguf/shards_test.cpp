@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "gguf/file_names.h"
+#include "formats/gguf/file_names.h"
 #include "gguf/sample.h"
 #include "support/files.h"
 #include "support/refusal.h"

@@ -1,11 +1,11 @@
-#include "gguf/writer.h"
+#include "formats/gguf/writer.h"
 
 #include <fcntl.h>
 #include <gmock/gmock.h>
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "gguf/file.h"
+#include "formats/gguf/file.h"
 #include "gguf/sample.h"
 #include "support/files.h"
 #include "support/refusal.h"

@@ -6,11 +6,11 @@
 #include <iostream>
 
 #include "base/error.h"
-#include "gguf/container.h"
-#include "grammar/reply_guide.h"
+#include "formats/gguf/container.h"
 #include "random_walk.h"
+#include "tandem/grammar/reply_guide.h"
+#include "tandem/text/reply_parser.h"
 #include "text/json.h"
-#include "text/reply_parser.h"
 
 namespace tandem::test {
 namespace {

@@ -10,11 +10,11 @@ namespace {
 
 using namespace text;
 
-const std::string kOpenCalls = "<｜DSML｜tool_calls>\n";
-const std::string kCloseCalls = "</｜DSML｜tool_calls>[eos]";
-const Tool kStrictTool{
+const std::string open_calls = "<｜DSML｜tool_calls>\n";
+const std::string close_calls = "</｜DSML｜tool_calls>[eos]";
+const Tool strict_tool{
     "s", {}, R"({"properties": {"n": {"type": "integer"}, "t": {"type": "string"}}, "required": ["n"]})", true};
-const Prompt kInReasoning{.reasoning_open = true};
+const Prompt in_reasoning{.reasoning_open = true};
 
 std::string parameter(const std::string& name, bool is_string, const std::string& value) {
     return fmt::format("<｜DSML｜parameter name=\"{}\" string=\"{}\">{}</｜DSML｜parameter>\n", name, is_string, value);
@@ -25,36 +25,36 @@ std::string invoke(const std::string& name, const std::string& parameters = "\n"
 }
 
 TEST(Guide, IsNullWhenNothingNeedsSteering) {
-    EXPECT_EQ(guide_for({.tools = {{"f", {}, R"({"multipleOf": 2})"}}}, kInReasoning), nullptr);
+    EXPECT_EQ(guide_for({.tools = {{"f", {}, R"({"multipleOf": 2})"}}}, in_reasoning), nullptr);
     EXPECT_EQ(guide_for({.parallel_calls = false}, {}, {.budget = 1, .closes_on_end = true}), nullptr);
 }
 
 TEST(Guide, ClosesReasoningAtItsBudget) {
-    const auto guide = guide_for({}, kInReasoning, {.budget = 2});
+    const auto guide = guide_for({}, in_reasoning, {.budget = 2});
     EXPECT_EQ(guide->review(kEos), kEos);
     EXPECT_TRUE(keeps(*guide, "xy"));
     EXPECT_EQ(guide->review('z'), kThinkClose);
     EXPECT_TRUE(keeps(*guide, "</think>free text[eos]"));
     // A call has ended the reasoning, and must not be broken into.
-    EXPECT_TRUE(keeps(*guide_for({.tools = {{"f"}}}, kInReasoning, {.budget = 3}), kOpenCalls + invoke("g")));
+    EXPECT_TRUE(keeps(*guide_for({.tools = {{"f"}}}, in_reasoning, {.budget = 3}), open_calls + invoke("g")));
 }
 
 TEST(Guide, EosInReasoningClosesItIfAskedOrIfAFormatIsOwed) {
-    const auto guide = guide_for({}, kInReasoning, {.closes_on_end = true});
+    const auto guide = guide_for({}, in_reasoning, {.closes_on_end = true});
     EXPECT_EQ(guide->review(kEos), kThinkClose);
     EXPECT_TRUE(keeps(*guide, "</think>[eos]"));
-    EXPECT_EQ(guide_for({.response_schema = "{}"}, kInReasoning)->review(kEos), kThinkClose);
+    EXPECT_EQ(guide_for({.response_schema = "{}"}, in_reasoning)->review(kEos), kThinkClose);
 }
 
 TEST(Guide, AFormatBindsOnlyWhatFollowsReasoning) {
-    const auto guide = guide_for({.response_schema = std::string(kJsonObjectFormat)}, kInReasoning);
+    const auto guide = guide_for({.response_schema = std::string(kJsonObjectFormat)}, in_reasoning);
     EXPECT_TRUE(keeps(*guide, "any text</think>"));
     EXPECT_FALSE(keeps(*guide, "["));
     EXPECT_TRUE(keeps(*guide, "{\"a\": \""));
     std::vector<float> logits(joint_tokenizer().size() + 1, 1);
     guide->mask(logits);
     EXPECT_EQ(logits['a'], 1);
-    for (Token token = kBos; token < kFirstMerged; ++token) EXPECT_TRUE(std::isinf(logits[token]));
+    for (Token token = kBos; token < first_merged; ++token) EXPECT_TRUE(std::isinf(logits[token]));
     EXPECT_TRUE(std::isinf(logits.back()));
     EXPECT_TRUE(keeps(*guide, "\"}[eos][eos]"));
 }
@@ -69,40 +69,40 @@ TEST(Guide, AForcedCallIsFedAfterReasoningAndNamesADeclaredTool) {
         guide->advance(fed);
     }
     EXPECT_FALSE(keeps(*guide, "[eos]"));
-    EXPECT_TRUE(keeps(*guide, invoke("fg") + invoke("f", parameter("any", false, "[1]")) + kCloseCalls));
-    for (const std::string& wrong : {invoke("g"), kCloseCalls, invoke("f", parameter("a", false, "ls"))}) {
+    EXPECT_TRUE(keeps(*guide, invoke("fg") + invoke("f", parameter("any", false, "[1]")) + close_calls));
+    for (const std::string& wrong : {invoke("g"), close_calls, invoke("f", parameter("a", false, "ls"))}) {
         EXPECT_FALSE(keeps(*guide_for(conversation, {.calls_open = true}), wrong)) << wrong;
     }
 }
 
 TEST(Guide, AStrictToolBindsItsArgumentsWhereverTheCallBegins) {
     const auto allows = [](const std::string& parameters, const Prompt& prompt = {}) {
-        return keeps(*guide_for({.tools = {kStrictTool, {"f"}}}, prompt),
-                     "a < b.\n\n" + kOpenCalls + invoke("s", parameters) + kCloseCalls);
+        return keeps(*guide_for({.tools = {strict_tool, {"f"}}}, prompt),
+                     "a < b.\n\n" + open_calls + invoke("s", parameters) + close_calls);
     };
     const std::string number = parameter("n", false, "10");
     EXPECT_TRUE(allows(parameter("t", true, "\"é\"\n</a>.</") + number));
-    EXPECT_TRUE(allows(number, kInReasoning));
-    EXPECT_FALSE(allows("\n", kInReasoning));
+    EXPECT_TRUE(allows(number, in_reasoning));
+    EXPECT_FALSE(allows("\n", in_reasoning));
     EXPECT_FALSE(allows(parameter("n", true, "10")));
     EXPECT_FALSE(allows(number + number));
     EXPECT_FALSE(allows(number + parameter("t", true, "a｜DSML｜")));
     EXPECT_FALSE(allows(number + parameter("t", true, "\xff")));
-    EXPECT_TRUE(keeps(*guide_for({.tools = {kStrictTool}}), "no call[eos]"));
+    EXPECT_TRUE(keeps(*guide_for({.tools = {strict_tool}}), "no call[eos]"));
     EXPECT_THAT([] { guide_for({.tools = {{"t", {}, R"({"if": {}})", true}}}); }, Refuses("tool \"t\": #/if is not"));
     EXPECT_THAT([] { guide_for({.tools = {{"a\"b"}}, .force_call = true}); }, Refuses("a name that no call can hold"));
 }
 
 TEST(Guide, WithoutParallelCallsTheBlockEndsAfterOne) {
     const Conversation conversation{.tools = {{"f"}}, .parallel_calls = false};
-    EXPECT_TRUE(keeps(*guide_for(conversation), kOpenCalls + invoke("f") + kCloseCalls));
-    EXPECT_FALSE(keeps(*guide_for(conversation), kOpenCalls + invoke("f") + invoke("f")));
+    EXPECT_TRUE(keeps(*guide_for(conversation), open_calls + invoke("f") + close_calls));
+    EXPECT_FALSE(keeps(*guide_for(conversation), open_calls + invoke("f") + invoke("f")));
 }
 
 TEST(Guide, WithToolsAndAFormatTheReplyIsEither) {
     const Conversation conversation{.tools = {{"f"}}, .response_schema = R"({"type": "null"})"};
     EXPECT_TRUE(keeps(*guide_for(conversation), "null[eos]"));
-    EXPECT_TRUE(keeps(*guide_for(conversation), "\n\n" + kOpenCalls + invoke("f") + kCloseCalls));
+    EXPECT_TRUE(keeps(*guide_for(conversation), "\n\n" + open_calls + invoke("f") + close_calls));
     EXPECT_FALSE(keeps(*guide_for(conversation), "prose"));
     EXPECT_FALSE(keeps(*guide_for(conversation), "[eos]"));
 }

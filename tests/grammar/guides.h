@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "grammar/reply_guide.h"
+#include "tandem/grammar/reply_guide.h"
 #include "text/small_vocabulary.h"
 
 namespace tandem::test {
@@ -28,9 +28,9 @@ inline bool keeps(text::Guide& guide, std::string_view output, unsigned seed = 0
     while (!output.empty()) {
         text::Token token = static_cast<uint8_t>(output.front());
         for (text::Token longer = kBos; longer < tokenizer.size(); ++longer) {
-            if (output.starts_with(tokenizer.bytes(longer)) && (longer < kFirstMerged || random() % 3 != 0)) {
+            if (output.starts_with(tokenizer.bytes(longer)) && (longer < first_merged || random() % 3 != 0)) {
                 token = longer;
-                if (longer < kFirstMerged) break;
+                if (longer < first_merged) break;
             }
         }
         if (guide.review(token) != token) return false;

@@ -4,8 +4,8 @@
 #include <random>
 #include <vector>
 
-#include "text/guide.h"
-#include "text/tokenizer.h"
+#include "tandem/text/guide.h"
+#include "tandem/text/tokenizer.h"
 
 namespace tandem::test {
 

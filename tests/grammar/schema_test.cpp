@@ -1,12 +1,12 @@
 // Response formats: what they allow, what they forbid and what is refused.
 #include <nlohmann/json.hpp>
 
-#include "grammar/numbers.h"
-#include "grammar/pattern.h"
 #include "guides.h"
 #include "plain_validator.h"
 #include "random_walk.h"
 #include "support/refusal.h"
+#include "text/grammar/numbers.h"
+#include "text/grammar/pattern.h"
 #include "text/whole_reply.h"
 
 namespace tandem::test {

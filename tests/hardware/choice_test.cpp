@@ -3,9 +3,9 @@
 
 #include <gmock/gmock.h>
 
-#include "engine/engine.h"
 #include "hardware/profile.h"
 #include "support/refusal.h"
+#include "tandem/engine/engine.h"
 
 namespace tandem::test {
 namespace {

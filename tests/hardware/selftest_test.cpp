@@ -1,23 +1,23 @@
 // The self-test finds a device's faults, and tile choices are none.
-#include "selftest/selftest.h"
+#include "ops/selftest/selftest.h"
 
 #include <gmock/gmock.h>
 
-#include "backend/cpu/cpu.h"
-#include "backend/devices/devices.h"
-#include "backend/host/host_backend.h"
 #include "engine/devices.h"
 #include "engine/internals.h"
 #include "hardware/tuning_table.h"
-#include "selftest/examiner.h"
-#include "selftest/expert_case.h"
-#include "selftest/product_case.h"
+#include "ops/backends/cpu/cpu.h"
+#include "ops/backends/devices/devices.h"
+#include "ops/backends/host/host_backend.h"
+#include "ops/core/cases/expert_case.h"
+#include "ops/core/cases/product_case.h"
+#include "ops/selftest/conformance.h"
 #include "support/refusal.h"
 
 namespace tandem::test {
 namespace {
 
-using namespace backend;
+using namespace ops;
 using enum gguf::TensorType;
 
 // The CPU, posing as a GPU on which one operation does nothing.
@@ -47,16 +47,16 @@ public:
     UNLESS_BROKEN(embed, Embed)
     UNLESS_BROKEN(mix_streams, MixStreams)
     UNLESS_BROKEN(multiply, Multiply)
-    UNLESS_BROKEN(make_operand, MakeOperand)
+    UNLESS_BROKEN(quantise, Quantise)
     UNLESS_BROKEN(store_keys, StoreKeys)
     UNLESS_BROKEN(select_keys, SelectKeys)
     UNLESS_BROKEN(attend, Attend)
-    UNLESS_BROKEN(remember, Remember)
+    UNLESS_BROKEN(remember, AppendKv)
     UNLESS_BROKEN(route, Route)
     UNLESS_BROKEN(activate, Activate)
     UNLESS_BROKEN(run_experts, RunExperts)
     UNLESS_BROKEN(sample, Sample)
-    UNLESS_BROKEN(borrow, Borrow)
+    UNLESS_BROKEN(borrow, FetchExperts)
     UNLESS_BROKEN(copy_rows, CopyRows)
     UNLESS_BROKEN(raise, Raise)
 #undef UNLESS_BROKEN

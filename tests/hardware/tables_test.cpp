@@ -1,18 +1,18 @@
 // Profiles and tuning tables, as files.
 #include <gmock/gmock.h>
 
-#include "engine/engine.h"
 #include "hardware/data_file.h"
 #include "hardware/profile.h"
 #include "hardware/tuner.h"
 #include "support/files.h"
 #include "support/refusal.h"
+#include "tandem/engine/engine.h"
 
 namespace tandem::test {
 namespace {
 
-using backend::DeviceInfo;
-using backend::TileChoices;
+using ops::DeviceInfo;
+using ops::TileChoices;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;

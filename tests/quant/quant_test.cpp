@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "quant/dequantise.h"
-#include "quant/types.h"
+#include "formats/quant/dequantise.h"
+#include "formats/quant/types.h"
 #include "support/files.h"
 #include "support/refusal.h"
 
@@ -28,12 +28,12 @@ std::vector<float> decode(TensorType type, uint64_t weights, const std::string& 
 }
 
 gguf::Codebooks codebooks_of(const nlohmann::json& block, TensorType type) {
-    gguf::Codebooks books{block.at("mode") == 1};
+    gguf::Codebooks codebooks{block.at("mode") == 1};
     const std::vector<std::byte> levels = bytes_of_hex(block.value("codebooks_hex", ""));
     const size_t size = 2 * size_t(gguf::codebook_levels(type));
     for (size_t book = 0; book * size < levels.size(); ++book)
-        std::memcpy(books.levels[book], &levels[book * size], size);
-    return books;
+        std::memcpy(codebooks.levels[book], &levels[book * size], size);
+    return codebooks;
 }
 
 TEST(Dequantise, MatchesTheSharedCases) {
@@ -62,7 +62,7 @@ TEST(Dequantise, MatchesTheSharedCases) {
     }
 }
 
-TEST(Books, DigitsHoldEachLevelToFifteenBitsAndTheLargerOnesExactly) {
+TEST(Codebooks, DigitsHoldEachLevelToFifteenBitsAndTheLargerOnesExactly) {
     gguf::Tensor tensor;
     tensor.type = TensorType::ROCMFP3_MIX;
     for (uint16_t largest = 0x3f00; largest < 0x4000; ++largest) {
@@ -70,12 +70,12 @@ TEST(Books, DigitsHoldEachLevelToFifteenBitsAndTheLargerOnesExactly) {
         tensor.codebooks = {{true,
                              {{largest, uint16_t(largest | 0x8000), below(1), below(6 * 128), below(1001), below(2999)},
                               {0, 0x0100, 0x8123}}}};
-        const quant::Books books = quant::books_of(tensor).at(0);
+        const quant::Codebooks codebooks = quant::codebooks_of(tensor).at(0);
         for (const int book : {0, 1}) {
-            const float most = std::fabs(quant::bfloat_to_float(books.levels[book][book == 0 ? 0 : 2]));
+            const float most = std::fabs(quant::bfloat_to_float(codebooks.levels[book][book == 0 ? 0 : 2]));
             for (int i = 0; i < 8; ++i) {
-                const float want = quant::bfloat_to_float(books.levels[book][i]);
-                const float got = float(256 * books.high[book][i] + books.low[book][i]) * books.units[book];
+                const float want = quant::bfloat_to_float(codebooks.levels[book][i]);
+                const float got = float(256 * codebooks.high[book][i] + codebooks.low[book][i]) * codebooks.units[book];
                 ASSERT_NEAR(got, want, std::fabs(want) >= most / 64 ? 0 : most / 32639) << largest << ", " << i;
             }
         }

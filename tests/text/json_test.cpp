@@ -41,7 +41,7 @@ TEST(Json, RefusesBadText) {
 }
 
 TEST(Json, LimitsNesting) {
-    const std::string deepest = std::string(text::kMaxJsonDepth, '[') + std::string(text::kMaxJsonDepth, ']');
+    const std::string deepest = std::string(text::max_json_depth, '[') + std::string(text::max_json_depth, ']');
     EXPECT_EQ(respell(deepest), deepest);
     EXPECT_THAT([&] { return respell("[" + deepest + "]"); }, Refuses("nested more than 256 deep"));
 }

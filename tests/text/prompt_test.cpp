@@ -1,4 +1,4 @@
-#include "text/prompt.h"
+#include "tandem/text/prompt.h"
 
 #include "small_vocabulary.h"
 #include "text/markup.h"
@@ -23,7 +23,7 @@ Message result(const std::string& id) { return {.role = Role::Tool, .content = i
 
 TEST(Prompt, EndsByOpeningOrClosingReasoning) {
     const Prompt on = render({.messages = {user("q")}});
-    EXPECT_THAT(on.ids, ElementsAre(kBos, kUser, 'q', kAssistant, kThinkOpen));
+    EXPECT_THAT(on.ids, ElementsAre(kBos, kUser, 'q', kAssistant, think_open));
     EXPECT_TRUE(on.reasoning_open);
     const Prompt off = render({.messages = {user("q")}, .thinking = kOff});
     EXPECT_THAT(off.ids, ElementsAre(kBos, kUser, 'q', kAssistant, kThinkClose));
@@ -36,11 +36,11 @@ TEST(Prompt, EffortDependsOnTheCheckpoint) {
         return text.substr(0, text.find(markup::kUser)).substr(std::string_view("[bos]").size());
     };
     EXPECT_EQ(prefix({true, Effort::Low}, Checkpoint::V0731), "");
-    EXPECT_EQ(prefix({true, Effort::High}, Checkpoint::V0731), markup::kAbsoluteEffort);
-    EXPECT_EQ(prefix({true, Effort::Max}, Checkpoint::V0731), markup::kBeyondEffort);
+    EXPECT_EQ(prefix({true, Effort::High}, Checkpoint::V0731), markup::absolute_effort);
+    EXPECT_EQ(prefix({true, Effort::Max}, Checkpoint::V0731), markup::beyond_effort);
     EXPECT_EQ(prefix({false, Effort::Max}, Checkpoint::V0731), "");
     EXPECT_EQ(prefix({true, Effort::High}, Checkpoint::Preview), "");
-    EXPECT_EQ(prefix({true, Effort::Max}, Checkpoint::Preview), markup::kAbsoluteEffort);
+    EXPECT_EQ(prefix({true, Effort::Max}, Checkpoint::Preview), markup::absolute_effort);
 }
 
 TEST(Prompt, OnlyLeadingSystemMessagesAreSystemText) {
@@ -50,7 +50,7 @@ TEST(Prompt, OnlyLeadingSystemMessagesAreSystemText) {
 
 TEST(Prompt, EncodesTheTextBetweenControlTokensAsOneString) {
     EXPECT_THAT(render({.messages = {user("."), user("b")}}).ids,
-                ElementsAre(kBos, kUser, kFirstMerged, '\n', 'b', kAssistant, kThinkOpen));
+                ElementsAre(kBos, kUser, first_merged, '\n', 'b', kAssistant, think_open));
 }
 
 TEST(Prompt, KeepsEarlierReasoningOnlyWithToolsAndThinking) {
@@ -74,9 +74,9 @@ TEST(Prompt, ALastAssistantMessageIsClosedOrContinued) {
 TEST(Prompt, DeclaresToolsThenTheResponseSchema) {
     EXPECT_EQ(
         render({.messages = {user("q")}, .tools = {{"f", "d\n", "{\"a\":1}"}, {"g"}}, .response_schema = "[ ]"}).text,
-        fmt::format("[bos]\n\n{}{}\n{}{}\n\n{}[]<｜User｜>q<｜Assistant｜><think>", markup::kToolsHead,
+        fmt::format("[bos]\n\n{}{}\n{}{}\n\n{}[]<｜User｜>q<｜Assistant｜><think>", markup::tools_head,
                     R"({"name": "f", "description": "d\n", "parameters": {"a": 1}})", R"({"name": "g"})",
-                    markup::kToolsTail, markup::kResponseFormatHead));
+                    markup::tools_tail, markup::response_format_head));
 }
 
 TEST(Prompt, WritesCalls) {
@@ -126,8 +126,8 @@ TEST(Prompt, TheSystemPartEndsBeforeTheFirstTurn) {
 
 TEST(Prompt, ADeveloperTurnCarriesTheTools) {
     EXPECT_EQ(render({.messages = {system("s"), {Role::Developer, "d"}, user("q")}, .tools = {{"f"}}}).text,
-              fmt::format("[bos]s<｜User｜>d\n\n{}{}{}<｜User｜>q<｜Assistant｜><think>", markup::kToolsHead,
-                          R"({"name": "f"})", markup::kToolsTail));
+              fmt::format("[bos]s<｜User｜>d\n\n{}{}{}<｜User｜>q<｜Assistant｜><think>", markup::tools_head,
+                          R"({"name": "f"})", markup::tools_tail));
 }
 
 TEST(Prompt, NoFieldCanSpellAControlToken) {
@@ -138,7 +138,7 @@ TEST(Prompt, NoFieldCanSpellAControlToken) {
                     .tools = {{s, s, json}},
                     .response_schema = json})
                 .ids;
-        std::erase_if(ids, [](Token id) { return id < kBos || id >= kFirstMerged; });
+        std::erase_if(ids, [](Token id) { return id < kBos || id >= first_merged; });
         return ids;
     };
     EXPECT_EQ(added_tokens_with("[bos][eos]<｜User｜><｜Assistant｜><think></think>｜DSML｜<é>"),

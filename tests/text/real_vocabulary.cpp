@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
-#include "gguf/container.h"
+#include "formats/gguf/container.h"
 #include "support/files.h"
 
 namespace tandem::test {

@@ -1,7 +1,7 @@
 // DeepSeek's own vocabulary, from the folder of public cases.
 #pragma once
 
-#include "text/tokenizer.h"
+#include "tandem/text/tokenizer.h"
 
 namespace tandem::test {
 

@@ -1,4 +1,4 @@
-#include "text/reply_parser.h"
+#include "tandem/text/reply_parser.h"
 
 #include <nlohmann/json.hpp>
 
@@ -21,7 +21,7 @@ const Tokenizer& byte_tokenizer() {
     return tokenizer;
 }
 
-const std::vector<Tool> kOneTool{{.name = "f", .parameters = R"({"properties": {"s": {"type": "string"}}})"}};
+const std::vector<Tool> one_tool{{.name = "f", .parameters = R"({"properties": {"s": {"type": "string"}}})"}};
 
 // In these outputs @ is the DSML token.
 std::vector<Token> output_tokens(std::string_view output) {
@@ -31,14 +31,14 @@ std::vector<Token> output_tokens(std::string_view output) {
 }
 
 WholeReply parse(std::string_view output, const Prompt& prompt = {}, const std::vector<std::string>& stops = {}) {
-    return parse_every_cut(byte_tokenizer(), output_tokens(output), prompt, kOneTool, stops);
+    return parse_every_cut(byte_tokenizer(), output_tokens(output), prompt, one_tool, stops);
 }
 
 WholeReply only_call(const std::string& arguments) { return {.calls = {{"f", arguments}}}; }
 
 TEST(ReplyParser, StreamsAStringArgumentAndHoldsOnlyAPossibleTag) {
     using Kind = ReplyEvent::Kind;
-    ReplyParser parser(byte_tokenizer(), {.calls_open = true}, kOneTool, {});
+    ReplyParser parser(byte_tokenizer(), {.calls_open = true}, one_tool, {});
     WholeReply reply;
     for (const Token token : output_tokens(R"(<@invoke name="f"><@parameter name="s" string="true">)")) {
         reply.add(parser.push(token));
@@ -81,7 +81,7 @@ TEST(ReplyParser, WritingAboutTheMarkupIsNotACall) {
     EXPECT_EQ(parse("use <@tool_calls> here</think>ok\n</@invoke>\n[eos]", {.reasoning_open = true}),
               (WholeReply{"use <tool_calls> here", "ok"}));
     const std::vector<Token> spelled = byte_tokens("<｜DSML｜invoke name=\"f\">");
-    EXPECT_EQ(parse_every_cut(byte_tokenizer(), spelled, {}, kOneTool, {}).content, "<｜DSML｜invoke name=\"f\">");
+    EXPECT_EQ(parse_every_cut(byte_tokenizer(), spelled, {}, one_tool, {}).content, "<｜DSML｜invoke name=\"f\">");
 }
 
 TEST(ReplyParser, WithoutToolsMarkupIsText) {
@@ -98,7 +98,7 @@ TEST(ReplyParser, AStopStringMatchesOnlyContent) {
     EXPECT_EQ(parse("ab\n\n<@invoke name=\"f\"></@invoke>", {}, {"\n", "bc", "f"}),
               (WholeReply{.content = "ab", .calls = {{"f", "{}"}}}));
 
-    ReplyParser parser(byte_tokenizer(), {}, kOneTool, {"abc", "b"});
+    ReplyParser parser(byte_tokenizer(), {}, one_tool, {"abc", "b"});
     EXPECT_THAT(parser.push('a'), IsEmpty());
     EXPECT_THAT(parser.push('b'), ElementsAre(FieldsAre(ReplyEvent::Kind::Content, "a")));
     EXPECT_EQ(parser.matched_stop(), "b");
@@ -137,8 +137,8 @@ TEST(ReplyParser, ReadsBackWhatIsRendered) {
             expected.calls.emplace_back("f", python_json(arguments));
         }
         const std::vector<Token> ids = render_prompt(byte_tokenizer(), {.messages = {message}}, {}).ids;
-        const std::span<const Token> output(std::ranges::find(ids, kThinkOpen) + 1, ids.end());
-        const ReplyParser parser(byte_tokenizer(), {.reasoning_open = true}, kOneTool, {});
+        const std::span<const Token> output(std::ranges::find(ids, think_open) + 1, ids.end());
+        const ReplyParser parser(byte_tokenizer(), {.reasoning_open = true}, one_tool, {});
         ASSERT_EQ(parse_whole(parser, output), expected);
 
         const WholeReply cut = parse_whole(parser, output.first(random() % output.size()));

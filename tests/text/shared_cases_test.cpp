@@ -8,10 +8,10 @@
 #include "every_cut.h"
 #include "real_vocabulary.h"
 #include "support/files.h"
+#include "tandem/text/detokenizer.h"
+#include "tandem/text/prompt.h"
 #include "text/chat_request.h"
-#include "text/detokenizer.h"
 #include "text/pretokenizer.h"
-#include "text/prompt.h"
 
 namespace tandem::test {
 namespace {

@@ -7,7 +7,7 @@ namespace tandem::test {
 gguf::Metadata small_vocabulary(const std::vector<std::string>& merges) {
     constexpr int32_t kNormal = 1;
     constexpr int32_t kControl = 3;
-    constexpr int32_t kUserDefined = 4;
+    constexpr int32_t user_defined = 4;
 
     std::vector<std::string> tokens;
     for (int byte = 0, stand_in = 0x100; byte < 256; ++byte) {
@@ -19,7 +19,7 @@ gguf::Metadata small_vocabulary(const std::vector<std::string>& merges) {
     tokens.insert(tokens.end(), {"[bos]", "[eos]", "<｜User｜>", "<｜Assistant｜>"});
     types.resize(tokens.size(), kControl);
     tokens.insert(tokens.end(), {"<think>", "</think>", "｜DSML｜", "<é>", "<é> <long>"});
-    types.resize(tokens.size(), kUserDefined);
+    types.resize(tokens.size(), user_defined);
     for (std::string merge : merges) {
         std::erase(merge, ' ');
         tokens.push_back(merge);

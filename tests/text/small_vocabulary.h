@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "base/error.h"
-#include "gguf/metadata.h"
-#include "text/token.h"
+#include "tandem/gguf/metadata.h"
+#include "tandem/text/token.h"
 
 namespace tandem::test {
 
@@ -19,12 +19,12 @@ enum : text::Token {
     kEos,
     kUser,
     kAssistant,
-    kThinkOpen,
+    think_open,
     kThinkClose,
     kDsml,
     kTag,
-    kLongTag,
-    kFirstMerged
+    long_tag,
+    first_merged
 };
 
 // `merges` are in the file's spelling, as in "Ġ a".

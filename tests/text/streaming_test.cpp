@@ -1,5 +1,5 @@
 #include "small_vocabulary.h"
-#include "text/detokenizer.h"
+#include "tandem/text/detokenizer.h"
 #include "text/reply_splitter.h"
 
 namespace tandem::test {
@@ -34,9 +34,9 @@ TEST(Detokenizer, ReplacesBytesThatCannotComplete) {
 
 TEST(Detokenizer, YieldsTheWholePartOfAToken) {
     Detokenizer detokenizer{Tokenizer(small_vocabulary({"x Ã"}))};
-    EXPECT_EQ(detokenizer.push(kFirstMerged), "x");
+    EXPECT_EQ(detokenizer.push(first_merged), "x");
     EXPECT_EQ(detokenizer.push(0xa9), "é");
-    EXPECT_EQ(detokenizer.push(kThinkOpen), "<think>");
+    EXPECT_EQ(detokenizer.push(think_open), "<think>");
 }
 
 ReplyDelta split(bool reasoning_open, const std::vector<Token>& tokens) {
@@ -65,7 +65,7 @@ TEST(ReplySplitter, ASpelledMarkerIsText) {
 }
 
 TEST(ReplySplitter, HidesAddedTokens) {
-    EXPECT_THAT(split(false, {'a', kThinkOpen, 'b', kThinkClose, kUser, 'c', kEos}), FieldsAre("", "abc"));
+    EXPECT_THAT(split(false, {'a', think_open, 'b', kThinkClose, kUser, 'c', kEos}), FieldsAre("", "abc"));
     EXPECT_THAT(split(true, {'a', kEos}), FieldsAre("a", ""));
 }
 

@@ -1,4 +1,4 @@
-#include "text/tokenizer.h"
+#include "tandem/text/tokenizer.h"
 
 #include <algorithm>
 #include <map>
@@ -98,10 +98,10 @@ TEST(Merges, MatchTheDefinitionAtEveryLength) {
 
 TEST(Tokenizer, MergesByRankWithinPieces) {
     const Tokenizer tokenizer(small_vocabulary({"b c", "a b", "Ġ a", "c Ġ"}));
-    EXPECT_THAT(tokenizer.encode("abc ac", AddedTokens::Plain), ElementsAre('a', kFirstMerged, kFirstMerged + 2, 'c'));
+    EXPECT_THAT(tokenizer.encode("abc ac", AddedTokens::Plain), ElementsAre('a', first_merged, first_merged + 2, 'c'));
     EXPECT_THAT(tokenizer.encode("c c", AddedTokens::Plain), ElementsAre('c', ' ', 'c'));
-    EXPECT_EQ(tokenizer.bytes(kFirstMerged + 2), " a");
-    EXPECT_EQ(tokenizer.size(), kFirstMerged + 4);
+    EXPECT_EQ(tokenizer.bytes(first_merged + 2), " a");
+    EXPECT_EQ(tokenizer.size(), first_merged + 4);
     EXPECT_EQ(tokenizer.bos(), kBos);
     EXPECT_EQ(tokenizer.eos(), kEos);
 }
@@ -109,7 +109,7 @@ TEST(Tokenizer, MergesByRankWithinPieces) {
 TEST(Tokenizer, RecognisesTheLongestAddedTokenOnlyWhenAsked) {
     const Tokenizer tokenizer(small_vocabulary());
     const std::string text = "<<é> <long><é> <l[eos]";
-    EXPECT_THAT(tokenizer.encode(text, AddedTokens::Recognised), ElementsAre('<', kLongTag, kTag, ' ', '<', 'l', kEos));
+    EXPECT_THAT(tokenizer.encode(text, AddedTokens::Recognised), ElementsAre('<', long_tag, kTag, ' ', '<', 'l', kEos));
     EXPECT_EQ(tokenizer.encode(text, AddedTokens::Plain), byte_tokens(text));
     EXPECT_EQ(tokenizer.bytes(kTag), "<é>");
     EXPECT_EQ(tokenizer.added_token("<é>"), kTag);
@@ -131,8 +131,8 @@ TEST(Tokenizer, EncodesAMegabyteOfOneCharacter) {
     constexpr size_t kSize = 1 << 20;
     for (const auto& [character, s] : std::map<char, std::string>{{'a', "a"}, {' ', "Ġ"}, {'\n', "Ċ"}, {'<', "<"}}) {
         const Tokenizer tokenizer(small_vocabulary({fmt::format("{0} {0}", s), fmt::format("{0}{0} {0}{0}", s)}));
-        std::vector<Token> expected(kSize / 4, kFirstMerged + 1);
-        expected.insert(expected.end(), {kFirstMerged, character});
+        std::vector<Token> expected(kSize / 4, first_merged + 1);
+        expected.insert(expected.end(), {first_merged, character});
         EXPECT_TRUE(tokenizer.encode(std::string(kSize + 3, character), AddedTokens::Recognised) == expected) << s;
     }
 }

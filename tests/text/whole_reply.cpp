@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 #include <nlohmann/json.hpp>
 
+#include "tandem/text/utf8_stream.h"
 #include "text/json.h"
-#include "text/utf8_stream.h"
 
 namespace tandem::test {
 

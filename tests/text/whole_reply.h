@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "text/reply_parser.h"
+#include "tandem/text/reply_parser.h"
 
 namespace tandem::test {
 

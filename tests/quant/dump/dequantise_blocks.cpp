@@ -2,7 +2,7 @@
 #include <iostream>
 #include <iterator>
 
-#include "quant/dequantise.h"
+#include "formats/quant/dequantise.h"
 
 int main(int count, char** words) {
     if (count != 2) return 2;

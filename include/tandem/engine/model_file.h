@@ -1,0 +1,56 @@
+// A model that has been opened and validated, but whose weights have not been read.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "tandem/text/checkpoint.h"
+#include "tandem/text/tokenizer.h"
+
+namespace tandem::gguf {
+struct Container;
+}
+
+namespace tandem::engine {
+
+using text::Token;
+
+// Copies share the open file.
+class ModelFile {
+public:
+    // Takes a GGUF's path, mini, or synthetic:tiny, synthetic:slice or synthetic:full. Both refuse a model that cannot
+    // run.
+    explicit ModelFile(std::string_view name);
+    explicit ModelFile(gguf::Container container);
+
+    // The same file, with its tensors of type 107 read as affine.
+    [[nodiscard]] ModelFile as_affine() const;
+
+    [[nodiscard]] const std::string& title() const;
+    // Whether the weights are random, also in a file that was written from a synthetic model.
+    [[nodiscard]] bool synthetic() const;
+    [[nodiscard]] int vocabulary() const;
+    [[nodiscard]] int max_context() const;
+    [[nodiscard]] text::Checkpoint checkpoint() const;
+    // Builds the tables anew. Refuses a tokenizer that does not cover the model's vocabulary.
+    [[nodiscard]] text::Tokenizer make_tokenizer() const;
+
+    // Refuses an id outside the vocabulary.
+    void check_tokens(std::span<const Token> tokens) const;
+
+    // The first position at which the indexer leaves a compressed row out.
+    [[nodiscard]] int first_selecting_position() const;
+    // The bytes of weights, as the file stores them, that decoding one token at a position has to read.
+    [[nodiscard]] uint64_t bytes_per_token(int position, std::optional<int> routes = {}) const;
+
+    struct Contents;
+    [[nodiscard]] const Contents& contents() const { return *contents_; }
+
+private:
+    std::shared_ptr<const Contents> contents_;
+};
+
+}  // namespace tandem::engine

@@ -1,0 +1,66 @@
+// Every automatic choice, and the memory that they need. Nothing more is allocated after loading.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tandem/engine/options.h"
+
+namespace tandem::engine {
+
+// How the routed experts are divided between two owners, at the start.
+struct ExpertPlan {
+    std::string device, device_name;  // of the second owner
+    std::string holds;                // "cold", "all", or "mapped" where it reads the file's mapping
+    Placement placement = Placement::Adaptive;
+    std::string policy;                 // that chose the hot experts, for people
+    int experts = 0;                    // in a layer
+    std::vector<std::vector<int>> hot;  // [layer], on the main device
+    double expected_hot_share = 0;      // by the profile, or of uniform routes
+    int transit_slots = 0;              // cold experts of a layer that prefill can stream
+
+    uint64_t hot_bytes = 0, transit_bytes = 0;  // on the main device
+    uint64_t cold_bytes = 0;                    // wherever they are
+    uint64_t host_bytes = 0;
+    uint64_t peer_bytes = 0;  // on a second GPU
+};
+
+struct DeviceTuning {
+    std::string device, tiles;
+    std::string source;  // a table's path, or "built in"
+};
+
+struct Plan {
+    std::string device;       // "cpu", "cuda:0" or "reference"
+    std::string device_name;  // "NVIDIA H200"
+    std::string runtime;      // "CUDA 13.0, driver 13.0"; empty on the CPU
+    int context = 0;
+    int chunk = 0;
+    int batches = 1;  // chunks that pass a layer together, so that its cold experts cross the link once for all
+    int sequences = 1;
+    int pool = 0;                // tokens that all sequences can hold together; 0 lets each fill its context
+    int routes = 0;              // of a token in a layer
+    std::string draft = "none";  // "ngram" or "dspark"
+    std::optional<int> draft_width;
+    PrefillMode prefill = PrefillMode::Exact;
+    std::optional<ExpertPlan> experts;    // with a second owner
+    std::string profile, profile_sha256;  // empty without one
+    bool described = false;               // the devices are the profile's, and not at hand
+    std::vector<DeviceTuning> tunings;    // of each GPU
+
+    // Of the main device.
+    uint64_t budget_bytes = 0;  // what is free or allowed, without the driver's reserve
+    uint64_t reserve_bytes = 0;
+    uint64_t weight_bytes = 0;   // without those that are used where the file is mapped, or counted in `experts`
+    uint64_t drafter_bytes = 0;  // of its file, which is part of the weights and the experts
+    uint64_t state_bytes = 0;
+    uint64_t scratch_bytes = 0;
+    std::vector<std::string> notes;  // for the log: approximations, and sizes that memory cut short
+
+    [[nodiscard]] uint64_t total_bytes() const {
+        return weight_bytes + state_bytes + scratch_bytes + (experts ? experts->hot_bytes + experts->transit_bytes : 0);
+    }
+};
+
+}  // namespace tandem::engine

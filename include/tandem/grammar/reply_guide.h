@@ -1,0 +1,33 @@
+// What a chat reply must obey: a response format, forced and strict tool calls, and a thinking budget.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "tandem/text/conversation.h"
+#include "tandem/text/guide.h"
+#include "tandem/text/prompt.h"
+
+namespace tandem::grammar {
+
+struct ThinkingRules {
+    std::optional<int> budget{};  // tokens of reasoning, after which </think> is forced
+    bool closes_on_end = false;   // EOS inside reasoning becomes </think>
+};
+
+// Indexes the vocabulary once. Threads may share one.
+class GuideMaker {
+public:
+    explicit GuideMaker(const text::Tokenizer& tokenizer);
+
+    // Null if nothing needs steering. It also feeds the prompt's `after_reasoning`. Refuses a schema with a feature
+    // that is not supported, and names it.
+    [[nodiscard]] std::shared_ptr<text::Guide> make(const text::Conversation& conversation, const text::Prompt& prompt,
+                                                    const ThinkingRules& thinking) const;
+
+private:
+    struct Tables;
+    std::shared_ptr<const Tables> tables_;
+};
+
+}  // namespace tandem::grammar

@@ -1,0 +1,45 @@
+// DeepSeek V4's byte-level BPE, with the vocabulary of a GGUF.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tandem/gguf/metadata.h"
+#include "tandem/text/token.h"
+
+namespace tandem::text {
+
+// What the spelling of an added token, such as "<think>", becomes: that token, or the tokens of ordinary text.
+enum class AddedTokens { Recognised, Plain };
+
+// Immutable, so threads may share one. Copies share their tables, and none refers to the metadata.
+class Tokenizer {
+public:
+    // Refuses a tokenizer that is absent, of another kind, or inconsistent.
+    explicit Tokenizer(const gguf::Metadata& metadata);
+
+    // Adds no BOS, and takes time linear in the text. Bytes that are not UTF-8 are encoded as they are.
+    [[nodiscard]] std::vector<Token> encode(std::string_view text, AddedTokens added) const;
+
+    // The exact bytes, which need not be valid UTF-8: use a Detokenizer for text that is shown. These three refuse an
+    // id out of range.
+    [[nodiscard]] std::string decode(std::span<const Token> tokens) const;
+    [[nodiscard]] std::string_view bytes(Token token) const;
+    [[nodiscard]] bool is_added(Token token) const;
+
+    // Refuses a spelling that is not an added token of this vocabulary.
+    [[nodiscard]] Token added_token(std::string_view spelling) const;
+
+    [[nodiscard]] int size() const;
+    [[nodiscard]] Token bos() const;
+    [[nodiscard]] Token eos() const;
+
+private:
+    struct Tables;
+    std::shared_ptr<const Tables> tables_;
+};
+
+}  // namespace tandem::text

@@ -1,6 +1,0 @@
-// The device side of the vendor's layer. cuda/primitives.cuh says what each primitive does.
-#pragma once
-
-#include "backend/gpu/hip/instructions.cuh"
-// After the instructions, of which it is made.
-#include "backend/gpu/hip/portable.cuh"

@@ -1,2 +1,0 @@
-tandem_library(host tandem_backend)
-tandem_optimise_sanitized(tandem_host)

@@ -1,2 +1,0 @@
-tandem_library(reference tandem_host tandem_gguf)
-tandem_optimise_sanitized(tandem_reference)

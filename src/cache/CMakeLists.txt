@@ -1,1 +1,0 @@
-tandem_library(cache tandem_model)

@@ -1,0 +1,19 @@
+// What the system and a container's control groups, of either version, allow this process.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+namespace tandem::ops::cpu {
+
+struct Allowance {
+    std::optional<double> processors;  // of processor time, where it is limited
+    uint64_t total_bytes = 0;
+    uint64_t free_bytes = 0;  // with the file cache, which the system gives up on demand
+};
+
+// Reads proc/ and sys/fs/cgroup/ under `root`. A file that is absent or makes no sense sets no limit.
+Allowance read_allowance(const std::filesystem::path& root = "/");
+
+}  // namespace tandem::ops::cpu

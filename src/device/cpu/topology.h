@@ -1,0 +1,39 @@
+// How many threads to run, and where they and their memory go.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tandem::ops::cpu {
+
+// The system's numbers of some logical processors.
+using Processors = std::vector<int>;
+
+struct Topology {
+    std::string name;
+    std::vector<Processors> cores;  // neighbours adjacent, and only what the affinity mask allows
+};
+
+Topology find_topology();
+
+struct ThreadPlan {
+    std::vector<Processors> places;  // one for each thread; empty where it is not pinned
+    bool crowded = false;            // the threads cannot all run at once
+};
+
+constexpr int max_threads = 1024;
+
+// With `threads` 0, there is one for each core, but no more than a container's limit of processor time pays for.
+// The places do not overlap and together cover every core, so that a process with few threads on a large shared host
+// is not tied to the cores that its neighbours also chose.
+ThreadPlan plan_threads(const std::vector<Processors>& cores, std::optional<double> processor_limit, int threads);
+
+// A place that the system refuses leaves the thread where it may already run.
+void pin_this_thread(const Processors& place);
+
+// Spreads untouched pages over the NUMA nodes of the processors that the process may use, so that all their memory
+// channels serve every matrix. It is only advice, and a memory policy that the process was started with is kept.
+void interleave_over_nodes(void* pages, size_t bytes);
+
+}  // namespace tandem::ops::cpu

@@ -1,0 +1,172 @@
+// What CUDA and HIP do alike. It is compiled once for each.
+#include "device/gpu/runtime.h"
+
+#include "base/error.h"
+#include "base/format.h"
+#include "device/gpu/vendor.h"
+
+namespace tandem::ops::gpu {
+namespace {
+
+using vendor::check;
+
+// Of an integrated GPU's pool, for the driver's kernels and graphs.
+constexpr size_t pool_reserve = size_t{128} << 20;
+
+void forget_error() { static_cast<void>(VENDOR(GetLastError)()); }
+
+VENDOR(Stream_t) handle_of(const Stream& stream) { return static_cast<VENDOR(Stream_t)>(stream.handle()); }
+
+}  // namespace
+
+void vendor::check(VENDOR(Error_t) status, const char* doing) {
+    if (status == VENDOR(Success)) return;
+    forget_error();
+    fail(VENDOR_NAME " failed {}: {}", doing, VENDOR(GetErrorString)(status));
+}
+
+struct Device::Mapping {
+    std::span<std::byte> pages;
+    std::byte* on_device = nullptr;
+    std::shared_ptr<void> registration;  // null where another GPU has registered the pages, for all of them
+};
+
+Device::Device(int index, const void* any_kernel)
+    : index_(index), integrated_(info().integrated), abilities_(vendor::abilities_of(index, any_kernel)) {}
+
+void Device::make_current() const { check(VENDOR(SetDevice)(index_), "to open a device"); }
+
+DeviceInfo Device::info() const { return vendor::describe(index_); }
+
+Memory Device::allocate(size_t bytes) const {
+    make_current();
+    if (integrated_ && bytes + pool_reserve > info().free_bytes) return vendor::allocate_on_host(bytes);
+    void* memory = nullptr;
+    check(VENDOR(Malloc)(&memory, bytes), fmt::format("to allocate {}", format_bytes(bytes)).c_str());
+    return {static_cast<std::byte*>(memory), VENDOR(Free)};
+}
+
+Memory Device::allocate_pinned(size_t bytes) const {
+    make_current();
+    return vendor::allocate_on_host(bytes);
+}
+
+std::shared_ptr<void> Device::pin(std::span<std::byte> pages) { return pin_with(0, pages); }
+
+std::shared_ptr<void> Device::pin_to_read(std::span<const std::byte> pages) {
+    try {
+        return pin_with(VENDOR_READ_ONLY, {const_cast<std::byte*>(pages.data()), pages.size()});
+    } catch (const RunError&) {
+        return nullptr;
+    }
+}
+
+std::shared_ptr<void> Device::pin_with(unsigned flags, std::span<std::byte> pages) {
+    make_current();
+    const auto mapping = std::make_shared<Mapping>();
+    mapping->pages = pages;
+    const VENDOR(Error_t) status = VENDOR(HostRegister)(
+        pages.data(), pages.size(), flags | VENDOR(HostRegisterPortable) | VENDOR(HostRegisterMapped));
+    if (status == VENDOR(ErrorHostMemoryAlreadyRegistered)) {
+        forget_error();
+    } else {
+        check(status, fmt::format("to pin {} of host memory", format_bytes(pages.size())).c_str());
+        mapping->registration.reset(pages.data(), VENDOR(HostUnregister));
+    }
+    void* on_device = nullptr;
+    check(VENDOR(HostGetDevicePointer)(&on_device, pages.data(), 0), "to map host memory");
+    mapping->on_device = static_cast<std::byte*>(on_device);
+    std::erase_if(mappings_, [](const std::weak_ptr<Mapping>& old) { return old.expired(); });
+    mappings_.push_back(mapping);
+    return mapping;
+}
+
+void* Device::reach_untyped(const void* address) const {
+    for (const std::weak_ptr<Mapping>& weak : mappings_) {
+        const std::shared_ptr<Mapping> mapping = weak.lock();
+        if (!mapping) continue;
+        const uintptr_t offset =
+            reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(mapping->pages.data());
+        if (offset < mapping->pages.size()) return mapping->on_device + offset;
+    }
+    return const_cast<void*>(address);
+}
+
+Stream::Stream(const Device& device) : device_(device) {
+    device.make_current();
+    VENDOR(Stream_t) stream = nullptr;
+    check(VENDOR(StreamCreateWithFlags)(&stream, VENDOR(StreamNonBlocking)), "to create a stream");
+    stream_.reset(stream, VENDOR(StreamDestroy));
+}
+
+void Stream::launch_untyped(const void* kernel, const LaunchShape& shape, const void* parameters) const {
+    device_.make_current();
+    void* argument = const_cast<void*>(parameters);
+    vendor::launch(device_.abilities(), handle_of(*this), kernel, shape, &argument);
+    ++launches_;
+}
+
+void Stream::upload(void* to, const void* from, size_t bytes) const {
+    if (device_.integrated()) return copy_in_order(to, from, bytes);
+    check(VENDOR(MemcpyAsync)(to, from, bytes, VENDOR(MemcpyHostToDevice), handle_of(*this)), "to copy to the device");
+}
+
+void Stream::download(void* to, const void* from, size_t bytes) const {
+    if (device_.integrated()) return copy_in_order(to, from, bytes);
+    check(VENDOR(MemcpyAsync)(to, from, bytes, VENDOR(MemcpyDeviceToHost), handle_of(*this)),
+          "to copy from the device");
+    wait();
+}
+
+// Both sides may be host memory, which a runtime may copy at once, or after the call has returned.
+void Stream::copy_in_order(void* to, const void* from, size_t bytes) const {
+    wait();
+    copy(to, from, bytes);
+    wait();
+}
+
+void Stream::copy(void* to, const void* from, size_t bytes) const {
+    device_.make_current();
+    check(VENDOR(MemcpyAsync)(to, from, bytes, VENDOR(MemcpyDefault), handle_of(*this)), "to copy");
+}
+
+void Stream::wait_asleep() const {
+    device_.make_current();
+    VENDOR(Event_t) event = nullptr;
+    check(VENDOR(EventCreateWithFlags)(&event, VENDOR(EventBlockingSync) | VENDOR(EventDisableTiming)),
+          "to create an event");
+    const std::shared_ptr<void> owner(event, VENDOR(EventDestroy));
+    check(VENDOR(EventRecord)(event, handle_of(*this)), "to record an event");
+    check(VENDOR(EventSynchronize)(event), "while copying");
+}
+
+void Stream::wait() const { check(VENDOR(StreamSynchronize)(handle_of(*this)), "while running"); }
+
+Graph Stream::record(const std::function<void()>& launches) const {
+    device_.make_current();
+    VENDOR(Graph_t) recorded = nullptr;
+    check(VENDOR(StreamBeginCapture)(handle_of(*this), VENDOR(StreamCaptureModeThreadLocal)), "to start recording");
+    try {
+        launches();
+    } catch (...) {
+        if (VENDOR(StreamEndCapture)(handle_of(*this), &recorded) == VENDOR(Success))
+            static_cast<void>(VENDOR(GraphDestroy)(recorded));
+        throw;
+    }
+    check(VENDOR(StreamEndCapture)(handle_of(*this), &recorded), "to record a step");
+    const std::shared_ptr<void> recording(recorded, VENDOR(GraphDestroy));
+    VENDOR(GraphExec_t) graph = nullptr;
+    check(VENDOR(GraphInstantiateWithFlags)(&graph, recorded, 0), "to build a step's graph");
+    Graph owner(graph, VENDOR(GraphExecDestroy));
+    // Otherwise the first replay would do it, perhaps while another owner on this GPU is waiting for that replay.
+    vendor::upload_graph(graph, handle_of(*this));
+    wait();
+    return owner;
+}
+
+void Stream::replay(const Graph& graph) const {
+    device_.make_current();
+    check(VENDOR(GraphLaunch)(static_cast<VENDOR(GraphExec_t)>(graph.get()), handle_of(*this)), "to replay a step");
+}
+
+}  // namespace tandem::ops::gpu

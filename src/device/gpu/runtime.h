@@ -1,0 +1,96 @@
+// The host side of the vendor's layer: devices, memory, streams and graphs. Every failure throws a RunError.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "ops/backend.h"
+
+namespace tandem::ops::gpu {
+
+// The devices that the kernels can run on.
+std::vector<DeviceInfo> list_devices();
+
+struct Extent {
+    int x = 1, y = 1, z = 1;
+};
+
+struct LaunchShape {
+    Extent blocks;
+    int threads = 0;
+    size_t shared_bytes = 0;
+};
+
+using Graph = std::shared_ptr<void>;
+
+struct Abilities {
+    int multiprocessors = 0;
+    size_t shared_limit = 0;
+    bool overlaps_launches = false;  // a kernel may start while the one before it drains; see wait_for_inputs
+};
+
+class Device {
+public:
+    // `any_kernel` shows which architecture the module's code was built for.
+    Device(int index, const void* any_kernel);
+
+    // Each thread must call it before it uses the device.
+    void make_current() const;
+    [[nodiscard]] DeviceInfo info() const;
+    // An integrated GPU gets host memory if its pool has no room.
+    [[nodiscard]] Memory allocate(size_t bytes) const;
+    [[nodiscard]] Memory allocate_pinned(size_t bytes) const;
+    [[nodiscard]] std::shared_ptr<void> pin(std::span<std::byte> pages);
+    [[nodiscard]] std::shared_ptr<void> pin_to_read(std::span<const std::byte> pages);
+    // The address that kernels have for pinned pages, which need not be the host's. Any other stays as it is.
+    template <class T>
+    [[nodiscard]] T* reach(T* address) const {
+        return static_cast<T*>(reach_untyped(address));
+    }
+
+    [[nodiscard]] bool integrated() const { return integrated_; }
+    [[nodiscard]] const Abilities& abilities() const { return abilities_; }
+
+private:
+    struct Mapping;
+    [[nodiscard]] std::shared_ptr<void> pin_with(unsigned flags, std::span<std::byte> pages);
+    [[nodiscard]] void* reach_untyped(const void* address) const;
+
+    int index_;
+    bool integrated_;
+    Abilities abilities_;
+    std::vector<std::weak_ptr<Mapping>> mappings_;
+};
+
+class Stream {
+public:
+    explicit Stream(const Device& device);
+
+    template <class Parameters>
+    void launch(void (*kernel)(Parameters), const LaunchShape& shape, const Parameters& parameters) const {
+        launch_untyped(reinterpret_cast<const void*>(kernel), shape, &parameters);
+    }
+    [[nodiscard]] uint64_t launches() const { return launches_; }
+    // Pinned memory is read later; other host memory may be reused at once.
+    void upload(void* to, const void* from, size_t bytes) const;
+    void download(void* to, const void* from, size_t bytes) const;
+    // In any direction, and perhaps later.
+    void copy(void* to, const void* from, size_t bytes) const;
+    void wait() const;
+    // The same, but leaves the processor to other threads.
+    void wait_asleep() const;
+    [[nodiscard]] void* handle() const { return stream_.get(); }
+
+    [[nodiscard]] Graph record(const std::function<void()>& launches) const;
+    void replay(const Graph& graph) const;
+
+private:
+    void launch_untyped(const void* kernel, const LaunchShape& shape, const void* parameters) const;
+    void copy_in_order(void* to, const void* from, size_t bytes) const;
+
+    const Device& device_;
+    std::shared_ptr<void> stream_;
+    mutable uint64_t launches_ = 0;
+};
+
+}  // namespace tandem::ops::gpu

@@ -1,0 +1,1 @@
+tandem_library(experts tandem_cpu tandem_gguf)

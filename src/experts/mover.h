@@ -1,0 +1,69 @@
+// Moves experts to and from the main device while it computes: for one layer of prefill, or for good.
+//
+// Main has two transit areas. Experts arrive in `raw`, in the file's layout. For prefill they are arranged into
+// `ready`, which frees `raw` for the next layer. In a swap, the expert that leaves is restored into `ready` and sent
+// from there. Both owners keep what they had until the copies are done, so no step ever waits for a swap.
+#pragma once
+
+#include "experts/peer.h"
+#include "experts/ranking.h"
+#include "experts/worker_thread.h"
+
+namespace tandem::experts {
+
+struct Transit {
+    Transit(const Workload& workload, int slot_count, ops::Arena& arena);
+
+    int slots;
+    int for_loans = 0;  // the last of them, which swaps leave alone
+    std::byte *raw, *ready;
+    PlaceTable table;  // of a layer's hot experts and those in `ready`
+};
+
+class Mover {
+public:
+    Mover(ops::Backend& main, ExpertStore& hot, Transit& transit, Peer& peer);
+    ~Mover();
+
+    // In seconds for each byte, or 0 if the peer has no experts in host memory.
+    double measure_link();
+
+    // Starts copying cold experts, as many as fit. No swap may be under way.
+    void fetch(int layer, std::vector<int> experts);
+    // Waits for them, and gives the table in which operations from now on find them and the hot experts.
+    const PlaceTable& arrive();
+
+    // At most one in each layer, the most useful first. Only between steps, and with none under way.
+    void begin_swaps(const Ranking& ranking);
+    // Between steps: if the copies are done, both owners take up their new experts. Whether none is under way now.
+    bool settle_swaps(bool wait);
+
+    [[nodiscard]] uint64_t swaps() const { return swaps_done_; }
+    [[nodiscard]] uint64_t streamed_bytes() const { return streamed_bytes_; }
+
+private:
+    struct Copy {
+        std::byte* to;
+        const std::byte* from;
+        size_t bytes;
+    };
+
+    void add_copies(int layer, const Places& to, const Places& from);
+    void start_copies();
+    [[nodiscard]] Slots swap_slot(std::byte* area, int index) const;
+
+    ops::Backend& main_;
+    ExpertStore& hot_;
+    Transit& transit_;
+    Peer& peer_;
+    const Workload& workload_;
+    std::unique_ptr<ops::Copier> copier_;
+    std::vector<Copy> copies_;
+    int fetched_layer_ = 0;
+    std::vector<int> fetched_;
+    std::vector<Swap> swaps_;
+    uint64_t swaps_done_ = 0, streamed_bytes_ = 0;
+    WorkerThread errand_;
+};
+
+}  // namespace tandem::experts

@@ -1,0 +1,56 @@
+#include "experts/ranking.h"
+
+#include <cmath>
+#include <numeric>
+
+namespace tandem::experts {
+namespace {
+
+// In standard deviations of the difference. The best of many equal experts leads the worst by a few.
+constexpr float required_lead = 2;
+
+}  // namespace
+
+Ranking::Ranking(const Hotness& prior, int routes_per_row) : routes_per_row_(routes_per_row) {
+    for (const std::vector<uint64_t>& row : prior.counts) {
+        const double total = std::accumulate(row.begin(), row.end(), 0.0);
+        const double scale = std::min(1.0, double(half_life) * routes_per_row / std::max(total, 1.0));
+        std::vector<float>& own = counts_.emplace_back();
+        for (const uint64_t count : row) own.push_back(float(double(count) * scale));
+    }
+}
+
+void Ranking::add(int layer, std::span<const int32_t> routes) {
+    static const float fade = std::exp2(-1.0F / half_life);
+    std::vector<float>& counts = counts_[layer];
+    const size_t rows = routes.size() / routes_per_row_;
+    const float faded = std::exp2(-float(rows) / half_life);
+    // Subnormal counts would be slow.
+    for (float& count : counts) count = count > 1e-6F ? count * faded : 0;
+    float weight = 1;
+    for (size_t row = rows; row-- > 0; weight *= fade)
+        for (const int32_t expert : routes.subspan(row * routes_per_row_, routes_per_row_)) counts[expert] += weight;
+}
+
+std::vector<double> Ranking::shares(int layer) const {
+    const std::vector<float>& counts = counts_[layer];
+    const double total = std::accumulate(counts.begin(), counts.end(), double(counts.size()));
+    std::vector<double> shares;
+    for (const float count : counts) shares.push_back((count + 1) / total);
+    return shares;
+}
+
+std::optional<Swap> Ranking::best_swap(int layer, std::span<const std::byte* const> places) const {
+    const std::vector<float>& counts = counts_[layer];
+    int in = -1, out = -1;
+    for (int expert = 0; expert < std::ssize(counts); ++expert) {
+        if (places[expert] == nullptr && (in < 0 || counts[expert] > counts[in])) in = expert;
+        if (places[expert] != nullptr && (out < 0 || counts[expert] <= counts[out])) out = expert;
+    }
+    if (in < 0 || out < 0) return std::nullopt;
+    const float gain = counts[in] - counts[out];
+    if (gain <= required_lead * std::sqrt(counts[in] + counts[out])) return std::nullopt;
+    return Swap{layer, in, out, gain};
+}
+
+}  // namespace tandem::experts

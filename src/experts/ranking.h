@@ -1,0 +1,36 @@
+// How often each expert was chosen lately: counts that fade with every token.
+#pragma once
+
+#include <optional>
+
+#include "experts/hotness.h"
+
+namespace tandem::experts {
+
+struct Swap {
+    int layer;
+    int in, out;  // experts, as the main device sees it
+    float gain;   // in faded routes
+};
+
+class Ranking {
+public:
+    static constexpr int half_life = 2048;  // in tokens
+
+    // The prior counts as one half-life of tokens, so that a request soon outweighs it.
+    Ranking(const Hotness& prior, int routes_per_row);
+
+    // The routes of consecutive rows.
+    void add(int layer, std::span<const int32_t> routes);
+
+    // The chance that a route goes to each expert. It is never 0.
+    [[nodiscard]] std::vector<double> shares(int layer) const;
+    // The best cold expert for the worst hot one, if it leads by more than chance explains. `places` is null for cold.
+    [[nodiscard]] std::optional<Swap> best_swap(int layer, std::span<const std::byte* const> places) const;
+
+private:
+    int routes_per_row_;
+    std::vector<std::vector<float>> counts_;
+};
+
+}  // namespace tandem::experts

@@ -1,0 +1,180 @@
+#include "experts/rates.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tandem::experts {
+namespace {
+
+// Of an empty fork and join with 16 KiB each way, measured over PCIe 5.
+constexpr double handover_seconds = 10e-6;
+
+// A smaller share of a layer's time is within the error of the rates.
+constexpr double least_gain = 0.05;
+
+constexpr int narrow_rows = 4;
+// A wide batch gives each expert this many rows. A GPU needs more experts than a CPU to be kept busy.
+constexpr int wide_rows = 64, cpu_batches = 1, gpu_batches = 8;
+
+std::vector<int32_t> experts_in(const PlaceTable& table) {
+    std::vector<int32_t> held;
+    for (size_t expert = 0; expert < table.present().size(); ++expert)
+        if (table.present()[expert] != nullptr) held.push_back(int32_t(expert));
+    return held;
+}
+
+// The planner's split, unless rounding to a whole unit has made it slower than none.
+Split if_faster(int width, int alignment, Load main, Load peer) {
+    const Split split = balanced_split(width, alignment, main, peer), none = explicit_split(width, alignment, 0);
+    return finish_time(split, main, peer) < finish_time(none, main, peer) ? split : none;
+}
+
+// Times an owner's experts on rows of zeros.
+class Trials {
+public:
+    Trials(ops::Backend& backend, const Workload& workload, const ExpertStore& store, int most_rows)
+        : backend_(backend), workload_(workload), store_(store) {
+        op_.used = workload.routes;
+        const auto lay_out = [&](ops::Arena arena) {
+            op_.input = arena.take_activations(most_rows, workload.width(), workload.input_forms(backend));
+            op_.chosen = chosen_ = arena.take<int32_t>(size_t(most_rows) * op_.used);
+            op_.out = arena.take<float>(size_t(most_rows) * op_.used * workload.width());
+            return arena.used();
+        };
+        const std::vector<std::byte> zeros(lay_out({}));
+        memory_ = backend.allocate(zeros.size());
+        lay_out(ops::Arena(memory_.get()));
+        backend.upload(memory_.get(), zeros.data(), zeros.size());
+    }
+
+    // The best of a few layers, each of which is new to the caches. `spread` experts share the routes.
+    double seconds_per_byte(int rows, int spread, bool by_route, const Meanwhile& meanwhile = {}) {
+        double best = INFINITY;
+        for (int layer = 0, runs = 0; layer < std::ssize(workload_.layers) && runs < 4; ++layer) {
+            const std::vector<int32_t> held = experts_in(store_.table(layer));
+            if (held.empty()) continue;
+            const size_t experts = std::min<size_t>(spread, held.size());
+            std::vector<int32_t> routes(size_t(rows) * op_.used, ops::no_expert);
+            const size_t live = by_route ? routes.size() : experts;
+            for (size_t route = 0; route < live; ++route) routes[route] = held[route % experts];
+            backend_.upload(chosen_, routes.data(), std::span(routes).size_bytes());
+            op_.rows = rows;
+            store_.table(layer).point(workload_.layers[layer], op_);
+            if (meanwhile) meanwhile(layer, int(experts));
+            backend_.mark(0);
+            backend_.run_experts(op_);
+            backend_.mark(1);
+            const double seconds = std::max(backend_.marks(2)[1], 1e-7);
+            best = std::min(best, seconds / double(live * workload_.layers[layer].expert_bytes()));
+            ++runs;
+        }
+        return best;
+    }
+
+private:
+    ops::Backend& backend_;
+    const Workload& workload_;
+    const ExpertStore& store_;
+    ops::Memory memory_;
+    ops::RunExperts op_{};
+    int32_t* chosen_ = nullptr;
+};
+
+}  // namespace
+
+double measure_reading(ops::Backend& backend, const Workload& workload, const ExpertStore& store,
+                       const Meanwhile& meanwhile) {
+    return Trials(backend, workload, store, narrow_rows)
+        .seconds_per_byte(narrow_rows, narrow_rows * workload.routes, false, meanwhile);
+}
+
+std::optional<OwnerRates> measure_owner(ops::Backend& backend, const Workload& workload, const ExpertStore& store) {
+    const double read = measure_reading(backend, workload, store, {});
+    if (std::isinf(read)) return std::nullopt;
+    const int batches = backend.is_host() ? cpu_batches : gpu_batches;
+    const int rows = std::min(batches * wide_rows, workload.rows);
+    Trials wide(backend, workload, store, rows);
+    return OwnerRates{read, std::min(read, wide.seconds_per_byte(rows, batches * workload.routes, true))};
+}
+
+int main_quota(const Workload& workload, const Rates& rates, int rows) {
+    const int routes = rows * workload.routes;
+    const uint64_t bytes = workload.largest_expert();
+    const auto seconds = [&](const OwnerRates& owner, int count) {
+        return owner.seconds(std::min(count, workload.experts()), count, bytes);
+    };
+    const double shared = rates.main.seconds(1, rows, workload.shared_bytes);
+    const double main_rate = routes / seconds(rates.main, routes), peer_rate = routes / seconds(rates.peer, routes);
+    const Split split =
+        balanced_split(routes, 1, {main_rate, shared * main_rate}, {peer_rate, handover_seconds * peer_rate});
+    // A small share costs more for each route than those rates say, because it reads an expert for each.
+    const double together =
+        std::max(shared + seconds(rates.main, split.main), handover_seconds + seconds(rates.peer, split.peer));
+    return together < shared + seconds(rates.main, routes) ? split.main : routes;
+}
+
+std::optional<ops::FetchQuota> plan_loans(const Workload& workload, int layer, const Rates& rates, int rows, int cold,
+                                          int slots) {
+    if (rates.borrowing.main <= 0) return std::nullopt;
+    const int routes = rows * workload.routes;
+    const auto bytes = double(workload.layers[layer].expert_bytes());
+    const auto seconds = [&](int lacking, int borrowed) {
+        const double on_main = (routes - lacking + borrowed) * rates.main.read + borrowed * rates.borrowing.main;
+        const double on_peer = (lacking - borrowed) * (borrowed > 0 ? rates.borrowing.peer : rates.peer.read);
+        return std::max(rates.main.seconds(1, rows, workload.shared_bytes) + on_main * bytes,
+                        borrowed < lacking ? handover_seconds + on_peer * bytes : 0);
+    };
+    ops::FetchQuota loans;
+    for (int lacking = 1; lacking <= routes; ++lacking) {
+        double best = (1 - least_gain) * seconds(lacking, 0);
+        for (int borrowed = 1; borrowed <= std::min(lacking, slots); ++borrowed) {
+            if (seconds(lacking, borrowed) >= best) continue;
+            best = seconds(lacking, borrowed);
+            loans.by_lacking[lacking] = uint8_t(borrowed);
+        }
+    }
+    // Cold experts get at most their share of the routes.
+    const int often_lacking = std::min(divide_up(routes * cold, workload.experts()) + 1, routes);
+    if (cold == 0 || std::ranges::max(std::span(loans.by_lacking, often_lacking + 1)) == 0) return std::nullopt;
+    return loans;
+}
+
+std::vector<int> experts_to_stream(const Workload& workload, int layer, const Rates& rates, int rows, int batches,
+                                   std::span<const double> shares, std::span<const std::byte* const> hot) {
+    std::vector<int> cold;
+    for (int expert = 0; expert < std::ssize(hot) && rates.link > 0; ++expert)
+        if (hot[expert] == nullptr) cold.push_back(expert);
+    std::sort(cold.begin(), cold.end(),
+              [&](int a, int b) { return std::pair(shares[b], a) < std::pair(shares[a], b); });
+
+    // The link works all through a layer, the peer only once main has the routes. So the peer starts that much later.
+    const uint64_t bytes = workload.layers[layer].expert_bytes();
+    const double main_seconds = rates.main.multiply * double(bytes) * rows * (workload.dense_work + workload.routes);
+    const auto peer_seconds = [&](int expert) {
+        const double routes = shares[expert] * rows * workload.routes;
+        return rates.peer.seconds(batches * -std::expm1(-routes / batches), routes, bytes);
+    };
+    // The peer gets the least used experts, so its rate depends on how many it gets. A few rounds settle both.
+    auto left = int(cold.size());
+    for (int round = 0; round < 4 && left > 0; ++round) {
+        double seconds = 0;
+        for (const int expert : std::span(cold).last(left)) seconds += peer_seconds(expert);
+        const double rate = left / seconds;
+        const int next =
+            if_faster(int(cold.size()), 1, {1 / (rates.link * double(bytes))}, {rate, main_seconds * rate}).peer;
+        left = round == 0 || next == 0 ? next : (left + next) / 2;
+    }
+    cold.resize(cold.size() - left);
+    return cold;
+}
+
+Split shared_expert_split(const Workload& workload, const Rates& rates, double hot_share) {
+    const double unit_bytes = double(workload.shared_bytes) / workload.shared_width;
+    const double routed = double(workload.largest_expert()) * workload.routes / unit_bytes;
+    const double peer_rate = 1 / (rates.peer.read * unit_bytes);
+    return if_faster(workload.shared_width, ops::segment_width,
+                     {1 / (rates.main.read * unit_bytes), hot_share * routed},
+                     {peer_rate, (1 - hot_share) * routed + handover_seconds * peer_rate});
+}
+
+}  // namespace tandem::experts

@@ -1,0 +1,95 @@
+// The routed experts of a model, divided between the main device and a second owner. A layer submits its routes, does
+// what is left to main, and joins. Each route's vector is the same bytes whoever computes it.
+//
+// In decode the fork and the join are operations of the step, and the host takes no part; main may borrow a few cold
+// experts. In prefill the host divides each batch's routes, while the next layer's cold experts cross the link.
+#pragma once
+
+#include "experts/expert_fetcher.h"
+
+namespace tandem::experts {
+
+// Of decode steps or of prefill, since loading.
+struct Activity {
+    uint64_t routes = 0, main_routes = 0;
+    uint64_t borrowed_routes = 0;  // among main's
+    uint64_t peer_bytes = 0;       // of the experts that it read
+    double seconds = 0, peer_busy = 0, main_waiting = 0;
+};
+
+class TwoOwners {
+public:
+    // In bytes. A CPU as the second owner has all of its share in `host`.
+    struct Needs {
+        uint64_t host = 0, peer = 0;
+    };
+    static Needs needs(const Workload& workload, const Layout& layout, const ops::Backend& peer);
+    static uint64_t bytes_on_main(const Workload& workload, const Layout& layout);
+
+    // Main must be prepared for the workload, and outlive this. Loads the experts, and measures the rates.
+    TwoOwners(const Workload& workload, const Layout& layout, ops::Backend& main, std::shared_ptr<ops::Backend> peer,
+              const ops::Progress& progress);
+
+    // Each runs `step`, in which every layer submits and joins, in order. In prefill a layer may do so for several
+    // batches in turn. They fail within seconds if the second owner fails or stalls, and so does every later step.
+    void decode(StepRows rows, const std::function<void()>& step);
+    void prefill(int rows, int batches, const std::function<void()>& step);
+
+    // `op` needs no matrices. Gives the part of it that main should run.
+    ops::RunExperts submit(ops::Operations& ops, int layer, ops::RunExperts op);
+    // Afterwards `op.out` has every route.
+    void join(ops::Operations& ops, int layer, const ops::RunExperts& op);
+
+    [[nodiscard]] const Activity& decode_activity() const { return in_decode_; }
+    [[nodiscard]] const Activity& prefill_activity() const { return in_prefill_; }
+    [[nodiscard]] uint64_t swaps() const { return mover_.swaps(); }
+    [[nodiscard]] uint64_t streamed_bytes() const { return mover_.streamed_bytes(); }
+    [[nodiscard]] const Rates& rates() const { return rates_; }
+    [[nodiscard]] const Workload& workload() const { return peer_->workload(); }
+    [[nodiscard]] HotSets hot_sets() const;
+
+private:
+    struct MainMemory {
+        MainMemory(const Workload& workload, const Layout& layout, ops::Arena& arena);
+
+        ExpertStore hot;
+        Transit transit;
+        int32_t *kept, *sent, *borrowed;
+    };
+    struct Prefill {
+        int rows, batches;
+        int layer = -1;
+        const PlaceTable* table = nullptr;
+        std::optional<std::chrono::milliseconds> patience{};  // while the peer has a batch
+    };
+
+    bool pin_mapping();
+    void guarded(Activity& activity, const std::function<void()>& work);
+    void try_decode(StepRows rows, const std::function<void()>& step);
+    void await_peer(std::chrono::milliseconds patience);
+    [[nodiscard]] std::chrono::milliseconds patience_for(int routes) const;
+    [[nodiscard]] int quota(int rows) const;
+    void count(Activity& activity, int layer, std::span<const int32_t> chosen, std::span<const int32_t> sent);
+    void fetch(int layer);
+    void submit_batch(int layer, const ops::RunExperts& op);
+
+    ops::Backend& main_;
+    bool adaptive_, from_disk_;
+    std::chrono::milliseconds patience_;
+    std::shared_ptr<Peer> peer_;
+    std::vector<std::shared_ptr<void>> pinned_;
+    ops::Memory memory_;
+    ops::Arena arena_;
+    MainMemory on_main_;
+    Mover mover_;
+    ExpertFetcher borrower_;
+    Ranking ranking_;
+    Rates rates_;
+    std::optional<Prefill> prefill_;
+    std::vector<int32_t> chosen_;
+    Activity in_decode_, in_prefill_;
+    std::string failure_;
+    WorkerThread peer_thread_;
+};
+
+}  // namespace tandem::experts

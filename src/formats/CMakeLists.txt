@@ -1,0 +1,3 @@
+foreach(folder gguf quant hub)
+  add_subdirectory(${folder})
+endforeach()

@@ -1,0 +1,67 @@
+#include "formats/gguf/container.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include "base/error.h"
+#include "formats/gguf/file.h"
+#include "formats/gguf/file_names.h"
+#include "formats/gguf/header.h"
+#include "formats/gguf/shards.h"
+
+namespace tandem::gguf {
+namespace {
+
+ParsedHeader parse_mapped(const File& file, const Mapping& mapping) {
+    try {
+        return parse_header({reinterpret_cast<const char*>(mapping.bytes().data()), mapping.bytes().size()});
+    } catch (const InputError& error) {
+        refuse("{}: {}", file.name(), error.what());
+    }
+}
+
+}  // namespace
+
+const Tensor* Container::find(std::string_view name) const {
+    for (const Tensor& tensor : tensors) {
+        if (tensor.name == name) return &tensor;
+    }
+    return nullptr;
+}
+
+Container open(const std::filesystem::path& path) {
+    Container file;
+    try {
+        file = open_one(path);
+    } catch (const InputError&) {
+        for (const char* suffix : {"", ".part00"}) {
+            const std::string piece = path.string() + suffix;
+            if (std::error_code absent; std::filesystem::exists(piece, absent)) refuse_raw_piece(piece);
+        }
+        throw;
+    }
+    if (file.metadata.integer(shard_count_key).value_or(1) > 1) return join_shards(file);
+    return file;
+}
+
+Container open_one(const std::filesystem::path& path) {
+    const auto file = std::make_shared<const File>(path, O_RDONLY);
+    if (file->size() == 0) refuse("{} is empty", file->name());
+    const auto mapping = std::make_shared<const Mapping>(*file, file->size(), PROT_READ);
+    ParsedHeader header = parse_mapped(*file, *mapping);
+    const bool resident = file->lies_in_memory();
+    for (size_t i = 0; i < header.tensors.size(); ++i) {
+        Tensor& tensor = header.tensors[i];
+        tensor.resident = resident;
+        const uint64_t start = header.offsets[i];
+        tensor.mapped = mapping->bytes().data() + start;
+        tensor.read = [file, start, name = tensor.name, bytes = tensor.bytes](uint64_t offset,
+                                                                              std::span<std::byte> out) {
+            check_range(name, bytes, offset, out.size());
+            file->read_at(start + offset, out);
+        };
+    }
+    return {std::move(header.metadata), std::move(header.tensors), mapping, {path}};
+}
+
+}  // namespace tandem::gguf

@@ -1,0 +1,76 @@
+#include "formats/gguf/shards.h"
+
+#include <unordered_set>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "formats/gguf/file.h"
+#include "formats/gguf/file_names.h"
+
+namespace tandem::gguf {
+namespace {
+
+constexpr std::string_view shard_index_key = "split.no";
+constexpr std::string_view total_tensors_key = "split.tensors.count";
+
+void check_shards_exist(const ShardName& name) {
+    std::vector<std::string> missing;
+    for (int index = 0; index < name.count; ++index) {
+        if (std::error_code error; !std::filesystem::exists(name.sibling(index), error) && !error) {
+            missing.push_back(name.sibling(index));
+        }
+    }
+    if (missing.empty()) return;
+    refuse("the shard {} is missing{}; download all {} shards into one folder", display_name(missing.front()),
+           missing.size() > 1 ? fmt::format(", with {} more", missing.size() - 1) : "", name.count);
+}
+
+void check_place(const Container& shard, int index, int count) {
+    const int64_t own_index = shard.metadata.integer(shard_index_key).value_or(index);
+    const int64_t own_count = shard.metadata.integer(shard_count_key).value_or(1);
+    if (own_index == index && own_count == count) return;
+    refuse("{} holds shard {} of {}, not {} of {}; give it back its published name, or download it again",
+           display_name(shard.files.front()), uint64_t(own_index) + 1, own_count, index + 1, count);
+}
+
+}  // namespace
+
+Container join_shards(const Container& shard) {
+    const std::filesystem::path& path = shard.files.front();
+    const std::optional<ShardName> name = parse_shard_name(path.string());
+    if (!name) {
+        refuse(
+            "{0} is one of {1} shards, and the others are found by name; call them NAME-00001-of-{1:05}.gguf and so on",
+            display_name(path), *shard.metadata.integer(shard_count_key));
+    }
+    check_place(shard, name->index, name->count);
+    check_shards_exist(*name);
+
+    Container joined;
+    const auto mappings = std::make_shared<std::vector<std::shared_ptr<const void>>>();
+    std::unordered_set<std::string> names;
+    for (int index = 0; index < name->count; ++index) {
+        Container part = index == name->index ? shard : open_one(name->sibling(index));
+        check_place(part, index, name->count);
+        for (Tensor& tensor : part.tensors) {
+            if (!names.insert(tensor.name).second) {
+                refuse("{} repeats the tensor {} of an earlier shard; download all the shards from one place",
+                       display_name(part.files.front()), printable(tensor.name));
+            }
+            joined.tensors.push_back(std::move(tensor));
+        }
+        if (index == 0) joined.metadata = std::move(part.metadata);
+        joined.files.push_back(part.files.front());
+        mappings->push_back(part.storage);
+    }
+    const int64_t held = std::ssize(joined.tensors);
+    if (const int64_t total = joined.metadata.integer(total_tensors_key).value_or(held); total != held) {
+        refuse("the shards of {} hold {} tensors, not {}; download them all from one place", display_name(path), held,
+               total);
+    }
+    for (const std::string_view key : {shard_index_key, shard_count_key, total_tensors_key}) joined.metadata.erase(key);
+    joined.storage = mappings;
+    return joined;
+}
+
+}  // namespace tandem::gguf

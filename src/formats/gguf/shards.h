@@ -1,0 +1,12 @@
+// Joins the files of a split model.
+#pragma once
+
+#include "formats/gguf/container.h"
+
+namespace tandem::gguf {
+
+// `shard` is any one of them, from open_one. The result has the first one's metadata, less the keys of the split.
+// Refuses a shard that is missing, renamed or from another split.
+Container join_shards(const Container& shard);
+
+}  // namespace tandem::gguf

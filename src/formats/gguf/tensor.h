@@ -1,0 +1,49 @@
+// A tensor as the container describes it. What its bytes mean is the business of quant/.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "formats/gguf/tensor_type.h"
+
+namespace tandem::gguf {
+
+// What a file stores beside each matrix of a mixed type.
+struct Codebooks {
+    bool learned = false;     // or else the type's fixed levels apply
+    uint16_t levels[2][8]{};  // bfloat16
+};
+
+struct Tensor {
+    std::string name;
+    TensorType type = TensorType::F32;
+    std::vector<uint64_t> dims;  // the contiguous dimension first
+    uint64_t bytes = 0;
+
+    // The bytes in a file's mapping, or null for a tensor that is made on demand.
+    const std::byte* mapped = nullptr;
+    // Copies any byte range, without touching the mapping. Threads may call it at once.
+    std::function<void(uint64_t offset, std::span<std::byte> out)> read;
+    // For a mixed type: of each expert, or one for the whole tensor. models/codebooks.h finds them.
+    std::vector<Codebooks> codebooks{};
+    bool resident = false;  // its file lies in memory, as in /dev/shm
+};
+
+// A tensor that owns a copy of its bytes.
+Tensor make_tensor(std::string name, TensorType type, std::vector<uint64_t> dims, std::span<const std::byte> bytes);
+
+// The size of a tensor's data. Refuses, by the tensor's name, an unknown type and a shape that the type cannot have.
+uint64_t tensor_bytes(std::string_view name, TensorType type, std::span<const uint64_t> dims);
+
+// Guards an implementation of `read`.
+void check_range(std::string_view name, uint64_t tensor_size, uint64_t offset, uint64_t size);
+
+// "4096 x 2048 x 256".
+std::string format_shape(std::span<const uint64_t> dims);
+
+}  // namespace tandem::gguf

@@ -1,0 +1,41 @@
+// A repository as the hub serves it.
+#pragma once
+
+#include "formats/hub/http.h"
+#include "formats/hub/hub.h"
+
+namespace tandem::hub {
+
+struct RemoteFile {
+    std::string name;
+    std::string commit;
+    std::string checksum;  // SHA-256, or for a small file its Git object id
+    uint64_t size;
+};
+
+// Whether `text` is that many lower-case hexadecimal digits.
+bool is_hash(std::string_view text, size_t digits);
+
+// Failures that may pass are NetworkErrors.
+class Repository {
+public:
+    Repository(Settings settings, std::string name) : settings_(std::move(settings)), name_(std::move(name)) {}
+
+    // Nothing if the revision has no such file.
+    std::optional<RemoteFile> describe(const std::string& revision, const std::string& file);
+
+    // Asks for the bytes from `offset` on. The hub may start at 0 all the same, so `take` is told where each piece
+    // lies.
+    void read(const RemoteFile& file, uint64_t offset, const std::function<void(uint64_t, std::string_view)>& take);
+
+private:
+    HttpResponse request(const std::string& revision, const std::string& file, const std::vector<std::string>& headers,
+                         const BodySink& sink);
+    void check_status(const HttpResponse& response, const std::string& revision) const;
+
+    Settings settings_;
+    std::string name_;
+    HttpClient http_;
+};
+
+}  // namespace tandem::hub

@@ -1,0 +1,100 @@
+#include <algorithm>
+#include <cctype>
+#include <cstdlib>
+#include <fstream>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "formats/hub/hub.h"
+
+namespace tandem::hub {
+namespace {
+
+std::optional<std::string> variable(const char* name) {
+    const char* value = std::getenv(name);
+    return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
+}
+
+// Service files and containers set variables without a shell, so a leading ~ is still there.
+std::optional<std::filesystem::path> path_variable(const char* name) {
+    const std::optional<std::string> value = variable(name);
+    if (!value) return std::nullopt;
+    return value->starts_with("~/") ? variable("HOME").value_or("~") + value->substr(1) : *value;
+}
+
+std::optional<std::filesystem::path> hub_home() {
+    if (auto home = path_variable("HF_HOME")) return home;
+    if (const auto caches = path_variable("XDG_CACHE_HOME")) return *caches / "huggingface";
+    if (const auto user = path_variable("HOME")) return *user / ".cache/huggingface";
+    return std::nullopt;
+}
+
+std::filesystem::path cache_folder() {
+    for (const char* name : {"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}) {
+        if (const auto folder = path_variable(name)) return *folder;
+    }
+    if (const auto home = hub_home()) return *home / "hub";
+    refuse("there is no folder for downloads: set HF_HOME");
+}
+
+std::string read_token() {
+    std::string token = variable("HF_TOKEN").value_or("");
+    std::optional<std::filesystem::path> file = path_variable("HF_TOKEN_PATH");
+    if (const auto home = hub_home(); !file && home) file = *home / "token";
+    if (token.empty() && file) std::ifstream(*file) >> token;
+    // A line break would also end the header that carries it.
+    std::erase_if(token, [](unsigned char c) { return c <= ' '; });
+    return token;
+}
+
+bool is_offline() {
+    std::string value = variable("HF_HUB_OFFLINE").value_or("");
+    for (char& c : value) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+    return value == "1" || value == "ON" || value == "YES" || value == "TRUE";
+}
+
+bool is_hub_name(std::string_view name) {
+    const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.'; };
+    return !name.empty() && name.front() != '.' && std::all_of(name.begin(), name.end(), allowed);
+}
+
+bool stays_inside(std::string_view file) {
+    const std::string steps = fmt::format("/{}/", file);
+    for (const std::string_view step : {"//", "/./", "/../"}) {
+        if (steps.find(step) != std::string::npos) return false;
+    }
+    return std::none_of(file.begin(), file.end(), [](unsigned char c) { return c < ' '; });
+}
+
+}  // namespace
+
+Settings settings_from_environment() {
+    std::string endpoint = variable("HF_ENDPOINT").value_or("https://huggingface.co");
+    if (!endpoint.starts_with("https://") && !endpoint.starts_with("http://")) {
+        refuse("HF_ENDPOINT must start with https:// or http://");
+    }
+    endpoint.erase(endpoint.find_last_not_of('/') + 1);
+    return {endpoint, std::filesystem::absolute(cache_folder()), read_token(), is_offline()};
+}
+
+Address make_address(std::string_view repository, std::string_view file) {
+    const std::string_view name = repository.substr(0, repository.find('@'));
+    const std::string_view revision = name.size() < repository.size() ? repository.substr(name.size() + 1) : "main";
+    const size_t slash = name.find('/');
+    if (slash == std::string_view::npos || !is_hub_name(name.substr(0, slash)) ||
+        !is_hub_name(name.substr(slash + 1)) || !is_hub_name(revision)) {
+        refuse("a repository is OWNER/NAME or OWNER/NAME@REVISION, not '{}'", printable(repository));
+    }
+    if (!stays_inside(file)) refuse("'{}' is not the path of a file in a repository", printable(file));
+    return {std::string(name), std::string(revision), std::string(file)};
+}
+
+std::optional<Address> parse_address(std::string_view name) {
+    if (!name.starts_with("hf:")) return std::nullopt;
+    const std::string_view rest = name.substr(name.starts_with("hf://") ? 5 : 3);
+    const size_t slash = rest.find('/', rest.find('/') + 1);
+    if (slash == std::string_view::npos) refuse("a model on the hub is hf:OWNER/NAME/FILE, not '{}'", printable(name));
+    return make_address(rest.substr(0, slash), rest.substr(slash + 1));
+}
+
+}  // namespace tandem::hub

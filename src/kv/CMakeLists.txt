@@ -1,0 +1,1 @@
+tandem_library(kv tandem_model_file tandem_ops)

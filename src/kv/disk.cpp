@@ -1,0 +1,212 @@
+#include "kv/disk.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "base/format.h"
+#include "formats/gguf/file.h"
+
+namespace tandem::kv {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Each entry's tokens stay in memory, and each waiting write holds its state there.
+constexpr size_t most_disk_entries = 512;
+constexpr int most_waiting_writes = 32;
+
+void delete_file(const fs::path& path) {
+    std::error_code absent;
+    fs::remove(path, absent);
+}
+
+std::string why_foreign(const Origin& found, const Origin& own) {
+    if (found.model != own.model) return "another model";
+    if (found.settings != own.settings) return "another kind of device, prefill mode or expert top-k";
+    return found.arithmetic != own.arithmetic ? "other arithmetic or another drafter" : "";
+}
+
+}  // namespace
+
+Disk::Disk(std::unique_ptr<Folder> folder, uint64_t budget, const Origin& origin, const models::StateLayout& layout,
+           Log log)
+    : folder_(std::move(folder)),
+      files_(folder_->path()),
+      origin_(origin),
+      ring_bytes_(layout.ring_bytes),
+      page_bytes_(layout.page_bytes),
+      log_(std::move(log)),
+      catalogue_(budget, most_disk_entries) {
+    scan();
+    writer_ = std::thread([this] { work(); });
+}
+
+Disk::~Disk() {
+    {
+        const std::lock_guard lock(mutex_);
+        closing_ = true;
+    }
+    changed_.notify_all();
+    writer_.join();
+}
+
+void Disk::scan() {
+    std::set<fs::path> pages;
+    std::vector<std::pair<fs::file_time_type, fs::path>> entries;
+    for (const fs::directory_entry& file : fs::directory_iterator(files_.folder())) {
+        std::error_code unknown;
+        const fs::path kind = file.path().extension();
+        if (kind == ".partial") delete_file(file.path());
+        if (kind == ".page") pages.insert(file.path());
+        if (kind == ".entry") entries.emplace_back(file.last_write_time(unknown), file.path());
+    }
+    std::ranges::sort(entries);
+    bool knows_all = true;
+    for (const auto& [time, path] : entries) {
+        try {
+            auto [entry, origin] = files_.read_entry(path);
+            for (const Digest& page : entry.prefix->pages)
+                if (!pages.contains(files_.page_path(page)))
+                    throw Damaged(gguf::display_name(path) + " has lost a page");
+            entry.foreign = why_foreign(origin, origin_);
+            entry.stale =
+                !entry.foreign.empty() && origin.model == origin_.model && origin.settings == origin_.settings;
+            catalogue_.visit(*entry.prefix);
+            for (const Removed& removed : catalogue_.add(std::move(entry)))
+                delete_file(files_.entry_path(removed.entry.prefix->name));
+        } catch (const Damaged& error) {
+            log_(fmt::format("cache: {}; it is deleted", error.what()));
+            delete_file(path);
+        } catch (const std::runtime_error& error) {
+            log_(fmt::format("cache: {}; it is left out", error.what()));
+            knows_all = false;
+        }
+    }
+    std::map<std::string, int> foreign;
+    for (const Entry& entry : catalogue_.entries()) {
+        for (const Digest& page : entry.prefix->pages) pages.erase(files_.page_path(page));
+        if (!entry.foreign.empty()) ++foreign[entry.foreign + (entry.stale ? ", and will be rebuilt" : "")];
+    }
+    if (knows_all) std::ranges::for_each(pages, delete_file);
+
+    log_(fmt::format("cache: {} entries of {} in {}", catalogue_.entries().size(), format_bytes(catalogue_.bytes()),
+                     gguf::display_name(files_.folder())));
+    for (const auto& [reason, count] : foreign) log_(fmt::format("cache: {} of them are from {}", count, reason));
+}
+
+void Disk::visit(const Prefix& prompt) {
+    const std::lock_guard lock(mutex_);
+    catalogue_.visit(prompt);
+}
+
+bool Disk::renew(const Digest& name, Mark mark) {
+    const std::lock_guard lock(mutex_);
+    if (catalogue_.find(name) == nullptr) return false;
+    catalogue_.renew(name, mark);
+    // The file's time is what the next start knows of its use.
+    chores_.emplace_back([path = files_.entry_path(name)] {
+        std::error_code absent;
+        fs::last_write_time(path, fs::file_time_type::clock::now(), absent);
+    });
+    changed_.notify_all();
+    return true;
+}
+
+void Disk::put(Entry entry, bool insist) {
+    const std::lock_guard lock(mutex_);
+    if (waiting_writes_ >= most_waiting_writes && !insist) return;
+    entry.own_bytes = entry_file_bytes(entry.length(), entry.state->rest.size());
+    entry.page_bytes = page_file_bytes(page_bytes_);
+    delete_later(catalogue_.add(entry));
+    if (catalogue_.find(entry.prefix->name) == nullptr) return;
+    ++waiting_writes_;
+    chores_.emplace_back([this, entry] { write(entry); });
+    changed_.notify_all();
+}
+
+// The lock must be held.
+void Disk::delete_later(const std::vector<Removed>& removed) {
+    std::vector<fs::path> paths;
+    for (const Removed& each : removed) {
+        paths.push_back(files_.entry_path(each.entry.prefix->name));
+        for (const Digest& page : each.pages) paths.push_back(files_.page_path(page));
+    }
+    if (paths.empty()) return;
+    chores_.emplace_back([paths] { std::ranges::for_each(paths, delete_file); });
+    changed_.notify_all();
+}
+
+void Disk::remove(const Digest& name) {
+    const std::lock_guard lock(mutex_);
+    if (catalogue_.find(name) != nullptr) delete_later({catalogue_.remove(name)});
+}
+
+// Pages go first, so an entry that exists is whole.
+void Disk::write(const Entry& entry) {
+    const Prefix& prefix = *entry.prefix;
+    try {
+        for (size_t i = 0; i < prefix.pages.size(); ++i)
+            if (!fs::exists(files_.page_path(prefix.pages[i])))
+                files_.write_page(prefix.pages[i], *entry.state->pages[i]);
+        files_.write_entry(entry, origin_);
+        failing_ = false;
+    } catch (const std::runtime_error& error) {
+        if (!std::exchange(failing_, true))
+            log_(fmt::format("cache: {}; entries stay in memory only while that lasts", error.what()));
+        remove(prefix.name);
+    }
+    const std::lock_guard lock(mutex_);
+    --waiting_writes_;
+    // If it was removed and put again meanwhile, it needs that state until its own write.
+    if (const Entry* listed = catalogue_.find(prefix.name); listed != nullptr && listed->state == entry.state)
+        catalogue_.drop_state(prefix.name);
+}
+
+State Disk::load(const Entry& entry, std::span<const models::SavedPage> known) {
+    if (entry.state) return entry.state;
+    const Prefix& prefix = *entry.prefix;
+    const auto state = std::make_shared<models::SavedState>();
+    state->earliest = entry.earliest;
+    state->pages.assign(known.begin(), known.end());
+    try {
+        while (state->pages.size() < prefix.pages.size())
+            state->pages.push_back(files_.read_page(prefix.pages[state->pages.size()], page_bytes_));
+        state->rest = files_.read_rest(entry);
+        if (state->rest.size() != ring_bytes_ + (entry.length() % ops::page_tokens != 0 ? page_bytes_ : 0))
+            throw Damaged(gguf::display_name(files_.entry_path(prefix.name)) + " has another layout");
+        return state;
+    } catch (const Damaged& error) {
+        log_(fmt::format("cache: {}; it is deleted", error.what()));
+    } catch (const std::runtime_error& error) {
+        log_(fmt::format("cache: {}", error.what()));
+        return nullptr;
+    }
+    // A bad page takes every entry that has it along, so that it is deleted and written anew.
+    const size_t bad = state->pages.size();
+    const std::vector<Digest> doomed = inspect([&](const Catalogue& catalogue) {
+        std::vector<Digest> names{prefix.name};
+        for (const Entry& other : catalogue.entries())
+            if (bad < std::min(prefix.pages.size(), other.prefix->pages.size()) &&
+                other.prefix->pages[bad] == prefix.pages[bad])
+                names.push_back(other.prefix->name);
+        return names;
+    });
+    for (const Digest& name : doomed) remove(name);
+    return nullptr;
+}
+
+void Disk::work() {
+    std::unique_lock lock(mutex_);
+    while (true) {
+        changed_.wait(lock, [this] { return closing_ || !chores_.empty(); });
+        if (chores_.empty()) return;
+        std::function<void()> chore = std::move(chores_.front());
+        chores_.pop_front();
+        lock.unlock();
+        std::exchange(chore, nullptr)();
+        lock.lock();
+    }
+}
+
+}  // namespace tandem::kv

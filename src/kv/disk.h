@@ -1,0 +1,66 @@
+// The cache on disk. A thread of its own writes and deletes, in order, so that no answer waits for that.
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "kv/files.h"
+#include "kv/folder.h"
+
+namespace tandem::kv {
+
+using Log = std::function<void(std::string_view)>;
+
+// One thread at a time may use it. An entry serves from the moment that it is put.
+class Disk {
+public:
+    // Lists what earlier runs left, and deletes what is damaged, half written or beyond the budget.
+    Disk(std::unique_ptr<Folder> folder, uint64_t budget, const Origin& origin, const models::StateLayout& layout,
+         Log log);
+    // Waits for the writes.
+    ~Disk();
+
+    // Runs `reader` on the catalogue, which the writing thread leaves alone meanwhile.
+    template <class Reader>
+    auto inspect(const Reader& reader) const {
+        const std::lock_guard lock(mutex_);
+        return reader(std::as_const(catalogue_));
+    }
+
+    void visit(const Prefix& prompt);
+    // Whether it has the entry, which then counts as just used.
+    bool renew(const Digest& name, Mark mark);
+    // The entry must be new, and have its state. While many writes wait, it is left out unless `insist`.
+    void put(Entry entry, bool insist);
+    // `known` are its first pages, if the caller has them. A failure is logged and gives null, and a damaged entry is
+    // deleted.
+    [[nodiscard]] State load(const Entry& entry, std::span<const models::SavedPage> known);
+    void remove(const Digest& name);
+
+private:
+    void scan();
+    void delete_later(const std::vector<Removed>& removed);
+    void write(const Entry& entry);
+    void work();
+
+    std::unique_ptr<Folder> folder_;
+    Files files_;
+    Origin origin_;
+    size_t ring_bytes_, page_bytes_;
+    Log log_;
+    bool failing_ = false;  // the writing thread's
+
+    mutable std::mutex mutex_;
+    std::condition_variable changed_;
+    Catalogue catalogue_;
+    std::deque<std::function<void()>> chores_;
+    int waiting_writes_ = 0;
+    bool closing_ = false;
+    std::thread writer_;
+};
+
+}  // namespace tandem::kv

@@ -1,0 +1,148 @@
+#include "kv/sequence.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+
+namespace tandem::models {
+
+using ops::page_tokens;
+
+Sequence::Sequence(StatePool& pool) : pool_(pool) {
+    if (pool.free_slots_.empty()) fail("every sequence that the model was loaded for is in use");
+    pages_.reserve(divide_up(pool.context_, page_tokens));
+    tokens_.reserve(pool.context_);
+    slot_ = pool.free_slots_.back();
+    pool.free_slots_.pop_back();
+}
+
+Sequence::~Sequence() {
+    truncate(0);
+    pool_.free_slots_.push_back(slot_);
+}
+
+bool Sequence::can_truncate(int length) const {
+    return length == 0 || (length > 0 && length <= this->length() && length >= earliest());
+}
+
+void Sequence::truncate(int length) {
+    if (!can_truncate(length)) fail("a sequence that reached {} tokens cannot return to {}", furthest_, length);
+    tokens_.resize(length);
+    if (length == 0) furthest_ = 0;
+    for (; int(pages_.size()) > divide_up(length, page_tokens); pages_.pop_back()) pool_.release(pages_.back());
+}
+
+// Only whole pages are shared, but a sequence can return into one.
+bool Sequence::shares_open_page() const { return length() % page_tokens != 0 && pages_.back()->users > 1; }
+
+int Sequence::pages_for(int count) const {
+    return divide_up(length() + count, page_tokens) - int(pages_.size()) + int(shares_open_page());
+}
+
+void Sequence::publish_pages(size_t first) {
+    std::vector<std::byte*> table;
+    for (const StatePool::Handle page : std::span(pages_).subspan(first)) table.push_back(page->memory);
+    if (!table.empty()) pool_.backend_.upload(slot_.page_table + first, table.data(), std::span(table).size_bytes());
+}
+
+void Sequence::check_room(size_t count) const {
+    if (tokens_.size() + count > size_t(pool_.context_))
+        refuse("{} tokens do not fit the context of {}", tokens_.size() + count, pool_.context_);
+}
+
+void Sequence::extend(std::span<const int32_t> tokens, std::vector<ops::Row>& rows) {
+    check_room(tokens.size());
+    const int begin = length();
+    const int end = begin + int(tokens.size());
+    size_t unchanged = pages_.size();
+    if (shares_open_page()) {
+        const auto own = pool_.take();
+        pool_.backend_.upload(own->memory, pool_.download(pages_.back())->data(), pool_.layout_.page_bytes);
+        pool_.release(std::exchange(pages_.back(), own));
+        --unchanged;
+    }
+    if (begin % page_tokens != 0) pool_.remember(pages_.back(), nullptr);
+    while (int(pages_.size()) * page_tokens < end) pages_.push_back(pool_.take());
+    publish_pages(unchanged);
+
+    for (const int32_t token : tokens) {
+        rows.push_back({token, length(), begin, end, slot_.rings, slot_.page_table});
+        tokens_.push_back(token);
+    }
+    furthest_ = std::max(furthest_, end);
+}
+
+SavedState Sequence::save(std::span<const SavedPage> known) {
+    const StateLayout& layout = pool_.layout_;
+    SavedState state{earliest(), {}, {}};
+    for (size_t i = 0; i < tokens_.size() / page_tokens; ++i) {
+        SavedPage copy = i < known.size() ? known[i] : pages_[i]->copy.lock();
+        // In an approximate mode a known copy need not have this page's bytes, so the page remembers only its own.
+        if (!copy) {
+            copy = pool_.download(pages_[i]);
+            pool_.remember(pages_[i], copy);
+        }
+        state.pages.push_back(std::move(copy));
+    }
+    const bool has_open_page = state.pages.size() < pages_.size();
+    state.rest.resize(layout.ring_bytes + (has_open_page ? layout.page_bytes : 0));
+    pool_.settle();
+    pool_.backend_.download(state.rest.data(), slot_.rings, layout.ring_bytes);
+    if (has_open_page)
+        pool_.backend_.download(&state.rest[layout.ring_bytes], pages_.back()->memory, layout.page_bytes);
+    return state;
+}
+
+void Sequence::restore(std::span<const int32_t> tokens, const SavedState& state) {
+    const StateLayout& layout = pool_.layout_;
+    const size_t pages = divide_up<size_t>(tokens.size(), page_tokens);
+    const bool needs_open_page = pages > state.pages.size();
+    if (std::ssize(tokens) < state.earliest || std::ssize(tokens) > pool_.context_ || pages > state.pages.size() + 1 ||
+        state.rest.size() < layout.ring_bytes + (needs_open_page ? layout.page_bytes : 0))
+        fail("a saved state cannot be restored to {} tokens", tokens.size());
+    truncate(0);
+    if (int(pages) > pool_.free_pages()) fail("the context pool has no room for {} tokens", tokens.size());
+
+    for (const SavedPage& copy : std::span(state.pages).first(pages - size_t(needs_open_page)))
+        pages_.push_back(pool_.take_holding(copy));
+    if (needs_open_page) {
+        pages_.push_back(pool_.take());
+        pool_.backend_.upload(pages_.back()->memory, &state.rest[layout.ring_bytes], layout.page_bytes);
+    }
+    publish_pages(0);
+    pool_.settle();
+    pool_.backend_.upload(slot_.rings, state.rest.data(), layout.ring_bytes);
+    tokens_.assign(tokens.begin(), tokens.end());
+    furthest_ = state.earliest + rollback_slack;
+}
+
+ops::Row Sequence::last_row() const {
+    return {tokens_.at(tokens_.size() - 1), length() - 1, length() - 1, length(), slot_.rings, slot_.page_table};
+}
+
+std::vector<std::byte> Sequence::live_state() const {
+    const StateLayout& layout = pool_.layout_;
+    std::vector<std::byte> copy(layout.ring_bytes + pages_.size() * layout.page_bytes);
+    pool_.settle();
+    pool_.backend_.download(copy.data(), slot_.rings, layout.ring_bytes);
+    std::vector<std::byte*> pages;
+    for (const StatePool::Handle page : pages_) {
+        pages.push_back(&copy[layout.ring_bytes + pages.size() * layout.page_bytes]);
+        pool_.backend_.download(pages.back(), page->memory, layout.page_bytes);
+    }
+    const ops::Row next{0, length(), length(), length(), copy.data(), pages.data()};
+
+    std::vector<std::byte> live;
+    const auto append = [&](const std::byte* entry, int bytes) { live.insert(live.end(), entry, entry + bytes); };
+    for (const LayerState& layer : layout.layers) {
+        for (const ops::RingBuffer& ring : {layer.window, layer.projections, layer.index_projections})
+            for (int p = std::max(0, length() - (ring.slots - rollback_slack)); p < length(); ++p)
+                append(ring.ring_entry(next, p), ring.entry_bytes);
+        for (const ops::Compressed& rows : {layer.keys, layer.index_keys})
+            for (int n = 0; n < rows.visible(length() - 1); ++n) append(rows.entry(next, n), rows.entry_bytes);
+    }
+    return live;
+}
+
+}  // namespace tandem::models

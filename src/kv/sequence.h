@@ -1,0 +1,62 @@
+// The state of one sequence of tokens.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "kv/state_pool.h"
+
+namespace tandem::models {
+
+// A sequence's state in the host's memory, without its tokens.
+struct SavedState {
+    int earliest = 0;              // the least length that it can be restored to
+    std::vector<SavedPage> pages;  // the whole ones
+    std::vector<std::byte> rest;   // the rings, then the last page if it is not whole
+};
+
+// It must not outlive its pool.
+class Sequence {
+public:
+    explicit Sequence(StatePool& pool);
+    ~Sequence();
+    Sequence(const Sequence&) = delete;
+    Sequence& operator=(const Sequence&) = delete;
+
+    [[nodiscard]] std::span<const int32_t> tokens() const { return tokens_; }
+    [[nodiscard]] int length() const { return int(tokens_.size()); }
+
+    // The rings reach back `rollback_slack` positions from the furthest ever written. Length 0 is always possible.
+    [[nodiscard]] int earliest() const { return std::max(furthest_ - rollback_slack, 0); }
+    [[nodiscard]] bool can_truncate(int length) const;
+    void truncate(int length);
+
+    // The free pages that `count` more tokens would take.
+    [[nodiscard]] int pages_for(int count) const;
+    // Refuses `count` more tokens if they would not fit the context.
+    void check_room(size_t count) const;
+    // Takes pages for the tokens, and appends the rows of the step that will fill them.
+    void extend(std::span<const int32_t> tokens, std::vector<ops::Row>& rows);
+
+    // `known` are copies of its first pages that exist already, and are used in place of new ones.
+    [[nodiscard]] SavedState save(std::span<const SavedPage> known = {});
+    // `tokens` are those that the state was saved with, or the first `earliest` or more of them.
+    void restore(std::span<const int32_t> tokens, const SavedState& state);
+
+    [[nodiscard]] ops::Row last_row() const;
+
+    // Everything that a later position can read, in an order that does not depend on how it was computed.
+    [[nodiscard]] std::vector<std::byte> live_state() const;
+
+private:
+    [[nodiscard]] bool shares_open_page() const;
+    void publish_pages(size_t first);
+
+    StatePool& pool_;
+    StatePool::Slot slot_{};
+    std::vector<StatePool::Handle> pages_;
+    std::vector<int32_t> tokens_;
+    int furthest_ = 0;
+};
+
+}  // namespace tandem::models

@@ -1,2 +1,0 @@
-tandem_library(synthetic tandem_model_file tandem_gguf)
-tandem_optimise_sanitized(tandem_synthetic)

@@ -1,0 +1,136 @@
+#include "models/deepseek4/tensors.h"
+
+#include <algorithm>
+#include <span>
+#include <string>
+
+#include "base/error.h"
+#include "models/finder.h"
+
+namespace tandem::models {
+namespace {
+
+constexpr int kStreams = FixedSizes::kStreams;
+
+std::string early_name(std::string name) {
+    constexpr std::pair<std::string_view, std::string_view> kRenamed[] = {
+        {"output_hc_", "hc_head_"},
+        {"attn_kv.", "attn_kv_latent."},
+        {"attn_compressor_", "attn_compress_"},
+        {"indexer_compressor_", "indexer.compress_"},
+    };
+    for (const auto& [today, early] : kRenamed) {
+        if (const size_t at = name.find(today); at != std::string::npos) name.replace(at, today.size(), early);
+    }
+    for (const std::string_view without_suffix : {"hc_", "attn_sinks.", "tid2eid.", "exp_probs_b.", "_ape."}) {
+        if (name.find(without_suffix) != std::string::npos) return name.substr(0, name.rfind('.'));
+    }
+    return name;
+}
+
+// Kernels index experts by these entries without a check of their own.
+void check_route_table(const gguf::Tensor& table, const Config& config) {
+    constexpr uint64_t kChunk = 1 << 16;
+    const uint64_t total = table.bytes / sizeof(int32_t);
+    std::vector<int32_t> entries;
+    for (uint64_t first = 0; first < total; first += kChunk) {
+        entries.resize(std::min(kChunk, total - first));
+        table.read(first * sizeof(int32_t), std::as_writable_bytes(std::span(entries)));
+        for (size_t i = 0; i < entries.size(); ++i) {
+            if (entries[i] >= 0 && entries[i] < config.experts) continue;
+            refuse("the tensor {} routes token {} to expert {}, but the model has {} experts", table.name,
+                   (first + i) / config.experts_used, entries[i], config.experts);
+        }
+    }
+}
+
+MixTensors find_mix(const Finder& find, int width, int outputs, int scales, TensorRef norm) {
+    return {.fn = find.matrix("fn.weight", {kStreams * width, outputs}),
+            .base = find.vector("base.weight", outputs),
+            .scale = find.vector("scale.weight", scales),
+            .norm = norm};
+}
+
+// A weight to read each stream, one to write each, and the matrix that mixes them, with a scale for each of the three.
+MixTensors find_sublayer_mix(const Finder& find, const std::string& sublayer, int width) {
+    return find_mix(find.under("hc_" + sublayer + "_"), width, 2 * kStreams + kStreams * kStreams, 3,
+                    find.vector(sublayer + "_norm.weight", width));
+}
+
+CompressorTensors find_compressor(const Finder& find, int width, int ratio, int head) {
+    const int outputs = ratio == 4 ? 2 * head : head;  // at ratio 4 each token feeds two overlapping groups
+    return {.kv = find.matrix("kv.weight", {width, outputs}),
+            .gate = find.matrix("gate.weight", {width, outputs}),
+            .ape = find.matrix("ape.weight", {outputs, ratio}),
+            .norm = find.vector("norm.weight", head)};
+}
+
+void find_attention(const Finder& find, const Config& config, int ratio, LayerTensors& layer) {
+    constexpr int kHead = FixedSizes::kHead, index_head = FixedSizes::index_head;
+    const int width = config.width, queries = config.heads * kHead,
+              low_rank = config.output_groups * config.output_rank;
+    layer.attention_mix = find_sublayer_mix(find, "attn", width);
+    layer.q_a = find.matrix("attn_q_a.weight", {width, config.query_rank});
+    layer.q_a_norm = find.vector("attn_q_a_norm.weight", config.query_rank);
+    layer.q_b = find.matrix("attn_q_b.weight", {config.query_rank, queries});
+    layer.kv = find.matrix("attn_kv.weight", {width, kHead});
+    layer.kv_norm = find.vector("attn_kv_a_norm.weight", kHead);
+    layer.sinks = find.vector("attn_sinks.weight", config.heads);
+    layer.output_a = find.matrix("attn_output_a.weight", {queries / config.output_groups, low_rank});
+    layer.output_b = find.matrix("attn_output_b.weight", {low_rank, width});
+    if (ratio != 0) layer.compressor = find_compressor(find.under("attn_compressor_"), width, ratio, kHead);
+    if (ratio == 4) {
+        layer.index_compressor = find_compressor(find.under("indexer_compressor_"), width, ratio, index_head);
+        layer.index_q_b = find.matrix("indexer.attn_q_b.weight", {config.query_rank, config.index_heads * index_head});
+        layer.index_proj = find.matrix("indexer.proj.weight", {width, config.index_heads});
+    }
+}
+
+void find_experts(const Finder& find, const Config& config, bool hash_routed, LayerTensors& layer) {
+    const int width = config.width, hidden = config.expert_width, experts = config.experts;
+    layer.ffn_mix = find_sublayer_mix(find, "ffn", width);
+    layer.router = find.matrix("ffn_gate_inp.weight", {width, experts});
+    if (hash_routed) {
+        layer.route_table = find.table("ffn_gate_tid2eid.weight", {config.experts_used, config.vocabulary});
+        check_route_table(*layer.route_table, config);
+    } else {
+        layer.router_bias = find.vector("exp_probs_b.bias", experts);
+    }
+    layer.experts = {.gate = find.matrix("ffn_gate_exps.weight", {width, hidden, experts}),
+                     .up = find.matrix("ffn_up_exps.weight", {width, hidden, experts}),
+                     .down = find.matrix("ffn_down_exps.weight", {hidden, width, experts})};
+    layer.shared = {.gate = find.matrix("ffn_gate_shexp.weight", {width, hidden}),
+                    .up = find.matrix("ffn_up_shexp.weight", {width, hidden}),
+                    .down = find.matrix("ffn_down_shexp.weight", {hidden, width})};
+}
+
+}  // namespace
+
+TensorRef find_tensor(const gguf::Container& file, std::string_view name) {
+    const TensorRef tensor = file.find(name);
+    return tensor != nullptr ? tensor : file.find(early_name(std::string(name)));
+}
+
+LayerTensors find_layer(const Finder& find, const Config& config, const LayerConfig& layer) {
+    LayerTensors tensors;
+    find_attention(find, config, layer.ratio, tensors);
+    find_experts(find, config, layer.hash_routed, tensors);
+    return tensors;
+}
+
+MixTensors find_output_mix(const Finder& find, std::string_view prefix, std::string_view norm, int width) {
+    return find_mix(find.under(prefix), width, kStreams, 1, find.vector(norm, width));
+}
+
+Tensors find_tensors(const gguf::Container& file, const Config& config) {
+    const Finder find(file, "");
+    Tensors tensors;
+    tensors.embedding = find.matrix("token_embd.weight", {config.width, config.vocabulary});
+    tensors.output = find.matrix("output.weight", {config.width, config.vocabulary});
+    tensors.output_mix = find_output_mix(find, "output_hc_", "output_norm.weight", config.width);
+    for (size_t i = 0; i < config.layers.size(); ++i)
+        tensors.layers.push_back(find_layer(find.under(fmt::format("blk.{}.", i)), config, config.layers[i]));
+    return tensors;
+}
+
+}  // namespace tandem::models

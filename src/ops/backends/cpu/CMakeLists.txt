@@ -1,0 +1,38 @@
+tandem_library(cpu tandem_host tandem_device)
+tandem_family_sources(tandem_cpu cpu/*.cpp)
+
+set(unwatched "")
+if(TANDEM_SANITIZE)
+  file(READ /proc/cpuinfo processor)
+  if(NOT processor MATCHES " avx512_vnni")
+    list(APPEND unwatched avx512)
+  endif()
+  if(processor MATCHES " avx2")
+    list(APPEND unwatched portable)
+  endif()
+endif()
+
+# One build of kernels/, with the compiler options of an instruction set.
+function(tandem_cpu_kernels name)
+  file(GLOB sources CONFIGURE_DEPENDS kernels/*.cpp)
+  add_library(tandem_cpu_${name} OBJECT ${sources})
+  tandem_family_sources(tandem_cpu_${name} cpu/kernels/*.cpp)
+  target_link_libraries(tandem_cpu_${name} PRIVATE tandem_headers)
+  # Float exceptions are never read. Saying so changes no value, and lets loops with comparisons be vectorised.
+  target_compile_options(tandem_cpu_${name} PRIVATE -fno-trapping-math ${ARGN})
+  # A sanitizer has nothing to find in kernels that its tests do not run.
+  if(TANDEM_SANITIZE AND name IN_LIST unwatched)
+    target_compile_options(tandem_cpu_${name} PRIVATE -fno-sanitize=all -g0)
+  else()
+    tandem_optimise_sanitized(tandem_cpu_${name})
+  endif()
+  target_sources(tandem_cpu PRIVATE $<TARGET_OBJECTS:tandem_cpu_${name}>)
+endfunction()
+
+tandem_cpu_kernels(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  set(avx2 -mavx2 -mfma -mf16c)
+  tandem_cpu_kernels(avx2 -DTANDEM_KERNELS_AVX2 ${avx2})
+  tandem_cpu_kernels(avx512 -DTANDEM_KERNELS_AVX512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni
+                     -mavx512vbmi -mgfni -mprefer-vector-width=512)
+endif()

@@ -1,0 +1,32 @@
+// The fast CPU back end. Its results are the same bytes for every thread count and instruction set.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "ops/backend.h"
+
+namespace tandem::ops::cpu {
+
+// Avx2 also needs FMA and F16C. Avx512 needs VNNI, VBMI and GFNI: Ice Lake, Zen 4 or later.
+enum class InstructionSet { Portable, Avx2, Avx512 };
+
+// Those that this processor runs, the fastest last.
+std::vector<InstructionSet> supported_instruction_sets();
+const char* name_of(InstructionSet instruction_set);
+
+struct Options {
+    int threads = 0;                                // 0 is one for each core that the process may use
+    std::optional<InstructionSet> instruction_set;  // the fastest, if absent
+    // Of two pools in one process, which this is. It gets that half of the cores, and of `threads`.
+    std::optional<int> half{};
+};
+
+// Refuses an instruction set that the processor lacks.
+std::unique_ptr<Backend> make_backend(const Options& options);
+
+// What the back end's info() gives, without starting its threads.
+DeviceInfo describe();
+
+}  // namespace tandem::ops::cpu

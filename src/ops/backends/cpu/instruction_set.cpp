@@ -1,0 +1,49 @@
+#include "ops/backends/cpu/instruction_set.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+namespace tandem::ops::cpu {
+
+std::vector<InstructionSet> supported_instruction_sets() {
+    std::vector<InstructionSet> supported = {InstructionSet::Portable};
+#ifdef __x86_64__
+    // The compiler's test also asks whether the system saves the wide registers. Not every compiler's knows F16C.
+    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+    const bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
+    if (!f16c || !__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return supported;
+    supported.push_back(InstructionSet::Avx2);
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni") &&
+        __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("gfni"))
+        supported.push_back(InstructionSet::Avx512);
+#endif
+    return supported;
+}
+
+const char* name_of(InstructionSet instruction_set) {
+    switch (instruction_set) {
+        case InstructionSet::Avx2: return "avx2";
+        case InstructionSet::Avx512: return "avx512";
+        default: return "portable";
+    }
+}
+
+const Kernels& kernels_for(std::optional<InstructionSet> wanted) {
+    const std::vector<InstructionSet> supported = supported_instruction_sets();
+    const InstructionSet chosen = wanted.value_or(supported.back());
+    if (std::ranges::find(supported, chosen) == supported.end())
+        refuse("this processor cannot run the {} kernels", name_of(chosen));
+#ifdef __x86_64__
+    if (chosen == InstructionSet::Avx512) return avx512::kernels;
+    if (chosen == InstructionSet::Avx2) return avx2::kernels;
+#endif
+    return portable::kernels;
+}
+
+}  // namespace tandem::ops::cpu

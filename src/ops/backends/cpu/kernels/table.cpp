@@ -1,0 +1,36 @@
+#include "ops/backends/cpu/kernels/entries.h"
+
+namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
+
+uint32_t checksum(const std::byte* data, size_t bytes, int streams, bool fetch) {
+    constexpr size_t lead = 4096;
+    const size_t length = bytes / streams;
+    Words sum{};
+    for (size_t first = 0; first < length; first += sizeof sum) {
+        for (size_t at = first; at < bytes; at += length) {
+            if (fetch) prefetch(data + at + lead, cache_line);
+            sum = sum + load_words(data + at);
+        }
+    }
+    uint32_t words[lanes], total = 0;
+    store(words, sum);
+    for (const uint32_t word : words) total += word;
+    return total;
+}
+
+constinit const Kernels kernels = {
+    .multiply_quantised = multiply_quantised,
+    .multiply_floats = multiply_floats,
+    .quantise = quantise,
+    .activate = activate,
+    .update_streams = update_streams,
+    .read_streams = read_streams,
+    .store_keys = store_keys,
+    .make_index_queries = make_index_queries,
+    .score_index_keys = score_index_keys,
+    .attend = attend,
+    .route = route,
+    .checksum = checksum,
+};
+
+}  // namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET

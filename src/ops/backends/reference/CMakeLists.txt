@@ -1,0 +1,3 @@
+tandem_library(reference tandem_host tandem_gguf)
+tandem_family_sources(tandem_reference reference/*.cpp)
+tandem_optimise_sanitized(tandem_reference)

@@ -1,0 +1,70 @@
+// sample.
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "ops/selftest/cases.h"
+
+namespace tandem::selftest {
+namespace {
+
+using namespace ops;
+
+// Each filter alone and with the others, in an order that puts unlike rows into one call.
+Sampling varied_sampling(Random& random) {
+    const auto one_of = [&]<class T>(std::initializer_list<T> choices) {
+        return choices.begin()[random.below(int(choices.size()))];
+    };
+    Sampling sampling{random.bits(), one_of({0.0F, 0.05F, 0.7F, 1.0F, 1.0F, 2.5F}),
+                      one_of({0, 0, 0, 1, 2, 40, 1500, 200000}), one_of({1.0F, 1.0F, 0.999F, 0.9F, 0.3F, 0.0F}),
+                      one_of({0.0F, 0.0F, 0.0F, 0.02F, 0.5F})};
+    if (random.below(2) == 0) {
+        sampling.repeat_penalty = one_of({1.0F, 1.3F, 0.8F});
+        sampling.presence_penalty = one_of({0.0F, 1.5F, -0.5F});
+        sampling.frequency_penalty = one_of({0.0F, 0.2F});
+        sampling.penalty_begin = one_of({0, 100, 297, 1000});
+    }
+    return sampling;
+}
+
+}  // namespace
+
+Case sample_case(const char* kind, const SampleShape& shape) {
+    const int rows = row_count(shape.step);
+    Random settings_source(shape.seed);
+    std::vector<Sampling> settings;
+    std::string description = fmt::format("sample, {} {} logits, {}", shape.vocabulary, kind, describe(shape.step));
+    for (int row = 0; row < rows; ++row) {
+        const Sampling& s = settings.emplace_back(varied_sampling(settings_source));
+        description += fmt::format("\n  row {}: temperature {}, k {}, p {}, min-p {}, penalties {} {} {} from {}", row,
+                                   s.temperature, s.top_k, s.top_p, s.min_p, s.repeat_penalty, s.presence_penalty,
+                                   s.frequency_penalty, s.penalty_begin);
+    }
+    return {description, rows, [=](Stage& stage) -> Call {
+                // The history repeats a few tokens that are often the best, so that penalties decide.
+                constexpr int favourites = 12;
+                const auto favourite = [&](int index) { return shape.vocabulary - 1 - 5 * index; };
+                Random random(shape.seed);
+                const Sequences& sequences = Sequences::on(stage, shape.step, {});
+                for (const Row& start : sequences.starts())
+                    for (int position = 0; position < start.run_end; ++position)
+                        token_at(start, position) =
+                            random.below(8) == 0 ? favourite(random.below(favourites)) : random.below(shape.vocabulary);
+                const int stride = round_up(shape.vocabulary, 4);
+                Floats logits(size_t(rows) * stride, 1000);
+                for (size_t first = 0; first < logits.size(); first += stride) {
+                    std::generate_n(&logits[first], shape.vocabulary, [&] { return shape.logit(random); });
+                    for (int index = 0; index < favourites; ++index) logits[first + favourite(index)] += 5;
+                }
+
+                const FloatRows on_device{stage.state("logits", logits, stride), stride};
+                const Sampling* sampling = stage.put(settings);
+                int32_t* tokens = stage.output<int32_t>("tokens", 1);
+                return [=, &stage, &sequences](Slice slice) {
+                    stage.device.sample({sequences.on_device(slice), slice.of(on_device), shape.vocabulary,
+                                         slice.of(sampling, 1), slice.of(tokens, 1)});
+                };
+            }};
+}
+
+}  // namespace tandem::selftest

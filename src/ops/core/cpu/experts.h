@@ -1,0 +1,32 @@
+// The routed experts, in the file's layout. It needs only workers, so it can also serve beside another main device.
+#pragma once
+
+#include "ops/core/cpu/products.h"
+
+namespace tandem::ops::cpu {
+
+// Routes are sorted by expert, so an expert's weights meet all of its rows together. Experts go in waves of a bounded
+// number of routes, which bounds the scratch: gate and up for the whole wave, then the activation, then down.
+class Experts {
+public:
+    explicit Experts(Workers& workers) : workers_(workers), batch_(workers) {}
+
+    static size_t scratch_bytes(const Limits& limits);
+    void prepare(const Limits& limits);
+
+    void run(const RunExperts& op);
+
+private:
+    struct Layout;
+
+    void run_wave(const RunExperts& op, const Layout& layout, Range wave);
+
+    Workers& workers_;
+    ProductBatch batch_;
+    Scratch scratch_;
+};
+
+// The step between gate and up and down, which the shared expert takes too.
+void activate(Workers& workers, const Activate& op);
+
+}  // namespace tandem::ops::cpu

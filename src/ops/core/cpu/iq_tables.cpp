@@ -1,0 +1,84 @@
+#include <algorithm>
+#include <bit>
+
+#include "ops/backends/cpu/kernels.h"
+
+namespace tandem::ops::cpu {
+namespace {
+
+int magnitude_of(unsigned level) { return int(quant::IQ2_XXS::levels >> (8 * (level & 3))) & 255; }
+
+Iq2ByteTables make_byte_tables() {
+    Iq2ByteTables tables{};
+    for (int index = 0; index < 256; ++index) {
+        tables.levels[0][index] = uint8_t(quant::iq2_xxs_pattern(index));
+        tables.levels[1][index] = uint8_t(quant::iq2_xxs_pattern(index) >> 8);
+    }
+    constexpr int level_place[4] = {0, 2, 2, 4}, sign_place[4] = {4, 5, 0, 1};
+    for (int j = 0; j < 4; ++j) {
+        for (unsigned bits = 0; bits < 64; ++bits) {
+            const int magnitude = magnitude_of(bits >> level_place[j]);
+            tables.codes[j][bits] = uint8_t(iq2_bias + (((bits >> sign_place[j]) & 1) != 0 ? -magnitude : magnitude));
+        }
+    }
+    return tables;
+}
+
+// For each magnitude and each of the four bits, some nibble has that value and is negated by flipping that bit.
+constexpr int nibble_values[16] = {8, -8, -8, 25, -8, 25, 43, -25, -8, 43, 25, -25, 43, -43, -43, 0};
+
+uint32_t nibble_for(int magnitude, int sign_bit) {
+    uint32_t nibble = 0;
+    while (nibble_values[nibble] != magnitude || nibble_values[nibble ^ (1U << sign_bit)] != -magnitude) ++nibble;
+    return nibble;
+}
+
+uint32_t nibbles_for(unsigned pattern) {
+    uint32_t nibbles = 0;
+    for (int j = 0; j < 8; ++j)
+        nibbles |= nibble_for(magnitude_of(pattern >> (2 * j)), j % 4) << (8 * (j % 4) + 4 * (j / 4));
+    return nibbles;
+}
+
+Iq2NibbleTables make_nibble_tables() {
+    Iq2NibbleTables tables{};
+    for (int index = 0; index < 256; ++index) tables.octets[index] = nibbles_for(quant::iq2_xxs_pattern(index));
+    for (unsigned nibble = 0; nibble < 16; ++nibble) {
+        tables.codes[nibble] = uint8_t(iq2_bias + nibble_values[nibble]);
+        tables.parities[nibble] = uint8_t(std::popcount(nibble) << 7);
+    }
+    return tables;
+}
+
+StagedGrids make_staged_grids() {
+    const auto of_octet = [](uint32_t pattern) {
+        return quant::spread_fields<2>(pattern) | quant::spread_fields<2>(pattern >> 8) << 4;
+    };
+    StagedGrids grids{};
+    for (int i = 0; i < 2048; ++i) grids.iq1[i] = of_octet(quant::iq1_pattern(i));
+    for (int i = 0; i < 512; ++i) grids.iq2_xs[i] = of_octet(quant::iq2_xs_pattern(i));
+    for (int i = 0; i < 1024; ++i) grids.iq2_s[i] = nibbles_for(quant::iq2_s_pattern(i));
+    for (int i = 0; i < 256; ++i) grids.iq3_xxs[i] = quant::spread_fields<4>(quant::iq3_xxs_pattern(i));
+    for (int i = 0; i < 512; ++i) grids.iq3_s[i] = quant::spread_fields<4>(quant::iq3_s_pattern(i));
+    std::ranges::copy(iq2_nibble_tables().parities, grids.parities);
+    return grids;
+}
+
+}  // namespace
+
+const StagedGrids& staged_grids() {
+    static const StagedGrids grids = make_staged_grids();
+    return grids;
+}
+
+const Iq2ByteTables& iq2_byte_tables() {
+    static const Iq2ByteTables tables = make_byte_tables();
+    return tables;
+}
+
+const Iq2NibbleTables& iq2_nibble_tables() {
+    static const Iq2NibbleTables tables = make_nibble_tables();
+    return tables;
+}
+
+}  // namespace tandem::ops::cpu

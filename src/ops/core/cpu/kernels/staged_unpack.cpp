@@ -1,0 +1,163 @@
+// The unpackers of the published files' types, for the layouts of formats/quant/types.h.
+#include "ops/core/cpu/kernels/transposed.h"
+
+namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
+namespace {
+
+// Four blocks are a whole number of words.
+template <class T>
+void unpack_nibbles(const ProductJob& /*job*/, Blocks blocks, StagedSegment& out) {
+    const uint8_t* levels = biased_levels<typename T::Codes>.codes;
+    Words words[2 * T::bytes];
+    transpose_words(blocks, 0, 2 * T::bytes, words);
+#pragma GCC unroll 1
+    for (int first = 0; first < segment_spans; first += 4) {
+        const Words* four = words + first / 4 * T::bytes;
+#pragma GCC unroll 4
+        for (int b = 0; b < 4; ++b) {
+#pragma GCC unroll 1
+            for (int i = 0; i < 4; ++i) {
+                const Words nibbles = bytes_from(four + i, b * T::bytes + T::codes_at, 4);
+                store(out.codes[8 * (first + b) + i], look_up(levels, nibbles));
+                store(out.codes[8 * (first + b) + i + 4], look_up(levels, nibbles >> 4));
+            }
+            store(out.group_scales[first + b], scales_of<T>(bytes_from(four, b * T::bytes + T::scales_at, 1) & 255));
+        }
+    }
+}
+
+// Codes of two or three bits, with fixed levels or codebooks. Two blocks are a whole number of words.
+template <class T>
+void unpack_small_codes(const ProductJob& job, Blocks blocks, StagedSegment& out) {
+    Words words[2 * T::bytes];
+    transpose_words(blocks, 0, 2 * T::bytes, words);
+    // The scales and the two halves of each group's codes, which then need no constants of their own.
+    Words scale_bytes[2 * segment_spans], octets[4 * segment_spans];
+#pragma GCC unroll 1
+    for (int first = 0; first < segment_spans; first += 2) {
+        const Words* two = words + first / 2 * (T::bytes / 2);
+#pragma GCC unroll 8
+        for (int i = 0; i < 8; ++i)
+            octets[4 * first + i] = bytes_from(two, i / 4 * T::bytes + i % 4 * T::bits, T::bits);
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; ++i)
+            scale_bytes[2 * first + i] = bytes_from(two, i / 2 * T::bytes + T::scales_at + i % 2, 1) & 255;
+    }
+#pragma GCC unroll 1
+    for (int g = 0; g < 2 * segment_spans; ++g) {
+        Words book{};  // all ones for the second
+        if constexpr (T::has_books) {
+            book = ((scale_bytes[g] >> 7) ^ ~0U) + all_words(1);
+            const uint32_t first_unit = bits_of(job.codebooks->units[0]),
+                           second_unit = bits_of(job.codebooks->units[1]);
+            const Floats units = bits_as_floats((book & (first_unit ^ second_unit)) ^ first_unit);
+            store(out.group_scales[g], scales_of<T>(scale_bytes[g] & 0x7f) * units);
+        } else {
+            store(out.group_scales[g], scales_of<T>(scale_bytes[g]));
+        }
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; ++i) {
+            const Words indices = fields_from<T::bits>(octets[2 * g + i / 2], 4 * T::bits * (i % 2));
+            if constexpr (T::has_books) {
+                const auto digits = [&](const void* both_books) {
+                    return look_up(static_cast<const uint8_t*>(both_books), indices | (book & (8 * each_byte)));
+                };
+                store(out.codes[8 * g + i], digits(job.codebooks->high) ^ signed_flip);
+                store(out.codes[8 * g + 4 + i], digits(job.codebooks->low) ^ signed_flip);
+            } else {
+                store(out.codes[4 * g + i], look_up(biased_levels<typename T::Codes>.codes, indices));
+            }
+        }
+    }
+}
+
+void unpack_q6_k(const ProductJob& /*job*/, Blocks blocks, StagedSegment& out) {
+    using T = quant::Q6_K;
+    Words words[T::scale_at / 4], tail[4];
+    transpose_words(blocks, 0, T::scale_at / 4, words);
+    transpose_words(blocks, T::bytes - 16, 4, tail);
+    store(out.scale, halves_to_floats(tail[3] >> 16));
+#pragma GCC unroll 1
+    for (int i = 0; i < 16; ++i) {
+        const int half = i / 8, column = i % 8;
+        const Words& high = words[32 + i];
+#pragma GCC unroll 4
+        for (int field = 0; field < 4; ++field) {
+            const Words low = (words[16 * half + 8 * (field % 2) + column] >> (4 * (field / 2))) & (15 * each_byte);
+            const Words stored = low | (((high >> (2 * field)) & (3 * each_byte)) << 4);
+            store(out.codes[32 * half + 8 * field + column], stored + all_words((staged_bias - 32) * each_byte));
+        }
+        const Words scale = (words[T::group_scales_at / 4 + i / 4] >> (8 * (i % 4))) & 255;
+        store(out.group_scales[i], (scale ^ 128) + all_words(uint32_t(-128)));
+    }
+}
+
+// The IQ types begin with a scale, after which their bytes are whole words.
+TANDEM_PORTABLE void transpose_iq(Blocks blocks, int bytes, float factor, Words* words, StagedSegment& out) {
+    transpose_words(blocks, 0, 4, words);
+    store(out.scale, halves_to_floats(words[0]) * all_floats(factor));
+    transpose_words(blocks, 2, bytes / 4, words);
+}
+
+// Signs are applied as in unpack_iq2_nibbles.h.
+void unpack_iq2_s(const ProductJob& /*job*/, Blocks blocks, StagedSegment& out) {
+    constexpr int octets = segment_width / 8;
+    Words words[quant::IQ2_S::bytes / 4];
+    transpose_iq(blocks, quant::IQ2_S::bytes, 0.125F, words, out);
+    const uint32_t* grid = staged_grids().iq2_s;
+    LevelTable levels;
+    memcpy(levels.codes, iq2_nibble_tables().codes, sizeof levels.codes);
+    for (uint8_t& code : levels.codes) code += staged_bias - iq2_bias;
+#pragma GCC unroll 1
+    for (int o = 0; o < octets; ++o) {
+        const Words flips = pick_bytes(words[8 + o / 4] >> (8 * (o % 4)), 0) & 0x88442211;
+        const Words low = (words[o / 4] >> (8 * (o % 4))) & 255, high = (words[16 + o / 16] >> (2 * (o % 16))) & 3;
+        const Words nibbles = look_up_words(grid, low | (high << 8)) ^ flips;
+        store(out.codes[2 * o], look_up(levels.codes, nibbles));
+        store(out.codes[2 * o + 1], look_up(levels.codes, nibbles >> 4));
+    }
+#pragma GCC unroll 1
+    for (int g = 0; g < octets / 2; ++g)
+        store(out.group_scales[g], (((words[18 + g / 8] >> (4 * (g % 8))) & 15) << 1) | all_words(1));
+}
+
+void unpack_iq3_xxs(const ProductJob& /*job*/, Blocks blocks, StagedSegment& out) {
+    const uint8_t* levels = biased_levels<SignedLevels<quant::IQ3_XXS::Magnitudes::low>>.codes;
+    const StagedGrids& grids = staged_grids();
+    Words words[quant::IQ3_XXS::bytes / 4];
+    transpose_iq(blocks, quant::IQ3_XXS::bytes, 0.25F, words, out);
+#pragma GCC unroll 1
+    for (int span = 0; span < segment_spans; ++span) {
+        const Words signs = with_eighth_signs(words[16 + span], grids.parities);
+#pragma GCC unroll 1
+        for (int i = 0; i < 8; ++i) {
+            const Words entry = look_up_words(grids.iq3_xxs, (words[2 * span + i / 4] >> (8 * (i % 4))) & 255);
+            store(out.codes[8 * span + i], look_up(levels, entry | (fields_from<1>(signs, 4 * i) << 3)));
+        }
+        const Words scale = (words[16 + span] >> 27) | all_words(1);
+        store(out.group_scales[2 * span], scale);
+        store(out.group_scales[2 * span + 1], scale);
+    }
+}
+
+}  // namespace
+
+StagedType staged_type(gguf::TensorType type) {
+    switch (type) {
+        using enum gguf::TensorType;
+        case MXFP4: return staged_as<quant::MXFP4>(Staging::Of32, unpack_nibbles<quant::MXFP4>);
+        case ROCMFP4_FAST: return staged_as<quant::ROCMFP4_FAST>(Staging::Of32, unpack_nibbles<quant::ROCMFP4_FAST>);
+        case ROCMFP3: return staged_as<quant::ROCMFP3>(Staging::Of16, unpack_small_codes<quant::ROCMFP3>);
+        case ROCMFP2: return staged_as<quant::ROCMFP2>(Staging::Of16, unpack_small_codes<quant::ROCMFP2>);
+        case ROCMFP3_MIX:
+            return staged_as<quant::ROCMFP3_MIX>(Staging::Codebooks, unpack_small_codes<quant::ROCMFP3_MIX>);
+        case ROCMFP2_MIX:
+            return staged_as<quant::ROCMFP2_MIX>(Staging::Codebooks, unpack_small_codes<quant::ROCMFP2_MIX>);
+        case Q6_K: return staged_as<quant::Q6_K>(Staging::OfSegment, unpack_q6_k);
+        case IQ2_S: return staged_as<quant::IQ2_S>(Staging::OfSegment, unpack_iq2_s);
+        case IQ3_XXS: return staged_as<quant::IQ3_XXS>(Staging::OfSegment, unpack_iq3_xxs);
+        default: return general_type(type);
+    }
+}
+
+}  // namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET

@@ -1,0 +1,85 @@
+// IQ2_XXS for AVX-512, whose byte permutations look up 64 octets at once, without a gather.
+//
+// A byte of a lane stands for one octet throughout, so word i of a group holds weights i, i + 8, i + 16 and i + 24.
+// The grid gives an octet's levels as two bytes. Two levels and their two signs then make a 6-bit index, which two
+// tables turn into the two codes. The two vector ports set the speed.
+#pragma once
+
+#include "ops/core/cpu/kernels/unpack.h"
+
+namespace tandem::ops::cpu::avx512 {
+
+template <>
+struct Unpacker<quant::IQ2_XXS> : UnpackerOf<quant::IQ2_XXS, GroupScale::Integer> {
+    static constexpr int bias = iq2_bias;
+
+    TANDEM_PORTABLE static void order_inputs(const uint8_t* from, int8_t* to) {
+        constexpr native::Words firsts = {0, 1, 2, 3, 4, 5, 6, 7, 32, 33, 34, 35, 36, 37, 38, 39};
+        const Words order{firsts * 0x01010101U + 0x18100800U};
+        for (size_t at = 0; at < segment_width; at += sizeof order) store(to + at, look_up_64(from + at, order));
+    }
+
+    template <class Sink>
+    TANDEM_PORTABLE void unpack(Blocks blocks, SegmentScales& scales, Sink& sink) const {
+        Words words[4];
+        blocks.load(0, words);
+        scales.scale = block_scale(halves_to_floats(words[0]));
+#pragma GCC unroll 1
+        for (int g = 0; g < groups; g += 2) {
+            blocks.load(2 + 8 * g, words);
+            unpack_group(g, words[0], words[1], sink);
+            unpack_group(g + 1, words[2], words[3], sink);
+        }
+    }
+
+    template <class Sink>
+    TANDEM_PORTABLE void unpack_group(int g, const Words& indices, const Words& signs_and_scale, Sink& sink) const {
+        const Words all_signs = signs_of(signs_and_scale);
+#pragma GCC unroll 2
+        for (int half = 0; half < 2; ++half) {
+            const Words levels = look_up_256(tables_.levels[half], indices), signs = all_signs >> (2 * half);
+            const Words pairs[2] = {merge_bits(0x0f0f0f0f, levels, signs), merge_bits(0x03030303, signs, levels >> 2)};
+#pragma GCC unroll 4
+            for (int j = 0; j < 4; ++j) sink.take(g, 4 * half + j, look_up_64(tables_.codes[j], pairs[j / 2]));
+        }
+        sink.finish(g, (signs_and_scale >> 27) | all_words(1));
+    }
+
+    TANDEM_PORTABLE static Floats block_scale(const Floats& stored) { return stored * all_floats(0.125F); }
+
+private:
+    TANDEM_PORTABLE static Words look_up_64(const uint8_t* table, const Words& indices) {
+        return {native::Words(_mm512_permutexvar_epi8(__m512i(indices.part[0]), _mm512_loadu_si512(table)))};
+    }
+
+    // Each quarter of the table overwrites the bytes whose index has reached it.
+    TANDEM_PORTABLE static Words look_up_256(const uint8_t* table, const Words& indices) {
+        const auto at = __m512i(indices.part[0]);
+        const __mmask64 reached[3] = {_mm512_cmpge_epu8_mask(at, _mm512_set1_epi8(64)), _mm512_movepi8_mask(at),
+                                      _mm512_cmpge_epu8_mask(at, _mm512_set1_epi8(char(192)))};
+        auto found = __m512i(look_up_64(table, indices).part[0]);
+#pragma GCC unroll 3
+        for (size_t i = 0; i < 3; ++i)
+            found = _mm512_mask_permutexvar_epi8(found, reached[i], at, _mm512_loadu_si512(table + 64 * (i + 1)));
+        return {native::Words(found)};
+    }
+
+    // The signs of weights 0 and 1 go above their levels, those of 2 and 3 below, and the other four two bits higher.
+    // Both that and the eighth sign, the parity of the seven, are linear in the bits.
+    static constexpr uint64_t sign_matrix = [] {
+        constexpr int place[8] = {4, 5, 0, 1, 6, 7, 2, 3};
+        uint64_t matrix = 0;
+        for (int j = 0; j < 8; ++j) matrix |= uint64_t(j < 7 ? 1 << j : 0x7f) << (8 * (7 - place[j]));
+        return matrix;
+    }();
+
+    TANDEM_PORTABLE static Words signs_of(const Words& signs_and_scale) {
+        const __m512i sevens =
+            _mm512_multishift_epi64_epi8(_mm512_set1_epi64(0x352e2720150e0700), __m512i(signs_and_scale.part[0]));
+        return {native::Words(_mm512_gf2p8affine_epi64_epi8(sevens, _mm512_set1_epi64(int64_t(sign_matrix)), 0))};
+    }
+
+    const Iq2ByteTables& tables_ = iq2_byte_tables();
+};
+
+}  // namespace tandem::ops::cpu::avx512

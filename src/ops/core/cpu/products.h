@@ -1,0 +1,35 @@
+// Divides matrix products among the threads. Threads divide rows and outputs, never a sum.
+#pragma once
+
+#include "ops/backends/cpu/workers.h"
+
+namespace tandem::ops::cpu {
+
+// The Form that weights of a type read.
+Form form_for(gguf::TensorType type);
+
+// Products that do not depend on each other, run as one loop so that no thread waits between them.
+class ProductBatch {
+public:
+    explicit ProductBatch(Workers& workers);
+
+    // What the job points to must last until `run`. A full batch runs at once.
+    void add(const ProductJob& job);
+    void run();
+
+private:
+    struct Entry {
+        ProductJob job;
+        int task_rows = 0, task_outputs = 0;
+        int first_task = 0;
+    };
+
+    // Gives the number of tasks.
+    int cut(int tile_outputs);
+    void run_task(int task, Workspace& workspace) const;
+
+    Workers& workers_;
+    std::vector<Entry> entries_;
+};
+
+}  // namespace tandem::ops::cpu

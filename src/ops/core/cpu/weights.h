@@ -1,0 +1,23 @@
+// Where weights live, and how they get there.
+//
+// Experts and look-up tables are most of a model. They keep the file's layout and are used where they are mapped.
+// Dense matrices are read at every step, so they are copied into huge pages: Q8_0 as InterleavedSegment, with the last
+// strip filled with zeros, and other types as they are.
+#pragma once
+
+#include "device/cpu/thread_pool.h"
+#include "ops/backend.h"
+
+namespace tandem::ops::cpu {
+
+inline bool is_interleaved(gguf::TensorType type, Use use) {
+    return use == Use::Product && type == gguf::TensorType::Q8_0;
+}
+
+// Refuses rows wider than a thread's workspace can hold the inputs of.
+void check_product_width(const char* operation, std::string_view matrix, uint64_t inputs);
+
+size_t stored_bytes(const gguf::Tensor& tensor, Use use);
+void load_weights(ThreadPool& pool, std::span<const WeightLoad> weights, const Progress& progress);
+
+}  // namespace tandem::ops::cpu

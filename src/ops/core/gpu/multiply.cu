@@ -1,0 +1,69 @@
+// Chooses a product kernel, and joins matrices into launches. The choice never changes a result.
+#include "ops/core/gpu/products.cuh"
+
+namespace tandem::ops::gpu {
+namespace {
+
+Products reading(const Activations& input, Form form) {
+    Products products{};
+    const Int8Rows& int8 = form == int8_by_32 ? input.by_32 : input.by_256;
+    const void* plane = form == floats    ? static_cast<const void*>(input.values)
+                        : form == halves  ? static_cast<const void*>(input.half_values)
+                        : form == bfloats ? static_cast<const void*>(input.bfloat_values)
+                                          : int8.codes;
+    products.input = static_cast<const std::byte*>(plane);
+    products.input_scales = int8.scales;
+    products.input_sums = int8.sums;
+    products.input_segments = input.width / segment_width;
+    return products;
+}
+
+}  // namespace
+
+void launch_products(const Queue& queue, std::span<const Product> products, const Activations& input, int rows, Use use,
+                     bool wide, const RouteList& list, const Turn& turn) {
+    for (size_t first = 0; first < products.size(); ++first) {
+        const Matrix& like = products[first].matrix;
+        const auto joins = [&](const Product& product) {
+            return product.matrix.type == like.type && product.matrix.inputs == like.inputs;
+        };
+        if (std::any_of(products.begin(), products.begin() + first, joins)) continue;
+        const bool tiled = is_tiled(like.type, use), in_wide = tiled && wide, routed = list.batch_count > 0;
+        const int batch = in_wide ? wide_batch(gguf::size_of(like.type).block_weights > 1) : narrow_batch;
+        const int batches = routed ? list.batch_count : divide_up(rows, batch);
+
+        Products joined = reading(input, form_for(like.type, use));
+        joined.segments = like.inputs / segment_width;
+        joined.type = like.type;
+        joined.tile_bytes = tile_bytes_of(like.type);
+        joined.rows = rows;
+        joined.list = list;
+        joined.turn = turn;
+        for (const Product& product : products) {
+            if (!joins(product)) continue;
+            const Matrix& matrix = product.matrix;
+            joined.parts[joined.part_count++] = {matrix.data,
+                                                 matrix.places,
+                                                 matrix.codebooks,
+                                                 matrix.file_bytes(),
+                                                 product.out,
+                                                 matrix.outputs,
+                                                 matrix.outputs / product.groups};
+        }
+        joined.block_outputs = in_wide ? wide_block_outputs
+                               : tiled ? narrow_block_outputs(queue, joined, batches)
+                                       : tile_rows;
+        for (Products::Part& part : std::span(joined.parts, joined.part_count)) {
+            part.first_block = joined.blocks;
+            joined.blocks += divide_up(part.outputs, joined.block_outputs);
+        }
+        (in_wide ? launch_wide : tiled ? launch_narrow : launch_in_lanes)(queue, like.type, joined, batches);
+    }
+}
+
+void run(const Queue& queue, const Multiply& op) {
+    launch_products(queue, op.products, op.input, op.rows, Use::Product, op.rows > queue.tiles.narrow_rows, {},
+                    queue.turns.after(op.after));
+}
+
+}  // namespace tandem::ops::gpu

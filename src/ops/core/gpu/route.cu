@@ -1,0 +1,67 @@
+// Chooses each row's experts and their weights. See Route. The chosen affinities are added in route order.
+//
+// A thread for each expert counts those that beat it: in its warp, and then among the best of all warps.
+#include "device/gpu/dependent_launch.cuh"
+#include "ops/checks.h"
+
+namespace tandem::ops::gpu {
+namespace {
+
+TANDEM_DEVICE int count_above(Ranked own, const Ranked* others, int count) {
+    int above = 0;
+#pragma unroll 16
+    for (int i = 0; i < count; ++i) above += others[i] > own;
+    return above;
+}
+
+// Leaves the `used` best experts in `best`, in order. Threads beyond the last expert rank below all.
+TANDEM_DEVICE void list_best_experts(Ranked own, int used, int* best) {
+    __shared__ Ranked ranks[max_experts], finalists[max_experts / warp_size * max_experts_used];
+    ranks[threadIdx.x] = own;
+    sync_warp();
+    const int in_warp = count_above(own, ranks + warp_index() * warp_size, warp_size);
+    if (in_warp < used) finalists[warp_index() * used + in_warp] = own;
+    __syncthreads();
+    if (int(threadIdx.x) >= warp_count() * used) return;
+    const Ranked finalist = finalists[threadIdx.x];
+    if (const int place = count_above(finalist, finalists, warp_count() * used); place < used)
+        best[place] = index_of(finalist);
+}
+
+__global__ void __launch_bounds__(max_experts) route_rows(const Announcing<Route> p) {
+    __shared__ float affinities[max_experts];
+    __shared__ int best[max_experts_used];
+    const Route& op = p.op;
+    const int row = int(blockIdx.x), expert = int(threadIdx.x), lane = lane_index();
+    const bool exists = expert < op.experts;
+    release_next_kernel();
+    const float bias = exists && op.bias != nullptr ? op.bias[expert] : 0;
+    wait_for_inputs();
+    const float own = exists ? route_affinity(op.logits.data[size_t(row) * op.logits.stride + expert]) : 0;
+    affinities[expert] = own;
+    if (op.table == nullptr)
+        list_best_experts(exists ? ranked(own + bias, expert) : Ranked(max_experts - expert), op.used, best);
+    else if (expert < op.used)
+        best[expert] = op.table[size_t(op.rows.at[row].token) * op.used + expert];
+    __syncthreads();
+
+    if (warp_index() == 0) {
+        const int chosen = best[min(lane, op.used - 1)];
+        const float affinity = affinities[chosen];
+        float sum = 0;
+        for (int route = 0; route < op.used; ++route) sum += from_lane(affinity, route);
+        if (lane < op.used) {
+            op.chosen[row * op.used + lane] = chosen;
+            op.weights[row * op.used + lane] = op.scale * affinity / (op.normalise ? fmaxf(sum, 0x1p-14F) : 1.0F);
+        }
+    }
+    announce(p.done);
+}
+
+}  // namespace
+
+void run(const Queue& queue, const Route& op) {
+    launch_announcing(queue, route_rows, {{op.rows.count}, round_up(op.experts, warp_size)}, op);
+}
+
+}  // namespace tandem::ops::gpu

@@ -1,0 +1,75 @@
+// The routed experts: routes are grouped by expert, so that each expert is read once for a batch of its rows, and then
+// go through gate and up, SwiGLU and down. A route's place in its batch does not affect its result.
+#include "ops/checks.h"
+#include "ops/core/gpu/products.cuh"
+
+namespace tandem::ops::gpu {
+namespace {
+
+struct Sort {
+    const int32_t* chosen;
+    int route_count, batch_size, batch_count;
+    int32_t* routes;
+    Batch* batches;
+};
+
+TANDEM_DEVICE int sum_of_earlier_threads(int value, int* of_warp) {
+    const int in_warp = sum_of_earlier_lanes(value);
+    if (lane_index() == warp_size - 1) of_warp[warp_index()] = in_warp + value;
+    __syncthreads();
+    return in_warp + sum_of_lanes(lane_index() < warp_index() ? of_warp[lane_index()] : 0);
+}
+
+// A counting sort by one block, which has a thread for each expert.
+__global__ void __launch_bounds__(max_experts) sort_routes(const Sort p) {
+    __shared__ int counts[max_experts], routes_of_warp[warp_size], batches_of_warp[warp_size];
+    const int expert = int(threadIdx.x), threads = int(blockDim.x);
+    counts[expert] = 0;
+    __syncthreads();
+    begin_kernel();
+    for (int i = expert; i < p.batch_count; i += threads) p.batches[i] = {};
+    for (int route = expert; route < p.route_count; route += threads)
+        if (p.chosen[route] != no_expert) atomicAdd(&counts[p.chosen[route]], 1);
+    __syncthreads();
+
+    const int count = counts[expert], batches = divide_up(count, p.batch_size);
+    const int begin = sum_of_earlier_threads(count, routes_of_warp);
+    const int first_batch = sum_of_earlier_threads(batches, batches_of_warp);
+    for (int i = 0; i < batches; ++i)
+        p.batches[first_batch + i] = {expert, begin + i * p.batch_size, min(p.batch_size, count - i * p.batch_size)};
+    counts[expert] = begin;
+    __syncthreads();
+    for (int route = expert; route < p.route_count; route += threads)
+        if (p.chosen[route] != no_expert) p.routes[atomicAdd(&counts[p.chosen[route]], 1)] = route;
+}
+
+}  // namespace
+
+void run(const Queue& queue, const RunExperts& op) {
+    const int route_count = op.rows * op.used, experts = op.gate.count;
+    Arena arena(queue.scratch);
+    const ExpertBuffers buffers(arena, route_count, experts, op.down.inputs, form_for(op.down.type, Use::Experts));
+    queue.check_fits("run_experts", arena);
+
+    const bool tiled = is_tiled(op.gate.type, Use::Experts) && is_tiled(op.up.type, Use::Experts) &&
+                       is_tiled(op.down.type, Use::Experts);
+    // Wide batches pay once an expert has a few rows on average.
+    const bool wide = tiled && op.rows > max_decode_rows && route_count > queue.tiles.narrow_routes * experts;
+    RouteList list{nullptr, nullptr, op.chosen, route_count, op.used, queue.turns.after(op.after)};
+    if (!tiled || wide || route_count > most_unsorted_routes) {
+        const int batch_size = wide ? wide_batch(true) : narrow_batch;
+        list = {buffers.batches, buffers.routes, nullptr, most_batches(route_count, experts, batch_size), op.used};
+        queue.stream.launch(
+            sort_routes, {{1}, wide ? max_experts : round_up(experts, warp_size)},
+            Sort{op.chosen, route_count, batch_size, list.batch_count, buffers.routes, buffers.batches});
+    }
+
+    const Product first[] = {{op.gate, buffers.gate}, {op.up, buffers.up}};
+    launch_products(queue, first, op.input, op.rows, Use::Experts, wide, list, list.turn);
+    run(queue, Activate{route_count, buffers.gate, buffers.up, op.clamp, buffers.hidden});
+    const Product second[] = {{op.down, {op.out, op.down.outputs}}};
+    list.routes_per_input = 1;
+    launch_products(queue, second, buffers.hidden, route_count, Use::Experts, wide, list, queue.turns.after({}));
+}
+
+}  // namespace tandem::ops::gpu

@@ -1,0 +1,59 @@
+// Writes activations in every form that an operand has. A warp holds one segment: eight adjacent values a lane.
+#pragma once
+
+#include "device/gpu/warp.cuh"
+
+namespace tandem::ops::gpu {
+
+constexpr int octet_width = 8;
+
+struct Octet {
+    float4 low, high;
+};
+
+TANDEM_DEVICE Octet load_octet(const float* values) { return {at<float4>(values), at<float4>(values + 4)}; }
+
+// N(x; weight) of a row that the whole block holds.
+TANDEM_DEVICE Octet normalise(Octet x, Octet weight, int width, float epsilon) {
+    const float squares = sum_of_block(add_products(x.high, x.high, add_products(x.low, x.low, 0)));
+    const float factor = inverse_rms(squares, width, epsilon);
+    return {x.low * factor * weight.low, x.high * factor * weight.high};
+}
+
+// A block is the values of `Lanes` lanes.
+template <int Lanes>
+TANDEM_DEVICE void store_int8(const Int8Rows& rows, size_t index, Octet x) {
+    const Int8Rounding rounding(max_of_lanes<Lanes>(fmaxf(largest_magnitude(x.low), largest_magnitude(x.high))));
+    int sum = 0;
+    const auto codes = [&](float4 v) {
+        const int a = rounding.code(v.x), b = rounding.code(v.y), c = rounding.code(v.z), d = rounding.code(v.w);
+        sum += a + b + c + d;
+        return pick_bytes(pick_bytes(a, b, 0x40), pick_bytes(c, d, 0x40), 0x5410);
+    };
+    at<uint2>(rows.codes + index) = {codes(x.low), codes(x.high)};
+    if (lane_index() % Lanes == 0) rows.scales[index / (Lanes * octet_width)] = rounding.scale;
+    if constexpr (Lanes == warp_size) {
+        sum = sum_of_lanes<2>(sum);
+        if (lane_index() % 2 == 0) rows.sums[index / 16] = int16_t(sum);
+    }
+}
+
+TANDEM_DEVICE uint32_t pack_saturated_halves(float first, float second) {
+    constexpr float largest = 65504;
+    return pack_halves(fminf(fmaxf(first, -largest), largest), fminf(fmaxf(second, -largest), largest));
+}
+
+TANDEM_DEVICE void store_activations(const Activations& operand, int row, int column, Octet x) {
+    const size_t index = size_t(row) * operand.width + column;
+    const auto pairs = [&](auto pack) {
+        return uint4{pack(x.low.x, x.low.y), pack(x.low.z, x.low.w), pack(x.high.x, x.high.y),
+                     pack(x.high.z, x.high.w)};
+    };
+    if (operand.values != nullptr) at<Octet>(operand.values + index) = x;
+    if (operand.half_values != nullptr) at<uint4>(operand.half_values + index) = pairs(pack_saturated_halves);
+    if (operand.bfloat_values != nullptr) at<uint4>(operand.bfloat_values + index) = pairs(pack_bfloats);
+    if (operand.by_32.codes != nullptr) store_int8<4>(operand.by_32, index, x);
+    if (operand.by_256.codes != nullptr) store_int8<warp_size>(operand.by_256, index, x);
+}
+
+}  // namespace tandem::ops::gpu

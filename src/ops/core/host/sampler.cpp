@@ -1,0 +1,128 @@
+#include "ops/core/host/sampler.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "base/error.h"
+
+namespace tandem::ops {
+namespace {
+
+// Always in ascending order of token, which is what sends ties to the lower id.
+using Candidates = std::span<Candidate>;
+
+void read_logits(const float* logits, const float* added, const Row& row, const Sampling& sampling, Candidates all) {
+    for (size_t token = 0; token < all.size(); ++token)
+        all[token] = {finite_logit(added != nullptr ? logits[token] + added[token] : logits[token]), int32_t(token), 0};
+    if (!sampling.penalises()) return;
+    for (int position = std::max(sampling.penalty_begin, 0); position <= row.position; ++position) {
+        const auto token = size_t(token_at(row, position));
+        if (token < all.size()) ++all[token].weight;
+    }
+    for (Candidate& candidate : all)
+        candidate.logit = finite_logit(sampling.penalised(candidate.logit, int(candidate.weight)));
+}
+
+template <class Predicate>
+Candidates keep_if(Candidates candidates, const Predicate& keeps) {
+    size_t count = 0;
+    for (const Candidate candidate : candidates)
+        if (keeps(candidate)) candidates[count++] = candidate;
+    return candidates.first(count);
+}
+
+// Keeps those at or above the highest logit at which the weights reach `required`. The level is found a byte at a
+// time, which needs no sort.
+Candidates keep_heaviest(Candidates candidates, uint64_t required) {
+    uint32_t level = 0;
+    for (int shift = 24; shift >= 0; shift -= 8) {
+        std::array<uint64_t, 256> weights{};
+        for (const Candidate& candidate : candidates) {
+            const uint32_t digit = (ordered_key(candidate.logit) ^ level) >> shift;
+            if (digit < weights.size()) weights[digit] += candidate.weight;
+        }
+        uint32_t digit = 255;
+        for (; digit > 0 && weights[digit] < required; --digit) required -= weights[digit];
+        level |= digit << shift;
+    }
+    return keep_if(candidates, [&](const Candidate& candidate) { return ordered_key(candidate.logit) >= level; });
+}
+
+Candidates keep_top_k(Candidates candidates, int top_k) {
+    if (top_k <= 0 || size_t(top_k) >= candidates.size()) return candidates;
+    for (Candidate& candidate : candidates) candidate.weight = 1;
+    return keep_heaviest(candidates, top_k);
+}
+
+Candidates keep_top_p(Candidates candidates, const Sampling& sampling, float largest) {
+    if (sampling.top_p >= 1) return candidates;
+    uint64_t total = 0;
+    for (Candidate& candidate : candidates) {
+        candidate.weight = sampling.mass(candidate.logit, largest);
+        total += candidate.weight;
+    }
+    return keep_heaviest(candidates, sampling.required_mass(total));
+}
+
+Candidates keep_min_p(Candidates candidates, const Sampling& sampling, float largest) {
+    if (sampling.min_p <= 0) return candidates;
+    return keep_if(candidates, [&](const Candidate& candidate) {
+        return sampling.relative_probability(candidate.logit, largest) >= sampling.min_p;
+    });
+}
+
+int32_t draw(Candidates candidates, const Sampling& sampling, int position) {
+    const Candidate best = std::ranges::max(candidates, {}, &Candidate::logit);
+    if (!(sampling.temperature > 0)) return best.token;
+    candidates = keep_top_k(candidates, sampling.top_k);
+    candidates = keep_top_p(candidates, sampling, best.logit);
+    candidates = keep_min_p(candidates, sampling, best.logit);
+
+    int32_t winner = best.token;
+    float winning_score = -std::numeric_limits<float>::infinity();
+    for (const Candidate& candidate : candidates) {
+        if (sampling.race_ceiling(candidate.logit, best.logit, position, candidate.token) <= winning_score) continue;
+        const float score = sampling.race_score(candidate.logit, best.logit, position, candidate.token);
+        if (score > winning_score) {
+            winner = candidate.token;
+            winning_score = score;
+        }
+    }
+    return winner;
+}
+
+#ifdef __x86_64__
+// The same bits, without a library call for each fused multiply-add.
+[[gnu::target("fma"), gnu::flatten]] int32_t draw_with_fma(Candidates candidates, const Sampling& sampling,
+                                                           int position) {
+    return draw(candidates, sampling, position);
+}
+#endif
+
+int32_t draw_fastest(Candidates candidates, const Sampling& sampling, int position) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("fma")) return draw_with_fma(candidates, sampling, position);
+#endif
+    return draw(candidates, sampling, position);
+}
+
+}  // namespace
+
+std::span<Candidate> SamplerScratch::candidates(int vocabulary) {
+    if (vocabulary <= 0 || size_t(vocabulary) > candidates_.size())
+        refuse("sample: a vocabulary of {} is not supported; the back end was prepared for {}", vocabulary,
+               candidates_.size());
+    return std::span(candidates_).first(vocabulary);
+}
+
+void sample_on_host(const Sample& op, SamplerScratch& scratch) {
+    const Candidates all = scratch.candidates(op.vocabulary);
+    for (int r = 0; r < op.rows.count; ++r) {
+        const Row& row = op.rows.at[r];
+        read_logits(op.logits.data + size_t(r) * op.logits.stride, op.added, row, op.sampling[r], all);
+        op.tokens[r] = draw_fastest(all, op.sampling[r], row.position);
+    }
+}
+
+}  // namespace tandem::ops

@@ -1,0 +1,95 @@
+#include "ops/deepseek/cpu/indexer.h"
+
+#include <array>
+#include <numeric>
+
+#include "ops/checks.h"
+
+namespace tandem::ops::cpu {
+namespace {
+
+constexpr int index_ratio = 4;
+constexpr int max_task_keys = 1024;
+
+struct Layout {
+    size_t row_keys;
+    IndexQuery* queries;  // [rows][heads]
+    uint32_t* scores;     // [rows][row_keys]
+
+    Layout(Arena& arena, int rows, int heads, int keys)
+        : row_keys(round_up(keys, lanes)),
+          queries(arena.take<IndexQuery>(size_t(rows) * heads)),
+          scores(arena.take<uint32_t>(rows * row_keys)) {}
+};
+
+// Finds the count-th largest score a byte at a time, then lists those above it and the first of those equal to it.
+void select_best(std::span<const uint32_t> scores, int count, int32_t* selected) {
+    uint32_t threshold = 0, known_bits = 0;
+    int ties = count;
+    for (int shift = 24; shift >= 0; shift -= 8) {
+        std::array<int, 256> counts{};
+        for (const uint32_t score : scores)
+            if ((score & known_bits) == threshold) ++counts[(score >> shift) & 255];
+        uint32_t digit = 255;
+        for (; counts[digit] < ties; --digit) ties -= counts[digit];
+        threshold |= digit << shift;
+        known_bits |= 255U << shift;
+    }
+    for (size_t key = 0; key < scores.size(); ++key)
+        if (scores[key] > threshold || (scores[key] == threshold && ties-- > 0)) *selected++ = int32_t(key);
+}
+
+}  // namespace
+
+// Selection takes one thread for each row.
+int Indexer::batch_rows(int rows) const { return std::min(rows, std::max(max_decode_rows, workers_.size())); }
+
+size_t Indexer::scratch_bytes(const Limits& limits) const {
+    return Scratch::bytes<Layout>(batch_rows(limits.rows), limits.index_heads, limits.context / index_ratio);
+}
+
+void Indexer::prepare(const Limits& limits) {
+    scratch_.hold<Layout>(batch_rows(limits.rows), limits.index_heads, limits.context / index_ratio);
+}
+
+void Indexer::run(const SelectKeys& op) {
+    check(op);
+    const Kernels& kernels = workers_.kernels();
+    const auto visible = [&](int row) { return op.keys.visible(op.rows.at[row].position); };
+    // A row that keeps every key needs no score.
+    const auto scored = [&](int row) { return visible(row) > op.top_k ? visible(row) : 0; };
+
+    for (int first = 0; first < op.rows.count;) {
+        const int rows = batch_rows(op.rows.count - first);
+        int keys = 0;
+        for (int row = first; row < first + rows; ++row) keys = std::max(keys, scored(row));
+        const auto layout = scratch_.hold<Layout>(rows, op.heads, keys);
+        const auto queries = [&](int i) { return layout.queries + size_t(i) * op.heads; };
+        const auto scores = [&](int i) { return layout.scores + i * layout.row_keys; };
+
+        if (keys > 0) {
+            workers_.run_pieces(rows, op.heads, workers_.piece_for(rows, op.heads, 4),
+                                [&](int i, Range heads, Workspace&) {
+                                    if (scored(first + i) > 0)
+                                        kernels.make_index_queries(op, first + i, heads, queries(i));
+                                });
+            const int piece = std::min(workers_.piece_for(rows, keys, lanes), max_task_keys);
+            workers_.run_pieces(rows, keys, piece, [&](int i, Range range, Workspace&) {
+                range.end = std::min(range.end, scored(first + i));
+                kernels.score_index_keys(op, first + i, queries(i), range, scores(i));
+            });
+        }
+        workers_.run(rows, [&](int i, Workspace&) {
+            const int row = first + i;
+            int32_t* selected = op.selected + size_t(row) * op.top_k;
+            if (scored(row) > 0) {
+                select_best({scores(i), size_t(scored(row))}, op.top_k, selected);
+            } else {
+                std::iota(selected, selected + visible(row), 0);
+            }
+        });
+        first += rows;
+    }
+}
+
+}  // namespace tandem::ops::cpu

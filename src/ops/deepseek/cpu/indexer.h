@@ -1,0 +1,24 @@
+// Scores the index keys and selects the best. Rows go in small batches, so scratch does not grow with their number.
+#pragma once
+
+#include "ops/backends/cpu/workers.h"
+
+namespace tandem::ops::cpu {
+
+class Indexer {
+public:
+    explicit Indexer(Workers& workers) : workers_(workers) {}
+
+    [[nodiscard]] size_t scratch_bytes(const Limits& limits) const;
+    void prepare(const Limits& limits);
+
+    void run(const SelectKeys& op);
+
+private:
+    [[nodiscard]] int batch_rows(int rows) const;
+
+    Workers& workers_;
+    Scratch scratch_;
+};
+
+}  // namespace tandem::ops::cpu

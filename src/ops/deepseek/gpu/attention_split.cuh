@@ -1,0 +1,226 @@
+// Attention over one split of 64 keys (32 on AMD), for a block's tile of heads. Decode and prefill are both made of
+// these steps.
+//
+// Heads are the rows of the matrix products, and a key, unpacked once to binary16 in shared memory, serves all of them
+// as key and as value.
+//
+// Order: a score is a chain of 32 matrix instructions over ascending columns. Four threads share a head's softmax, each
+// adding its quarter of the weights in ascending order, and join by a butterfly. A weighted sum is a chain of
+// instructions over ascending keys, from zero.
+#pragma once
+
+#include "ops/deepseek/gpu/key_rounding.cuh"
+
+namespace tandem::ops::gpu {
+
+constexpr int split_keys = keys_in_split(small_shared_memory);
+constexpr int attention_warps = split_keys / 8;  // four threads unpack a key
+constexpr int attention_threads = attention_warps * warp_size;
+constexpr int warp_columns = head_width / attention_warps;  // of the weighted sums
+
+// The keys that a row sees: its window in ascending position, then its compressed rows in ascending index.
+struct KeyList {
+    Row row;
+    int row_index, window_count, count;
+
+    TANDEM_DEVICE KeyList(const Attend& op, int index) : row(op.rows.at[index]), row_index(index) {
+        const int visible = op.compressed.visible(row.position);
+        window_count = op.window_count(row);
+        count = window_count + (op.selected != nullptr ? min(visible, op.top_k) : visible);
+    }
+    TANDEM_DEVICE int splits() const { return divide_up(count, split_keys); }
+    // The key that this thread helps to unpack. Places beyond the end repeat the last key, and get no weight.
+    TANDEM_DEVICE const std::byte* own_key(const Attend& op, int split) const {
+        const int place = min(split * split_keys + int(threadIdx.x) / 4, count - 1) - window_count;
+        if (place < 0) return op.window.entry(row, row_index, op.window_end(row) + place);
+        return op.compressed.entry(row,
+                                   op.selected != nullptr ? op.selected[size_t(row_index) * op.top_k + place] : place);
+    }
+};
+
+// For the last quarter of a query.
+TANDEM_DEVICE Rope query_rope(const Attend& op, const KeyList& list) {
+    return {op.frequencies, list.row.position, 384 + 4 * lane_index(), head_width};
+}
+
+// A quarter of a packed key: 16 codes of each FP8 block, and 16 values of the tail.
+struct KeyQuarter {
+    static constexpr int blocks = unrotated_width / fp8_block;
+    uint4 codes[blocks], rotated[2];
+    uint2 exponents;
+
+    TANDEM_DEVICE explicit KeyQuarter(const std::byte* entry) {
+        const auto& key = at<PackedKey>(entry);
+        const int quarter = int(threadIdx.x) % 4;
+        exponents = at<uint2>(key.exponents);
+#pragma unroll
+        for (int i = 0; i < blocks; ++i) codes[i] = at<uint4>(key.codes + fp8_block * i + 16 * quarter);
+#pragma unroll
+        for (int i = 0; i < 2; ++i) rotated[i] = at<uint4>(key.rotated + 16 * quarter + 8 * i);
+    }
+
+    // As fp8_value, two at a time.
+    TANDEM_DEVICE void unpack(uint16_t* row) const {
+        auto* to = reinterpret_cast<uint4*>(row + 16 * (threadIdx.x % 4));
+#pragma unroll
+        for (int i = 0; i < blocks; ++i) {
+            const int exponent = int8_t((i < 4 ? exponents.x : exponents.y) >> (8 * (i % 4)));
+            const uint32_t factors = uint32_t(exponent + 8 + 15) * 0x04000400;
+            const auto pair = [&](uint32_t word, uint32_t selectors) {
+                const uint32_t high_bytes = pick_bytes(word, 0, selectors);
+                return scale_halves((high_bytes >> 1 & 0x3f803f80) | (high_bytes & 0x80008000), factors);
+            };
+            const uint4 c = codes[i];
+            to[8 * i] = {pair(c.x, 0x1404), pair(c.x, 0x3424), pair(c.y, 0x1404), pair(c.y, 0x3424)};
+            to[8 * i + 1] = {pair(c.z, 0x1404), pair(c.z, 0x3424), pair(c.w, 0x1404), pair(c.w, 0x3424)};
+        }
+        // By words, since ROCm 7 keeps in memory a vector that is only copied.
+#pragma unroll
+        for (int i = 0; i < 2; ++i) to[8 * blocks + i] = {rotated[i].x, rotated[i].y, rotated[i].z, rotated[i].w};
+    }
+};
+
+struct Softmax {
+    float largest, sum;
+
+    // Takes in a split's softmax. Gives the factors for the weighted sum so far (x) and for the split's (y).
+    TANDEM_DEVICE float2 merge(Softmax split) {
+        const float top = fmaxf(largest, split.largest);
+        const float2 factors{device_exponential(largest - top), device_exponential(split.largest - top)};
+        largest = top;
+        sum = merged(sum, split.sum, factors);
+        return factors;
+    }
+    TANDEM_DEVICE static float merged(float so_far, float split, float2 factors) {
+        return fmaf(split, factors.y, so_far * factors.x);
+    }
+};
+
+// A block's shared memory. Rows are padded by 16 bytes, which spreads eight of them over the banks.
+template <int HeadTiles>
+struct alignas(16) SplitTiles {
+    static constexpr int heads = 16 * HeadTiles;
+
+    uint16_t keys[split_keys][head_width + 8];
+    uint16_t queries[heads][head_width + 8];
+    float scores[heads][split_keys + 8];
+    uint16_t weights[heads][split_keys + 8];
+    float2 factors[heads];
+
+    // rope(N(query)). Heads beyond the last repeat it.
+    TANDEM_DEVICE void prepare_queries(const Attend& op, const KeyList& list, const Rope& rope, int first_head) {
+        const int lane = lane_index();
+#pragma unroll 4
+        for (int i = 0; i < heads / attention_warps; ++i) {
+            const int head = warp_index() + i * attention_warps;
+            const float* query = op.queries.data + size_t(list.row_index) * op.queries.stride +
+                                 min(first_head + head, op.heads - 1) * head_width + 4 * lane;
+            float4 parts[4];
+            float squares = 0;
+#pragma unroll
+            for (int j = 0; j < 4; ++j) parts[j] = at<float4>(query + 128 * j);
+#pragma unroll
+            for (int j = 0; j < 4; ++j) squares = add_products(parts[j], parts[j], squares);
+            const float factor = inverse_rms(sum_of_lanes(squares), head_width, op.epsilon);
+#pragma unroll
+            for (int j = 0; j < 4; ++j) {
+                const float4 v = j == 3 ? rope(parts[j] * factor) : parts[j] * factor;
+                at<uint2>(&queries[head][128 * j + 4 * lane]) = {pack_halves(v.x, v.y), pack_halves(v.z, v.w)};
+            }
+        }
+    }
+
+    TANDEM_DEVICE void score() {
+        constexpr int side = HeadTiles == 1 ? 1 : 2;  // a warp takes side × side tiles
+        constexpr int key_groups = split_keys / (8 * side);
+        static_assert(key_groups * (HeadTiles / side) == attention_warps);
+        const int lane = lane_index();
+        const int first_head = warp_index() / key_groups * 16 * side, first_key = warp_index() % key_groups * 8 * side;
+        float4 dots[side][side] = {};
+#pragma unroll 4
+        for (int column = 0; column < head_width; column += 32) {
+            uint4 key[side];
+#pragma unroll
+            for (int k = 0; k < side; ++k)
+                key[k] = load_tiles([&](int l) { return &keys[first_key + 8 * k + l % 8][column + l / 8 * 8]; });
+#pragma unroll
+            for (int h = 0; h < side; ++h) {
+                const auto query = [&](int from) {
+                    return load_tiles([&](int l) { return &queries[first_head + 16 * h + l % 16][from + l / 16 * 8]; });
+                };
+                const uint4 first = query(column), second = query(column + 16);
+#pragma unroll
+                for (int k = 0; k < side; ++k)
+                    dots[h][k] = multiply_halves(second, {key[k].z, key[k].w},
+                                                 multiply_halves(first, {key[k].x, key[k].y}, dots[h][k]));
+            }
+        }
+#pragma unroll
+        for (int i = 0; i < side * side; ++i) {
+            const float4 scaled = dots[i / side][i % side] * 0.0441941738F;  // 512^(-1/2)
+            const int head = first_head + 16 * (i / side) + lane / 4, key = first_key + 8 * (i % side) + 2 * (lane % 4);
+            at<float2>(&scores[head][key]) = {scaled.x, scaled.y};
+            at<float2>(&scores[head + 8][key]) = {scaled.z, scaled.w};
+        }
+    }
+
+    // Thread 4h + q works on head h, if the tile has one.
+    TANDEM_DEVICE static bool weighs() { return threadIdx.x < 4 * heads; }
+    TANDEM_DEVICE Softmax weigh(int live_keys) {
+        const int head = int(threadIdx.x) / 4, first = 4 * (int(threadIdx.x) % 4);
+        float4 own[split_keys / 16];
+        float largest = -INFINITY;
+#pragma unroll
+        for (int i = 0; i < split_keys / 16; ++i) {
+            const int key = first + 16 * i;
+            const float4 s = at<float4>(&scores[head][key]);
+            own[i] = {key < live_keys ? s.x : -INFINITY, key + 1 < live_keys ? s.y : -INFINITY,
+                      key + 2 < live_keys ? s.z : -INFINITY, key + 3 < live_keys ? s.w : -INFINITY};
+            largest = fmaxf(largest, fmaxf(fmaxf(own[i].x, own[i].y), fmaxf(own[i].z, own[i].w)));
+        }
+        largest = max_of_lanes<4>(largest);
+        float sum = 0;
+#pragma unroll
+        for (int i = 0; i < split_keys / 16; ++i) {
+            const float4 w{device_exponential(own[i].x - largest), device_exponential(own[i].y - largest),
+                           device_exponential(own[i].z - largest), device_exponential(own[i].w - largest)};
+            sum = sum + w.x + w.y + w.z + w.w;
+            at<uint2>(&weights[head][first + 16 * i]) = {pack_halves(w.x, w.y), pack_halves(w.z, w.w)};
+        }
+        return {largest, sum_of_lanes<4>(sum)};
+    }
+
+    // Calls take(head tile, column tile, sums) for this warp's columns.
+    template <class Take>
+    TANDEM_DEVICE void sum_values(Take take) const {
+        constexpr int held = 4;  // column tiles whose values stay in registers
+        constexpr int loads = split_keys / 32;
+#pragma unroll
+        for (int first = 0; first < warp_columns / 8; first += held) {
+            uint4 values[held][loads];
+#pragma unroll
+            for (int i = 0; i < loads * held; ++i)
+                values[i / loads][i % loads] = load_tiles_transposed([&](int l) {
+                    return &keys[32 * (i % loads) + l][warp_index() * warp_columns + 8 * (first + i / loads)];
+                });
+#pragma unroll
+            for (int tile = 0; tile < HeadTiles; ++tile) {
+                float4 sums[held] = {};
+#pragma unroll
+                for (int step = 0; step < split_keys / 16; ++step) {
+                    const uint4 weight =
+                        load_tiles([&](int l) { return &weights[16 * tile + l % 16][16 * step + l / 16 * 8]; });
+#pragma unroll
+                    for (int i = 0; i < held; ++i) {
+                        const uint4 v = values[i][step / 2];
+                        sums[i] = multiply_halves(weight, step % 2 == 0 ? uint2{v.x, v.y} : uint2{v.z, v.w}, sums[i]);
+                    }
+                }
+#pragma unroll
+                for (int i = 0; i < held; ++i) take(tile, first + i, sums[i]);
+            }
+        }
+    }
+};
+
+}  // namespace tandem::ops::gpu

@@ -1,0 +1,72 @@
+// The cache rows as the fast back ends store them, and the model's FP8 and FP4 roundings.
+#pragma once
+
+#include "formats/quant/half.h"
+#include "ops/numerics.h"
+#include "ops/rows.h"
+
+namespace tandem::ops {
+
+constexpr int fp8_block = 64;
+constexpr int fp4_block = 32;
+constexpr int unrotated_width = head_width - rotated_width;
+
+// Value j < 448 is binary16(E4M3(codes[j]) · 2^exponents[j / 64]).
+struct alignas(16) PackedKey {
+    uint8_t codes[unrotated_width];
+    uint16_t rotated[rotated_width];  // binary16
+    int8_t exponents[16];             // seven, then zeros
+};
+
+// Value j is E2M1(nibble j % 2 of codes[j / 2]) · 2^exponents[j / 32].
+struct alignas(4) PackedIndexKey {
+    uint8_t codes[index_width / 2];
+    int8_t exponents[index_width / fp4_block];
+};
+
+// The smallest n with 2^n >= x, for a positive normal x.
+TANDEM_PORTABLE int exponent_above(float x) { return int((bits_of(x) + 0x7fffffU) >> 23) - 127; }
+
+// From -22 to 7, so that 2^(exponent + 8) is a normal binary16. Keys beyond 57344 saturate.
+TANDEM_PORTABLE int fp8_exponent(float largest) {
+    const int exponent = exponent_above((largest > 1e-4F ? largest : 1e-4F) / 448.0F);
+    return exponent < 7 ? exponent : 7;
+}
+
+TANDEM_PORTABLE uint8_t fp8_code(float value, int exponent) {
+    const float scaled = fabsf(value) * power_of_two(-exponent);
+    const uint32_t bits = bits_of(scaled < 448.0F ? scaled : 448.0F);
+    const uint32_t code = scaled < 0x1p-6F ? uint32_t(nearest_integer(scaled * 512.0F))
+                                           : (bits - (120U << 23) + 0x7ffffU + ((bits >> 20) & 1)) >> 20;
+    return uint8_t(code | (bits_of(value) >> 31 << 7));
+}
+
+// An E4M3 code, shifted, is the binary16 of its value / 256.
+TANDEM_PORTABLE float fp8_value(uint8_t code, int exponent) {
+    return quant::half_to_float(uint16_t((code & 0x7f) << 7 | (code & 0x80) << 8)) * power_of_two(exponent + 8);
+}
+
+TANDEM_PORTABLE int fp4_exponent(float largest) {
+    const int exponent = exponent_above((largest > 0x1.8p-124F ? largest : 0x1.8p-124F) / 6.0F);
+    return exponent < 126 ? exponent : 126;
+}
+
+TANDEM_PORTABLE uint8_t fp4_code(float value, int exponent) {
+    const float x = fabsf(value) * power_of_two(-exponent);
+    // A tie goes to the even code.
+    const int code = int(x > 0.25F) + int(x >= 0.75F) + int(x > 1.25F) + int(x >= 1.75F) + int(x > 2.5F) +
+                     int(x >= 3.5F) + int(x > 5.0F);
+    return uint8_t(uint32_t(code) | (bits_of(value) >> 31 << 3));
+}
+
+// Twice the value of an E2M1 code, which is an integer.
+TANDEM_PORTABLE int fp4_doubled(uint32_t code) {
+    const int magnitude = int(0xc8643210U >> (4 * (code & 7))) & 15;
+    return (code & 8) != 0 ? -magnitude : magnitude;
+}
+
+TANDEM_PORTABLE float fp4_value(uint32_t code, int exponent) {
+    return float(fp4_doubled(code)) * 0.5F * power_of_two(exponent);
+}
+
+}  // namespace tandem::ops

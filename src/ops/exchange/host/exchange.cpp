@@ -1,0 +1,95 @@
+#include "ops/exchange/host/exchange.h"
+
+#include <algorithm>
+#include <chrono>
+#include <span>
+#include <thread>
+
+namespace tandem::ops {
+namespace {
+
+// Waits inside a step are shorter than this. After it, the waiting thread leaves its processor to others.
+constexpr uint64_t spin_nanoseconds = 2'000'000;
+// A longer gap between two looks means that the process was suspended, which is nobody's stall.
+constexpr uint64_t longest_gap = 100'000'000;
+
+uint64_t clock_nanoseconds() {
+    return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+std::span<const int32_t> choose_borrowed(const RouteDivision& division) {
+    if (division.borrowed == nullptr) return {};
+    int32_t lacking[max_dispatched_routes];
+    int count = 0;
+    for (const int32_t expert : std::span(division.chosen, division.routes))
+        if (division.places[expert] == nullptr && std::count(lacking, lacking + count, expert) == 0)
+            lacking[count++] = expert;
+    std::fill_n(division.borrowed, max_fetched, no_expert);
+    return {division.borrowed, std::copy_n(lacking, division.loans.by_lacking[count], division.borrowed)};
+}
+
+}  // namespace
+
+int divide_routes(const RouteDivision& division) {
+    const std::span<const int32_t> borrowed = choose_borrowed(division);
+    int held = 0, sent = 0;
+    for (int route = 0; route < division.routes; ++route) {
+        const int32_t expert = division.chosen[route];
+        const bool keeps =
+            division.places[expert] != nullptr ? held++ < division.quota : std::ranges::count(borrowed, expert) > 0;
+        division.kept[route] = keeps ? expert : no_expert;
+        division.sent[route] = keeps ? no_expert : expert;
+        sent += int(!keeps);
+    }
+    return sent;
+}
+
+void fork_on_host(const Dispatch& op) {
+    if (divide_routes(op.division) > 0) {
+        for (const Dispatch::Payload& payload : op.payloads) std::copy_n(payload.from, payload.bytes, payload.to);
+    } else {
+        raise_flag(op.slip->answered);
+    }
+    std::copy_n(op.division.sent, op.division.routes, op.slip->sent);
+    std::copy_n(op.division.chosen, op.division.routes, op.slip->chosen);
+    raise_flag(op.slip->posted);
+}
+
+void borrow_on_host(const FetchExperts& op) {
+    for (const FetchExperts::Part& part : op.parts) {
+        const size_t bytes = part.lender.file_bytes();
+        std::copy_n(part.held, part.lender.count, part.places);
+        for (int slot = 0; slot < op.slots; ++slot) {
+            if (op.experts[slot] == no_expert) continue;
+            std::copy_n(part.lender.places[op.experts[slot]], bytes, part.ready + slot * bytes);
+            part.places[op.experts[slot]] = part.ready + slot * bytes;
+        }
+    }
+}
+
+void await_on_host(const Await& op) {
+    op.clock[0] = clock_nanoseconds();
+    for (uint64_t last = op.clock[0], waited = 0; !is_raised(*op.flag);) {
+        if (waited > op.patience) raise_flag(*op.broken);
+        if (is_raised(*op.broken)) throw AbandonedWait();
+        waited < spin_nanoseconds ? std::this_thread::yield()
+                                  : std::this_thread::sleep_for(std::chrono::microseconds(50));
+        const uint64_t now = clock_nanoseconds();
+        waited += std::min(now - last, longest_gap);
+        last = now;
+    }
+    op.clock[1] = clock_nanoseconds();
+}
+
+void raise_on_host(const Raise& op) {
+    *op.clock = clock_nanoseconds();
+    raise_flag(*op.flag);
+}
+
+void copy_rows_on_host(const CopyRows& op) {
+    for (size_t row = 0; row < size_t(op.rows); ++row)
+        if (op.experts == nullptr || op.experts[row] != no_expert)
+            std::copy_n(op.from + row * op.row_bytes, op.row_bytes, op.to + row * op.row_bytes);
+}
+
+}  // namespace tandem::ops

@@ -1,0 +1,98 @@
+// The operations by which two owners pass work inside a step, without the host. They meet in host memory that both
+// devices can reach (see Backend::pin). A flag there is 0 until it is raised, and what was written before it is
+// visible after it.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "ops/activations.h"
+
+namespace tandem::ops {
+
+// In place of an expert: the route is another owner's. Its output is neither read nor written.
+constexpr int32_t no_expert = -1;
+
+constexpr int max_dispatched_routes = 64;
+constexpr int max_fetched = 16;
+
+// What the main device tells the second owner about one layer.
+struct DispatchMessage {
+    alignas(128) uint32_t posted;
+    alignas(16) int32_t sent[max_dispatched_routes];
+    int32_t chosen[max_dispatched_routes];
+    alignas(128) uint32_t answered;
+};
+
+// How many experts main borrows, by the number of different ones that a layer's routes name and it lacks.
+struct FetchQuota {
+    uint8_t by_lacking[max_dispatched_routes + 1]{};  // at most that number, and `max_fetched`
+};
+
+// Main keeps each route whose expert it holds, in order, up to a quota. It also keeps every route to the first few
+// experts that it lacks, which it then borrows. The others are sent.
+struct RouteDivision {
+    int routes;
+    const int32_t* chosen;
+    const std::byte* const* places;  // of main's experts; null for one that it does not hold
+    int quota;
+    int32_t* kept;  // both are `chosen`, with no_expert for the other's routes
+    int32_t* sent;
+    FetchQuota loans{};
+    int32_t* borrowed = nullptr;  // [max_fetched]: those experts, and then no_expert. Null without loans
+};
+
+// Divides the routes and posts the slip. If any is sent, the payloads go first; if none is, the slip is answered too.
+struct Dispatch {
+    struct Payload {
+        const std::byte* from;
+        std::byte* to;
+        size_t bytes;  // a multiple of 16, as are the addresses
+    };
+    static constexpr int max_payloads = 6;
+
+    RouteDivision division;  // of at most `max_dispatched_routes`
+    Payload payloads[max_payloads];
+    DispatchMessage* slip;
+};
+
+// Fetches experts from the host for one use, and makes a table in which run_experts finds them beside main's own.
+struct FetchExperts {
+    struct Part {
+        // Its `places` and the matrices, in the file's layout, are pinned. `data` is any address in the matrices'
+        // pages.
+        Matrix lender;
+        std::byte *raw, *ready;        // room for `slots` matrices each. They end in `ready`, arranged
+        const std::byte* const* held;  // [lender.count]: main's own
+        const std::byte** places;      // gets those, and the borrowed ones
+    };
+
+    Part parts[3];  // gate, up and down
+    int slots;
+    const int32_t* experts;  // [slots]; no_expert leaves its slot as it is
+};
+
+// Waits for a flag. It gives up when `broken` is raised, and raises that itself when its patience ends. A back end that
+// records then goes on with whatever is in memory; any other throws AbandonedWait.
+struct Await {
+    uint32_t* flag;
+    uint32_t* broken;
+    uint64_t patience;  // in nanoseconds
+    uint64_t* clock;    // [2]: gets the device's nanoseconds before and after
+};
+
+struct Raise {
+    uint32_t* flag;
+    uint64_t* clock;  // [1]
+};
+
+// Either side may be host memory that another owner writes or reads.
+struct CopyRows {
+    int rows;
+    size_t row_bytes;  // a multiple of 16, as are the addresses
+    const std::byte* from;
+    std::byte* to;
+    const int32_t* experts = nullptr;  // [rows]; a row with no_expert is skipped
+};
+
+}  // namespace tandem::ops

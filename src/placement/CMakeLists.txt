@@ -1,1 +1,0 @@
-tandem_library(placement tandem_cpu tandem_gguf)

@@ -1,0 +1,19 @@
+// The strings that JSON Schema's `pattern` and `format` allow.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "text/grammar/automaton.h"
+
+namespace tandem::grammar {
+
+// The strings in which `pattern` finds a match. Refuses what parse_pattern does, and a lookahead that does not directly
+// follow a leading ^.
+Automaton compile_pattern(std::string_view pattern, Budget& budget);
+
+// A pattern for the usual spellings of a format, all of them valid. Nothing for an unknown format.
+std::optional<std::string> pattern_of_format(std::string_view format);
+
+}  // namespace tandem::grammar

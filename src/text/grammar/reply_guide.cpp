@@ -1,0 +1,163 @@
+#include "tandem/grammar/reply_guide.h"
+
+#include <limits>
+
+#include "base/error.h"
+#include "text/grammar/reply_grammar.h"
+#include "text/grammar/token_trie.h"
+#include "text/markup.h"
+
+namespace tandem::grammar {
+
+using text::Token;
+
+struct GuideMaker::Tables {
+    text::Tokenizer tokenizer;
+    TokenTrie trie;
+};
+
+namespace {
+
+// Follows a grammar token by token.
+class GrammarWalk {
+public:
+    GrammarWalk(const text::Tokenizer& tokenizer, const TokenTrie& trie, const text::Conversation& conversation)
+        : tokenizer_(tokenizer),
+          trie_(trie),
+          dsml_(tokenizer.added_token(text::markup::kDsml)),
+          grammar_(compile_reply_grammar(conversation)),
+          matcher_(grammar_.network) {}
+    GrammarWalk(const GrammarWalk&) = delete;
+    GrammarWalk& operator=(const GrammarWalk&) = delete;
+
+    [[nodiscard]] const ReplyGrammar& grammar() const { return grammar_; }
+    void start_at(Node node) { state_ = matcher_.start(node); }
+    [[nodiscard]] bool allows(Token token) { return after(token) != Matcher::kDead; }
+
+    void advance(Token token) {
+        if (!allows(token)) fail("token {} was kept against the reply's grammar", token);
+        state_ = matcher_.tidy(after(token));
+    }
+
+    [[nodiscard]] bool read(std::string_view text) {
+        for (const char byte : text) state_ = matcher_.tidy(matcher_.next(state_, static_cast<uint8_t>(byte)));
+        return state_ != Matcher::kDead;
+    }
+
+    void mask(std::span<float> logits) {
+        std::vector<uint8_t> allowed(std::max<size_t>(logits.size(), tokenizer_.size()));
+        trie_.allow(matcher_, state_, allowed);
+        for (const Token token : {dsml_, tokenizer_.eos()}) allowed[token] = allows(token);
+        for (size_t token = 0; token < logits.size(); ++token) {
+            if (allowed[token] == 0) logits[token] = -std::numeric_limits<float>::infinity();
+        }
+    }
+
+private:
+    Matcher::State after(Token token) {
+        if (token == dsml_) return matcher_.next(state_, dsml_symbol);
+        if (token == tokenizer_.eos()) return matcher_.next(state_, end_symbol);
+        const bool is_text = token >= 0 && token < tokenizer_.size() && !tokenizer_.is_added(token);
+        return is_text && !tokenizer_.bytes(token).empty() ? matcher_.next(state_, tokenizer_.bytes(token))
+                                                           : Matcher::kDead;
+    }
+
+    const text::Tokenizer& tokenizer_;
+    const TokenTrie& trie_;
+    Token dsml_;
+    ReplyGrammar grammar_;
+    Matcher matcher_;
+    Matcher::State state_ = Matcher::kDead;
+};
+
+// A reply has three stages: free reasoning, the tokens that are fed after it, and the rest, which a grammar may bind.
+class ReplyGuide final : public text::Guide {
+public:
+    ReplyGuide(const text::Tokenizer& tokenizer, std::shared_ptr<const TokenTrie> trie,
+               const text::Conversation& conversation, const text::Prompt& prompt, const ThinkingRules& thinking)
+        : tokenizer_(tokenizer),
+          trie_(std::move(trie)),
+          think_close_(tokenizer.added_token(text::markup::kThinkClose)),
+          reasoning_(prompt.reasoning_open),
+          budget_(thinking.budget),
+          // A reply that ended there would have neither the format nor the call.
+          closes_on_end_(thinking.closes_on_end || conversation.response_schema || conversation.force_call),
+          to_feed_(prompt.after_reasoning.rbegin(), prompt.after_reasoning.rend()) {
+        if (!conversation.tools.empty()) dsml_ = tokenizer.added_token(text::markup::kDsml);
+        if (!needs_grammar(conversation)) return;
+        const ReplyGrammar& grammar = walk_.emplace(tokenizer_, *trie_, conversation).grammar();
+        const bool in_calls = grammar.first_invoke && (prompt.calls_open || !to_feed_.empty());
+        walk_->start_at(in_calls ? *grammar.first_invoke : grammar.content);
+        const std::vector<text::Message>& messages = conversation.messages;
+        if (conversation.continue_last && !messages.empty() && messages.back().role == text::Role::Assistant) {
+            continue_from(messages.back(), conversation);
+        }
+    }
+
+    std::optional<Token> review(Token drawn) override {
+        if (reasoning_) {
+            const bool closes = (budget_ && *budget_ <= 0) || (closes_on_end_ && drawn == tokenizer_.eos());
+            return closes ? think_close_ : drawn;
+        }
+        if (!to_feed_.empty()) return to_feed_.back();
+        return !walk_ || walk_->allows(drawn) ? std::optional(drawn) : std::nullopt;
+    }
+
+    void mask(std::span<float> logits) override {
+        if (walk_ && !reasoning_ && to_feed_.empty()) walk_->mask(logits);
+    }
+
+    void advance(Token kept) override {
+        if (reasoning_) {
+            advance_in_reasoning(kept);
+        } else if (!to_feed_.empty()) {
+            to_feed_.pop_back();
+        } else if (walk_) {
+            walk_->advance(kept);
+        }
+    }
+
+private:
+    void continue_from(const text::Message& prefix, const text::Conversation& conversation) {
+        if (!prefix.calls.empty()) {
+            walk_->start_at(walk_->grammar().after_calls);
+        } else if (conversation.response_schema && !conversation.force_call && !walk_->read(prefix.content)) {
+            refuse("the assistant message to continue is not the start of a reply in the response format");
+        }
+    }
+
+    void advance_in_reasoning(Token kept) {
+        if (budget_) --*budget_;
+        reasoning_ = kept != think_close_ && kept != dsml_;
+        if (kept != dsml_) return;
+        // The parser delivers a call that begins inside reasoning, so it is bound like any other.
+        to_feed_.clear();
+        if (walk_) walk_->start_at(*walk_->grammar().after_first_dsml);
+    }
+
+    text::Tokenizer tokenizer_;
+    std::shared_ptr<const TokenTrie> trie_;
+    Token think_close_;
+    std::optional<Token> dsml_;  // if there are tools
+    bool reasoning_;
+    std::optional<int> budget_;  // what is left of it
+    bool closes_on_end_;
+    std::vector<Token> to_feed_;  // the next is the last
+    std::optional<GrammarWalk> walk_;
+};
+
+}  // namespace
+
+GuideMaker::GuideMaker(const text::Tokenizer& tokenizer)
+    : tables_(std::make_shared<const Tables>(Tables{tokenizer, TokenTrie(tokenizer)})) {}
+
+std::shared_ptr<text::Guide> GuideMaker::make(const text::Conversation& conversation, const text::Prompt& prompt,
+                                              const ThinkingRules& thinking) const {
+    const bool steers_reasoning =
+        prompt.reasoning_open && (thinking.budget || thinking.closes_on_end || !prompt.after_reasoning.empty());
+    if (!steers_reasoning && !needs_grammar(conversation)) return nullptr;
+    return std::make_shared<ReplyGuide>(tables_->tokenizer, std::shared_ptr<const TokenTrie>(tables_, &tables_->trie),
+                                        conversation, prompt, thinking);
+}
+
+}  // namespace tandem::grammar

@@ -1,0 +1,159 @@
+// Which experts are hot, at the start and later, and how work is divided by the rates.
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include <random>
+#include "device/cpu/pages.h"
+
+#include "experts/ranking.h"
+#include "experts/rates.h"
+#include "support/files.h"
+
+namespace tandem::experts {
+namespace {
+
+using Bytes = std::vector<uint64_t>;
+
+const Hotness two_layers = parse_hotness("50,30,10,10\n25,25,25,25\n", "", 2, 4);
+
+TEST(HotSets, TheCriticalPathGivesThePublishedExample) {
+    EXPECT_EQ(by_critical_path(two_layers, Bytes{100, 100}, 300, {50, 2, 3}), (HotSets{{0}, {0, 1}}));
+    EXPECT_EQ(by_critical_path(two_layers, Bytes{100, 100}, 800, {50, 2, 3}), (HotSets{{0, 1}, {0, 1, 2}}));
+}
+
+TEST(HotSets, HitsPerByteWeighSizesAndUseWhatIsLeft) {
+    EXPECT_EQ(by_hits_per_byte(two_layers, Bytes{100, 100}, 399), (HotSets{{0, 1}, {0}}));
+    EXPECT_EQ(by_hits_per_byte(two_layers, Bytes{100, 40}, 260), (HotSets{{0}, {0, 1, 2, 3}}));
+    EXPECT_EQ(by_hits_per_byte(two_layers, Bytes{100, 60}, 170), (HotSets{{0}, {0}}));
+    EXPECT_EQ(by_hits_per_byte(two_layers, Bytes{100, 100}, 300, {{3}, {2}}), (HotSets{{3, 0}, {2}}));
+    EXPECT_EQ(by_hits_per_byte(Hotness(3, 4), Bytes{1, 1, 1}, 7), (HotSets{{0, 1, 2}, {0, 1}, {0, 1}}));
+}
+
+TEST(HotSets, CoverThePublishedSharesOfRealRoutes) {
+    SKIP_WITHOUT_SHARED();
+    const Hotness prefill = read_hotness(test::shared_folder() / "cases/routing/prefill-routing.csv", 43, 256);
+    const Hotness decode = read_hotness(test::shared_folder() / "cases/routing/decode-routing.csv", 43, 256);
+    EXPECT_NEAR(hot_share(prefill, top_of_each_layer(prefill, 36)), 0.686, 0.0006);
+    EXPECT_NEAR(hot_share(decode, top_of_each_layer(prefill, 64)), 0.816, 0.0006);
+    EXPECT_NEAR(hot_share(prefill, top_of_each_layer(decode, 36)), 0.410, 0.0006);
+    const double pooled = hot_share(prefill, by_hits_per_byte(prefill, Bytes(43, 1), 43 * 36));
+    EXPECT_GT(pooled, 0.686);
+    EXPECT_LT(pooled, 0.691);
+}
+
+const std::byte held{};
+
+TEST(Ranking, FollowsRecentRoutesAndForgetsOldOnes) {
+    const std::vector<const std::byte*> places{&held, &held, nullptr, nullptr};
+    Ranking ranking(parse_hotness("9000000,1000000,0,0", "", 1, 4), 1);
+    EXPECT_FALSE(ranking.best_swap(0, places));
+    ranking.add(0, std::vector<int32_t>(100, 3));
+    EXPECT_FALSE(ranking.best_swap(0, places)) << "a few tokens do not outweigh the profile";
+    ranking.add(0, std::vector<int32_t>(300, 3));
+    const Swap swap = ranking.best_swap(0, places).value();
+    EXPECT_EQ(std::pair(swap.in, swap.out), std::pair(3, 1));
+
+    const double before = ranking.shares(0)[3] / ranking.shares(0)[0];
+    ranking.add(0, std::vector<int32_t>(4 * Ranking::half_life, 2));
+    EXPECT_GT(ranking.shares(0)[2], 0.9);
+    EXPECT_NEAR(ranking.shares(0)[3] / ranking.shares(0)[0], before, 0.02);
+}
+
+TEST(Ranking, OneBatchCountsAsItsRowsOneByOne) {
+    std::mt19937 random(1);
+    std::vector<int32_t> routes(6000);
+    for (size_t i = 0; i < routes.size(); ++i) routes[i] = int32_t(random() % (1 + i / 400));
+    Ranking at_once(Hotness(1, 16), 2), singly(Hotness(1, 16), 2);
+    at_once.add(0, routes);
+    for (size_t i = 0; i < routes.size(); i += 2) singly.add(0, std::span(routes).subspan(i, 2));
+    EXPECT_THAT(at_once.shares(0), testing::Pointwise(testing::DoubleNear(1e-4), singly.shares(0)));
+}
+
+TEST(Ranking, IgnoresALeadThatChanceExplains) {
+    const std::vector<const std::byte*> places{&held, nullptr};
+    EXPECT_FALSE(Ranking(parse_hotness("100,120", "", 1, 2), 1).best_swap(0, places));
+    EXPECT_TRUE(Ranking(parse_hotness("100,140", "", 1, 2), 1).best_swap(0, places));
+}
+
+// The real model's sizes, with 64 hot experts.
+class Division : public testing::Test {
+protected:
+    [[nodiscard]] size_t streamed(const Rates& rates, int rows) const {
+        return experts_to_stream(workload, 0, rates, rows, 1, shares, hot).size();
+    }
+
+    const gguf::Tensor part{"", gguf::TensorType::Q2_K, {4096, 2048, 256}, uint64_t{2359296} * 256, nullptr, {}};
+    const Workload workload{{{{&part, &part, &part}, 10}}, nullptr, 1, 4096, 6, 26738688, 2048, 6};
+    const Rates with_cpu{{1 / 2e12, 1 / 3e13}, {1 / 6e10, 1 / 4e11}, 1 / 4.8e10};
+    const Rates alike{with_cpu.main, with_cpu.main, 0};
+    std::vector<double> shares = std::vector<double>(256, 1.0 / 256);
+    const std::vector<const std::byte*> hot = [] {
+        std::vector<const std::byte*> places(64, &held);
+        places.resize(256);
+        return places;
+    }();
+};
+
+TEST_F(Division, LongerPromptsStreamMoreOfTheColdExperts) {
+    EXPECT_LT(streamed(with_cpu, 2), 16U);
+    EXPECT_GT(streamed(with_cpu, 256), 96U);
+    EXPECT_LT(streamed(with_cpu, 256), 176U);
+    EXPECT_EQ(streamed(with_cpu, 16384), 192U);
+    EXPECT_EQ(streamed(alike, 16384), 0U);
+}
+
+TEST_F(Division, TheMostUsedColdExpertsAreStreamed) {
+    shares[200] = shares[3] = 0.1;
+    shares[70] = 1e-6;
+    const std::vector<int> experts = experts_to_stream(workload, 0, with_cpu, 256, 1, shares, hot);
+    EXPECT_EQ(experts.front(), 200);
+    EXPECT_THAT(experts, testing::Each(testing::AllOf(testing::Ge(64), testing::Ne(70))));
+}
+
+TEST_F(Division, OnlyAFastPeerGetsHotRoutes) {
+    EXPECT_EQ(main_quota(workload, with_cpu, 1), 6);
+    EXPECT_EQ(main_quota(workload, with_cpu, 5), 30);
+    EXPECT_NEAR(main_quota(workload, alike, 5), 15, 2);
+}
+
+TEST_F(Division, MainBorrowsWhatTheLinkCarriesSoonerThanThePeerReadsIt) {
+    const auto loans = [&](BorrowingRates together, int rows, int cold = 192, int slots = 16) {
+        Rates rates = with_cpu;
+        rates.borrowing = together;
+        const auto planned = plan_loans(workload, 0, rates, rows, cold, slots);
+        return planned ? std::vector<int>(planned->by_lacking, planned->by_lacking + 6 * rows + 1) : std::vector<int>{};
+    };
+    const BorrowingRates half_as_fast{1 / 3.3e10, 1 / 6e10};
+    EXPECT_THAT(loans(half_as_fast, 1), testing::ElementsAre(0, 0, 0, 1, 1, 2, 2));
+    EXPECT_EQ(loans(half_as_fast, 5).at(15), 5);
+    EXPECT_EQ(loans(half_as_fast, 5, 192, 3).at(15), 3);
+    // Few cold experts seldom meet in one row.
+    EXPECT_THAT(loans(half_as_fast, 1, 20), testing::IsEmpty());
+    EXPECT_EQ(loans(half_as_fast, 5, 20).at(3), 1);
+    // No link, a slow one, and one that takes its bytes from the peer's.
+    for (const BorrowingRates useless : {BorrowingRates{}, {1 / 6e9, 1 / 6e10}, {1 / 2.4e10, 1 / 3.6e10}})
+        EXPECT_THAT(loans(useless, 1), testing::IsEmpty());
+}
+
+TEST(MappedPages, TensorsThatShareAPageAreOneRun) {
+    const auto page = size_t(sysconf(_SC_PAGESIZE));
+    const ops::Memory file = ops::cpu::allocate_pages(8 * page);
+    const auto at = [&](size_t offset, size_t bytes) {
+        return gguf::Tensor{"", {}, {}, bytes, file.get() + offset, {}};
+    };
+    const gguf::Tensor gate = at(5 * page + 32, 64), up = at(32, page), down = at(page + 32, page);
+    const auto runs = Workload{{{{&gate, &up, &down}, 10}}, nullptr}.mapped_pages();
+    ASSERT_EQ(runs.size(), 2U);
+    EXPECT_EQ(std::pair(runs[0].data() - file.get(), runs[0].size()), std::pair(0L, 3 * page));
+    EXPECT_EQ(std::pair(runs[1].data() - file.get(), runs[1].size()), std::pair(long(5 * page), page));
+}
+
+TEST_F(Division, OnlyAFastPeerWithLittleToDoWouldGetOfTheSharedExpert) {
+    for (const double hot_share : {0.0, 0.6, 1.0})
+        EXPECT_EQ(shared_expert_split(workload, with_cpu, hot_share).peer, 0);
+    EXPECT_EQ(shared_expert_split(workload, alike, 0.25).peer, 0);
+    EXPECT_TRUE(shared_expert_split(workload, alike, 1).uses_peer());
+}
+
+}  // namespace
+}  // namespace tandem::experts

@@ -1,0 +1,60 @@
+// Operations that name a moment, which a GPU runs beside others in a recording.
+#include "ops/harness/operation.h"
+
+namespace tandem::test {
+namespace {
+
+using namespace ops;
+
+// Each product's input comes from a slow one, so one that started too early would read the last replay's. The last
+// operations read both a quick product and the slow one that it overtook.
+TEST_P(Operation, OvertakingChangesNothing) {
+    constexpr int rows = 3, width = 2048, quick_outputs = 256;
+    const int slow_outputs = on_gpu() ? 32768 : width, replays = on_gpu() ? 200 : 2;
+    Random random(1);
+    Stage stage(device(), rows, floats);
+    const Matrix slow = stage.put_matrix(random_weights(random, TensorType::Q8_0, width, slow_outputs), Use::Product);
+    const Matrix quick = stage.put_matrix(random_weights(random, TensorType::Q8_0, width, quick_outputs), Use::Product);
+    const unsigned forms = device().forms_for(TensorType::Q8_0, Use::Product);
+    const auto blank = [&](int row_width) { return Floats(size_t(rows) * row_width); };
+    const auto operand = [&](int row_width, unsigned in) { return stage.put_operand(blank(row_width), row_width, in); };
+    float* input = stage.put(blank(width));
+    const FloatRows slow_out = stage.put_rows(blank(slow_outputs), slow_outputs);
+    const FloatRows slow_end{slow_out.data + slow_outputs - width, slow_out.stride};
+    const FloatRows quick_out = stage.put_rows(blank(quick_outputs), quick_outputs);
+    const Activations first = operand(width, forms), second = operand(width, forms);
+    const Activations results[] = {operand(width, floats), operand(quick_outputs, floats)};
+
+    const auto step = [&] {
+        const Product by_slow{slow, slow_out}, by_quick{quick, quick_out};
+        device().quantise({rows, {input, width}, nullptr, 0, first});
+        device().multiply({rows, first, {&by_slow, 1}});
+        device().quantise({rows, slow_end, nullptr, 0, second});
+        const Dependency made = device().now();
+        device().multiply({rows, second, {&by_slow, 1}});
+        device().multiply({rows, second, {&by_quick, 1}, false, made});
+        device().quantise({rows, slow_end, nullptr, 0, results[0]});
+        device().quantise({rows, quick_out, nullptr, 0, results[1]});
+    };
+    const auto downloaded = [&] {
+        std::vector<Floats> all;
+        for (const Activations& result : results) {
+            Floats& values = all.emplace_back(blank(result.width));
+            device().download(values.data(), result.values, values.size() * sizeof(float));
+        }
+        return all;
+    };
+    device().prepare(test_limits);
+    for (int replay = 0; replay < replays; ++replay) {
+        const Floats values = random.activations(size_t(rows) * width);
+        device().upload(input, values.data(), values.size() * sizeof(float));
+        device().replay(1, step);
+        const std::vector<Floats> recorded = downloaded();
+        step();
+        ASSERT_TRUE(recorded == downloaded()) << "replay " << replay;
+    }
+    device().prepare(test_limits);
+}
+
+}  // namespace
+}  // namespace tandem::test

@@ -1,0 +1,185 @@
+// What a second owner needs of a back end: forks, flags, copies, and experts that can leave again.
+#include <gmock/gmock.h>
+
+#include <thread>
+
+#include "device/cpu/pages.h"
+#include "formats/quant/types.h"
+#include "ops/exchange/host/exchange.h"
+#include "ops/harness/operation.h"
+
+namespace tandem::test {
+namespace {
+
+using namespace ops;
+using testing::Each;
+using testing::ElementsAreArray;
+
+// Host memory that the device can reach.
+struct Meeting {
+    DispatchMessage slip;
+    uint32_t broken;
+    uint64_t clock[2];
+    alignas(16) int32_t payload[3][4];
+};
+
+struct MeetingPlace {
+    explicit MeetingPlace(Backend& device) : pinned(device.pin({pages.get(), cpu::huge_page_bytes})) {}
+
+    Memory pages = cpu::allocate_pages(cpu::huge_page_bytes);
+    std::shared_ptr<void> pinned;
+    Meeting& meeting = *reinterpret_cast<Meeting*>(pages.get());
+};
+
+template <class T>
+std::vector<T> read_back(Backend& device, const T* from, size_t count) {
+    std::vector<T> values(count);
+    device.download(values.data(), from, count * sizeof(T));
+    return values;
+}
+
+TEST_P(Operation, ForkKeepsHeldRoutesUpToTheQuotaAndSendsTheRest) {
+    struct Shape {
+        int routes, held_experts, quota;
+    };
+    for (const auto [routes, held_experts, quota] :
+         {Shape{6, 10, 6}, {6, 0, 6}, {48, 5, 48}, {64, 10, 37}, {64, 7, 3}, {33, 10, 0}}) {
+        SCOPED_TRACE(fmt::format("{} routes, {} held, quota {}", routes, held_experts, quota));
+        Stage stage(device(), 1, 0);
+        Random random(routes);
+        std::vector<const std::byte*> places(10);
+        std::fill_n(places.begin(), held_experts, &poison);
+        std::vector<int32_t> chosen, kept, sent;
+        for (int route = 0, taken = 0; route < routes; ++route) {
+            const int expert = chosen.emplace_back(random.below(10));
+            const bool keeps = expert < held_experts && taken++ < quota;
+            kept.push_back(keeps ? expert : no_expert);
+            sent.push_back(keeps ? no_expert : expert);
+        }
+        const MeetingPlace place(device());
+        Meeting& meeting = place.meeting;
+        const std::vector<int32_t> payload{1, 2, 3, 4}, blank(routes, 77);
+        const Dispatch fork{{routes, stage.put(chosen), stage.put(places), quota, stage.put(blank), stage.put(blank)},
+                            {{stage.put_bytes(payload.data(), 16), reinterpret_cast<std::byte*>(meeting.payload), 16}},
+                            &meeting.slip};
+        device().fork(fork);
+
+        EXPECT_EQ(read_back(device(), fork.division.kept, routes), kept);
+        EXPECT_EQ(read_back(device(), fork.division.sent, routes), sent);
+        EXPECT_THAT(std::span(meeting.slip.sent, routes), ElementsAreArray(sent));
+        EXPECT_THAT(std::span(meeting.slip.chosen, routes), ElementsAreArray(chosen));
+        EXPECT_TRUE(is_raised(meeting.slip.posted));
+        // With nothing sent, main has nobody to wait for.
+        EXPECT_EQ(is_raised(meeting.slip.answered), kept == chosen);
+        EXPECT_THAT(meeting.payload[0], ElementsAreArray(kept == chosen ? std::vector<int32_t>(4) : payload));
+    }
+}
+
+TEST_P(Operation, ForkKeepsEveryRouteToTheFirstExpertsThatItLacks) {
+    constexpr int experts = 40, held_experts = 8, quota = 3;
+    for (const int routes : {1, 6, 30, 33, 64}) {
+        for (const int one_in : {1, 3}) {
+            SCOPED_TRACE(fmt::format("{} routes, borrowing one in {}", routes, one_in));
+            Stage stage(device(), 1, 0);
+            Random random(routes);
+            std::vector<const std::byte*> places(experts);
+            std::fill_n(places.begin(), held_experts, &poison);
+            FetchQuota loans;
+            for (int lacking = 0; lacking <= routes; ++lacking)
+                loans.by_lacking[lacking] = uint8_t(std::min(lacking / one_in, max_fetched));
+            std::vector<int32_t> chosen, borrowed, kept, sent;
+            for (int route = 0; route < routes; ++route)
+                if (const int expert = chosen.emplace_back(random.below(experts));
+                    expert >= held_experts && std::ranges::count(borrowed, expert) == 0)
+                    borrowed.push_back(expert);
+            borrowed.resize(loans.by_lacking[borrowed.size()]);
+            borrowed.resize(max_fetched, no_expert);
+            for (int taken = 0; const int expert : chosen) {
+                const bool keeps = expert < held_experts ? taken++ < quota : std::ranges::count(borrowed, expert) > 0;
+                kept.push_back(keeps ? expert : no_expert);
+                sent.push_back(keeps ? no_expert : expert);
+            }
+            const MeetingPlace place(device());
+            const std::vector<int32_t> blank(max_dispatched_routes, 77);
+            const Dispatch fork{{routes, stage.put(chosen), stage.put(places), quota, stage.put(blank),
+                                 stage.put(blank), loans, stage.put(blank)},
+                                {},
+                                &place.meeting.slip};
+            device().fork(fork);
+
+            EXPECT_EQ(read_back(device(), fork.division.borrowed, max_fetched), borrowed);
+            EXPECT_EQ(read_back(device(), fork.division.kept, routes), kept);
+            EXPECT_THAT(std::span(place.meeting.slip.sent, routes), ElementsAreArray(sent));
+            EXPECT_EQ(is_raised(place.meeting.slip.answered), kept == chosen);
+        }
+    }
+}
+
+TEST_P(Operation, AwaitSeesWhatWasWrittenBeforeTheFlag) {
+    Stage stage(device(), 1, 0);
+    const MeetingPlace place(device());
+    Meeting& meeting = place.meeting;
+    int32_t* received = stage.put(std::vector<int32_t>(12, 9));
+    const CopyRows copy{3, 16, reinterpret_cast<std::byte*>(meeting.payload), reinterpret_cast<std::byte*>(received),
+                        stage.put(std::vector<int32_t>{4, no_expert, 0})};
+    for (const int32_t value : {5, 6}) {
+        meeting.slip.posted = meeting.slip.answered = 0;
+        const std::jthread other_owner([&] {
+            while (!is_raised(meeting.slip.posted)) std::this_thread::yield();
+            for (auto& row : meeting.payload) std::ranges::fill(row, value);
+            raise_flag(meeting.slip.answered);
+        });
+        device().raise({&meeting.slip.posted, meeting.clock});
+        device().await({&meeting.slip.answered, &meeting.broken, 60'000'000'000, meeting.clock});
+        device().copy_rows(copy);
+        const std::vector<int32_t> got = read_back(device(), received, 12);
+        EXPECT_THAT(std::span(got).first(4), Each(value));
+        EXPECT_THAT(std::span(got).subspan(4, 4), Each(9));
+        EXPECT_THAT(std::span(got).last(4), Each(value));
+        EXPECT_FALSE(is_raised(meeting.broken));
+    }
+}
+
+TEST_P(Operation, AwaitGivesUp) {
+    const MeetingPlace place(device());
+    Meeting& meeting = place.meeting;
+    // The second wait would last an hour, but finds that the first gave up.
+    for (const uint64_t patience : {1'000'000ULL, 3'600'000'000'000ULL}) {
+        const Await await{&meeting.slip.answered, &meeting.broken, patience, meeting.clock};
+        if (device().records()) {
+            device().await(await);
+            device().wait();
+        } else {
+            EXPECT_THROW(device().await(await), AbandonedWait);
+        }
+        EXPECT_TRUE(is_raised(meeting.broken));
+    }
+}
+
+TEST_P(Operation, ExpertsArriveAsIfLoadedAndLeaveAsInTheFile) {
+    for (const TensorType type : quant::AllTypes::ids) {
+        SCOPED_TRACE(gguf::size_of(type).name);
+        Stage stage(device(), 1, 0);
+        Random random(1);
+        Weights weights = random_weights(random, type, 768, 48, 3);
+        for (std::byte& byte : weights.bytes) byte = std::byte(random.bits());
+        const size_t size = weights.bytes.size();
+        const Matrix loaded = stage.put_matrix(weights, Use::Experts);
+        const std::vector<std::byte> blank(size, poison);
+        std::byte *raw = stage.put(blank), *arranged = stage.put(blank), *restored = stage.put(blank);
+        device().wait();
+
+        const std::unique_ptr<Copier> copier = device().open_copier();
+        copier->copy(raw, weights.bytes.data(), size);
+        copier->wait();
+        Matrix arriving = loaded;
+        arriving.data = raw;
+        device().arrange(arriving, arranged);
+        EXPECT_TRUE(read_back(device(), arranged, size) == read_back(device(), loaded.data, size));
+        device().restore(loaded, restored);
+        EXPECT_TRUE(read_back(device(), restored, size) == weights.bytes);
+    }
+}
+
+}  // namespace
+}  // namespace tandem::test

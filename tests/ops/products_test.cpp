@@ -1,0 +1,69 @@
+// multiply, for every weight type.
+#include "ops/core/cases/product_case.h"
+#include "ops/harness/operation.h"
+
+namespace tandem::test {
+namespace {
+
+using namespace ops;
+
+// One segment and many; a ragged last tile, less than a tile, and more tiles than a GPU has processors; groups.
+std::vector<Products> products_of(TensorType type) {
+    return {{1, 256, {{type, 32}}},     {3, 1280, {{type, 77}}},     {8, 4096, {{type, 50}}},
+            {2, 8192, {{type, 33}}},    {1, 256, {{type, 4500}}},    {19, 768, {{type, 141}}},
+            {2, 768, {{type, 384, 3}}}, {9, 1024, {{type, 256, 2}}}, {1, 4096, {{type, 256, 2}}}};
+}
+
+std::vector<MatrixShape> mixed_matrices() {
+    std::vector<MatrixShape> shapes;
+    for (const TensorType type : weight_types) shapes.push_back({type, 20 + 7 * int(shapes.size())});
+    shapes.push_back({TensorType::Q8_0, 256, 2});
+    return shapes;
+}
+
+TEST_P(Operation, MultiplyMatchesTheReference) {
+    for (const TensorType type : weight_types) {
+        for (Products& products : products_of(type)) {
+            products.make_input_exact();
+            expect_like_reference(products.test(), product_noise);
+        }
+    }
+}
+
+TEST_P(Operation, MultiplyFollowsTheWrittenArithmetic) {
+    for (const TensorType type : weight_types) {
+        std::vector<Products> cases = products_of(type);
+        cases.push_back({3, 512, {{type, 1}}});
+        for (const Products& products : cases)
+            if (const Planes want = products.exact(device()); !want.empty()) expect_bits(products.test(), want);
+    }
+}
+
+TEST_P(Operation, MultiplyTakesMatricesOfMixedTypes) {
+    for (const int rows : {1, 5, 21}) {
+        Products products(rows, 512, mixed_matrices());
+        expect_bits(products.test(), products.exact(device()));
+        products.make_input_exact();
+        expect_like_reference(products.test(), product_noise);
+    }
+}
+
+TEST_P(Operation, ApproximateMultiplyMatchesTheReference) {
+    for (const int rows : {5, 300}) {
+        Products products(rows, 512, mixed_matrices());
+        products.approximate = true;
+        products.make_input_exact();
+        expect_like_reference(products.test(), half_rounding);
+    }
+}
+
+TEST_P(Operation, MultiplyIgnoresBatching) {
+    for (const TensorType type : weight_types) {
+        expect_batching_changes_nothing(Products(300, 768, {{type, 37}}).test());
+        expect_batching_changes_nothing(Products(20, 4096, {{type, 24}}).test());
+    }
+    expect_batching_changes_nothing(Products(129, 512, mixed_matrices()).test());
+}
+
+}  // namespace
+}  // namespace tandem::test

@@ -1,1 +1,0 @@
-tandem_test(placement tandem_placement)
