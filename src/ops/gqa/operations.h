@@ -1,0 +1,61 @@
+// Grouped-query attention over a paged KV cache, for any model with RoPE and heads of 64 or 128.
+//
+// rope(x, p) rotates each pair of adjacent values (2i, 2i + 1) of a head by p · frequencies[i]; see Rotation. That is
+// the order in which llama.cpp's converter leaves the query and key weights.
+#pragma once
+
+#include <string_view>
+
+#include "ops/activations.h"
+#include "ops/rows.h"
+
+namespace tandem::ops::gqa {
+
+// One layer's part of every page: [head][keys, then values][page_tokens][head_width]. The fast back ends store
+// binary16, and the reference stores floats.
+struct KvCache {
+    size_t page_offset = 0;
+    int heads = 0;
+    int head_width = 0;
+    int entry_bytes = 0;  // of one head's key or value
+
+    [[nodiscard]] TANDEM_PORTABLE size_t plane_bytes() const { return size_t(page_tokens) * entry_bytes; }
+    TANDEM_PORTABLE std::byte* key(const Row& row, int head, int position) const {
+        return row.pages[position / page_tokens] + page_offset + 2 * head * plane_bytes() +
+               size_t(position % page_tokens) * entry_bytes;
+    }
+    TANDEM_PORTABLE std::byte* value(const Row& row, int head, int position) const {
+        return key(row, head, position) + plane_bytes();
+    }
+};
+
+// The largest sizes that these operations will be asked for.
+struct Limits {
+    int heads = 0, kv_heads = 0, head_width = 0;
+};
+
+// Writes binary16(rope(key, position)) and binary16(value) of each row to the cache. The rounding saturates.
+struct AppendKv {
+    static constexpr std::string_view name = "gqa append_kv";
+
+    Rows rows;
+    FloatRows keys, values;  // cache.heads · head_width wide
+    const uint64_t* frequencies;
+    KvCache cache;
+};
+
+// out_h = Σ_p softmax_p(scale · rope(query_h, position) · key_p) · value_p, over the positions up to the row's own.
+// Query head h reads the cache's head h / (heads / cache.heads).
+struct Attend {
+    static constexpr std::string_view name = "gqa attend";
+
+    Rows rows;
+    FloatRows queries;  // heads · head_width wide
+    int heads;
+    const uint64_t* frequencies;
+    float scale;
+    KvCache cache;
+    Activations out;
+};
+
+}  // namespace tandem::ops::gqa
