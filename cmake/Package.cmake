@@ -6,13 +6,15 @@ install(DIRECTORY include/tandem DESTINATION include)
 # One shared library, so that a program needs none of our dependencies' headers.
 file(CONFIGURE OUTPUT library.cpp CONTENT "")
 add_library(tandem_shared SHARED ${PROJECT_BINARY_DIR}/library.cpp)
-set(public_parts tandem_engine tandem_grammar tandem_text tandem_version)
+set(public_parts tandem_engine tandem_grammar tandem_text tandem_gguf tandem_base tandem_version)
 list(TRANSFORM public_parts REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE public_archives)
-target_link_options(tandem_shared PRIVATE -Wl,--whole-archive ${public_archives} -Wl,--no-whole-archive)
+set(export_map ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+target_link_options(tandem_shared PRIVATE -Wl,--whole-archive ${public_archives} -Wl,--no-whole-archive
+                    LINKER:--version-script=${export_map} LINKER:--no-undefined)
 target_link_libraries(tandem_shared PRIVATE ${public_parts})
 target_compile_features(tandem_shared PUBLIC cxx_std_20)
 set_target_properties(tandem_shared PROPERTIES
-  OUTPUT_NAME tandem EXPORT_NAME tandem UNITY_BUILD OFF
+  OUTPUT_NAME tandem EXPORT_NAME tandem UNITY_BUILD OFF LINK_DEPENDS ${export_map}
   VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 install(TARGETS tandem_shared EXPORT Tandem LIBRARY DESTINATION lib INCLUDES DESTINATION include)
 install(EXPORT Tandem NAMESPACE Tandem:: FILE TandemConfig.cmake DESTINATION lib/cmake/Tandem)

@@ -13,17 +13,9 @@ Drafter host_drafter(const Runtime& runtime, const Job& job, Drafter given) {
 
 }  // namespace
 
-ops::Sampling for_device(const Sampling& sampling, int answer_begin) {
+ops::RowSampling for_device(const Sampling& sampling, int answer_begin) {
     check(sampling);
-    return {.seed = sampling.seed,
-            .temperature = sampling.temperature,
-            .top_k = sampling.top_k,
-            .top_p = sampling.top_p,
-            .min_p = sampling.min_p,
-            .repeat_penalty = sampling.repeat_penalty,
-            .presence_penalty = sampling.presence_penalty,
-            .frequency_penalty = sampling.frequency_penalty,
-            .penalty_begin = answer_begin};
+    return {sampling, answer_begin};
 }
 
 Draft draft_of(const models::Model& model) {

@@ -9,7 +9,7 @@
 namespace tandem::engine {
 
 // Refuses a value out of range.
-ops::Sampling for_device(const Sampling& sampling, int answer_begin);
+ops::RowSampling for_device(const Sampling& sampling, int answer_begin);
 // Of the last step, which must have drafted.
 Draft draft_of(const models::Model& model);
 
@@ -31,7 +31,7 @@ public:
     [[nodiscard]] int most_rows() const;
     [[nodiscard]] bool uses_model_drafter() const;
 
-    const ops::Sampling sampling;
+    const ops::RowSampling sampling;
     const Drafter drafter;    // if it drafts on the host
     std::vector<Token> text;  // the prompt and the answer
     Draft draft;              // of what follows the text

@@ -49,11 +49,6 @@ uint64_t bytes_in(const gguf::Container* file) {
     return bytes;
 }
 
-OwnerActivity activity_of(const experts::Activity& of) {
-    return {of.routes,   of.main_routes, of.borrowed_routes, of.peer_bytes, of.seconds, of.seconds - of.main_waiting,
-            of.peer_busy};
-}
-
 }  // namespace
 
 std::vector<std::filesystem::path> input_files(const ModelFile& file, const Options& options) {
@@ -72,13 +67,6 @@ std::vector<std::filesystem::path> input_files(const ModelFile& file, const Opti
              options.profile ? options.profile->tuning : std::nullopt})
         if (std::error_code absent; table && std::filesystem::is_regular_file(*table, absent)) files.push_back(*table);
     return files;
-}
-
-OwnerActivity OwnerActivity::since(const OwnerActivity& earlier) const {
-    return {
-        routes - earlier.routes,         main_routes - earlier.main_routes, borrowed_routes - earlier.borrowed_routes,
-        peer_bytes - earlier.peer_bytes, seconds - earlier.seconds,         main_busy - earlier.main_busy,
-        peer_busy - earlier.peer_busy};
 }
 
 Runtime::Runtime(ModelFile opened, const Options& options)
@@ -165,8 +153,8 @@ double Engine::measure_peer_read_rate() {
 PlacementReport Engine::placement_report() const {
     const experts::TwoOwners* owners = runtime_->loaded().owners();
     if (owners == nullptr) return {};
-    PlacementReport report{activity_of(owners->decode_activity()), activity_of(owners->prefill_activity()),
-                           owners->swaps(), owners->streamed_bytes()};
+    PlacementReport report{owners->decode_activity(), owners->prefill_activity(), owners->swaps(),
+                           owners->streamed_bytes()};
     if (owners->rates().link > 0) report.link_rate = 1 / owners->rates().link;
     if (owners->rates().borrowing.main > 0) report.borrowing_rate = 1 / owners->rates().borrowing.main;
     report.shared_peer_width =

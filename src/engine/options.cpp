@@ -4,28 +4,10 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/range.h"
 #include "tandem/engine/drafts.h"
 
 namespace tandem::engine {
-namespace {
-
-// Written so that a NaN is refused too.
-template <class T>
-void check_range(const char* name, T value, T low, T high) {
-    if (!(value >= low && value <= high)) refuse("{} must be from {} to {}, not {}", name, low, high, value);
-}
-
-}  // namespace
-
-std::string_view name_of(PrefillMode mode) {
-    return mode == PrefillMode::Exact ? "exact" : mode == PrefillMode::Sparse ? "sparse" : "dense";
-}
-
-PrefillMode parse_prefill_mode(std::string_view name) {
-    for (const PrefillMode mode : {PrefillMode::Exact, PrefillMode::Sparse, PrefillMode::Dense})
-        if (name == name_of(mode)) return mode;
-    refuse("there is no prefill mode '{}'; choose exact, sparse or dense", printable(name));
-}
 
 std::string_view name_of(Placement placement) { return placement == Placement::Adaptive ? "adaptive" : "static"; }
 
@@ -58,16 +40,6 @@ void check(const Options& options) {
     if (options.reference && asks_for_two_owners(options)) refuse("--reference runs with one owner");
     if (options.reference && options.device != "auto" && options.device != "cpu")
         refuse("--reference runs on the CPU, not on --device {}", printable(options.device));
-}
-
-void check(const Sampling& sampling) {
-    check_range("--temperature", sampling.temperature, 0.0F, 100.0F);
-    check_range("--top-k", sampling.top_k, 0, std::numeric_limits<int>::max());
-    check_range("--top-p", sampling.top_p, 0.0F, 1.0F);
-    check_range("--min-p", sampling.min_p, 0.0F, 1.0F);
-    check_range("--repeat-penalty", sampling.repeat_penalty, 0.01F, 100.0F);
-    check_range("--presence-penalty", sampling.presence_penalty, -100.0F, 100.0F);
-    check_range("--frequency-penalty", sampling.frequency_penalty, -100.0F, 100.0F);
 }
 
 }  // namespace tandem::engine

@@ -201,10 +201,7 @@ void Budget::note_pool(uint64_t planned, Plan& plan) const {
 }
 
 models::Capacity capacity_of(const Plan& plan) {
-    const models::PrefillMode mode = plan.prefill == PrefillMode::Exact    ? models::PrefillMode::Exact
-                                     : plan.prefill == PrefillMode::Sparse ? models::PrefillMode::Sparse
-                                                                           : models::PrefillMode::Dense;
-    return {plan.context, plan.chunk, plan.sequences, mode, plan.batches, plan.pool};
+    return {plan.context, plan.chunk, plan.sequences, plan.prefill, plan.batches, plan.pool};
 }
 
 Plan make_plan(const Request& request, std::optional<models::SecondOwner>& second) {

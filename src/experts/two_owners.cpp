@@ -114,7 +114,7 @@ void TwoOwners::await_peer(milliseconds patience) {
     }
 }
 
-void TwoOwners::guarded(Activity& activity, const std::function<void()>& work) {
+void TwoOwners::guarded(OwnerActivity& activity, const std::function<void()>& work) {
     if (!failure_.empty()) fail("{}", failure_);
     const Clock::time_point start = Clock::now();
     try {
@@ -131,10 +131,13 @@ void TwoOwners::guarded(Activity& activity, const std::function<void()>& work) {
         failure_ = fmt::format("the step with the second owner failed: {}; load the model again", cause);
         fail("{}", failure_);
     }
-    activity.seconds += seconds_since(start);
+    const double seconds = seconds_since(start);
+    activity.seconds += seconds;
+    activity.main_busy += seconds - std::exchange(main_waiting_, 0);
 }
 
-void TwoOwners::count(Activity& activity, int layer, std::span<const int32_t> chosen, std::span<const int32_t> sent) {
+void TwoOwners::count(OwnerActivity& activity, int layer, std::span<const int32_t> chosen,
+                      std::span<const int32_t> sent) {
     ranking_.add(layer, chosen);
     std::bitset<max_experts> read;
     for (const int32_t expert : sent)
@@ -187,7 +190,7 @@ void TwoOwners::decode(StepRows rows, const std::function<void()>& step) {
             for (size_t route = 0; route < routes; ++route)
                 in_decode_.borrowed_routes += int(slip.sent[route] == no_expert && hot[slip.chosen[route]] == nullptr);
             in_decode_.peer_busy += 1e-9 * double(clocks.peer_done - clocks.peer_wait[1]);
-            in_decode_.main_waiting += 1e-9 * double(clocks.main_wait[1] - clocks.main_wait[0]);
+            main_waiting_ += 1e-9 * double(clocks.main_wait[1] - clocks.main_wait[0]);
         }
     });
 }
@@ -216,7 +219,7 @@ void TwoOwners::submit_batch(int layer, const RunExperts& op) {
     if (first_batch) {
         const Clock::time_point start = Clock::now();
         prefill_->table = &mover_.arrive();
-        in_prefill_.main_waiting += seconds_since(start);
+        main_waiting_ += seconds_since(start);
     }
     const int sent = divide_routes(
         {routes, chosen_.data(), prefill_->table->present().data(), quota(op.rows), mailbox.kept, mailbox.sent});
@@ -267,7 +270,7 @@ void TwoOwners::join(Operations& ops, int layer, const RunExperts& op) {
         main_.wait();
         const Clock::time_point start = Clock::now();
         await_peer(*std::exchange(prefill_->patience, std::nullopt));
-        in_prefill_.main_waiting += seconds_since(start);
+        main_waiting_ += seconds_since(start);
         in_prefill_.peer_busy += 1e-9 * double(mailbox.clocks[layer].peer_done);
     } else {
         const auto patience = uint64_t(std::chrono::nanoseconds(patience_for(routes)).count());

@@ -6,16 +6,9 @@
 #pragma once
 
 #include "experts/expert_fetcher.h"
+#include "tandem/base/activity.h"
 
 namespace tandem::experts {
-
-// Of decode steps or of prefill, since loading.
-struct Activity {
-    uint64_t routes = 0, main_routes = 0;
-    uint64_t borrowed_routes = 0;  // among main's
-    uint64_t peer_bytes = 0;       // of the experts that it read
-    double seconds = 0, peer_busy = 0, main_waiting = 0;
-};
 
 class TwoOwners {
 public:
@@ -40,8 +33,8 @@ public:
     // Afterwards `op.out` has every route.
     void join(ops::Operations& ops, int layer, const ops::RunExperts& op);
 
-    [[nodiscard]] const Activity& decode_activity() const { return in_decode_; }
-    [[nodiscard]] const Activity& prefill_activity() const { return in_prefill_; }
+    [[nodiscard]] const OwnerActivity& decode_activity() const { return in_decode_; }
+    [[nodiscard]] const OwnerActivity& prefill_activity() const { return in_prefill_; }
     [[nodiscard]] uint64_t swaps() const { return mover_.swaps(); }
     [[nodiscard]] uint64_t streamed_bytes() const { return mover_.streamed_bytes(); }
     [[nodiscard]] const Rates& rates() const { return rates_; }
@@ -64,12 +57,12 @@ private:
     };
 
     bool pin_mapping();
-    void guarded(Activity& activity, const std::function<void()>& work);
+    void guarded(OwnerActivity& activity, const std::function<void()>& work);
     void try_decode(StepRows rows, const std::function<void()>& step);
     void await_peer(std::chrono::milliseconds patience);
     [[nodiscard]] std::chrono::milliseconds patience_for(int routes) const;
     [[nodiscard]] int quota(int rows) const;
-    void count(Activity& activity, int layer, std::span<const int32_t> chosen, std::span<const int32_t> sent);
+    void count(OwnerActivity& activity, int layer, std::span<const int32_t> chosen, std::span<const int32_t> sent);
     void fetch(int layer);
     void submit_batch(int layer, const ops::RunExperts& op);
 
@@ -87,7 +80,8 @@ private:
     Rates rates_;
     std::optional<Prefill> prefill_;
     std::vector<int32_t> chosen_;
-    Activity in_decode_, in_prefill_;
+    OwnerActivity in_decode_, in_prefill_;
+    double main_waiting_ = 0;  // seconds of the current step
     std::string failure_;
     WorkerThread peer_thread_;
 };

@@ -5,14 +5,9 @@
 
 #include "experts/layout.h"
 #include "models/deepseek4/tensors.h"
+#include "tandem/base/prefill_mode.h"
 
 namespace tandem::models {
-
-enum class PrefillMode {
-    Exact,   // the same bytes as decode
-    Sparse,  // the same attention, in the fastest arithmetic that the device has
-    Dense,   // as Sparse, attending to every compressed row: not the model beyond position 4 · top_k + 3
-};
 
 struct Capacity {
     int context = 0;                   // tokens in each sequence

@@ -43,7 +43,10 @@ ops::Progress stage_of(const ops::Progress& progress, double from, double to) {
 }
 
 // Drafts are in no page, so penalties could not count them.
-ops::Sampling for_drafts(const ops::Sampling& of) { return {of.seed, of.temperature, of.top_k, of.top_p, of.min_p}; }
+ops::RowSampling for_drafts(const ops::RowSampling& row) {
+    const Sampling& of = row.settings;
+    return {{of.seed, of.temperature, of.top_k, of.top_p, of.min_p}};
+}
 
 // Of the real model's bytes.
 constexpr double dense_share = 0.1;
@@ -146,7 +149,7 @@ std::span<const int32_t> Model::decode(std::span<const Run> runs, bool drafts) {
     if (drafts && (!config_.drafter || runs.size() != 1)) refuse("drafting needs a drafter, and one run in the step");
     begin_step(runs, max_decode_rows);
     if (config_.drafter) drafts ? settle_taps() : put_off_taps();
-    std::array<ops::Sampling, max_decode_rows + 1> sampling;
+    std::array<ops::RowSampling, max_decode_rows + 1> sampling;
     auto* next = sampling.data();
     for (const Run& run : runs) next = std::fill_n(next, run.tokens.size(), run.sampling);
     sampling.back() = for_drafts(sampling.front());
@@ -159,9 +162,9 @@ std::span<const int32_t> Model::decode(std::span<const Run> runs, bool drafts) {
     return read_drawn(int(rows_.size()));
 }
 
-void Model::draft(Sequence& sequence, int32_t next, const ops::Sampling& sampling) {
+void Model::draft(Sequence& sequence, int32_t next, const ops::RowSampling& sampling) {
     if (!config_.drafter || next < 0 || next >= config_.vocabulary) refuse("cannot draft from token {}", next);
-    const ops::Sampling own = for_drafts(sampling);
+    const ops::RowSampling own = for_drafts(sampling);
     rows_.assign(1, sequence.last_row());
     settle_taps();
     backend_.upload(work_.rows, rows_.data(), sizeof rows_[0]);
@@ -268,10 +271,10 @@ void Model::prefill(std::span<const Run> runs) {
     end_step();
 }
 
-std::span<const int32_t> Model::draw(int first_row, int count, const ops::Sampling& sampling) {
+std::span<const int32_t> Model::draw(int first_row, int count, const ops::RowSampling& sampling) {
     if (first_row < 0 || count < 1 || count > max_decode_rows || first_row + count > int(rows_.size()))
         refuse("cannot draw after {} rows from row {} of a step of {}", count, first_row, rows_.size());
-    std::array<ops::Sampling, max_decode_rows> for_rows;
+    std::array<ops::RowSampling, max_decode_rows> for_rows;
     for_rows.fill(sampling);
     backend_.upload(work_.sampling, for_rows.data(), count * sizeof sampling);
     forward(backend_, first_row, count).run_head();

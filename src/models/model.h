@@ -20,7 +20,7 @@ struct Forward;
 struct Run {
     Sequence* sequence;
     std::span<const int32_t> tokens;
-    ops::Sampling sampling{};
+    ops::RowSampling sampling{};
 };
 
 // Who has the routed experts that the main device does not.
@@ -47,7 +47,7 @@ public:
     // With `drafts`, the drafter then continues the one run from its last row that the draws confirm.
     std::span<const int32_t> decode(std::span<const Run> runs, bool drafts = false);
     // Only the drafter's part: continues a sequence that is not empty from the token that follows it.
-    void draft(Sequence& sequence, int32_t next, const ops::Sampling& sampling);
+    void draft(Sequence& sequence, int32_t next, const ops::RowSampling& sampling);
     // Of the last step, which must have drafted. There are no confidences if the drafter has no head for them.
     [[nodiscard]] std::span<const int32_t> drafted() const;
     [[nodiscard]] std::vector<float> confidences() const;
@@ -56,7 +56,7 @@ public:
     // One step of at most `step_rows()` rows in the model's prefill mode, without the output head.
     void prefill(std::span<const Run> runs);
     // The output head for at most `max_decode_rows` rows of the last prefill. Gives the token drawn after each.
-    std::span<const int32_t> draw(int first_row, int count, const ops::Sampling& sampling);
+    std::span<const int32_t> draw(int first_row, int count, const ops::RowSampling& sampling);
 
     // Of one of the rows that the last `decode` or `draw` gave a token for.
     void read_logits(int row, std::span<float> out);

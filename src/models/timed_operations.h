@@ -6,15 +6,9 @@
 #include <vector>
 
 #include "ops/backend.h"
+#include "tandem/base/activity.h"
 
 namespace tandem::models {
-
-struct OperationTime {
-    std::string name;
-    int calls = 0;
-    double seconds = 0;
-    uint64_t bytes = 0;  // of weights and stored keys. An expert counts once for each route, up to all experts
-};
 
 class TimedOperations final : public ops::Operations {
 public:
@@ -22,7 +16,8 @@ public:
 
     // Forgets the earlier calls.
     void begin();
-    // Of the calls since `begin`, as they last ran on `rows`, added up by name in order of first use.
+    // Of the calls since `begin`, as they last ran on `rows`, added up by name in order of first use. An
+    // expert's bytes count once for each route, up to all experts.
     [[nodiscard]] std::vector<OperationTime> times(std::span<const ops::Row> rows) const;
 
     void embed(const ops::Embed& op) override;

@@ -201,7 +201,7 @@ struct Sample {
     Rows rows;
     FloatRows logits;
     int vocabulary;
-    const Sampling* sampling;      // [rows]
+    const RowSampling* sampling;   // [rows]
     int32_t* tokens;               // [rows]
     const float* added = nullptr;  // [vocabulary]: to the logits of every row
 };

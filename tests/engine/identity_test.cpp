@@ -144,7 +144,7 @@ TEST_P(LongIdentity, ThePlannedSizesDoNotShow) {
 
 TEST_P(LongIdentity, SparsePrefillIsDeterministic) {
     const Tokens tokens = random_tokens(700);
-    const models::Capacity capacity{.context = 700, .chunk = 512, .prefill = models::PrefillMode::Sparse};
+    const models::Capacity capacity{.context = 700, .chunk = 512, .prefill = PrefillMode::Sparse};
     Rig rig = make_rig({}, capacity);
     const Outcome want = rig.prefilled(tokens, 512);
     EXPECT_TRUE(rig.identical(rig.prefilled(tokens, 512), want)) << "again";
@@ -153,9 +153,8 @@ TEST_P(LongIdentity, SparsePrefillIsDeterministic) {
 
 TEST_P(LongIdentity, DensePrefillIsSparseWithNothingLeftOut) {
     const Tokens tokens = random_tokens(1100);
-    Rig dense = make_rig(small_model, {.context = 1100, .chunk = 512, .prefill = models::PrefillMode::Dense});
-    Rig sparse =
-        make_rig({.layers = 4, .top_k = 512}, {.context = 1100, .chunk = 512, .prefill = models::PrefillMode::Sparse});
+    Rig dense = make_rig(small_model, {.context = 1100, .chunk = 512, .prefill = PrefillMode::Dense});
+    Rig sparse = make_rig({.layers = 4, .top_k = 512}, {.context = 1100, .chunk = 512, .prefill = PrefillMode::Sparse});
     EXPECT_TRUE(dense.identical(dense.prefilled(tokens, 512), sparse.prefilled(tokens, 512)));
 }
 

@@ -38,7 +38,7 @@ experts::Layout layout_of(HotSets hot, bool adaptive = false, PeerHolds holds = 
     return {std::move(hot), holds, slots, adaptive, {layer_count, expert_count}, std::chrono::seconds(60)};
 }
 
-uint64_t hot_routes(const experts::Activity& activity) { return activity.main_routes - activity.borrowed_routes; }
+uint64_t hot_routes(const OwnerActivity& activity) { return activity.main_routes - activity.borrowed_routes; }
 
 // Prefill in one batch, decode at each of 1 to 8 rows, then prefill in two batches.
 Outcome in_every_way(Rig& rig, const Tokens& tokens) {
@@ -77,7 +77,7 @@ TEST_P(TwoOwners, AnyNumberOfHotExperts) {
     for (const int hot : {0, 1, 36, expert_count}) {
         Rig rig = together(many_experts, capacity, layout_of(first_of_each_layer(hot)));
         EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << hot << " hot";
-        const experts::Activity& decode = rig.owners().decode_activity();
+        const OwnerActivity& decode = rig.owners().decode_activity();
         EXPECT_EQ(decode.routes, decoded_rows * 6U * layer_count);
         EXPECT_EQ(hot_routes(decode) == 0, hot == 0);
         EXPECT_EQ(hot_routes(decode) == decode.routes, hot == expert_count);
@@ -123,7 +123,7 @@ TEST_P(TwoOwners, WhileMainBorrowsColdExperts) {
         Rig rig = together(many_experts, capacity, layout);
         for (int pass = 0; pass < 2; ++pass)
             EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << "one in " << one_in << ", pass " << pass;
-        const experts::Activity& decode = rig.owners().decode_activity();
+        const OwnerActivity& decode = rig.owners().decode_activity();
         EXPECT_EQ(decode.borrowed_routes > 0, streams());
         EXPECT_GT(hot_routes(decode), 0U);
         EXPECT_GT(rig.owners().swaps(), 0U);
@@ -145,7 +145,7 @@ TEST_P(LongTwoOwners, AdaptivePlacementStartsFromThePromptsRoutes) {
 
 TEST_P(LongTwoOwners, EachPrefillModeCrossesTheLinkOnceForAllBatches) {
     const Tokens prompt = random_tokens(700);
-    for (const auto mode : {models::PrefillMode::Exact, models::PrefillMode::Sparse, models::PrefillMode::Dense}) {
+    for (const auto mode : {PrefillMode::Exact, PrefillMode::Sparse, PrefillMode::Dense}) {
         const Outcome want =
             alone(many_experts, {.context = 700, .chunk = 300, .prefill = mode}).prefilled(prompt, 300);
         Rig rig = together(many_experts, {.context = 700, .chunk = 300, .prefill = mode, .batches = 3},

@@ -36,8 +36,8 @@ TEST_P(Operation, SampleDrawsFromTheSumOfTwoRowsOfLogits) {
     Stage stage(device(), 1, 0);
     const Row row{};
     const Sample op{
-        {stage.put(std::vector{row}), 1, 1}, stage.put_rows({5, 0, 3, 1}, 4), 4,
-        stage.put(std::vector<Sampling>(1)), stage.put(std::vector{-1}),      stage.put(Floats{0, 5, 3, 1})};
+        {stage.put(std::vector{row}), 1, 1},    stage.put_rows({5, 0, 3, 1}, 4), 4,
+        stage.put(std::vector<RowSampling>(1)), stage.put(std::vector{-1}),      stage.put(Floats{0, 5, 3, 1})};
     device().sample(op);
     int32_t token = -1;
     device().download(&token, op.tokens, sizeof token);

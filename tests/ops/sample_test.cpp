@@ -17,7 +17,7 @@ using namespace ops;
 constexpr float infinity = INFINITY;
 
 // `history` ends with the token of the row itself, so its length decides the position.
-int32_t draw(Floats logits, const Sampling& sampling, std::vector<int32_t> history = {0}) {
+int32_t draw(Floats logits, const Sampling& settings, std::vector<int32_t> history = {0}, int penalty_begin = 0) {
     const int position = int(history.size()) - 1;
     std::vector<std::byte*> pages;
     for (size_t first = 0; first < history.size(); first += page_tokens)
@@ -25,6 +25,7 @@ int32_t draw(Floats logits, const Sampling& sampling, std::vector<int32_t> histo
     const Row row{history.back(), position, position, position + 1, nullptr, pages.data()};
     const int vocabulary = int(logits.size());
     SamplerScratch scratch(vocabulary);
+    const RowSampling sampling{settings, penalty_begin};
     int32_t token = -1;
     sample_on_host({{&row, 1, position + 1}, {logits.data(), vocabulary}, vocabulary, &sampling, &token}, scratch);
     return token;
@@ -57,7 +58,7 @@ const Floats chances{0.05F, 0.4F, 0.1F, 0.25F, 0.04F, 0.16F};
 constexpr double chi_square_limit = 20.5;  // exceeded once in 1,000 times with five degrees of freedom
 
 TEST(HostSampler, NoScoreExceedsItsCeiling) {
-    const Sampling sampling{.seed = 3, .temperature = 0.7F};
+    const RowSampling sampling{{.seed = 3, .temperature = 0.7F}};
     float least_room = infinity;
     for (int token = 0; token < 1'000'000; ++token) {
         const float logit = -float(token % 50);
@@ -69,8 +70,8 @@ TEST(HostSampler, NoScoreExceedsItsCeiling) {
 }
 
 TEST(HostSampler, GreedyTakesTheFirstOfTheLargest) {
-    EXPECT_EQ(draw({1, 3, -2, 3}, {}), 1);
-    EXPECT_EQ(draw({-0.0F, 0.0F}, {}), 0);
+    EXPECT_EQ(draw({1, 3, -2, 3}, {.temperature = 0}), 1);
+    EXPECT_EQ(draw({-0.0F, 0.0F}, {.temperature = 0}), 0);
     EXPECT_EQ(draw({-5}, {.temperature = 1}), 0);
 }
 
@@ -123,15 +124,15 @@ TEST(HostSampler, MinPIsRelativeToTheBest) {
 }
 
 TEST(HostSampler, PenaltiesCountTokensFromTheirBeginning) {
-    EXPECT_EQ(draw({4, 3, 0}, {.repeat_penalty = 1.3F}, {0, 0}), 0);
-    EXPECT_EQ(draw({4, 3, 0}, {.repeat_penalty = 1.4F}, {2, 0}), 1);
-    EXPECT_EQ(draw({-3, -4, -9}, {.repeat_penalty = 1.4F}, {0, 2}), 1);
-    EXPECT_EQ(draw({4, 3, 0}, {.presence_penalty = 0.9F}, {0, 0, 0}), 0);
-    EXPECT_EQ(draw({4, 3, 0}, {.presence_penalty = 1.1F}, {0}), 1);
-    EXPECT_EQ(draw({4, 3, 0}, {.frequency_penalty = 0.4F}, {0, 0, 0}), 1);
-    EXPECT_EQ(draw({4, 3, 0}, {.frequency_penalty = 0.4F, .penalty_begin = 1}, {0, 0, 0}), 0);
-    EXPECT_EQ(draw({4, 3, 0}, {.frequency_penalty = 0.004F}, std::vector<int32_t>(251)), 1);
-    EXPECT_EQ(draw({4, 3, 0}, {.frequency_penalty = 0.004F}, std::vector<int32_t>(249)), 0);
+    EXPECT_EQ(draw({4, 3, 0}, {.temperature = 0, .repeat_penalty = 1.3F}, {0, 0}), 0);
+    EXPECT_EQ(draw({4, 3, 0}, {.temperature = 0, .repeat_penalty = 1.4F}, {2, 0}), 1);
+    EXPECT_EQ(draw({-3, -4, -9}, {.temperature = 0, .repeat_penalty = 1.4F}, {0, 2}), 1);
+    EXPECT_EQ(draw({4, 3, 0}, {.temperature = 0, .presence_penalty = 0.9F}, {0, 0, 0}), 0);
+    EXPECT_EQ(draw({4, 3, 0}, {.temperature = 0, .presence_penalty = 1.1F}, {0}), 1);
+    EXPECT_EQ(draw({4, 3, 0}, {.temperature = 0, .frequency_penalty = 0.4F}, {0, 0, 0}), 1);
+    EXPECT_EQ(draw({4, 3, 0}, {.temperature = 0, .frequency_penalty = 0.4F}, {0, 0, 0}, 1), 0);
+    EXPECT_EQ(draw({4, 3, 0}, {.temperature = 0, .frequency_penalty = 0.004F}, std::vector<int32_t>(251)), 1);
+    EXPECT_EQ(draw({4, 3, 0}, {.temperature = 0, .frequency_penalty = 0.004F}, std::vector<int32_t>(249)), 0);
 }
 
 TEST(HostSampler, NeverDrawsWhatIsImpossibleOrNotANumber) {

@@ -1,6 +1,8 @@
 // What this program was built from.
 #pragma once
 
+#include "tandem/base/export.h"
+
 namespace tandem {
 
 struct BuildInfo {
@@ -10,6 +12,6 @@ struct BuildInfo {
     const char* kind;      // "Release"
 };
 
-const BuildInfo& build_info();
+TANDEM_API const BuildInfo& build_info();
 
 }  // namespace tandem

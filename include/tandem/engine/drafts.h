@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "tandem/base/export.h"
 #include "tandem/text/token.h"
 
 namespace tandem::engine {
@@ -21,6 +22,6 @@ struct Draft {
 using Drafter = std::function<Draft(std::span<const text::Token>)>;
 
 // Continues the latest of the longest earlier matches of the text's end.
-Draft draft_from_context(std::span<const text::Token> text);
+TANDEM_API Draft draft_from_context(std::span<const text::Token> text);
 
 }  // namespace tandem::engine

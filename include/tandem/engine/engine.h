@@ -13,6 +13,8 @@
 #include <string>
 #include <vector>
 
+#include "tandem/base/activity.h"
+#include "tandem/base/export.h"
 #include "tandem/engine/model_file.h"
 #include "tandem/engine/options.h"
 #include "tandem/engine/plan.h"
@@ -20,28 +22,8 @@
 
 namespace tandem::engine {
 
-struct OperationTime {
-    std::string name;
-    int calls = 0;
-    double seconds = 0;
-    uint64_t bytes = 0;  // of the weights and stored keys that it read
-};
-
-// What the owners have done in decode, or in prefill.
-struct OwnerActivity {
-    uint64_t routes = 0, main_routes = 0;
-    uint64_t borrowed_routes = 0;  // those of main's whose cold expert it read from the host, in decode
-    uint64_t peer_bytes = 0;       // of the experts that the second owner read
-    double seconds = 0;            // of the steps
-    double main_busy = 0, peer_busy = 0;
-
-    [[nodiscard]] double main_route_share() const { return routes > 0 ? double(main_routes) / double(routes) : 1; }
-    [[nodiscard]] double borrowed_route_share() const {
-        return routes > 0 ? double(borrowed_routes) / double(routes) : 0;
-    }
-    [[nodiscard]] double hot_route_share() const { return main_route_share() - borrowed_route_share(); }
-    [[nodiscard]] OwnerActivity since(const OwnerActivity& earlier) const;
-};
+using tandem::OperationTime;
+using tandem::OwnerActivity;
 
 // Since loading. With one owner it is all zeros.
 struct PlacementReport {
@@ -54,9 +36,9 @@ struct PlacementReport {
 };
 
 // The files that an engine with these options reads: the model's, the drafter's and the tables.
-std::vector<std::filesystem::path> input_files(const ModelFile& file, const Options& options);
+TANDEM_API std::vector<std::filesystem::path> input_files(const ModelFile& file, const Options& options);
 
-class Engine {
+class TANDEM_API Engine {
 public:
     // Opens the device and plans, without reading weights. Refuses what does not fit, and names the option that helps.
     Engine(ModelFile file, const Options& options);

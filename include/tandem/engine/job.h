@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "tandem/base/export.h"
 #include "tandem/engine/session.h"
 #include "tandem/text/guide.h"
 
@@ -47,7 +48,7 @@ struct ScoredToken : Likelihood {
 };
 
 // With the `alternatives` most likely tokens.
-ScoredToken score(std::span<const float> logits, Token token, int alternatives);
+TANDEM_API ScoredToken score(std::span<const float> logits, Token token, int alternatives);
 
 // By the engine's own clock.
 struct Outcome {
@@ -63,7 +64,7 @@ struct Outcome {
 };
 
 // Called on the scheduler's thread, where every other request waits for it. An exception fails only its own job.
-class Listener {
+class TANDEM_API Listener {
 public:
     virtual ~Listener() = default;
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "tandem/base/export.h"
 #include "tandem/text/checkpoint.h"
 #include "tandem/text/tokenizer.h"
 
@@ -19,7 +20,7 @@ namespace tandem::engine {
 using text::Token;
 
 // Copies share the open file.
-class ModelFile {
+class TANDEM_API ModelFile {
 public:
     // Takes a GGUF's path, mini, or synthetic:tiny, synthetic:slice or synthetic:full. Both refuse a model that cannot
     // run.
@@ -46,7 +47,7 @@ public:
     // The bytes of weights, as the file stores them, that decoding one token at a position has to read.
     [[nodiscard]] uint64_t bytes_per_token(int position, std::optional<int> routes = {}) const;
 
-    struct Contents;
+    struct TANDEM_HIDDEN Contents;
     [[nodiscard]] const Contents& contents() const { return *contents_; }
 
 private:

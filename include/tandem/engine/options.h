@@ -7,6 +7,10 @@
 #include <string>
 #include <string_view>
 
+#include "tandem/base/export.h"
+#include "tandem/base/prefill_mode.h"
+#include "tandem/base/sampling.h"
+
 namespace tandem::hardware {
 struct Profile;
 }
@@ -16,24 +20,21 @@ namespace tandem::engine {
 constexpr int max_step_rows = 8;  // of decode
 constexpr int max_chunk = 16384;
 
-enum class PrefillMode {
-    Exact,   // the same bytes as decode
-    Sparse,  // the same attention, in the fastest arithmetic that the device has
-    Dense,   // as Sparse, but attending to every compressed row, which the model does not
-};
-
-std::string_view name_of(PrefillMode mode);
-// Refuses any name but "exact", "sparse" and "dense".
-PrefillMode parse_prefill_mode(std::string_view name);
+// Lower layers share these, so they are defined in tandem/base.
+using tandem::check;
+using tandem::name_of;
+using tandem::parse_prefill_mode;
+using tandem::PrefillMode;
+using tandem::Sampling;
 
 enum class Placement {
     Adaptive,  // hot experts follow the routes of recent tokens
     Static,
 };
 
-std::string_view name_of(Placement placement);
+TANDEM_API std::string_view name_of(Placement placement);
 // Refuses any name but "adaptive" and "static".
-Placement parse_placement(std::string_view name);
+TANDEM_API Placement parse_placement(std::string_view name);
 
 // Files use the ROCmFPX type 107 in two ways, and do not say in which.
 enum class RocmFp2Reading {
@@ -42,7 +43,7 @@ enum class RocmFp2Reading {
 };
 
 // Refuses any name but "two-scales" and "affine".
-RocmFp2Reading parse_rocmfp2_reading(std::string_view name);
+TANDEM_API RocmFp2Reading parse_rocmfp2_reading(std::string_view name);
 
 // Whatever is absent is chosen automatically.
 struct Options {
@@ -80,26 +81,10 @@ struct Options {
 };
 
 // Sets what a hardware profile sets, by its name or path. Refuses one whose tables do not have their checksums.
-void apply_profile(const std::string& name, Options& options);
+TANDEM_API void apply_profile(const std::string& name, Options& options);
 
-bool asks_for_two_owners(const Options& options);
+TANDEM_API bool asks_for_two_owners(const Options& options);
 // Refuses a value out of range, and options that contradict each other.
-void check(const Options& options);
-
-// A draw depends on the logits, the seed and the position, never on earlier draws.
-struct Sampling {
-    uint64_t seed = 0;
-    float temperature = 1;  // 0 takes the most likely token
-    int top_k = 0;          // 0 is off
-    float top_p = 1;
-    float min_p = 0;
-    // The penalties count the tokens of the answer, not those that the session held before it.
-    float repeat_penalty = 1;
-    float presence_penalty = 0;
-    float frequency_penalty = 0;
-};
-
-// Refuses a value out of range.
-void check(const Sampling& sampling);
+TANDEM_API void check(const Options& options);
 
 }  // namespace tandem::engine

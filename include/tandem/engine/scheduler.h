@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "tandem/base/exceptions.h"
+#include "tandem/base/export.h"
 #include "tandem/engine/engine.h"
 #include "tandem/engine/job.h"
 
@@ -29,9 +30,9 @@ struct ServingOptions {
 };
 
 // Refuses a value out of range and a folder that cannot be used, so it is best called before loading.
-void check(const ServingOptions& options);
+TANDEM_API void check(const ServingOptions& options);
 
-struct QueueFull : RunError {
+struct TANDEM_API QueueFull : RunError {
     using RunError::RunError;
 };
 
@@ -54,7 +55,7 @@ struct Statistics {
 };
 
 // Any thread may use one, also after its job has ended.
-class Ticket {
+class TANDEM_API Ticket {
 public:
     // Takes effect before the next chunk or step. What was prefilled stays in the cache.
     void cancel() const { *cancelled_ = true; }
@@ -64,7 +65,7 @@ private:
     std::shared_ptr<std::atomic<bool>> cancelled_ = std::make_shared<std::atomic<bool>>(false);
 };
 
-class Scheduler {
+class TANDEM_API Scheduler {
 public:
     // The engine must be loaded, and is the scheduler's alone while it lives.
     Scheduler(Engine& engine, const ServingOptions& options);
@@ -87,7 +88,7 @@ public:
     bool advance();
 
 private:
-    class Implementation;
+    class TANDEM_HIDDEN Implementation;
     std::unique_ptr<Implementation> implementation_;
 };
 

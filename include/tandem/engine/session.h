@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "tandem/base/export.h"
 #include "tandem/engine/drafts.h"
 #include "tandem/engine/options.h"
 #include "tandem/text/token.h"
@@ -67,7 +68,7 @@ struct Generation {
 };
 
 // A refused call leaves the session as it was.
-class Session {
+class TANDEM_API Session {
 public:
     explicit Session(std::shared_ptr<Runtime> runtime);
     Session(Session&&) noexcept;

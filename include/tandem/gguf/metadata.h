@@ -10,13 +10,14 @@
 #include <utility>
 #include <vector>
 
+#include "tandem/base/export.h"
 #include "tandem/gguf/value.h"
 
 namespace tandem::gguf {
 
 // The getters give nothing for an absent key, and refuse a value of the wrong kind by the key's name. Any integer
 // type serves as an integer or a number, and a scalar serves as an array of one. Views last until the next `set`.
-class Metadata {
+class TANDEM_API Metadata {
 public:
     [[nodiscard]] bool contains(std::string_view key) const;
     [[nodiscard]] std::optional<int64_t> integer(std::string_view key) const;

@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "tandem/base/export.h"
 #include "tandem/gguf/encoding.h"
 
 namespace tandem::gguf {
@@ -14,7 +15,7 @@ namespace tandem::gguf {
 enum class ValueType : uint32_t { U8, I8, U16, I16, U32, I32, F32, Bool, String, Array, U64, I64, F64 };
 
 // Bytes per element, or 0 for a type without a fixed size.
-size_t element_bytes(ValueType type);
+TANDEM_API size_t element_bytes(ValueType type);
 
 template <class T>
 constexpr ValueType value_type() {
@@ -32,7 +33,7 @@ constexpr ValueType value_type() {
     }
 }
 
-struct Value {
+struct TANDEM_API Value {
     ValueType type = ValueType::U8;  // of the elements, so never Array
     bool is_array = false;
     uint64_t count = 0;

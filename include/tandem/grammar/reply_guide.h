@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "tandem/base/export.h"
 #include "tandem/text/conversation.h"
 #include "tandem/text/guide.h"
 #include "tandem/text/prompt.h"
@@ -16,7 +17,7 @@ struct ThinkingRules {
 };
 
 // Indexes the vocabulary once. Threads may share one.
-class GuideMaker {
+class TANDEM_API GuideMaker {
 public:
     explicit GuideMaker(const text::Tokenizer& tokenizer);
 
@@ -26,7 +27,7 @@ public:
                                                     const ThinkingRules& thinking) const;
 
 private:
-    struct Tables;
+    struct TANDEM_HIDDEN Tables;
     std::shared_ptr<const Tables> tables_;
 };
 

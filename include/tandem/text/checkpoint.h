@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+#include "tandem/base/export.h"
 #include "tandem/gguf/metadata.h"
 
 namespace tandem::text {
@@ -12,11 +13,11 @@ namespace tandem::text {
 enum class Checkpoint { V0731, Preview };
 
 // "0731" or "preview"; nothing for "auto". Refuses other names.
-std::optional<Checkpoint> parse_checkpoint(std::string_view name);
-std::string_view checkpoint_name(Checkpoint checkpoint);
+TANDEM_API std::optional<Checkpoint> parse_checkpoint(std::string_view name);
+TANDEM_API std::string_view checkpoint_name(Checkpoint checkpoint);
 
 // No key states the release, so this goes by the file's name, then by its metadata, and else takes 0731.
 // `file` may be empty.
-Checkpoint detect_checkpoint(const gguf::Metadata& metadata, const std::filesystem::path& file);
+TANDEM_API Checkpoint detect_checkpoint(const gguf::Metadata& metadata, const std::filesystem::path& file);
 
 }  // namespace tandem::text

@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "tandem/base/export.h"
+
 namespace tandem::text {
 
 enum class Role {
@@ -50,7 +52,7 @@ struct Thinking {
 constexpr std::string_view kEffortNames = "none, minimal, low, medium, high, xhigh or max";
 
 // "none" turns thinking off, and the rest of kEffortNames turn it on. Refuses other names.
-Thinking thinking_for_effort(std::string_view name);
+TANDEM_API Thinking thinking_for_effort(std::string_view name);
 
 // As a `response_schema`, this asks for any JSON object.
 constexpr std::string_view kJsonObjectFormat = R"({"type": "json_object"})";

@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "tandem/base/export.h"
 #include "tandem/text/tokenizer.h"
 #include "tandem/text/utf8_stream.h"
 
@@ -11,7 +12,7 @@ namespace tandem::text {
 
 // Every result is valid UTF-8. A character split over tokens waits for its last byte, and bytes that can never
 // complete one become U+FFFD. Added tokens appear as their spellings.
-class Detokenizer {
+class TANDEM_API Detokenizer {
 public:
     explicit Detokenizer(Tokenizer tokenizer) : tokenizer_(std::move(tokenizer)) {}
 

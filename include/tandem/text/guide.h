@@ -4,13 +4,14 @@
 #include <optional>
 #include <span>
 
+#include "tandem/base/export.h"
 #include "tandem/text/token.h"
 
 namespace tandem::text {
 
 // Each token is drawn freely first, and only one that the guide rejects is drawn again among those that it allows. So
 // a guide costs little while the model obeys it. It sees only tokens that are kept, in order, and never a draft.
-class Guide {
+class TANDEM_API Guide {
 public:
     virtual ~Guide() = default;
 

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "tandem/base/export.h"
 #include "tandem/text/checkpoint.h"
 #include "tandem/text/conversation.h"
 #include "tandem/text/tokenizer.h"
@@ -25,6 +26,6 @@ struct Prompt {
 };
 
 // Refuses a vocabulary without the chat tokens, and a schema that is not JSON.
-Prompt render_prompt(const Tokenizer& tokenizer, const Conversation& conversation, Checkpoint checkpoint);
+TANDEM_API Prompt render_prompt(const Tokenizer& tokenizer, const Conversation& conversation, Checkpoint checkpoint);
 
 }  // namespace tandem::text

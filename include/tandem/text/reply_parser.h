@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tandem/base/export.h"
 #include "tandem/text/conversation.h"
 #include "tandem/text/prompt.h"
 
@@ -27,7 +28,7 @@ struct ReplyEvent {
 };
 
 // The joined text of the events does not depend on how the reply was cut into tokens.
-class ReplyParser {
+class TANDEM_API ReplyParser {
 public:
     // The prompt says where the reply starts: in reasoning, in content or inside a forced call. Without tools there
     // are no calls, and markup is text. Refuses an empty stop string.
@@ -51,7 +52,7 @@ public:
     [[nodiscard]] int reasoning_tokens() const;
 
 private:
-    class Machine;
+    class TANDEM_HIDDEN Machine;
     std::unique_ptr<Machine> machine_;
 };
 

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tandem/base/export.h"
 #include "tandem/gguf/metadata.h"
 #include "tandem/text/token.h"
 
@@ -16,7 +17,7 @@ namespace tandem::text {
 enum class AddedTokens { Recognised, Plain };
 
 // Immutable, so threads may share one. Copies share their tables, and none refers to the metadata.
-class Tokenizer {
+class TANDEM_API Tokenizer {
 public:
     // Refuses a tokenizer that is absent, of another kind, or inconsistent.
     explicit Tokenizer(const gguf::Metadata& metadata);
@@ -38,7 +39,7 @@ public:
     [[nodiscard]] Token eos() const;
 
 private:
-    struct Tables;
+    struct TANDEM_HIDDEN Tables;
     std::shared_ptr<const Tables> tables_;
 };
 

@@ -4,10 +4,12 @@
 #include <string>
 #include <string_view>
 
+#include "tandem/base/export.h"
+
 namespace tandem::text {
 
 // A split character waits for its last byte, and bytes that can never complete one become U+FFFD.
-class Utf8Stream {
+class TANDEM_API Utf8Stream {
 public:
     [[nodiscard]] std::string push(std::string_view bytes);
 

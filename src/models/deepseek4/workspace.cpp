@@ -117,7 +117,7 @@ Workspace::Workspace(const Config& config, const Weights& weights, const ops::Ba
     route_outputs = queries.data;
 
     logits = arena.take_rows(ops::max_decode_rows, config.vocabulary);
-    sampling = arena.take<ops::Sampling>(ops::max_decode_rows + 1);
+    sampling = arena.take<ops::RowSampling>(ops::max_decode_rows + 1);
     tokens = arena.take<StepTokens>(1);
     if (config.drafter) draft = draft_workspace(config, weights, backend, arena, capacity);
 }

@@ -63,7 +63,7 @@ struct Workspace {
 
     // The head takes at most `max_decode_rows` at a time.
     ops::FloatRows logits;
-    ops::Sampling* sampling;  // for each row, and then a drafter's
+    ops::RowSampling* sampling;  // for each row, and then a drafter's
     StepTokens* tokens;
 
     DraftWorkspace draft;

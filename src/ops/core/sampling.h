@@ -14,6 +14,7 @@
 #include <cfloat>
 
 #include "ops/numerics.h"
+#include "tandem/base/sampling.h"
 
 namespace tandem::ops {
 
@@ -22,49 +23,43 @@ TANDEM_PORTABLE float finite_logit(float logit) {
     return logit > -FLT_MAX ? (logit < FLT_MAX ? logit : FLT_MAX) : -FLT_MAX;
 }
 
-struct Sampling {
-    uint64_t seed = 0;
-    float temperature = 0;
-    int32_t top_k = 0;  // 0 is off
-    float top_p = 1;
-    float min_p = 0;
-    float repeat_penalty = 1;
-    float presence_penalty = 0;
-    float frequency_penalty = 0;
+// What the sampler needs for one row. By default it is greedy, which costs the least.
+struct RowSampling {
+    Sampling settings{.temperature = 0};
     int32_t penalty_begin = 0;  // a position
 
     TANDEM_PORTABLE bool penalises() const {
-        return repeat_penalty != 1 || presence_penalty != 0 || frequency_penalty != 0;
+        return settings.repeat_penalty != 1 || settings.presence_penalty != 0 || settings.frequency_penalty != 0;
     }
     TANDEM_PORTABLE float penalised(float logit, int occurrences) const {
         if (occurrences == 0) return logit;
-        const float scaled = logit > 0 ? logit / repeat_penalty : logit * repeat_penalty;
-        return scaled - fmaf(float(occurrences), frequency_penalty, presence_penalty);
+        const float scaled = logit > 0 ? logit / settings.repeat_penalty : logit * settings.repeat_penalty;
+        return scaled - fmaf(float(occurrences), settings.frequency_penalty, settings.presence_penalty);
     }
     TANDEM_PORTABLE float relative_probability(float logit, float largest) const {
-        return exponential((logit - largest) / temperature);
+        return exponential((logit - largest) / settings.temperature);
     }
     TANDEM_PORTABLE uint64_t mass(float logit, float largest) const {
         return uint64_t(relative_probability(logit, largest) * 0x1p36F);
     }
     TANDEM_PORTABLE uint64_t required_mass(uint64_t total) const {
-        const auto required = top_p > 0 ? uint64_t(double(total) * double(top_p)) : 0;
+        const auto required = settings.top_p > 0 ? uint64_t(double(total) * double(settings.top_p)) : 0;
         return required > 0 ? required : 1;
     }
     // The noise depends on the seed, the position and the token alone, so no other draw can shift it.
     TANDEM_PORTABLE float race_score(float logit, float largest, int position, int token) const {
         const float uniform = fminf(race_uniform(position, token), 0x1.fffffep-1F);
-        return (logit - largest) / temperature - logarithm(-logarithm_of_one_plus(-uniform));
+        return (logit - largest) / settings.temperature - logarithm(-logarithm_of_one_plus(-uniform));
     }
     // At least race_score, without its logarithms: the noise is at most −ln(uniform), which its exponent bounds.
     TANDEM_PORTABLE float race_ceiling(float logit, float largest, int position, int token) const {
         const int halvings = 127 - int(bits_of(race_uniform(position, token)) >> 23);
-        return (logit - largest) / temperature + float(halvings) * 0.7F;
+        return (logit - largest) / settings.temperature + float(halvings) * 0.7F;
     }
 
 private:
     TANDEM_PORTABLE float race_uniform(int position, int token) const {
-        const uint64_t random = scramble(scramble(seed) ^ (uint64_t(position) << 32 | uint32_t(token)));
+        const uint64_t random = scramble(scramble(settings.seed) ^ (uint64_t(position) << 32 | uint32_t(token)));
         return float(int64_t(random >> 24) + 1) * 0x1p-40F;
     }
     // The SplitMix64 finaliser.

@@ -11,17 +11,17 @@ namespace {
 using namespace ops;
 
 // Each filter alone and with the others, in an order that puts unlike rows into one call.
-Sampling varied_sampling(Random& random) {
+RowSampling varied_sampling(Random& random) {
     const auto one_of = [&]<class T>(std::initializer_list<T> choices) {
         return choices.begin()[random.below(int(choices.size()))];
     };
-    Sampling sampling{random.bits(), one_of({0.0F, 0.05F, 0.7F, 1.0F, 1.0F, 2.5F}),
-                      one_of({0, 0, 0, 1, 2, 40, 1500, 200000}), one_of({1.0F, 1.0F, 0.999F, 0.9F, 0.3F, 0.0F}),
-                      one_of({0.0F, 0.0F, 0.0F, 0.02F, 0.5F})};
+    RowSampling sampling{{random.bits(), one_of({0.0F, 0.05F, 0.7F, 1.0F, 1.0F, 2.5F}),
+                          one_of({0, 0, 0, 1, 2, 40, 1500, 200000}), one_of({1.0F, 1.0F, 0.999F, 0.9F, 0.3F, 0.0F}),
+                          one_of({0.0F, 0.0F, 0.0F, 0.02F, 0.5F})}};
     if (random.below(2) == 0) {
-        sampling.repeat_penalty = one_of({1.0F, 1.3F, 0.8F});
-        sampling.presence_penalty = one_of({0.0F, 1.5F, -0.5F});
-        sampling.frequency_penalty = one_of({0.0F, 0.2F});
+        sampling.settings.repeat_penalty = one_of({1.0F, 1.3F, 0.8F});
+        sampling.settings.presence_penalty = one_of({0.0F, 1.5F, -0.5F});
+        sampling.settings.frequency_penalty = one_of({0.0F, 0.2F});
         sampling.penalty_begin = one_of({0, 100, 297, 1000});
     }
     return sampling;
@@ -32,13 +32,14 @@ Sampling varied_sampling(Random& random) {
 Case sample_case(const char* kind, const SampleShape& shape) {
     const int rows = row_count(shape.step);
     Random settings_source(shape.seed);
-    std::vector<Sampling> settings;
+    std::vector<RowSampling> settings;
     std::string description = fmt::format("sample, {} {} logits, {}", shape.vocabulary, kind, describe(shape.step));
     for (int row = 0; row < rows; ++row) {
-        const Sampling& s = settings.emplace_back(varied_sampling(settings_source));
+        const RowSampling& s = settings.emplace_back(varied_sampling(settings_source));
         description += fmt::format("\n  row {}: temperature {}, k {}, p {}, min-p {}, penalties {} {} {} from {}", row,
-                                   s.temperature, s.top_k, s.top_p, s.min_p, s.repeat_penalty, s.presence_penalty,
-                                   s.frequency_penalty, s.penalty_begin);
+                                   s.settings.temperature, s.settings.top_k, s.settings.top_p, s.settings.min_p,
+                                   s.settings.repeat_penalty, s.settings.presence_penalty, s.settings.frequency_penalty,
+                                   s.penalty_begin);
     }
     return {description, rows, [=](Stage& stage) -> Call {
                 // The history repeats a few tokens that are often the best, so that penalties decide.
@@ -58,7 +59,7 @@ Case sample_case(const char* kind, const SampleShape& shape) {
                 }
 
                 const FloatRows on_device{stage.state("logits", logits, stride), stride};
-                const Sampling* sampling = stage.put(settings);
+                const RowSampling* sampling = stage.put(settings);
                 int32_t* tokens = stage.output<int32_t>("tokens", 1);
                 return [=, &stage, &sequences](Slice slice) {
                     stage.device.sample({sequences.on_device(slice), slice.of(on_device), shape.vocabulary,

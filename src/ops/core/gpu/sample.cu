@@ -30,7 +30,7 @@ public:
         return rule.penalises() ? finite_logit(rule.penalised(value, occurrences[token])) : value;
     }
 
-    const Sampling rule;
+    const RowSampling rule;
     int32_t* const occurrences;
 
 private:
@@ -75,14 +75,14 @@ __global__ void __launch_bounds__(sample_threads) find_largest(const Draw p) {
 __global__ void __launch_bounds__(sample_threads) find_lowest_kept(const Draw p) {
     begin_kernel();
     const DrawnRow row(p);
-    const Sampling& rule = row.rule;
+    const RowSampling& rule = row.rule;
     const int vocabulary = p.op.vocabulary;
-    if (!(rule.temperature > 0)) return;
+    if (!(rule.settings.temperature > 0)) return;
     const auto key = [&](int token) { return ordered_key(row.logit(token)); };
     uint32_t lowest = 0;
-    if (rule.top_k > 0 && rule.top_k < vocabulary)
-        lowest = find_level(vocabulary, uint32_t(rule.top_k), key, [](int) { return 1U; }).key;
-    if (rule.top_p < 1) {
+    if (rule.settings.top_k > 0 && rule.settings.top_k < vocabulary)
+        lowest = find_level(vocabulary, uint32_t(rule.settings.top_k), key, [](int) { return 1U; }).key;
+    if (rule.settings.top_p < 1) {
         const float largest = row.logit(index_of(best_of_slices(p.largest)));
         const auto mass = [&](int token) {
             return key(token) >= lowest ? Mass(rule.mass(row.logit(token), largest)) : 0;
@@ -97,14 +97,15 @@ __global__ void __launch_bounds__(sample_threads) find_lowest_kept(const Draw p)
 __global__ void __launch_bounds__(sample_threads) run_race(const Draw p) {
     begin_kernel();
     const DrawnRow row(p);
-    const Sampling& rule = row.rule;
-    if (!(rule.temperature > 0)) return;
+    const RowSampling& rule = row.rule;
+    if (!(rule.settings.temperature > 0)) return;
     const int position = p.op.rows.at[blockIdx.x].position;
     const uint32_t lowest = p.lowest[blockIdx.x];
     const float largest = row.logit(index_of(best_of_slices(p.largest)));
     keep_best_of_slice(p.winners, p.op.vocabulary, [&](int token) {
         const float value = row.logit(token);
-        const bool kept = ordered_key(value) >= lowest && rule.relative_probability(value, largest) >= rule.min_p;
+        const bool kept =
+            ordered_key(value) >= lowest && rule.relative_probability(value, largest) >= rule.settings.min_p;
         return kept ? ranked(rule.race_score(value, largest, position, token), token) : Ranked{0};
     });
 }

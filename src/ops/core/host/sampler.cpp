@@ -12,7 +12,7 @@ namespace {
 // Always in ascending order of token, which is what sends ties to the lower id.
 using Candidates = std::span<Candidate>;
 
-void read_logits(const float* logits, const float* added, const Row& row, const Sampling& sampling, Candidates all) {
+void read_logits(const float* logits, const float* added, const Row& row, const RowSampling& sampling, Candidates all) {
     for (size_t token = 0; token < all.size(); ++token)
         all[token] = {finite_logit(added != nullptr ? logits[token] + added[token] : logits[token]), int32_t(token), 0};
     if (!sampling.penalises()) return;
@@ -55,8 +55,8 @@ Candidates keep_top_k(Candidates candidates, int top_k) {
     return keep_heaviest(candidates, top_k);
 }
 
-Candidates keep_top_p(Candidates candidates, const Sampling& sampling, float largest) {
-    if (sampling.top_p >= 1) return candidates;
+Candidates keep_top_p(Candidates candidates, const RowSampling& sampling, float largest) {
+    if (sampling.settings.top_p >= 1) return candidates;
     uint64_t total = 0;
     for (Candidate& candidate : candidates) {
         candidate.weight = sampling.mass(candidate.logit, largest);
@@ -65,17 +65,17 @@ Candidates keep_top_p(Candidates candidates, const Sampling& sampling, float lar
     return keep_heaviest(candidates, sampling.required_mass(total));
 }
 
-Candidates keep_min_p(Candidates candidates, const Sampling& sampling, float largest) {
-    if (sampling.min_p <= 0) return candidates;
+Candidates keep_min_p(Candidates candidates, const RowSampling& sampling, float largest) {
+    if (sampling.settings.min_p <= 0) return candidates;
     return keep_if(candidates, [&](const Candidate& candidate) {
-        return sampling.relative_probability(candidate.logit, largest) >= sampling.min_p;
+        return sampling.relative_probability(candidate.logit, largest) >= sampling.settings.min_p;
     });
 }
 
-int32_t draw(Candidates candidates, const Sampling& sampling, int position) {
+int32_t draw(Candidates candidates, const RowSampling& sampling, int position) {
     const Candidate best = std::ranges::max(candidates, {}, &Candidate::logit);
-    if (!(sampling.temperature > 0)) return best.token;
-    candidates = keep_top_k(candidates, sampling.top_k);
+    if (!(sampling.settings.temperature > 0)) return best.token;
+    candidates = keep_top_k(candidates, sampling.settings.top_k);
     candidates = keep_top_p(candidates, sampling, best.logit);
     candidates = keep_min_p(candidates, sampling, best.logit);
 
@@ -94,13 +94,13 @@ int32_t draw(Candidates candidates, const Sampling& sampling, int position) {
 
 #ifdef __x86_64__
 // The same bits, without a library call for each fused multiply-add.
-[[gnu::target("fma"), gnu::flatten]] int32_t draw_with_fma(Candidates candidates, const Sampling& sampling,
+[[gnu::target("fma"), gnu::flatten]] int32_t draw_with_fma(Candidates candidates, const RowSampling& sampling,
                                                            int position) {
     return draw(candidates, sampling, position);
 }
 #endif
 
-int32_t draw_fastest(Candidates candidates, const Sampling& sampling, int position) {
+int32_t draw_fastest(Candidates candidates, const RowSampling& sampling, int position) {
 #ifdef __x86_64__
     if (__builtin_cpu_supports("fma")) return draw_with_fma(candidates, sampling, position);
 #endif
