@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(tandem VERSION 0.1.0 LANGUAGES CXX)
+project(tandem VERSION 0.2.0 LANGUAGES CXX)
 
 option(TANDEM_TESTS "Build the tests and benchmarks" ON)
 option(TANDEM_CUDA "Build the CUDA module where nvcc exists" ON)

@@ -1,4 +1,12 @@
-// Tandem as a library. docs/installing.md shows how to build against it.
+// Tandem as a library. Include this header, and link Tandem::tandem; docs/installing.md shows how.
+//
+//   engine/model_file.h   opens and validates a model
+//   engine/engine.h       plans and loads it, by engine/options.h
+//   engine/session.h      runs one sequence: prefill, decode, generate
+//   engine/scheduler.h    serves many requests, with continuous batching and a prefix cache
+//   text/, grammar/       turn conversations into tokens and tokens into replies, and constrain them
+//
+// Where a comment says that a function "refuses" something, it throws InputError. A failed run throws RunError.
 #pragma once
 
 #include "tandem/base/exceptions.h"

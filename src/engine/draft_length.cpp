@@ -6,13 +6,14 @@
 namespace tandem::engine {
 namespace {
 
-// Of a plain step, until measured.
+// Until they are measured, a further row and a run of the drafter are taken to cost these shares of a plain step.
 constexpr double cost_of_row = 0.2, cost_of_drafting = 0.3;
-// Each step lends this much of itself to drafting, which bounds what a useless drafter can cost.
+// Drafting may waste at most this share of decode time. Beyond that it is suspended.
 constexpr double allowance = 0.02;
-constexpr double most_credit = 8;
-// A confidence counts as this many trials, and a trial fades by this much with each later one in its bin.
-constexpr double prior_trials = 1, fading = 0.97;
+constexpr double max_credit = 8;
+// The drafter's own confidence weighs as much as `prior_trials` observations. Each new observation in a bin multiplies
+// the weight of the older ones by `decay`.
+constexpr double prior_trials = 1, decay = 0.97;
 
 float confidence_of(const Draft& draft, size_t index) {
     const float given = index < draft.confidences.size() ? draft.confidences[index] : 0.5F;
@@ -33,47 +34,47 @@ double AdaptiveDraftLength::calibrated(float confidence) const {
     return (bin.right + prior_trials * confidence) / (bin.tried + prior_trials);
 }
 
-double AdaptiveDraftLength::drafting_seconds(const Pace& pace) const {
-    return pace.drafting *
-           (drafting_.seconds > 0 ? drafting_.seconds : cost_of_drafting * verifying_[pace.runs].seconds);
+double AdaptiveDraftLength::drafting_seconds(const DraftPlan& plan) const {
+    return plan.drafting *
+           (drafting_.seconds > 0 ? drafting_.seconds : cost_of_drafting * verifying_[plan.runs].seconds);
 }
 
-double AdaptiveDraftLength::seconds_for(const Pace& pace) const {
-    const double plain = verifying_[pace.runs].seconds;
-    double for_row = cost_of_row * plain / pace.runs;
-    for (int rows = pace.runs + 1; rows <= max_step_rows; ++rows)
+double AdaptiveDraftLength::seconds_for(const DraftPlan& plan) const {
+    const double plain = verifying_[plan.runs].seconds;
+    double for_row = cost_of_row * plain / plan.runs;
+    for (int rows = plan.runs + 1; rows <= max_step_rows; ++rows)
         if (verifying_[rows].seconds > 0)
-            for_row = std::max(verifying_[rows].seconds - plain, 0.0) / (rows - pace.runs);
-    const double measured = verifying_[pace.rows()].seconds;
-    return (measured > 0 ? measured : plain + for_row * (pace.rows() - pace.runs)) + drafting_seconds(pace);
+            for_row = std::max(verifying_[rows].seconds - plain, 0.0) / (rows - plan.runs);
+    const double measured = verifying_[plan.rows()].seconds;
+    return (measured > 0 ? measured : plain + for_row * (plan.rows() - plan.runs)) + drafting_seconds(plan);
 }
 
-// Each further row goes to the draft that is likeliest to be kept.
-Pace AdaptiveDraftLength::choose(std::span<const Draft* const> drafts, int drafters) const {
-    Pace pace{.runs = int(drafts.size())};
-    if (verifying_[pace.runs].seconds == 0) return pace;
-    pace.drafting = credit_ > 0 ? drafters : 0;
+// Each further row goes to the draft token that is likeliest to be accepted.
+DraftPlan AdaptiveDraftLength::choose(std::span<const Draft* const> drafts, int drafters) const {
+    DraftPlan plan{.runs = int(drafts.size())};
+    if (verifying_[plan.runs].seconds == 0) return plan;
+    plan.drafting = credit_ > 0 ? drafters : 0;
 
-    std::array<double, max_step_rows> survival{};  // of each answer's next draft
+    std::array<double, max_step_rows> survival{};  // the chance that each request's next draft token is accepted
     const auto chance = [&](size_t run) {
-        const auto index = size_t(pace.verified[run]);
+        const auto index = size_t(plan.verified[run]);
         const bool exists = index < std::min<size_t>(drafts[run]->tokens.size(), max_draft_width - 1);
         return exists ? calibrated(confidence_of(*drafts[run], index)) : 0;
     };
     for (size_t run = 0; run < drafts.size(); ++run) survival[run] = chance(run);
 
-    Pace best = pace;
-    double expected = pace.runs, best_rate = expected / seconds_for(pace);
-    while (pace.rows() < max_step_rows) {
+    DraftPlan best = plan;
+    double expected = plan.runs, best_rate = expected / seconds_for(plan);
+    while (plan.rows() < max_step_rows) {
         const size_t run = std::ranges::max_element(survival) - survival.begin();
         if (survival[run] <= 0) break;
         expected += survival[run];
-        ++pace.verified[run];
+        ++plan.verified[run];
         survival[run] *= chance(run);
-        const double rate = expected / seconds_for(pace);
+        const double rate = expected / seconds_for(plan);
         if (rate <= best_rate) continue;
         best_rate = rate;
-        best = pace;
+        best = plan;
     }
     return best;
 }
@@ -82,21 +83,21 @@ Pace AdaptiveDraftLength::choose(std::span<const Draft* const> drafts, int draft
 void AdaptiveDraftLength::calibrate(const Draft& draft, std::span<const text::Token> gained) {
     for (size_t i = 0; i < std::min(gained.size(), draft.tokens.size()); ++i) {
         Bin& bin = bins_[size_t(confidence_of(draft, i) * float(bins_.size()))];
-        bin = {fading * bin.right + double(draft.tokens[i] == gained[i]), fading * bin.tried + 1};
+        bin = {decay * bin.right + double(draft.tokens[i] == gained[i]), decay * bin.tried + 1};
     }
 }
 
-void AdaptiveDraftLength::observe(const Pace& pace, int tokens, double seconds) {
+void AdaptiveDraftLength::observe(const DraftPlan& plan, int tokens, double seconds) {
     if (!std::exchange(warm_, true)) return;
-    const Timing& plain = verifying_[pace.runs];
-    if (plain.seconds == 0 && (pace.drafting > 0 || pace.rows() > pace.runs)) return;  // only at a fixed width
-    if (pace.drafting > 0 && pace.rows() == pace.runs) {
-        drafting_.add((seconds - plain.seconds) / pace.drafting);
+    const Timing& plain = verifying_[plan.runs];
+    if (plain.seconds == 0 && (plan.drafting > 0 || plan.rows() > plan.runs)) return;  // only at a fixed width
+    if (plan.drafting > 0 && plan.rows() == plan.runs) {
+        drafting_.add((seconds - plain.seconds) / plan.drafting);
     } else {
-        verifying_[pace.rows()].add(seconds - drafting_seconds(pace));
+        verifying_[plan.rows()].add(seconds - drafting_seconds(plan));
     }
-    const double saved = double(tokens) / pace.runs - seconds_for(pace) / plain.seconds;
-    credit_ = std::min(credit_ + allowance + saved, most_credit);
+    const double saved = double(tokens) / plan.runs - seconds_for(plan) / plain.seconds;
+    credit_ = std::min(credit_ + allowance + saved, max_credit);
 }
 
 }  // namespace tandem::engine

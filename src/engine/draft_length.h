@@ -1,4 +1,5 @@
-// Chooses how many drafts a step verifies, and whether it makes new ones, from measured times and acceptance.
+// Adaptive draft length: chooses how many draft tokens a step verifies, and whether it drafts at all, from measured
+// step times and acceptance rates.
 #pragma once
 
 #include <array>
@@ -9,9 +10,9 @@
 
 namespace tandem::engine {
 
-struct Pace {
-    int runs = 1;                               // answers in the step
-    std::array<int, max_step_rows> verified{};  // drafts of each
+struct DraftPlan {
+    int runs = 1;                               // requests in the step
+    std::array<int, max_step_rows> verified{};  // draft tokens that each request verifies
     int drafting = 0;                           // runs of the model's drafter
 
     [[nodiscard]] int rows() const { return std::accumulate(verified.begin(), verified.end(), runs); }
@@ -19,14 +20,14 @@ struct Pace {
 
 class AdaptiveDraftLength {
 public:
-    // Takes a draft for each answer, and gives the rows with the most expected tokens a second. Drafting pauses while
-    // it is in debt.
-    [[nodiscard]] Pace choose(std::span<const Draft* const> drafts, int drafters) const;
-    // `gained` are the tokens that followed the text which the draft was for.
+    // Takes one draft for each request, and maximises the expected tokens a second. Drafting is suspended while it has
+    // cost more time than it has saved.
+    [[nodiscard]] DraftPlan choose(std::span<const Draft* const> drafts, int drafters) const;
+    // Compares a draft with the tokens that really followed.
     void calibrate(const Draft& draft, std::span<const text::Token> gained);
-    void observe(const Pace& pace, int tokens, double seconds);
+    void observe(const DraftPlan& plan, int tokens, double seconds);
 
-    // The share of drafts of about this confidence that were right lately.
+    // The recent acceptance rate of draft tokens with about this confidence.
     [[nodiscard]] double calibrated(float confidence) const;
 
 private:
@@ -39,14 +40,14 @@ private:
         double right = 0, tried = 0;
     };
 
-    [[nodiscard]] double drafting_seconds(const Pace& pace) const;
-    [[nodiscard]] double seconds_for(const Pace& pace) const;
+    [[nodiscard]] double drafting_seconds(const DraftPlan& plan) const;
+    [[nodiscard]] double seconds_for(const DraftPlan& plan) const;
 
-    std::array<Timing, max_step_rows + 1> verifying_;  // by rows
+    std::array<Timing, max_step_rows + 1> verifying_;  // indexed by the step's rows
     Timing drafting_;
     bool warm_ = false;  // the very first step has cold caches, and its time is not used
     std::array<Bin, 8> bins_;
-    double credit_ = 1;  // plain steps that speculation has saved
+    double credit_ = 1;  // the time that speculation has saved, counted in plain steps
 };
 
 }  // namespace tandem::engine

@@ -44,8 +44,8 @@ struct Runtime {
     std::optional<models::SecondOwner> second;
     Plan plan;
     bool counts_routes;
-    AdaptiveDraftLength pacer;
-    size_t drafting_turn = 0;            // among the answers that share a step
+    AdaptiveDraftLength draft_length;
+    size_t next_to_draft = 0;            // rotates the model's drafter among the requests that share a step
     std::optional<models::Model> model;  // once loaded
     std::vector<float> logits;           // of one row
 };

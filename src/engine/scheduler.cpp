@@ -1,11 +1,11 @@
-// The scheduler's side that other threads see: the bounded queue and the statistics.
+// The thread-safe front of the scheduler: the bounded queue and the published statistics.
 #include "tandem/engine/scheduler.h"
 
 #include <cmath>
 #include <condition_variable>
 #include <mutex>
 
-#include "engine/dispatcher.h"
+#include "engine/scheduler_core.h"
 
 namespace tandem::engine {
 namespace {
@@ -30,8 +30,8 @@ public:
         : engine_(engine),
           runtime_(std::move(runtime)),
           log_(options.log),
-          most_accepted_(int64_t{options.queue} + std::min(runtime_->plan.sequences, max_step_rows)),
-          dispatcher_(*runtime_, options, [this](Task& task) { end(task); }) {
+          max_accepted_(int64_t{options.queue} + std::min(runtime_->plan.sequences, max_step_rows)),
+          core_(*runtime_, options, [this](ScheduledRequest& request) { end(request); }) {
         publish();
     }
 
@@ -39,7 +39,7 @@ public:
         drain();
         collect();
         try {
-            dispatcher_.end_all("");
+            core_.end_all("");
         } catch (const std::exception& error) {
             if (log_) log_(fmt::format("the last prompts were not saved: {}", error.what()));
         }
@@ -47,18 +47,18 @@ public:
 
     Ticket submit(Job job, std::shared_ptr<Listener> listener) {
         check_job(*runtime_, job);
-        const auto task = std::make_shared<Task>(*runtime_, std::move(job), std::move(listener));
+        const auto request = std::make_shared<ScheduledRequest>(*runtime_, std::move(job), std::move(listener));
         const std::lock_guard lock(mutex_);
-        if (draining_ || accepted_ >= most_accepted_) {
+        if (draining_ || accepted_ >= max_accepted_) {
             ++rejected_;
             throw QueueFull(draining_
                                 ? "the server is shutting down"
                                 : fmt::format("the queue is full, with {} requests running or waiting", accepted_));
         }
         ++accepted_;
-        arrived_.push_back(task);
+        arrived_.push_back(request);
         changed_.notify_all();
-        return task->ticket;
+        return request->ticket;
     }
 
     Statistics statistics() const {
@@ -78,14 +78,14 @@ public:
     bool advance() {
         try {
             const bool draining = collect();
-            const bool worked = dispatcher_.advance(!draining);
+            const bool worked = core_.advance(!draining);
             publish();
             return worked;
         } catch (const std::exception& error) {
             failed_ = true;
             drain();
             collect();
-            dispatcher_.end_all(error.what());
+            core_.end_all(error.what());
             throw;
         }
     }
@@ -100,16 +100,16 @@ public:
     }
 
 private:
-    // Gives whether it is draining.
+    // Hands the new arrivals to the core, and returns whether the scheduler is draining.
     bool collect() {
         const std::lock_guard lock(mutex_);
-        for (std::shared_ptr<Task>& task : std::exchange(arrived_, {})) dispatcher_.add(std::move(task));
+        for (std::shared_ptr<ScheduledRequest>& request : std::exchange(arrived_, {})) core_.add(std::move(request));
         return draining_;
     }
 
     void publish(int ended = 0) {
-        Statistics now = dispatcher_.totals();
-        now.running = dispatcher_.running();
+        Statistics now = core_.totals();
+        now.running = core_.running();
         now.placement = engine_.placement_report();
         const experts::TwoOwners* owners = runtime_->model->owners();
         if (owners != nullptr && (hot_.empty() || now.placement.swaps != swaps_)) hot_ = owners->hot_sets();
@@ -126,11 +126,11 @@ private:
         accepted_ -= ended;
     }
 
-    // Whoever hears of the end finds it counted, and its place in the queue free.
-    void end(Task& task) {
+    // Publishing comes first, so that a listener finds its request counted and its place in the queue free.
+    void end(ScheduledRequest& request) {
         publish(1);
         try {
-            task.listener->on_end(task.outcome);
+            request.listener->on_end(request.outcome);
         } catch (const std::exception& error) {
             if (log_) log_(fmt::format("a request could not be told of its end: {}", error.what()));
         }
@@ -139,7 +139,7 @@ private:
     Engine engine_;
     std::shared_ptr<Runtime> runtime_;
     Log log_;
-    int64_t most_accepted_;
+    int64_t max_accepted_;
     std::vector<std::vector<int>> hot_;
     uint64_t swaps_ = 0, device_memory_ = 0;
     Stopwatch since_memory_;
@@ -147,13 +147,13 @@ private:
 
     mutable std::mutex mutex_;
     std::condition_variable changed_;
-    std::vector<std::shared_ptr<Task>> arrived_;
-    int64_t accepted_ = 0;  // and not yet ended
+    std::vector<std::shared_ptr<ScheduledRequest>> arrived_;
+    int64_t accepted_ = 0;  // requests that are running or waiting
     uint64_t rejected_ = 0;
     bool draining_ = false;
     Statistics published_;
 
-    Dispatcher dispatcher_;
+    SchedulerCore core_;
 };
 
 Scheduler::Scheduler(Engine& engine, const ServingOptions& options) {

@@ -30,9 +30,9 @@ protected:
     // Starts, asks once and stops. Gives the log.
     std::string expect_cached(engine::Engine& on, int tokens) {
         Served served(on, options);
-        const Heard got = served.ask(job);
+        const Recorder got = served.ask(job);
         EXPECT_EQ(got.outcome->cached, tokens);
-        EXPECT_TRUE(same_answer(got, served.ask_uncached(job)));
+        EXPECT_TRUE(same_output(got, served.ask_uncached(job)));
         return served.take_log();
     }
 
@@ -100,7 +100,7 @@ TEST_F(DiskCache, AFailedWriteLeavesACacheThatOpens) {
     const auto handler = std::signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &full);
     std::string log;
-    Heard got;
+    Recorder got;
     {
         Served served(engine, options);
         got = served.ask(job_for(random_tokens(140, 2), 3));
@@ -122,7 +122,7 @@ TEST_F(DiskCache, AFileThatCannotBeOpenedJustNowIsKept) {
         getrlimit(RLIMIT_NOFILE, &usual);
         const rlimit none{0, usual.rlim_max};
         setrlimit(RLIMIT_NOFILE, &none);
-        const Heard got = served.ask(job_for(first_of(job.prompt, 138), 1));
+        const Recorder got = served.ask(job_for(first_of(job.prompt, 138), 1));
         setrlimit(RLIMIT_NOFILE, &usual);
         EXPECT_EQ(got.outcome->cached, 0);
     }

@@ -20,8 +20,8 @@ protected:
         const Tokens text = random_tokens(std::max(lengths) + 5);
         for (const int length : lengths) {
             const engine::Job job = job_for(joined(first_of(text, length), Tokens{text[length] ^ 1, 8, 9}));
-            const Heard cold = Served(engine).ask_uncached(job);
-            // From a snapshot of that length, and from a longer one that is taken back.
+            const Recorder cold = Served(engine).ask_uncached(job);
+            // It is restored from a snapshot of that length, and from a longer one that is rolled back.
             for (const int saved : {length, length + 3}) {
                 const TemporaryFolder folder;
                 const engine::ServingOptions options{.cache = {.folder = folder / "cache"}};
@@ -29,17 +29,17 @@ protected:
                     Served served(engine, options);
                     served.ask(job_for(first_of(text, saved), 1));
                     served.ask_uncached(job_for(random_tokens(12, 9), 1));
-                    const Heard cached = served.ask(job);
+                    const Recorder cached = served.ask(job);
                     EXPECT_EQ(cached.outcome->cached, length);
-                    EXPECT_TRUE(same_answer(cached, cold)) << length << " of " << saved << " in memory";
+                    EXPECT_TRUE(same_output(cached, cold)) << length << " of " << saved << " in memory";
                 }
                 std::filesystem::remove_all(folder / "cache");
                 Served(engine, options).ask(job_for(first_of(text, saved), 1));
                 Served restarted(engine, options);
-                const Heard restored = restarted.ask(job);
+                const Recorder restored = restarted.ask(job);
                 EXPECT_EQ(restored.outcome->cached, length);
                 EXPECT_EQ(restarted->statistics().cache.disk_hits, 1U);
-                EXPECT_TRUE(same_answer(restored, cold)) << length << " of " << saved << " on disk";
+                EXPECT_TRUE(same_output(restored, cold)) << length << " of " << saved << " on disk";
             }
         }
     }
@@ -62,12 +62,12 @@ TEST_P(PrefixCaching, RequestsThatShareAPageDoNotWriteToIt) {
     served.ask(job_for(text, 1));
     std::vector<engine::Job> jobs;
     for (const int kept : {130, 125, 126, 128}) jobs.push_back(job_for(joined(first_of(text, kept), Tokens{kept}), 20));
-    std::vector<std::shared_ptr<Heard>> together;
+    std::vector<std::shared_ptr<Recorder>> together;
     for (const engine::Job& job : jobs) together.push_back(served.submit(job));
     served.finish();
     for (size_t i = 0; i < jobs.size(); ++i) {
         EXPECT_EQ(together[i]->outcome->prefilled, 1);
-        EXPECT_TRUE(same_answer(*together[i], served.ask_uncached(jobs[i]))) << i;
+        EXPECT_TRUE(same_output(*together[i], served.ask_uncached(jobs[i]))) << i;
     }
 }
 
@@ -75,11 +75,11 @@ TEST_P(PrefixCaching, RegeneratingPrefillsOneToken) {
     engine::Engine engine = load({.draft = "synthetic", .draft_width = 6});
     Served served(engine);
     const engine::Job job = job_for(random_tokens(50), 14);
-    const Heard first = served.ask(job);
+    const Recorder first = served.ask(job);
     for (int again = 0; again < 2; ++again) {
-        const Heard second = served.ask(job);
+        const Recorder second = served.ask(job);
         EXPECT_EQ(second.outcome->prefilled, 1);
-        EXPECT_TRUE(same_answer(second, first));
+        EXPECT_TRUE(same_output(second, first));
     }
     // Where reasoning is dropped, the last token of the prompt changes.
     EXPECT_EQ(served.ask(job_for(joined(first_of(job.prompt, 49), Tokens{job.prompt[49] ^ 1, 3}))).outcome->cached, 49);
@@ -98,10 +98,10 @@ TEST_P(PrefixCaching, ThirtyTurnsSurviveSideRequestsInASmallCache) {
     Tokens conversation = random_tokens(100);
     size_t unknown = conversation.size();
     for (int turn = 0; turn < 30; ++turn) {
-        const Heard reply = served.ask(job_for(conversation, 10));
+        const Recorder reply = served.ask(job_for(conversation, 10));
         EXPECT_LE(reply.outcome->prefilled, unknown) << "turn " << turn;
         for (int side = 0; side < 3; ++side) served.ask(job_for(random_tokens(12, 100 + 3 * turn + side), 2));
-        // As for a title, this one carries the history.
+        // This side request carries the history, as one that asks for a title does.
         served.ask(job_for(joined(conversation, Tokens(6, 383)), 2));
         EXPECT_LE(served->statistics().cache.memory_bytes, 5 * one_entry);
 
@@ -110,10 +110,10 @@ TEST_P(PrefixCaching, ThirtyTurnsSurviveSideRequestsInASmallCache) {
         conversation = joined(conversation, added);
         unknown = added.size();
     }
-    EXPECT_TRUE(same_answer(served.ask(job_for(conversation)), served.ask_uncached(job_for(conversation))));
+    EXPECT_TRUE(same_output(served.ask(job_for(conversation)), served.ask_uncached(job_for(conversation))));
 }
 
-TEST_P(PrefixCaching, SnapshotsAtTheToolsAtIntervalsAndWherePromptsPart) {
+TEST_P(PrefixCaching, SnapshotsAtTheToolsAtIntervalsAndWherePromptsDiverge) {
     engine::Engine engine = load({.chunk = 50});
     Served served(engine, {.cache = {.interval = 128}});
     const Tokens text = random_tokens(300);
@@ -130,7 +130,7 @@ TEST_P(PrefixCaching, SnapshotsAtTheToolsAtIntervalsAndWherePromptsPart) {
     EXPECT_EQ(cached_when_leaving_at(250, 4), 250);
 }
 
-TEST_P(PrefixCaching, ASharedStartIsComputedAndStoredOnce) {
+TEST_P(PrefixCaching, ASharedPrefixIsComputedAndStoredOnce) {
     engine::Engine engine = load({.chunk = 64});
     Served served(engine);
     const Tokens start = random_tokens(256);
@@ -165,9 +165,9 @@ TEST_P(PrefixCaching, ACancelledPrefillIsKeptForTheRetry) {
     const auto abandoned = served.submit(job);
     for (int chunk = 0; chunk < 2; ++chunk) served->advance();
     abandoned->ticket.cancel();
-    const Heard retried = served.ask(job);
+    const Recorder retried = served.ask(job);
     EXPECT_EQ(retried.outcome->cached, 64);
-    EXPECT_TRUE(same_answer(retried, served.ask_uncached(job)));
+    EXPECT_TRUE(same_output(retried, served.ask_uncached(job)));
 }
 
 TEST_P(PrefixCaching, TheLogNamesAnEviction) {

@@ -1,4 +1,4 @@
-// Requests that share an engine get the answers that they would get alone.
+// Requests that share an engine get the output that they would get alone.
 #include <gmock/gmock.h>
 
 #include <cmath>
@@ -26,21 +26,21 @@ protected:
 
     // Gives the statistics of the shared run.
     static engine::Statistics expect_same_together(engine::Engine& engine, const std::vector<Job>& jobs) {
-        std::vector<Heard> alone;
+        std::vector<Recorder> alone;
         for (Served served(engine); const Job& job : jobs) alone.push_back(served.ask_uncached(job));
         Served served(engine);
-        std::vector<std::shared_ptr<Heard>> together;
+        std::vector<std::shared_ptr<Recorder>> together;
         for (const Job& job : jobs) together.push_back(served.submit(job));
         served.finish();
-        for (size_t i = 0; i < jobs.size(); ++i) EXPECT_TRUE(same_answer(*together[i], alone[i])) << "job " << i;
+        for (size_t i = 0; i < jobs.size(); ++i) EXPECT_TRUE(same_output(*together[i], alone[i])) << "job " << i;
         return served->statistics();
     }
 };
 
 // Allows only multiples of three, and forces the fifth token.
 class Thirds : public text::Guide {
-    std::optional<engine::Token> review(engine::Token drawn) override {
-        return kept_ == 4 ? 1 : drawn % 3 == 0 ? std::optional(drawn) : std::nullopt;
+    std::optional<engine::Token> review(engine::Token sampled) override {
+        return kept_ == 4 ? 1 : sampled % 3 == 0 ? std::optional(sampled) : std::nullopt;
     }
     void mask(std::span<float> logits) override {
         for (size_t token = 0; token < logits.size(); ++token)
@@ -66,7 +66,7 @@ TEST_P(Scheduling, GivesASessionsTokensAndItsLogProbabilities) {
         return (token ? row[*token] : std::ranges::max(row)) - std::log(total);
     };
 
-    const Heard got = Served(engine).ask(job);
+    const Recorder got = Served(engine).ask(job);
     ASSERT_EQ(got.tokens, want);
     EXPECT_EQ(got.outcome->stop, Stop::MaxTokens);
     ASSERT_EQ(got.prompt_scores.size(), 29U);
@@ -97,7 +97,7 @@ TEST_P(Scheduling, AloneAndAmongSevenOthers) {
     }
 }
 
-TEST_P(Scheduling, AFullPoolPausesTheLatestRequest) {
+TEST_P(Scheduling, AFullPoolPreemptsTheLatestRequest) {
     engine::Engine engine = load({.max_context = 300, .pool_tokens = 384});
     const engine::Statistics shared =
         expect_same_together(engine, {job_for(random_tokens(60, 1), 80), job_for(random_tokens(62, 2), 80)});
@@ -117,15 +117,15 @@ TEST_P(Scheduling, ASmallRequestPassesOneThatWaitsForPages) {
 TEST_P(Scheduling, ALongPromptDoesNotFreezeOthers) {
     engine::Engine engine = load({.chunk = 256});
     Served served(engine);
-    const auto talking = served.submit(job_for(random_tokens(5), 390));
+    const auto decoding = served.submit(job_for(random_tokens(5), 390));
     served->advance();
-    const auto reading = served.submit(job_for(random_tokens(320, 2), 1));
-    for (size_t spoken = 0; !reading->outcome && !talking->outcome;) {
+    const auto prefilling = served.submit(job_for(random_tokens(320, 2), 1));
+    for (size_t generated = 0; !prefilling->outcome && !decoding->outcome;) {
         const uint64_t before = served->statistics().prefilled_tokens;
         served->advance();
         const uint64_t chunk = served->statistics().prefilled_tokens - before;
         EXPECT_LE(chunk, 64U);
-        EXPECT_TRUE(chunk == 0 || std::exchange(spoken, talking->tokens.size()) < talking->tokens.size());
+        EXPECT_TRUE(chunk == 0 || std::exchange(generated, decoding->tokens.size()) < decoding->tokens.size());
     }
 }
 
@@ -140,9 +140,10 @@ TEST_P(Scheduling, ACancellationCostsNoFurtherChunkOrStep) {
     const engine::Statistics before = served->statistics();
     EXPECT_EQ(std::pair(before.running, before.waiting), std::pair(2, 1));
 
-    for (const auto& heard : {decoding, prefilling, queued}) heard->ticket.cancel();
+    for (const auto& recorder : {decoding, prefilling, queued}) recorder->ticket.cancel();
     served->advance();
-    for (const auto& heard : {decoding, prefilling, queued}) EXPECT_EQ(heard->outcome.value().stop, Stop::Cancelled);
+    for (const auto& recorder : {decoding, prefilling, queued})
+        EXPECT_EQ(recorder->outcome.value().stop, Stop::Cancelled);
     const engine::Statistics after = served->statistics();
     EXPECT_EQ(after.prefilled_tokens, before.prefilled_tokens);
     EXPECT_EQ(after.decode_steps, before.decode_steps);
@@ -159,8 +160,8 @@ TEST_P(Scheduling, AGuideAndBiasesHoldUnderSpeculation) {
         job.biases = {{30, 14}, {31, 15}, {33, 14}};
         return job;
     };
-    const Heard got = served.ask(guided());
-    EXPECT_TRUE(same_answer(got, served.ask_uncached(guided())));
+    const Recorder got = served.ask(guided());
+    EXPECT_TRUE(same_output(got, served.ask_uncached(guided())));
     EXPECT_GT(got.outcome->draft.accepted, 3);
     for (size_t i = 0; i < got.tokens.size(); ++i) EXPECT_TRUE(i == 4 ? got.tokens[i] == 1 : got.tokens[i] % 3 == 0);
     EXPECT_GT(std::ranges::count(got.tokens, 30) + std::ranges::count(got.tokens, 33), 30);
@@ -180,10 +181,10 @@ TEST_P(Scheduling, BadJobsAndAFullQueueAreRefused) {
 }
 
 TEST_P(Scheduling, AFailingListenerEndsOnlyItsJob) {
-    struct Failing : Heard {
+    struct Failing : Recorder {
         bool on_token(const engine::ScoredToken& scored) override {
             if (tokens.size() == 2) fail("no more");
-            return Heard::on_token(scored);
+            return Recorder::on_token(scored);
         }
     };
     engine::Engine engine = load();
@@ -197,14 +198,14 @@ TEST_P(Scheduling, AFailingListenerEndsOnlyItsJob) {
 TEST_P(Scheduling, DrainingFinishesWhatWasAccepted) {
     engine::Engine engine = load();
     Served served(engine);
-    std::vector<std::shared_ptr<Heard>> heard;
+    std::vector<std::shared_ptr<Recorder>> recorder;
     std::jthread client([&] {
-        for (int i = 0; i < 12; ++i) heard.push_back(served.submit(job_for(random_tokens(4, i), 3)));
+        for (int i = 0; i < 12; ++i) recorder.push_back(served.submit(job_for(random_tokens(4, i), 3)));
         served->drain();
     });
     served->run();
     client.join();
-    for (const auto& each : heard) EXPECT_EQ(each->outcome.value().generated, 3);
+    for (const auto& each : recorder) EXPECT_EQ(each->outcome.value().generated, 3);
     EXPECT_THROW(served.submit(job_for({1})), engine::QueueFull);
 }
 

@@ -4,19 +4,19 @@
 
 namespace tandem::test {
 
-bool Heard::on_token(const engine::ScoredToken& scored) {
+bool Recorder::on_token(const engine::ScoredToken& scored) {
     tokens.push_back(scored.token);
     scores.push_back(scored.log_probability);
     for (const engine::Likelihood& other : scored.alternatives) scores.push_back(other.log_probability);
     return true;
 }
 
-void Heard::on_end(const engine::Outcome& ended) {
+void Recorder::on_end(const engine::Outcome& ended) {
     EXPECT_FALSE(outcome) << "a job ended twice";
     outcome = ended;
 }
 
-testing::AssertionResult same_answer(const Heard& got, const Heard& want) {
+testing::AssertionResult same_output(const Recorder& got, const Recorder& want) {
     if (!got.outcome || !got.outcome->error.empty())
         return testing::AssertionFailure() << (got.outcome ? got.outcome->error : "it has not ended");
     if (got.tokens.empty() || got.tokens != want.tokens)
@@ -51,10 +51,10 @@ Served::Served(engine::Engine& engine, engine::ServingOptions options) {
     scheduler_.emplace(engine, options);
 }
 
-std::shared_ptr<Heard> Served::submit(engine::Job job) {
-    auto heard = std::make_shared<Heard>();
-    heard->ticket = scheduler_->submit(std::move(job), heard);
-    return heard;
+std::shared_ptr<Recorder> Served::submit(engine::Job job) {
+    auto recorder = std::make_shared<Recorder>();
+    recorder->ticket = scheduler_->submit(std::move(job), recorder);
+    return recorder;
 }
 
 void Served::finish() {
@@ -62,13 +62,13 @@ void Served::finish() {
     }
 }
 
-Heard Served::ask(engine::Job job) {
-    const std::shared_ptr<Heard> heard = submit(std::move(job));
+Recorder Served::ask(engine::Job job) {
+    const std::shared_ptr<Recorder> recorder = submit(std::move(job));
     finish();
-    return *heard;
+    return *recorder;
 }
 
-Heard Served::ask_uncached(engine::Job job) {
+Recorder Served::ask_uncached(engine::Job job) {
     job.uses_cache = job.speculates = false;
     return ask(std::move(job));
 }

@@ -1,4 +1,4 @@
-// Runs jobs on a scheduler a turn at a time, and records what their listeners hear.
+// Runs jobs on a scheduler one step at a time, and records what their listeners receive.
 #pragma once
 
 #include <mutex>
@@ -8,7 +8,7 @@
 
 namespace tandem::test {
 
-struct Heard : engine::Listener {
+struct Recorder : engine::Listener {
     bool on_token(const engine::ScoredToken& scored) override;
     void on_prompt_token(const engine::ScoredToken& scored) override {
         prompt_scores.push_back(scored.log_probability);
@@ -21,9 +21,9 @@ struct Heard : engine::Listener {
     engine::Ticket ticket;
 };
 
-testing::AssertionResult same_answer(const Heard& got, const Heard& want);
+testing::AssertionResult same_output(const Recorder& got, const Recorder& want);
 
-// Sampled at temperature 1, with log-probabilities.
+// The job samples at temperature 1, with log-probabilities.
 engine::Job job_for(Tokens prompt, int max_tokens = 6);
 Tokens joined(Tokens first, std::span<const engine::Token> second);
 Tokens first_of(const Tokens& tokens, size_t count);
@@ -32,12 +32,12 @@ class Served {
 public:
     explicit Served(engine::Engine& engine, engine::ServingOptions options = {});
 
-    std::shared_ptr<Heard> submit(engine::Job job);
+    std::shared_ptr<Recorder> submit(engine::Job job);
     void finish();
     // Submits and finishes.
-    Heard ask(engine::Job job);
-    Heard ask_uncached(engine::Job job);
-    // The lines since the last call.
+    Recorder ask(engine::Job job);
+    Recorder ask_uncached(engine::Job job);
+    // Gives the lines logged since the last call.
     std::string take_log();
 
     engine::Scheduler* operator->() { return &*scheduler_; }

@@ -72,7 +72,7 @@ TEST_P(Sessions, CancellingKeepsWhatIsDoneForTheRetry) {
     EXPECT_EQ(retried.tokens, engine.open_session().generate(prompt, {.max_tokens = 8}).tokens);
 }
 
-TEST_P(Sessions, ReusesThePrefixThatItCanReturnTo) {
+TEST_P(Sessions, ReusesThePrefixThatItCanRollBackTo) {
     engine::Engine engine = load(128, 2);
     engine::Session session = engine.open_session();
     const auto reused_for = [&](const Tokens& prompt) {
@@ -117,7 +117,7 @@ TEST_P(Sessions, GreedyTextFollowsTheLargestLogits) {
     EXPECT_EQ(largest, answer);
 }
 
-TEST_P(Sessions, APenaltyKeepsTheAnswerFromRepeating) {
+TEST_P(Sessions, APenaltyKeepsTheOutputFromRepeating) {
     engine::Session session = load().open_session();
     const auto different_tokens = [&](const engine::Sampling& sampling) {
         const Tokens answer = session.generate(random_tokens(5), {.sampling = sampling, .max_tokens = 20}).tokens;
@@ -190,7 +190,7 @@ TEST_P(Sessions, TimingOperationsChangesNoResult) {
         // The hyper-connections' weights are F16 in the file and float32 once loaded.
         bytes += double(operation.bytes) / (operation.name == "mix_streams" ? 2 : 1);
     }
-    // Two separate counts, of which only the first has the stored keys.
+    // The two counts are independent, and only the first includes the KV cache.
     EXPECT_NEAR(bytes / double(engine.file().bytes_per_token(session.length())), 1, 0.02);
     EXPECT_EQ(engine.distinct_experts(), 6);
 }

@@ -17,7 +17,7 @@ protected:
         options.max_context = options.max_context.value_or(200);
         return load_engine(small_model, options);
     }
-    // Knows the answer, and gets draft number `wrong(position)` wrong.
+    // This drafter knows the output, and gets draft number `wrong(position)` wrong.
     static engine::Drafter scripted(const Tokens& answer, size_t prompt_length, std::function<size_t(size_t)> wrong) {
         return [=](std::span<const Token> text) {
             engine::Draft draft;

@@ -1,4 +1,4 @@
-// The two ways a command can go wrong. A message is one line that names the cause.
+// The exceptions that Tandem throws. A message is one line that names the cause.
 #pragma once
 
 #include <stdexcept>
@@ -7,17 +7,17 @@
 
 namespace tandem {
 
-// The user's file, option or request cannot be used. Exit status 2.
+// The user's file, option or request cannot be used. The program exits with status 2.
 struct TANDEM_API InputError : std::runtime_error {
     using std::runtime_error::runtime_error;
 };
 
-// A file is not the one that its checksum stands for.
+// A file does not match its checksum.
 struct TANDEM_API ChecksumError : InputError {
     using InputError::InputError;
 };
 
-// The input was fine and the run failed. Exit status 1.
+// The input was fine and the run failed. The program exits with status 1.
 struct TANDEM_API RunError : std::runtime_error {
     using std::runtime_error::runtime_error;
 };

@@ -6,7 +6,7 @@
 namespace tandem {
 
 struct BuildInfo {
-    const char* version;   // "0.1.0"
+    const char* version;   // "0.2.0"
     const char* commit;    // with "-dirty" if files were changed, or "unknown" outside a checkout
     const char* compiler;  // "GNU 12.2.0"
     const char* kind;      // "Release"

@@ -1,8 +1,8 @@
-// The library's public interface: plan, load, open a session, generate.
+// A model on its devices: plan, load, open a session, generate.
 //
 //     Engine engine(ModelFile("model.gguf"), options);
 //     engine.load();
-//     Generation answer = engine.open_session().generate(prompt, {.max_tokens = 100});
+//     Generation reply = engine.open_session().generate(prompt, {.max_tokens = 100});
 //
 // Bad input throws InputError and a failed run RunError. An engine and its sessions serve one thread at a time.
 #pragma once
@@ -25,17 +25,17 @@ namespace tandem::engine {
 using tandem::OperationTime;
 using tandem::OwnerActivity;
 
-// Since loading. With one owner it is all zeros.
+// What the owners of the routed experts have done since loading; see docs/placement.md. All zeros with one owner.
 struct PlacementReport {
     OwnerActivity decode, prefill;
-    uint64_t swaps = 0;
-    uint64_t streamed_bytes = 0;
-    double link_rate = 0;       // in bytes a second, as measured at start
-    double borrowing_rate = 0;  // likewise, of experts that main borrows while the second owner reads
-    int shared_peer_width = 0;  // what the stage planner would give the second owner of the shared expert
+    uint64_t swaps = 0;           // of a hot expert for a cold one, by adaptive placement
+    uint64_t streamed_bytes = 0;  // cold experts that prefill copied to the main device
+    double link_rate = 0;         // bytes a second from the host to the main device, measured at load
+    double borrowing_rate = 0;    // the same for on-demand expert fetch, while the second owner reads too
+    int shared_peer_width = 0;    // how much of a shared expert's width would be worth giving to the second owner
 };
 
-// The files that an engine with these options reads: the model's, the drafter's and the tables.
+// The files that an engine with these options reads: the model, the drafter, and hotness and tuning tables.
 TANDEM_API std::vector<std::filesystem::path> input_files(const ModelFile& file, const Options& options);
 
 class TANDEM_API Engine {
@@ -48,25 +48,29 @@ public:
     // Refuses a prompt that is empty, beyond the context or has an id out of range. It needs no weights.
     void check_prompt(std::span<const Token> prompt) const;
 
-    // Progress may throw to abandon the load.
+    // Reads the weights, once. `progress` gets bytes, and may throw to abandon the load.
     void load(const std::function<void(uint64_t done, uint64_t total)>& progress = {});
-    // A session keeps the loaded model alive.
+    // `Options::sequences` sessions may be open at once. Each keeps the loaded model alive.
     [[nodiscard]] Session open_session();
 
-    // In bytes a second. It borrows device memory, so it is best called before loading.
-    [[nodiscard]] double measure_read_rate();
-    // The same for the second owner, or 0.
-    [[nodiscard]] double measure_peer_read_rate();
     [[nodiscard]] PlacementReport placement_report() const;
-    // The routes of every step so far, as a hotness CSV. It needs `count_routes`.
+    // The routes of every step so far, as a hotness table in CSV. It needs `Options::count_routes`.
     [[nodiscard]] std::string hotness() const;
-    // As the driver or the system reports it, so with other programs' share.
+    // Bytes as the driver or the system reports them, so other programs' memory is included.
     [[nodiscard]] uint64_t device_memory_in_use() const;
+
+    // Benchmark hooks. They forward to internals for `tandem bench`, and stay here because 0.1 offered them. Running a
+    // model needs none of them.
+
+    // The main device's memory bandwidth in bytes a second. It takes device memory, so call it before loading.
+    [[nodiscard]] double measure_read_rate();
+    // The same for the second owner, or 0 without one.
+    [[nodiscard]] double measure_peer_read_rate();
     // The number of different experts that the last step read, as a mean over the layers.
     [[nodiscard]] double distinct_experts();
     // Timing slows a step a little, and changes no result.
     void time_operations(bool on);
-    // Of the last step, which must have been timed.
+    // The times of the last step, which must have been timed.
     [[nodiscard]] std::vector<OperationTime> operation_times();
 
 private:

@@ -1,4 +1,4 @@
-// What a user chooses: where and how a model runs, and how its tokens are drawn.
+// What a user chooses: where and how a model runs, and how its tokens are sampled.
 #pragma once
 
 #include <cstdint>
@@ -17,8 +17,8 @@ struct Profile;
 
 namespace tandem::engine {
 
-constexpr int max_step_rows = 8;  // of decode
-constexpr int max_chunk = 16384;
+constexpr int max_step_rows = 8;  // tokens in one decode step, over all its requests
+constexpr int max_chunk = 16384;  // tokens in one prefill chunk
 
 // Lower layers share these, so they are defined in tandem/base.
 using tandem::check;
@@ -27,9 +27,10 @@ using tandem::parse_prefill_mode;
 using tandem::PrefillMode;
 using tandem::Sampling;
 
+// With two owners, the main device holds the hot experts and the second owner the cold ones; see docs/placement.md.
 enum class Placement {
     Adaptive,  // hot experts follow the routes of recent tokens
-    Static,
+    Static,    // the first choice is kept
 };
 
 TANDEM_API std::string_view name_of(Placement placement);
@@ -47,18 +48,18 @@ TANDEM_API RocmFp2Reading parse_rocmfp2_reading(std::string_view name);
 
 // Whatever is absent is chosen automatically.
 struct Options {
-    std::string device = "auto";  // or "cpu", "cuda:N", "hip:N", or a kind or architecture alone
-    std::optional<int> threads{};
-    std::optional<int> chunk{};        // tokens in a batch of prefill
+    std::string device = "auto";       // or "cpu", "cuda:N", "hip:N", or a kind or architecture alone
+    std::optional<int> threads{};      // on the CPU
+    std::optional<int> chunk{};        // tokens in a prefill chunk
     std::optional<int> max_context{};  // tokens in a session
     PrefillMode prefill = PrefillMode::Exact;
     std::optional<uint64_t> device_memory{};  // a cap, in bytes
     int sequences = 1;                        // sessions that may be open at once
-    // Tokens that all sessions can hold together. Absent lets each fill its context, and 0 chooses less for a
-    // scheduler, which pauses a request when they run short.
+    // The size of the KV cache pool, in tokens of all sessions together. If absent, every session can fill its context.
+    // 0 chooses a smaller pool for a scheduler, which pre-empts a request when pages run short.
     std::optional<int> pool_tokens{};
-    bool reference = false;      // plain float32 on the CPU: slow, and the definition of the others
-    bool cache_rounding = true;  // only the reference can do without
+    bool reference = false;      // runs the slow float32 CPU code that defines the other back ends
+    bool cache_rounding = true;  // false keeps the KV cache in float32, which needs `reference`
 
     // The second owner: a device, or "none". "auto" takes an integrated GPU or the CPU if the model is too large for a
     // GPU.
@@ -66,23 +67,24 @@ struct Options {
     std::optional<uint64_t> expert_device_memory{};  // a cap, in bytes
     std::optional<int> hot_experts{};                // in each layer, on the main device
     Placement placement = Placement::Adaptive;
-    std::optional<std::string> hotness{}, decode_hotness{};  // paths of routing profiles
+    std::optional<std::string> hotness{}, decode_hotness{};  // paths of hotness tables
     bool count_routes = false;                               // for Engine::hotness
     std::optional<int> expert_top_k{};  // fewer routes than the model's, which is an approximation; 0 is the model's
 
-    std::string draft = "none";        // "ngram", "mini", "synthetic" or a DSpark GGUF's path
-    std::optional<int> draft_width{};  // rows of a verify step, 2 to 6
+    std::string draft = "none";        // "ngram", "mini", "synthetic" or the path of a drafter's GGUF
+    std::optional<int> draft_width{};  // rows of a verify step, 2 to 6; absent adapts the draft length
 
     RocmFp2Reading rocmfp2 = RocmFp2Reading::TwoScales;
 
-    std::optional<std::string> tuning{};  // a table in place of that of `tandem tune`, or "none"
-    std::shared_ptr<const hardware::Profile> profile{};
+    std::optional<std::string> tuning{};  // the path of a table to use instead of `tandem tune`'s, or "none"
+    std::shared_ptr<const hardware::Profile> profile{};  // opaque; `apply_profile` sets it
     bool plans_only = false;  // lets the profile's description stand in for devices that are absent
 };
 
-// Sets what a hardware profile sets, by its name or path. Refuses one whose tables do not have their checksums.
+// Applies a hardware profile, given by name or path. Refuses one whose tables do not match their checksums.
 TANDEM_API void apply_profile(const std::string& name, Options& options);
 
+// Whether the options demand a second owner, rather than leaving that to the planner.
 TANDEM_API bool asks_for_two_owners(const Options& options);
 // Refuses a value out of range, and options that contradict each other.
 TANDEM_API void check(const Options& options);

@@ -1,4 +1,5 @@
-// Every automatic choice, and the memory that they need. Nothing more is allocated after loading.
+// The choices that an engine made before loading, and the memory that they need. Nothing more is allocated after
+// loading.
 #pragma once
 
 #include <optional>
@@ -14,10 +15,10 @@ struct ExpertPlan {
     std::string device, device_name;  // of the second owner
     std::string holds;                // "cold", "all", or "mapped" where it reads the file's mapping
     Placement placement = Placement::Adaptive;
-    std::string policy;                 // that chose the hot experts, for people
+    std::string policy;                 // how the hot experts were chosen, in words
     int experts = 0;                    // in a layer
     std::vector<std::vector<int>> hot;  // [layer], on the main device
-    double expected_hot_share = 0;      // by the profile, or of uniform routes
+    double expected_hot_share = 0;      // of routes, by the hotness table or else for uniform routing
     int transit_slots = 0;              // cold experts of a layer that prefill can stream
 
     uint64_t hot_bytes = 0, transit_bytes = 0;  // on the main device
@@ -26,6 +27,7 @@ struct ExpertPlan {
     uint64_t peer_bytes = 0;  // on a second GPU
 };
 
+// The tile sizes that one GPU will use.
 struct DeviceTuning {
     std::string device, tiles;
     std::string source;  // a table's path, or "built in"
@@ -40,21 +42,21 @@ struct Plan {
     int batches = 1;  // chunks that pass a layer together, so that its cold experts cross the link once for all
     int sequences = 1;
     int pool = 0;                // tokens that all sequences can hold together; 0 lets each fill its context
-    int routes = 0;              // of a token in a layer
+    int routes = 0;              // routed experts that a token uses in a layer
     std::string draft = "none";  // "ngram" or "dspark"
     std::optional<int> draft_width;
     PrefillMode prefill = PrefillMode::Exact;
     std::optional<ExpertPlan> experts;    // with a second owner
-    std::string profile, profile_sha256;  // empty without one
-    bool described = false;               // the devices are the profile's, and not at hand
+    std::string profile, profile_sha256;  // the hardware profile; empty without one
+    bool described = false;               // the devices are only described by the profile, and absent here
     std::vector<DeviceTuning> tunings;    // of each GPU
 
-    // Of the main device.
+    // The memory of the main device.
     uint64_t budget_bytes = 0;  // what is free or allowed, without the driver's reserve
     uint64_t reserve_bytes = 0;
     uint64_t weight_bytes = 0;   // without those that are used where the file is mapped, or counted in `experts`
-    uint64_t drafter_bytes = 0;  // of its file, which is part of the weights and the experts
-    uint64_t state_bytes = 0;
+    uint64_t drafter_bytes = 0;  // the size of the drafter's file, already counted in the weights and experts
+    uint64_t state_bytes = 0;    // the KV cache
     uint64_t scratch_bytes = 0;
     std::vector<std::string> notes;  // for the log: approximations, and sizes that memory cut short
 

@@ -1,4 +1,4 @@
-// Serves many requests on one engine: they share steps, and a prefix cache. Neither changes a bit of an answer.
+// Serves many requests on one engine, with continuous batching and a prefix cache. Neither changes a bit of the output.
 #pragma once
 
 #include <atomic>
@@ -15,11 +15,12 @@ namespace tandem::engine {
 // Takes one line. Several threads may call it.
 using Log = std::function<void(std::string_view)>;
 
+// The prefix cache; see docs/caching.md.
 struct CacheOptions {
-    std::optional<uint64_t> memory{};  // of the host, in bytes. Absent is a quarter of what is free, up to 8 GiB
-    std::optional<std::filesystem::path> folder{};
-    uint64_t disk = uint64_t{32} << 30;
-    int interval = 8192;  // tokens between the snapshots of a long prompt or answer
+    std::optional<uint64_t> memory{};  // bytes on the host; by default a quarter of what is free, up to 8 GiB
+    std::optional<std::filesystem::path> folder{};  // without one, nothing is written to disk
+    uint64_t disk = uint64_t{32} << 30;             // bytes
+    int interval = 8192;                            // tokens between the snapshots of a long prompt or output
 };
 
 // As many requests run at once as the engine has sequences, up to `max_step_rows`.
@@ -44,17 +45,17 @@ struct CacheStatistics {
 // Counts are since the start, and advance with every step.
 struct Statistics {
     int running = 0, waiting = 0;
-    uint64_t finished = 0, cancelled = 0, failed = 0, rejected = 0, paused = 0;  // a pause lends a request's pages
+    uint64_t finished = 0, cancelled = 0, failed = 0, rejected = 0, paused = 0;  // `paused` counts pre-emptions
     uint64_t cached_tokens = 0, prefilled_tokens = 0, generated_tokens = 0;
     uint64_t decode_steps = 0, drafts_offered = 0, drafts_accepted = 0;
     double prefill_seconds = 0, decode_seconds = 0;  // for which the engine was busy
-    uint64_t device_memory = 0;                      // of a GPU, with other programs' share, a moment ago
+    uint64_t device_memory = 0;                      // bytes in use on a GPU a moment ago, by any program
     CacheStatistics cache{};
     PlacementReport placement{};
     std::vector<std::vector<int>> hot{};  // [layer]: the main device's experts now. Empty with one owner
 };
 
-// Any thread may use one, also after its job has ended.
+// A handle on a submitted job. Any thread may use it, even after the job has ended.
 class TANDEM_API Ticket {
 public:
     // Takes effect before the next chunk or step. What was prefilled stays in the cache.
@@ -74,17 +75,20 @@ public:
     Scheduler(const Scheduler&) = delete;
     Scheduler& operator=(const Scheduler&) = delete;
 
-    // These three are for any thread, and never wait for the engine.
+    // Any thread may call the next three, which never wait for the engine.
+
     // Refuses a bad job, and throws QueueFull if too many wait or after `drain`. The listener then hears nothing.
     Ticket submit(Job job, std::shared_ptr<Listener> listener);
     [[nodiscard]] Statistics statistics() const;
     // Accepts no more, and makes `run` return once the accepted jobs have ended.
     void drain();
 
-    // These two are for the thread that loaded the engine. If a device fails they end every job with its error, and
+    // The next two are for the thread that loaded the engine. If a device fails, they end every job with its error and
     // throw it.
+
+    // Serves until `drain`.
     void run();
-    // One chunk of prefill or one step of decode. False if there was nothing to do.
+    // Runs one prefill chunk or one decode step, and returns false if there was nothing to do.
     bool advance();
 
 private:

@@ -13,18 +13,14 @@
 #include "tandem/engine/options.h"
 #include "tandem/text/token.h"
 
-namespace tandem::models {
-class Sequence;
-}
-
 namespace tandem::engine {
 
-struct Runtime;
+struct Runtime;  // opaque
 using text::Token;
 
-// The raw logits after the token at `position`. They last for the call, which must not use the engine.
+// The raw logits after the token at `position`. They are valid only during the call, which must not use the engine.
 using LogitsCallback = std::function<void(int position, std::span<const float> logits)>;
-// After each chunk, when the session holds `done` of the prompt's tokens. False cancels the rest.
+// Called after each chunk, when the session holds `done` of the prompt's tokens. False cancels the rest.
 using ChunkCallback = std::function<bool(int done, int total)>;
 
 struct PrefillRequest {
@@ -48,20 +44,20 @@ struct GenerateRequest {
     std::optional<Token> end_token{};
     ChunkCallback on_chunk{};
     std::function<bool(Token)> on_token{};  // false cancels the rest
-    Drafter drafter{};                      // in place of the engine's
+    Drafter drafter{};                      // replaces the engine's drafter
 };
 
 enum class Stop { EndToken, MaxTokens, ContextFull, Cancelled };
 
 struct DraftReport {
-    int steps = 0;  // that verified any
-    int offered = 0, accepted = 0;
+    int steps = 0;                  // steps that verified at least one draft token
+    int offered = 0, accepted = 0;  // draft tokens
 };
 
 struct Generation {
-    std::vector<Token> tokens;  // with the end token, if that came
+    std::vector<Token> tokens;  // including the end token, if there was one
     Stop stop = Stop::Cancelled;
-    PrefillReport prefill;  // which gives the first token
+    PrefillReport prefill;  // its time includes sampling the first token
     int decode_steps = 0;
     double decode_seconds = 0;  // without the callback's time
     DraftReport draft;
@@ -70,6 +66,7 @@ struct Generation {
 // A refused call leaves the session as it was.
 class TANDEM_API Session {
 public:
+    // Internal, and public only because it was in 0.1: use Engine::open_session.
     explicit Session(std::shared_ptr<Runtime> runtime);
     Session(Session&&) noexcept;
     Session& operator=(Session&&) = delete;
@@ -78,31 +75,29 @@ public:
     [[nodiscard]] std::span<const Token> tokens() const;
     [[nodiscard]] int length() const { return int(tokens().size()); }
 
-    // A session can return to 0, or to within `max_step_rows` of the furthest that it has been since.
+    // A session can always be emptied, and can roll back up to `max_step_rows` from the greatest length that it has had
+    // since then.
     [[nodiscard]] bool can_truncate(int length) const;
     void truncate(int length);
 
-    // Makes the session hold exactly `prompt`, computing only what follows the prefix that they share if it can return
-    // there. So what a cancelled call did is kept, and the same call again continues from it.
+    // Makes the session hold exactly `prompt`, reusing the prefix that it already holds if it can roll back to there.
+    // So a cancelled call keeps its work, and the same call again continues from it.
     PrefillReport prefill(std::span<const Token> prompt, const PrefillRequest& request = {});
 
-    // Appends 1 to `max_step_rows` tokens in one step. Gives the token drawn after each, valid until the next step.
+    // Appends 1 to `max_step_rows` tokens in one step. Gives the token sampled after each, valid until the next step.
     std::span<const Token> decode(std::span<const Token> tokens, const Sampling& sampling = {},
                                   const LogitsCallback& on_logits = {});
 
-    // The same, and then the model's drafter continues from the last of the rows that the draws confirm.
-    std::span<const Token> decode_and_draft(std::span<const Token> tokens, const Sampling& sampling, Draft& draft);
-
-    // Prefills and then answers. The session ends up holding the prompt and all of the answer but its last token.
+    // Prefills and then decodes. Afterwards the session holds the prompt and every generated token but the last.
     Generation generate(std::span<const Token> prompt, const GenerateRequest& request);
 
-private:
-    // Computes at least the positions from `needed_from`. Gives the rows of the last chunk through `last_rows`.
-    PrefillReport run_chunks(std::span<const Token> prompt, const PrefillRequest& request, int needed_from,
-                             int& last_rows);
+    // A benchmark hook, kept from 0.1. Like `decode`, but the model's drafter then continues from the last accepted
+    // row.
+    std::span<const Token> decode_and_draft(std::span<const Token> tokens, const Sampling& sampling, Draft& draft);
 
-    std::shared_ptr<Runtime> runtime_;
-    std::unique_ptr<models::Sequence> sequence_;
+private:
+    struct TANDEM_HIDDEN Implementation;
+    std::unique_ptr<Implementation> self_;
 };
 
 }  // namespace tandem::engine

@@ -1,3 +1,4 @@
+// The drafter of `--draft ngram`, also known as prompt lookup.
 #include "tandem/engine/drafts.h"
 
 namespace tandem::engine {
