@@ -43,7 +43,7 @@ def svg(result: Result) -> str:
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" '
         'role="img" font-family="Helvetica, Arial, sans-serif" font-size="13" fill="#1f2328">',
         f"<title>{escape(result.caption())}</title>",
-        # A ground of its own keeps it legible on a dark page.
+        # A white background keeps the chart legible on a dark page.
         f'<rect width="{width}" height="{height}" fill="#ffffff"/>',
     ]
     for row, (title, measures) in enumerate(settings.items()):

@@ -15,7 +15,7 @@ from random import Random
 
 from results import Figures, Workload
 
-DS4_GROWTH = 8  # of the context, from one row of ds4's report to the next
+DS4_GROWTH = 8  # the factor by which the context grows from one row of ds4's report to the next
 IK_BATCH = 4096  # tokens of prefill for each time that the CPU's experts cross the link
 REPEATS = 2  # the fewest that leave one run warm
 
@@ -23,7 +23,7 @@ REPEATS = 2  # the fewest that leave one run warm
 @dataclass(frozen=True)
 class Call:
     command: list[str]
-    read: Callable[[str], Figures]  # from standard output
+    read: Callable[[str], Figures]  # parses standard output
     decodes: bool = True
 
 

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 PREFILL_MODES = ("exact", "sparse")
-VERSION = 1  # of the JSON
+VERSION = 1  # of the format of result.json
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Workload:
 
 @dataclass
 class Figures:
-    """A report that was cut short has only some."""
+    """What one run measured. A report that was cut short leaves some figures out."""
 
     decode_tok_s: float | None = None
     prefill_tok_s: float | None = None
@@ -68,7 +68,7 @@ class Result:
         path.write_text(json.dumps({"version": VERSION} | asdict(self), indent=2) + "\n", encoding="utf-8")
 
     def settings(self) -> dict[str, list[Measure]]:
-        """By title, those of which anything was run."""
+        """The measures of each hardware setting that has any run, by the setting's title."""
         budget = re.sub(r"(?<=\d)(?=[A-Z])", " ", self.workload.device_memory)
         split = f"{budget} of the GPU and {self.workload.threads} threads"
         pairs = [("All on the GPU", "gpu", "ds4", "ds4"), (split, "split", "ik-llama", "ik_llama.cpp")]

@@ -28,7 +28,7 @@ WRONG_FIELDS: Json = ({"temperature": "hot"}, {"n": 2}, {"stop": [1]}, {"logit_b
 BAD_HTTP = (b"NONSENSE\r\n\r\n", b"\x00\xff\r\n\r\n", b"GET / HTTP/1.1\r\nX: " + b"x" * 40_000 + b"\r\n\r\n")
 
 
-def draw_request(random: Random, tokens: int = 4) -> tuple[str, Json]:
+def random_request(random: Random, tokens: int = 4) -> tuple[str, Json]:
     path = random.choice(PATHS)
     question = f"What is {random.randrange(40)} + 2?"
     body: Json = {"seed": 1, "return_tokens": True, "think": random.random() < 0.3}
@@ -56,14 +56,21 @@ class Load:
 
     def run_one(self, number: int) -> str:
         random = Random(number)
-        good = [self.answered] * 14 + [self.counted, self.observed]
-        bad = [self.bad_json, self.bad_field, self.bad_http, self.left_sending, self.left_waiting, self.left_reading]
+        good = [self.generate] * 14 + [self.count_tokens, self.get_page]
+        bad = [
+            self.bad_json,
+            self.bad_field,
+            self.bad_http,
+            self.disconnect_sending,
+            self.disconnect_waiting,
+            self.disconnect_reading,
+        ]
         kind = random.choice(bad if number % 5 == 0 else good)
         kind(random)
         return kind.__name__
 
-    def answered(self, random: Random) -> None:
-        path, body = draw_request(random)
+    def generate(self, random: Random) -> None:
+        path, body = random_request(random)
         reply = self.server.post(path, body | {"stream": random.random() < 0.5})
         text = reply.text()
         ids = re.findall(r'"tokens": (\[\d[^]]*])', text)
@@ -71,11 +78,11 @@ class Load:
         earlier = self.answers.setdefault(path + json.dumps(body), ids[0])
         expect(earlier == ids[0], f"{body} gave {earlier} and then {ids[0]}")
 
-    def counted(self, random: Random) -> None:
+    def count_tokens(self, random: Random) -> None:
         body = {"messages": [{"role": "user", "content": "word " * random.randrange(2000)}]}
         expect(self.server.ask("/v1/messages/count_tokens", body)["input_tokens"] > 0, "no tokens were counted")
 
-    def observed(self, random: Random) -> None:
+    def get_page(self, random: Random) -> None:
         reply = self.server.get(random.choice(["/", "/health", "/metrics", "/status", "/v1/models"]))
         expect(reply.text() and reply.status == 200, f"a page gave {reply.status}")
 
@@ -84,39 +91,39 @@ class Load:
         expect(reply.status == 400 and reply.json()["error"]["message"], f"a bad request gave {reply.status}")
 
     def bad_json(self, random: Random) -> None:
-        path, body = draw_request(random)
+        path, body = random_request(random)
         whole = json.dumps(body).encode()
         self.refused(path, random.choice([whole[: random.randrange(len(whole))], b"[" * 5000, b'{"a": "\xff"}', b"7"]))
 
     def bad_field(self, random: Random) -> None:
-        path, body = draw_request(random)
+        path, body = random_request(random)
         self.refused(path, body | random.choice(WRONG_FIELDS))
 
     def bad_http(self, random: Random) -> None:
-        with self.server.connect() as peer:
-            peer.sendall(random.choice(BAD_HTTP))
-            expect(peer.recv(100).startswith(b"HTTP/1.1 4"), "bad HTTP was not refused")
+        with self.server.connect() as connection:
+            connection.sendall(random.choice(BAD_HTTP))
+            expect(connection.recv(100).startswith(b"HTTP/1.1 4"), "bad HTTP was not refused")
 
-    def left_sending(self, random: Random) -> None:
+    def disconnect_sending(self, random: Random) -> None:
         start = post_header(random.choice(PATHS), 100_000) + b"{" * 100
-        with self.server.connect() as peer:
-            peer.sendall(start[: random.randrange(1, len(start))])
+        with self.server.connect() as connection:
+            connection.sendall(start[: random.randrange(1, len(start))])
 
-    def left_waiting(self, random: Random) -> None:
-        path, body = draw_request(random, tokens=4000)
-        with self.server.send_only(path, body | {"ignore_eos": True, "stream": random.random() < 0.5}) as peer:
+    def disconnect_waiting(self, random: Random) -> None:
+        path, body = random_request(random, tokens=4000)
+        with self.server.send_only(path, body | {"ignore_eos": True, "stream": random.random() < 0.5}) as connection:
             time.sleep(random.random() * 0.05)
-            if random.random() < 0.5:  # with a reset
-                peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            if random.random() < 0.5:  # closes with a TCP reset
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
-    def left_reading(self, random: Random) -> None:
-        path, body = draw_request(random, tokens=4000)
+    def disconnect_reading(self, random: Random) -> None:
+        path, body = random_request(random, tokens=4000)
         with self.server.stream(path, body | {"ignore_eos": True}) as reply:
             expect(list(islice(reply.events(), random.randrange(1, 7))), "a stream had no events")
 
 
 def private_memory(server: RunningServer) -> float:
-    """In MiB, without mapped files."""
+    """The server's resident memory in MiB, without mapped files."""
     status = Path(f"/proc/{server.process.pid}/status").read_text()
     return int(status.partition("RssAnon:")[2].split()[0]) / 1024
 

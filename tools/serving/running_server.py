@@ -49,7 +49,7 @@ class Reply:
         return json.loads(self.text())
 
     def events(self) -> Iterator[Event]:
-        """Server-sent events, as they arrive. Bytes that are not UTF-8 raise."""
+        """Yields server-sent events as they arrive, and raises on bytes that are not UTF-8."""
         name = None
         for raw in self._response:
             field, _, value = raw.decode().rstrip("\n").partition(": ")
@@ -63,9 +63,9 @@ class Reply:
 
 
 class RunningServer:
-    def __init__(self, program: Path, model: str, options: Sequence[object] = (), patience: float = 120) -> None:
-        """Returns once the model has loaded. `patience` is the seconds after which any wait counts as a hang."""
-        self.patience = patience
+    def __init__(self, program: Path, model: str, options: Sequence[object] = (), timeout: float = 120) -> None:
+        """Returns once the model has loaded. `timeout` is the seconds after which any wait counts as a hang."""
+        self.timeout = timeout
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name) / "log"
         command = [str(program), "serve", model, "--port", "0", *map(str, options)]
@@ -96,13 +96,13 @@ class RunningServer:
     def stop(self) -> int:
         """Sends SIGTERM, and gives the exit status."""
         self.process.send_signal(signal.SIGTERM)
-        return self.process.wait(self.patience)
+        return self.process.wait(self.timeout)
 
     def log(self) -> str:
         return self._log.read_text()
 
     def wait_for(self, condition: Callable[[], object], what: str) -> None:
-        deadline = time.monotonic() + self.patience
+        deadline = time.monotonic() + self.timeout
         try:
             while not condition():
                 if self.process.poll() is not None or time.monotonic() > deadline:
@@ -112,11 +112,11 @@ class RunningServer:
             raise RuntimeError(f"gave up waiting for {what}:\n{self.log()[-4000:]}") from error
 
     def connect(self) -> socket.socket:
-        return socket.create_connection(self.address, self.patience)
+        return socket.create_connection(self.address, self.timeout)
 
     def request(self, method: str, path: str, body: Any = None, headers: Mapping[str, str] | None = None) -> Reply:
         """A dictionary is sent as JSON, bytes as they are, and an iterator of bytes in chunks."""
-        connection = http.client.HTTPConnection(*self.address, timeout=self.patience)
+        connection = http.client.HTTPConnection(*self.address, timeout=self.timeout)
         payload = json.dumps(body).encode() if isinstance(body, dict) else body
         connection.request(method, path, payload, {"Content-Type": "application/json", **(headers or {})})
         return Reply(connection)
@@ -134,7 +134,7 @@ class RunningServer:
         return reply
 
     def ask(self, path: str, body: Json) -> Json:
-        """The answer to a request that must succeed."""
+        """Sends a request that must succeed, and returns its JSON."""
         return self._accepted(path, body).json()
 
     def stream(self, path: str, body: Json) -> Reply:
@@ -143,9 +143,9 @@ class RunningServer:
     def send_only(self, path: str, body: Json) -> socket.socket:
         """Sends a request, and leaves its answer in the socket."""
         payload = json.dumps(body).encode()
-        peer = self.connect()
-        peer.sendall(post_header(path, len(payload)) + payload)
-        return peer
+        connection = self.connect()
+        connection.sendall(post_header(path, len(payload)) + payload)
+        return connection
 
     def metrics(self) -> dict[str, float]:
         lines = (line.rpartition(" ") for line in self.get("/metrics").text().splitlines() if line[0] != "#")

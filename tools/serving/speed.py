@@ -14,7 +14,7 @@ from statistics import median
 from running_server import Json, RunningServer
 
 STREAMS = 4
-BENCH_RUNS = 5  # of decode, each continuing the last
+BENCH_RUNS = 5  # `tandem bench` makes this many runs of decode, each continuing the last
 
 
 class Client:
@@ -31,7 +31,7 @@ class Client:
         return chunks
 
     def decode_rate(self, streams: int, context: int, tokens: int, speculative: bool) -> float:
-        """Of all streams together, from the first token of any to the last of all. Their prompts are cached first."""
+        """Tokens a second of all streams together, from the first token to the last, with cached prompts."""
         prompts = [self.random.choices(range(self.status["vocabulary"]), k=context) for _ in range(streams)]
         for prompt in prompts:
             self.server.ask("/v1/completions", {"prompt": prompt, "max_tokens": 1})
@@ -51,7 +51,7 @@ class Client:
             words += ["".join(self.random.choices("etaoinshr", k=4)) for _ in range(missing // 5 + 1)]
 
     def first_token(self, system: str, question: str) -> tuple[float, Json]:
-        """Milliseconds from before connecting, so with JSON and tokenizing; and the server's timings."""
+        """The time to first token in ms, including connecting and tokenizing, and the server's own timings."""
         messages = [{"role": "system", "content": system}, {"role": "user", "content": question}]
         start = time.perf_counter()
         chunks = self.timed_chunks("/v1/chat/completions", {"messages": messages, "max_tokens": 8, "think": False})
@@ -85,7 +85,7 @@ def measure(arguments: argparse.Namespace, engine_options: list[str]) -> Json:
     bench = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
     options = engine_options + shlex.split(arguments.serve_options)
-    with RunningServer(arguments.program, arguments.model, options, patience=1800) as server:
+    with RunningServer(arguments.program, arguments.model, options, timeout=1800) as server:
         client = Client(server)
 
         def rate(streams: int, speculative: bool) -> float:
