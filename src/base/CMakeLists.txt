@@ -1,8 +1,17 @@
 find_package(OpenSSL 3 REQUIRED COMPONENTS Crypto)
+find_package(nlohmann_json 3.10 REQUIRED)
+# Only headers are used of these two: RapidJSON's Unicode decoder, and libcurl's declarations. libcurl brings some thirty
+# other libraries, so it is loaded by the first request.
+find_path(RAPIDJSON_INCLUDE_DIR rapidjson/encodedstream.h REQUIRED)
+find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
 
-tandem_library(base OpenSSL::Crypto)
-# The GPU modules link this library too, and need no hashes.
-set_source_files_properties(sha256.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+tandem_library(base OpenSSL::Crypto nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_include_directories(tandem_base SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR} ${CURL_INCLUDE_DIR})
+# The GPU modules link this library too. They need no hashes, JSON or HTTP, so those are objects of their own.
+set_target_properties(tandem_base PROPERTIES UNITY_BUILD_MODE GROUP)
+set_source_files_properties(format.cpp program.cpp PROPERTIES UNITY_GROUP common)
+set_source_files_properties(atomic_file.cpp file.cpp http.cpp read.cpp PROPERTIES UNITY_GROUP io)
+set_source_files_properties(json.cpp json_field.cpp json_writer.cpp PROPERTIES UNITY_GROUP json)
 
 # A library of its own, so that a new commit relinks only what shows it.
 set(version_source ${CMAKE_CURRENT_BINARY_DIR}/version.cpp)

@@ -1,49 +1,25 @@
 #include "cli/files.h"
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <charconv>
-#include <memory>
-#include <utility>
 
 #include "base/error.h"
 #include "base/format.h"
-#include "formats/gguf/file.h"
+#include "base/read.h"
 
 namespace tandem::cli {
 namespace {
 
-namespace fs = std::filesystem;
-using gguf::display_name;
-
-constexpr size_t max_text_bytes = size_t{64} << 20;
+constexpr size_t max_text_bytes = size_t{64} << 20;  // more than any context holds
 
 std::string last_error() { return std::generic_category().message(errno); }
 std::string input_name(const std::string& name) { return name == "-" ? "standard input" : display_name(name); }
 
-void close_input(std::FILE* file) {
-    if (file != stdin) std::fclose(file);
-}
-
 }  // namespace
 
 std::string read_text_file(const std::string& name) {
-    const std::unique_ptr<std::FILE, void (*)(std::FILE*)> file(name == "-" ? stdin : std::fopen(name.c_str(), "rb"),
-                                                                close_input);
-    if (!file) refuse("cannot open {}: {}", input_name(name), last_error());
-    std::string text;
-    std::array<char, 65536> piece{};
-    while (const size_t count = std::fread(piece.data(), 1, piece.size(), file.get())) {
-        if (text.size() + count > max_text_bytes)
-            refuse("{} is larger than {}, which no context holds", input_name(name), format_bytes(max_text_bytes));
-        text.append(piece.data(), count);
-    }
-    if (std::ferror(file.get()) != 0) refuse("cannot read {}: {}", input_name(name), last_error());
-    if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
-        refuse("{} is UTF-16; save it as UTF-8", input_name(name));
-    if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
-    return text;
+    return decode_text(name == "-" ? read_standard_input(max_text_bytes) : read_bytes(name, max_text_bytes));
 }
 
 std::vector<text::Token> read_token_file(const std::string& name) {
@@ -63,31 +39,22 @@ std::vector<text::Token> read_token_file(const std::string& name) {
     return tokens;
 }
 
-OutputFile::OutputFile(const std::string& name) : path_(name) {
+OutputFile::OutputFile(const std::string& name) : name_(display_name(name)) {
     if (name.empty()) refuse("the output file's name is empty");
-    std::error_code unknown;
-    const fs::file_status status = fs::status(path_, unknown);
-    if (fs::is_regular_file(status)) path_ = fs::canonical(path_);  // a link stays a link
-    if (fs::is_regular_file(status) || !fs::exists(status)) partial_ = path_.string() + ".partial";
-    file_ = std::fopen((partial_.empty() ? path_ : partial_).c_str(), "wb");
-    if (file_ == nullptr) refuse("cannot write {}: {}", display_name(name), last_error());
-}
-
-OutputFile::~OutputFile() {
-    if (file_ != nullptr) std::fclose(file_);
-    if (!partial_.empty()) std::remove(partial_.c_str());
+    if (std::error_code absent; !std::filesystem::is_other(name, absent)) {
+        file_.emplace(name);
+        return;
+    }
+    stream_.open(name, std::ios::binary);
+    if (!stream_) refuse("cannot write {}: {}", name_, last_error());
 }
 
 void OutputFile::write(std::span<const std::byte> bytes) {
-    if (std::fwrite(bytes.data(), 1, bytes.size(), file_) != bytes.size())
-        fail("cannot write {}: {}", display_name(path_), last_error());
+    if (file_) return file_->append(bytes);
+    if (!stream_.write(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes)).flush())
+        fail("cannot write {}: {}", name_, last_error());
 }
 
-void OutputFile::finish() {
-    if (std::fclose(std::exchange(file_, nullptr)) != 0 ||
-        (!partial_.empty() && std::rename(partial_.c_str(), path_.c_str()) != 0))
-        fail("cannot write {}: {}", display_name(path_), last_error());
-    partial_.clear();
-}
+void OutputFile::finish() { file_ ? file_->commit() : stream_.close(); }
 
 }  // namespace tandem::cli

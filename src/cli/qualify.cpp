@@ -18,10 +18,8 @@ void run_qualification(const QualifyArguments& arguments) {
     settings.inputs = engine::input_files(file, options);
 
     const Interruption interruption;
-    settings.progress = [&](std::string_view line) {
-        interruption.check();
-        if (!line.empty()) log(line);
-    };
+    settings.poll = [&] { interruption.check(); };
+    settings.progress = log;
     const qualify::Verdict verdict = qualify::run(file, settings);
     print(verdict.table);
     const std::string report = gguf::display_name(settings.out / "report.html");

@@ -3,16 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <charconv>
-#include <cstdio>
-#include <memory>
 #include <numeric>
 #include <optional>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/format.h"
-#include "formats/gguf/file.h"
+#include "base/read.h"
 
 namespace tandem::experts {
 namespace {
@@ -20,17 +18,6 @@ namespace {
 constexpr size_t max_file_bytes = size_t{16} << 20;
 constexpr int format_version = 1;
 constexpr std::string_view blanks = " \t", separators = ",;", padding = " \t,;\"";
-
-// Drops a byte-order mark. Of UTF-16 it keeps the ASCII, which is all that a table needs.
-std::string as_ascii(std::string_view text) {
-    if (text.starts_with("\xef\xbb\xbf")) return std::string(text.substr(3));
-    const bool big_endian = text.starts_with("\xfe\xff");
-    if (!big_endian && !text.starts_with("\xff\xfe")) return std::string(text);
-    std::string narrow;
-    for (size_t i = 2; i + 1 < text.size(); i += 2)
-        narrow += text[big_endian ? i : i + 1] == 0 ? text[big_endian ? i + 1 : i] : '?';
-    return narrow;
-}
 
 std::string_view skip(std::string_view text, std::string_view characters) {
     return text.substr(std::min(text.find_first_not_of(characters), text.size()));
@@ -131,9 +118,9 @@ std::vector<int> Hotness::ranked(int layer) const {
 }
 
 Hotness parse_hotness(std::string_view text, std::string_view name, int layers, int experts) {
-    const std::string ascii = as_ascii(text);
+    const std::string decoded = decode_text(text);
     Reader reader(name, layers, experts);
-    for (std::string_view rest = ascii; !rest.empty();) {
+    for (std::string_view rest = decoded; !rest.empty();) {
         const std::string_view line = rest.substr(0, rest.find_first_of("\r\n"));
         reader.read_line(line);
         rest.remove_prefix(line.size());
@@ -143,15 +130,7 @@ Hotness parse_hotness(std::string_view text, std::string_view name, int layers, 
 }
 
 Hotness read_hotness(const std::filesystem::path& path, int layers, int experts) {
-    const std::string name = gguf::display_name(path);
-    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
-    std::string text(max_file_bytes + 1, 0);
-    if (file) text.resize(std::fread(text.data(), 1, text.size(), file.get()));
-    if (!file || std::ferror(file.get()) != 0)
-        refuse("cannot read {}: {}", name, std::generic_category().message(errno));
-    if (text.size() > max_file_bytes)
-        refuse("{} is larger than {}, so it is no hotness table", name, format_bytes(max_file_bytes));
-    return parse_hotness(text, name, layers, experts);
+    return parse_hotness(read_bytes(path, max_file_bytes), display_name(path), layers, experts);
 }
 
 std::string format_hotness(const Hotness& hotness, int experts_used) {

@@ -3,11 +3,11 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <cstdio>
 
 #include "base/error.h"
 #include "base/format.h"
 #include "base/program.h"
+#include "base/read.h"
 #include "base/sha256.h"
 #include "formats/gguf/file.h"
 
@@ -19,22 +19,7 @@ std::filesystem::path shipped_folder() {
     return std::filesystem::exists(beside, unknown) ? beside : program_folder().parent_path() / "share/tandem/profiles";
 }
 
-std::string read_table(const std::filesystem::path& path) {
-    constexpr size_t most_bytes = size_t{16} << 20;
-    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rb"), std::fclose);
-    std::string bytes;
-    for (char piece[65536]; file && bytes.size() <= most_bytes;) {
-        const size_t count = std::fread(piece, 1, sizeof piece, file.get());
-        if (count == 0) break;
-        bytes.append(piece, count);
-    }
-    if (!file || std::ferror(file.get()) != 0)
-        refuse("cannot read {}: {}", gguf::display_name(path), std::generic_category().message(errno));
-    if (bytes.size() > most_bytes)
-        refuse("{} is larger than {}, so it is no profile or table", gguf::display_name(path),
-               format_bytes(most_bytes));
-    return bytes;
-}
+std::string read_table(const std::filesystem::path& path) { return read_bytes(path, uint64_t{16} << 20); }
 
 std::string checksum_of(std::string_view bytes) { return hexadecimal(Sha256().add(bytes).finish()); }
 
@@ -42,8 +27,7 @@ void read_json_file(const std::filesystem::path& path, int version,
                     const std::function<void(const text::JsonField&)>& read) {
     const std::string bytes = read_table(path);
     try {
-        if (bytes.starts_with("\xff\xfe") || bytes.starts_with("\xfe\xff")) refuse("it is UTF-16; save it as UTF-8");
-        const text::Json json = text::parse_json(bytes);
+        const text::Json json = text::parse_json(decode_text(bytes));
         if (!json.is_object()) refuse("it must hold a JSON object");
         const text::JsonField root(json);
         if (const int64_t found = root["version"].integer(1, INT32_MAX); found != version)

@@ -1,11 +1,11 @@
 #include "kv/files.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
+#include "base/atomic_file.h"
 #include "base/error.h"
 #include "formats/gguf/file.h"
 
@@ -48,23 +48,14 @@ uint64_t checksum(Bytes section, uint64_t before) {
 }
 
 void write_sections(const fs::path& path, std::initializer_list<Bytes> sections) {
-    const fs::path partial = fs::path(path) += ".partial";
-    try {
-        const gguf::File file(partial, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
-        if (fchmod(file.descriptor(), S_IRUSR | S_IWUSR) != 0) file.fail_to("protect");
-        uint64_t offset = 0, sum = 0;
-        for (const Bytes section : sections) {
-            sum = checksum(section, sum);
-            file.write_at(offset, section);
-            file.write_at(offset + section.size(), bytes_of(sum));
-            offset += section.size() + sizeof sum;
-        }
-        fs::rename(partial, path);
-    } catch (...) {
-        std::error_code absent;
-        fs::remove(partial, absent);
-        throw;
+    AtomicFile file(path, AtomicFile::Kind::PrivateCache);
+    uint64_t sum = 0;
+    for (const Bytes section : sections) {
+        sum = checksum(section, sum);
+        file.append(section);
+        file.append(bytes_of(sum));
     }
+    file.commit();
 }
 
 const fs::path& existing(const fs::path& path) {

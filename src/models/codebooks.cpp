@@ -1,13 +1,12 @@
 #include "models/codebooks.h"
 
-#include <fcntl.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstring>
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/read.h"
 #include "formats/gguf/file.h"
 #include "formats/quant/dequantise.h"
 
@@ -177,10 +176,7 @@ void attach_table(const CodebookTable& table, gguf::Container& model) {
     try {
         std::string from_file;
         if (embedded == nullptr) {
-            const gguf::File file(beside, O_RDONLY);
-            if (file.size() > max_table_bytes) refuse("it is larger than {}", format_bytes(max_table_bytes));
-            from_file.resize(file.size());
-            file.read_at(0, std::as_writable_bytes(std::span(from_file)));
+            from_file = read_bytes(beside, max_table_bytes);
             model.side_files.push_back(beside);
         } else if (gguf::element_bytes(embedded->type) != 1 || !embedded->is_array) {
             refuse("it is {}, not an array of bytes", embedded->type_name());

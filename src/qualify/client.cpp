@@ -1,91 +1,38 @@
 #include "qualify/client.h"
 
-#include <netinet/in.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
-#include <utility>
-// Boost 1.74 needs <utility> first.
-#include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/string_body.hpp>
-
 #include "base/error.h"
 #include "base/format.h"
+#include "base/http.h"
+#include "base/json_writer.h"
 #include "base/sha256.h"
 #include "engine/stopwatch.h"
 
 namespace tandem::qualify {
 namespace {
 
-namespace http = boost::beast::http;
+// The server sends a heartbeat every few seconds, whatever the engine does.
+constexpr long longest_silence_seconds = 120;
 
-// A stream has a heartbeat every few seconds, whatever the engine does.
-constexpr timeval longest_silence{120, 0};
-
-class Socket {
-public:
-    explicit Socket(int port) : descriptor_(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)), port_(port) {}
-    ~Socket() { close(descriptor_); }
-    Socket(const Socket&) = delete;
-    Socket& operator=(const Socket&) = delete;
-
-    void send_all(std::string_view bytes) const {
-        const sockaddr_in address{AF_INET, htons(uint16_t(port_)), {htonl(INADDR_LOOPBACK)}, {}};
-        for (const int way : {SO_RCVTIMEO, SO_SNDTIMEO})
-            setsockopt(descriptor_, SOL_SOCKET, way, &longest_silence, sizeof longest_silence);
-        checked(connect(descriptor_, reinterpret_cast<const sockaddr*>(&address), sizeof address));
-        while (!bytes.empty())
-            bytes.remove_prefix(checked(send(descriptor_, bytes.data(), bytes.size(), MSG_NOSIGNAL)));
+// Sends a GET, or with a body a POST, and gives `take` each piece of the response's body.
+void exchange(HttpClient& http, int port, std::string_view path, std::string_view body,
+              const std::function<void(std::string_view)>& take) {
+    const HttpRequest request{.method = body.empty() ? HttpRequest::Method::Get : HttpRequest::Method::Post,
+                              .url = fmt::format("http://127.0.0.1:{}{}", port, path),
+                              .headers = {"Content-Type: application/json", "Expect:"},
+                              .body = body,
+                              .longest_silence = longest_silence_seconds,
+                              .uses_proxy = false};
+    try {
+        const HttpResponse response = http.send(request, [&](const HttpResponse&, auto piece) { take(piece); });
+        if (response.status != 200)
+            fail("the server answered {}: {}", response.status, printable(response.error_body, 300));
+    } catch (const NetworkError& error) {
+        fail("the connection to the server failed: {}", error.what());
     }
-    // False at the end.
-    bool receive(std::string& to) const {
-        std::array<char, 16384> piece{};
-        const size_t count = checked(recv(descriptor_, piece.data(), piece.size(), 0));
-        to.append(piece.data(), count);
-        return count > 0;
-    }
-
-private:
-    static size_t checked(ssize_t result) {
-        if (result >= 0) return result;
-        if (errno == EINTR) fail("interrupted");
-        if (errno == EAGAIN) fail("the server was silent for {} s", longest_silence.tv_sec);
-        fail("the connection to the server failed: {}", std::generic_category().message(errno));
-    }
-
-    int descriptor_, port_;
-};
-
-// `on_body` gets the body so far whenever it has grown, and may erase its start. Gives what is left of it.
-std::string exchange(int port, std::string_view start, std::string_view body,
-                     const std::function<void(std::string&)>& on_body) {
-    const Socket socket(port);
-    socket.send_all(
-        fmt::format("{} HTTP/1.1\r\nHost: 127.0.0.1:{}\r\nConnection: close\r\n"
-                    "Content-Type: application/json\r\nContent-Length: {}\r\n\r\n{}",
-                    start, port, body.size(), body));
-    http::response_parser<http::string_body> parser;
-    parser.body_limit(UINT64_MAX);
-    parser.eager(true);
-    for (std::string unread; !parser.is_done();) {
-        boost::beast::error_code error;
-        if (socket.receive(unread)) {
-            unread.erase(0, parser.put(boost::asio::const_buffer(unread.data(), unread.size()), error));
-        } else if (parser.got_some()) {
-            parser.put_eof(error);
-        } else {
-            fail("the server closed the connection without an answer");
-        }
-        if (error && error != http::error::need_more) fail("the server's answer is broken: {}", error.message());
-        if (parser.is_header_done() && parser.get().result_int() == 200) on_body(parser.get().body());
-    }
-    if (parser.get().result_int() != 200)
-        fail("the server answered {}: {}", parser.get().result_int(), printable(parser.get().body(), 300));
-    return std::move(parser.get().body());
 }
 
 void read_chunk(const Json& chunk, double seconds, Reply& reply) {
-    if (chunk.contains("error")) fail("the server failed: {}", printable(text::python_json(chunk["error"]), 300));
+    if (chunk.contains("error")) fail("the server failed: {}", printable(python_json(chunk["error"]), 300));
     for (const Json& choice : chunk.at("choices")) {
         const auto text_at = [](const Json& in, const char* key) {
             return in.contains(key) && in[key].is_string() ? in[key].get<std::string>() : "";
@@ -113,19 +60,25 @@ void read_chunk(const Json& chunk, double seconds, Reply& reply) {
 std::string Reply::sha256() const { return hexadecimal(Sha256().add(text).finish()); }
 
 Json get_json(int port, std::string_view path) {
-    return Json::parse(exchange(port, fmt::format("GET {}", path), "", [](std::string&) {}));
+    HttpClient http;
+    std::string body;
+    exchange(http, port, path, "", [&](std::string_view piece) { body += piece; });
+    return Json::parse(body);
 }
 
-Reply chat(int port, Json request) {
+Reply chat(int port, Json request, const std::function<void()>& poll) {
     request.update({{"stream", true},
                     {"stream_options", {{"include_usage", true}}},
                     {"cache_prompt", false},
                     {"return_tokens", true}});
-    const std::string body = request.dump();
+    const std::string body = python_json(request);
+    HttpClient http(poll);
     const engine::Stopwatch clock;
-    // Events are only noted as they come, so that reading them delays none.
+    // Events are timed as they arrive and parsed afterwards, so that parsing does not distort their times.
     std::vector<std::pair<double, std::string>> events;
-    exchange(port, "POST /v1/chat/completions", body, [&](std::string& stream) {
+    std::string stream;
+    exchange(http, port, "/v1/chat/completions", body, [&](std::string_view piece) {
+        stream += piece;
         for (size_t end = 0; (end = stream.find("\n\n")) != std::string::npos; stream.erase(0, end + 2))
             if (stream.starts_with("data: ")) events.emplace_back(clock.seconds(), stream.substr(6, end - 6));
     });

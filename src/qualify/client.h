@@ -1,6 +1,8 @@
 // A client of a server on loopback. Whatever is not a whole answer with status 200 fails.
 #pragma once
 
+#include <functional>
+
 #include "qualify/evidence.h"
 #include "tandem/text/token.h"
 
@@ -30,7 +32,7 @@ struct Reply {
 };
 
 Json get_json(int port, std::string_view path);
-// `request` needs only its messages and sampling.
-Reply chat(int port, Json request);
+// `request` needs only its messages and sampling. `poll` is called while waiting, and may throw to give up.
+Reply chat(int port, Json request, const std::function<void()>& poll);
 
 }  // namespace tandem::qualify

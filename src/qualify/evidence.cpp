@@ -1,20 +1,13 @@
 #include "qualify/evidence.h"
 
-#include <fcntl.h>
-
 #include <cmath>
 
 #include "base/error.h"
-#include "formats/gguf/file.h"
 
 namespace tandem::qualify {
 
-void write_text(const std::filesystem::path& path, std::string_view text) {
-    gguf::File(path, O_WRONLY | O_CREAT | O_TRUNC).write_at(0, std::as_bytes(std::span(text)));
-}
-
 void write_json(const std::filesystem::path& path, const Json& json) {
-    write_text(path, json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
+    write_atomically(path, indented_json(json) + "\n");
 }
 
 double rounded(double value, int decimals) {

@@ -5,15 +5,13 @@
 
 #include <filesystem>
 
-#include "text/json.h"
+#include "base/atomic_file.h"
+#include "base/json_writer.h"
 
 namespace tandem::qualify {
 
-using text::Json;
-
 constexpr int schema_version = 1;
 
-void write_text(const std::filesystem::path& path, std::string_view text);
 void write_json(const std::filesystem::path& path, const Json& json);
 double rounded(double value, int decimals);
 

@@ -40,7 +40,7 @@ Json describe_file(const fs::path& path, const Settings& settings) {
     Sha256 hash;
     std::vector<std::byte> piece(size_t{1} << 20);
     for (uint64_t at = 0; at < file.size(); at += piece.size()) {
-        settings.progress("");
+        settings.poll();
         const std::span bytes(piece.data(), std::min<uint64_t>(piece.size(), file.size() - at));
         file.read_at(at, bytes);
         hash.add(bytes);

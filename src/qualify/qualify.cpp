@@ -10,12 +10,10 @@ namespace tandem::qualify {
 namespace {
 
 void prepare_folder(const std::filesystem::path& out) {
-    std::error_code error;
-    std::filesystem::create_directories(out, error);
-    if (error) refuse("cannot make the folder {}: {}", gguf::display_name(out), error.message());
+    make_folders(out);
     if (std::filesystem::exists(out / "manifest.json"))
         refuse("{} holds an earlier run; choose another --out, or delete it", gguf::display_name(out));
-    write_text(out / "server.log", "");
+    write_atomically(out / "server.log", "");
 }
 
 }  // namespace
@@ -52,7 +50,7 @@ Verdict run(const engine::ModelFile& file, const Settings& settings) {
                      {"notes", findings.notes},
                      {"gates", findings.gates},
                      {"servers", findings.servers}});
-    write_text(settings.out / "report.html", report_page(manifest, findings));
+    write_atomically(settings.out / "report.html", report_page(manifest, findings));
     write_json(settings.out / "manifest.json", manifest);
     for (const Table& table : findings.tables) verdict.table += table.text() + "\n";
     for (const std::string& note : findings.notes) verdict.table += "Note: " + note + ".\n";

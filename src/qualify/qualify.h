@@ -36,7 +36,9 @@ struct Settings {
     std::optional<int> limit{};
     std::string effort = "none";
 
-    // Takes a line of progress, and may throw to end the run.
+    // Called often, so that it can end the run by throwing.
+    std::function<void()> poll = [] {};
+    // Takes a line for the log.
     std::function<void(std::string_view)> progress = [](std::string_view) {};
 };
 

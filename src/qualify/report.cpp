@@ -67,8 +67,7 @@ std::string report_page(const Json& manifest, const Findings& findings) {
     body += fmt::format(
         "<section><h2>How it was run</h2><pre>{}</pre><details><summary>manifest.json</summary>"
         "<pre>{}</pre></details></section>\n",
-        escape_html(fmt::format("{}", fmt::join(words, " "))),
-        escape_html(manifest.dump(2, ' ', false, Json::error_handler_t::replace)));
+        escape_html(fmt::format("{}", fmt::join(words, " "))), escape_html(indented_json(manifest)));
     return fmt::format(R"(<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/read.h"
 #include "formats/gguf/file.h"
-#include "hardware/data_file.h"
 #include "qualify/plots.h"
 #include "text/json_field.h"
 
@@ -151,7 +151,7 @@ std::vector<std::string> result_figures(const Json& summary) {
 
 Json read_summary(const std::filesystem::path& folder) {
     const std::filesystem::path path = folder / "server-decode-summary.json";
-    const std::string bytes = hardware::read_table(path);
+    const std::string bytes = read_text(path, 16 << 20);
     try {
         Json summary = text::parse_json(bytes);
         const text::JsonField root(summary);

@@ -77,7 +77,7 @@ void ServerProcess::await_ready(const Settings& settings) {
     settings.progress("starting the server");
     const engine::Stopwatch clock;
     for (std::string address; clock.seconds() < longest_start; std::this_thread::sleep_for(pause_between_looks)) {
-        settings.progress("");
+        settings.poll();
         check_alive();
         for (char next = 0; !address.ends_with('\n') && read(output_, &next, 1) == 1;) address += next;
         if (!address.ends_with('\n')) continue;

@@ -38,13 +38,14 @@ public:
             settings_.progress(fmt::format("{} tasks with {} prefill", tasks_.size(), mode));
             std::vector<Reply>& replies = replies_.emplace_back();
             for (const SmokeTask& task : tasks_) {
-                settings_.progress("");
+                settings_.poll();
                 try {
-                    replies.push_back(
-                        chat(server.port(), {{"messages", {{{"role", "user"}, {"content", task.message}}}},
-                                             {"reasoning_effort", settings_.effort},
-                                             {"temperature", 0},
-                                             {"max_tokens", max_tokens_}}));
+                    replies.push_back(chat(server.port(),
+                                           {{"messages", {{{"role", "user"}, {"content", task.message}}}},
+                                            {"reasoning_effort", settings_.effort},
+                                            {"temperature", 0},
+                                            {"max_tokens", max_tokens_}},
+                                           settings_.poll));
                 } catch (const RunError& error) {
                     fail("{} with {} prefill: {}", printable(task.id), mode, error.what());
                 }
@@ -65,7 +66,7 @@ public:
             table.rows.push_back({name, fmt::format("{} of {}", right, scored),
                                   scored > 0 ? fmt::format("{:.1f}%", share) : "",
                                   fmt::format("{} of {}", result["same_as_exact"].get<int>(), replies_[mode].size()),
-                                  result["cut"].dump(), result.value("completions", "")});
+                                  python_json(result["cut"]), result.value("completions", "")});
             if (scored > 0) bars.push_back({name, share, {}});
         }
         if (!replies_.empty()) findings.tables.push_back(table);
@@ -90,14 +91,15 @@ private:
                 ++scored;
                 right += int(is_right);
             } else {
-                completions += Json{{"task_id", task.id}, {"completion", completion_from(reply.text)}}.dump() + "\n";
+                completions +=
+                    JsonObject().add("task_id", task.id).add("completion", completion_from(reply.text)).text() + "\n";
             }
             records.push_back(record);
         }
         Json result{{"scored", scored}, {"right", right}, {"same_as_exact", same}, {"cut", cut}};
         if (!completions.empty()) {
             const std::string name = fmt::format("completions-{}.jsonl", smoke_modes.at(mode));
-            write_text(settings_.out / name, completions);
+            write_atomically(settings_.out / name, completions);
             result["completions"] = name;
         }
         result["records"] = records;

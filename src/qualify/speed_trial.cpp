@@ -80,7 +80,7 @@ public:
         show_memory(findings);
         write_json(settings_.out / "server-decode-summary.json", summary);
         write_json(settings_.out / "decode-client.json", client_records(groups_));
-        write_text(settings_.out / "memory.csv", memory_csv(trace_));
+        write_atomically(settings_.out / "memory.csv", memory_csv(trace_));
     }
 
 private:
@@ -141,10 +141,10 @@ private:
         Group& group = groups_.emplace_back(Group{name, context, workload.filler_sentences});
         group.first_measured = 1 + warmups_;
         for (int request = 0; request <= warmups_ + runs_; ++request) {
-            settings_.progress("");
+            settings_.poll();
             try {
                 workload.request["speculative"] = request > 0;
-                group.replies.push_back(chat(server.port(), workload.request));
+                group.replies.push_back(chat(server.port(), workload.request, settings_.poll));
                 check_reply(group, workload, workload_index);
             } catch (const RunError& error) {
                 fail("{} at {}, {}: {}", name, context,
@@ -170,8 +170,8 @@ private:
                                        requests[1].first, requests[2].first));
         for (int cycle = 0; cycle < memory_cycles; ++cycle) {
             for (const auto& [length, request] : requests) {
-                settings_.progress("");
-                check_lengths(chat(server.port(), request), length, tokens);
+                settings_.poll();
+                check_lengths(chat(server.port(), request, settings_.poll), length, tokens);
             }
             after_cycles_.push_back(trace.exact_sample());
         }

@@ -1,34 +1,13 @@
-// JSON as clients send it, and as the model saw it in training.
+// JSON has moved to base/.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
-#include <optional>
-#include <string>
-#include <string_view>
+#include "base/json_field.h"
+#include "base/json_writer.h"
 
 namespace tandem::text {
 
-using Json = nlohmann::ordered_json;
-
-// Keeps the order of keys, skips a byte-order mark and reads a lone surrogate escape as U+FFFD. An integer beyond
-// 64 bits becomes a binary value that holds its digits. Refuses bad syntax, bad UTF-8 and nesting beyond
-// max_json_depth.
-Json parse_json(std::string_view text);
-constexpr size_t max_json_depth = 256;
-// More are refused too, since each takes far more memory than its text.
-constexpr size_t max_json_values = size_t{1} << 21;
-
-// Nothing for text that parse_json refuses.
-std::optional<Json> try_parse_json(std::string_view text);
-
-// Null if `object` is null, is not an object or has no such key.
-const Json* find_member(const Json* object, std::string_view key);
-
-// The spelling of Python's json.dumps(value, ensure_ascii=False).
-std::string python_json(const Json& value);
-
-// A string in that spelling, with its quotes.
-std::string quote_json(std::string_view text);
+using tandem::find_member, tandem::Json, tandem::JsonField, tandem::JsonObject, tandem::max_json_depth,
+    tandem::max_json_values, tandem::parse_json, tandem::python_json, tandem::quote_json, tandem::RawJson,
+    tandem::try_parse_json;
 
 }  // namespace tandem::text

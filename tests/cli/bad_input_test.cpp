@@ -112,7 +112,7 @@ TEST(BadInput, Tokens) {
     EXPECT_TRUE(refused(run_tandem(logits, "0\n1.5"), "line 2: '1.5'"));
     EXPECT_TRUE(refused(run_tandem(logits, "99999999999999999999"), "not a token id"));
     EXPECT_TRUE(refused(run_tandem(logits, " \n"), "no token ids"));
-    EXPECT_TRUE(refused(run_tandem(logits, "\xff\xfe"), "UTF-16"));
+    EXPECT_TRUE(refused(run_tandem(logits, {"\xff\xfe\n\0x\0", 6}), "line 2: 'x'"));
     EXPECT_TRUE(refused(run_tandem(logits + Words{"--max-ctx", "2"}, "0 1 2"), "raise --max-ctx"));
     EXPECT_TRUE(refused(run_tandem(logits + Words{"--rows", "9"}, "0"), "--rows"));
     EXPECT_TRUE(refused(run_tandem(logits + Words{"--rows", "2", "--prefill", "exact"}, "0"), "excludes"));

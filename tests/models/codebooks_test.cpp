@@ -108,7 +108,7 @@ TEST_F(CodebookTables, AMissingOneIsNamedWithWhatToDo) {
                                                 HasSubstr("m.gguf.p4mix.bin; download that file")));
     test::write_file(folder / "m.gguf.p4mix.bin", "");
     std::filesystem::resize_file(folder / "m.gguf.p4mix.bin", (64 << 20) + 1);
-    EXPECT_THAT(refusal(attach), HasSubstr("m.gguf.p4mix.bin does not suit the model: it is larger than 64"));
+    EXPECT_THAT(refusal(attach), HasSubstr("m.gguf.p4mix.bin is larger than 64"));
     EXPECT_THAT(refusal([&] { quant::dequantise(bare.tensors[0]); }), HasSubstr("lacks its codebooks"));
 
     bare.tensors = {mixed_tensor("blk.0.ffn_up_exps.weight", TensorType::ROCMFP3_MIX, {32, 1, 2})};

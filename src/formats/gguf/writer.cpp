@@ -1,8 +1,6 @@
 #include "formats/gguf/writer.h"
 
-#include <fcntl.h>
 #include <linux/magic.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/vfs.h>
 #include <unistd.h>
@@ -10,14 +8,13 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
-#include <cstdio>
 #include <mutex>
 #include <optional>
 #include <thread>
 
+#include "base/atomic_file.h"
 #include "base/error.h"
 #include "base/format.h"
-#include "formats/gguf/file.h"
 #include "formats/gguf/header.h"
 
 namespace tandem::gguf {
@@ -46,35 +43,20 @@ std::vector<Piece> cut_into_pieces(const Container& container, const FileLayout&
     return pieces;
 }
 
-// The file under its temporary name. It is removed unless it gets published.
-class PartialFile {
+// A file of known size that threads fill piece by piece.
+class PieceWriter {
 public:
-    explicit PartialFile(const fs::path& destination)
-        : destination_(destination),
-          path_(destination.string() + ".partial"),
-          file_(path_, O_RDWR | O_CREAT | O_NOFOLLOW) {
-        if (flock(file_.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-            refuse("another run is writing {}", display_name(destination));
-        }
-    }
-    ~PartialFile() {
-        if (!published_) unlink(path_.c_str());
-    }
-    PartialFile(const PartialFile&) = delete;
-    PartialFile& operator=(const PartialFile&) = delete;
-
-    void reserve(uint64_t bytes) {
-        resize(0);
+    PieceWriter(const fs::path& path, uint64_t bytes) : output_(path), file_(output_.file()) {
         struct statfs volume {};
         if (fstatfs(file_.descriptor(), &volume) != 0) file_.fail_to("find the free space for");
         const uint64_t available = volume.f_bavail * volume.f_frsize;
         // A volume without a size limit reports no blocks at all.
         if (volume.f_blocks != 0 && available < bytes) {
-            refuse("{} needs {}, but only {} is free there", display_name(destination_), format_bytes(bytes),
+            refuse("{} needs {}, but only {} is free there", display_name(path), format_bytes(bytes),
                    format_bytes(available));
         }
-        resize(bytes);
-        // tmpfs lets one write() into a file at a time, whereas threads can fill a mapping side by side.
+        file_.resize(bytes);
+        // tmpfs serialises the write() calls on a file, whereas threads can fill a mapping in parallel.
         if (volume.f_type == TMPFS_MAGIC) mapping_.emplace(file_, bytes, PROT_READ | PROT_WRITE);
     }
 
@@ -86,18 +68,12 @@ public:
     }
 
     // The header goes in last, so that what a killed run leaves is not taken for a GGUF.
-    void publish(std::string_view header) {
+    void commit(std::string_view header) {
         file_.write_at(0, std::as_bytes(std::span(header)));
-        if (fdatasync(file_.descriptor()) != 0) file_.fail_to("write");
-        if (std::rename(path_.c_str(), destination_.c_str()) != 0) file_.fail_to("rename");
-        published_ = true;
+        output_.commit();
     }
 
 private:
-    void resize(uint64_t bytes) const {
-        if (ftruncate(file_.descriptor(), static_cast<off_t>(bytes)) != 0) file_.fail_to("resize");
-    }
-
     void put_mapped(const Piece& piece, std::span<std::byte> whole) const {
         const uint64_t skew = piece.file_offset % sysconf(_SC_PAGESIZE);
         const std::span<std::byte> pages = whole.subspan(piece.file_offset - skew, piece.bytes + skew);
@@ -110,13 +86,12 @@ private:
         madvise(pages.data(), pages.size(), MADV_DONTNEED);  // frees the page tables; shared pages keep their data
     }
 
-    fs::path destination_, path_;
-    File file_;
+    AtomicFile output_;
+    const File& file_;
     std::optional<Mapping> mapping_;
-    bool published_ = false;
 };
 
-void put_pieces(const PartialFile& file, const std::vector<Piece>& pieces, const WriteOptions& options) {
+void put_pieces(const PieceWriter& file, const std::vector<Piece>& pieces, const WriteOptions& options) {
     uint64_t done = 0, total = 0;
     for (const Piece& piece : pieces) total += piece.bytes;
     std::atomic<size_t> next = 0;
@@ -146,24 +121,13 @@ void put_pieces(const PartialFile& file, const std::vector<Piece>& pieces, const
     if (failure) std::rethrow_exception(failure);
 }
 
-// Renaming replaces whatever has the name, so a link is followed and a device or folder is left alone.
-fs::path resolve_destination(const fs::path& path) {
-    if (!path.has_filename()) refuse("cannot write '{}': it does not name a file", display_name(path));
-    std::error_code error;
-    const fs::file_status status = fs::status(path, error);
-    if (!fs::exists(status)) return path;
-    if (!fs::is_regular_file(status)) refuse("cannot write {}: it is not a regular file", display_name(path));
-    return fs::canonical(path);
-}
-
 }  // namespace
 
 uint64_t write(const Container& container, const fs::path& path, const WriteOptions& options) {
     const FileLayout layout = lay_out(container);
-    PartialFile file(resolve_destination(path));
-    file.reserve(layout.file_bytes);
+    PieceWriter file(path, layout.file_bytes);
     put_pieces(file, cut_into_pieces(container, layout), options);
-    file.publish(layout.header);
+    file.commit(layout.header);
     return layout.file_bytes;
 }
 

@@ -38,7 +38,8 @@ HttpResponse Repository::request(const std::string& revision, const std::string&
         if (!settings_.token.empty() && origin_of(url) == origin_of(settings_.endpoint)) {
             sent.push_back("Authorization: Bearer " + settings_.token);
         }
-        HttpResponse response = http_.send(url, sent, sink);
+        HttpResponse response =
+            http_.send({sink ? HttpRequest::Method::Get : HttpRequest::Method::Head, url, sent}, sink);
         if (commit.empty()) commit = response.header("x-repo-commit");
         // A large file is described by the redirect to its bytes.
         const bool described = !sink && response.headers.contains("x-linked-size");

@@ -1,7 +1,7 @@
 // A repository as the hub serves it.
 #pragma once
 
-#include "formats/hub/http.h"
+#include "base/http.h"
 #include "formats/hub/hub.h"
 
 namespace tandem::hub {

@@ -1,4 +1,4 @@
-#include "formats/hub/http.h"
+#include "base/http.h"
 
 #include <curl/curl.h>
 #include <dlfcn.h>
@@ -8,19 +8,19 @@
 
 #include "base/format.h"
 
-namespace tandem::hub {
+namespace tandem {
 namespace {
 
 constexpr long connect_seconds = 15;
-constexpr long stall_seconds = 60;
 constexpr long buffer_bytes = 512 << 10;
+constexpr size_t max_error_body_bytes = 4096;
 
 class Curl {
     static void* load() {
         for (const char* name : {"libcurl.so.4", "libcurl-gnutls.so.4"}) {
             if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
         }
-        fail("downloads need libcurl (the package libcurl4): {}", dlerror());
+        fail("HTTP requests need libcurl (the package libcurl4): {}", dlerror());
     }
 
     template <class Function>
@@ -33,6 +33,9 @@ class Curl {
     void* library_ = load();
 
 public:
+    // curl_easy_init would do this too, but not safely when two threads make their first clients at once.
+    Curl() { find<decltype(curl_global_init)>("curl_global_init")(CURL_GLOBAL_DEFAULT); }
+
     decltype(&curl_easy_init) init = find<decltype(curl_easy_init)>("curl_easy_init");
     decltype(&curl_easy_cleanup) cleanup = find<decltype(curl_easy_cleanup)>("curl_easy_cleanup");
     decltype(&curl_easy_reset) reset = find<decltype(curl_easy_reset)>("curl_easy_reset");
@@ -47,16 +50,17 @@ const Curl& curl() {
     return library;
 }
 
-// libcurl is C, so an exception waits here until it has returned.
+// The callbacks of one request. An exception cannot cross libcurl's C frames, so it is stored until libcurl returns.
 struct Transfer {
     CURL* handle;
     const BodySink& sink;
+    const std::function<void()>& poll;
     HttpResponse response{};
     std::exception_ptr error{};
 
     static size_t take_header(char* data, size_t /*one*/, size_t size, Transfer* self) {
         std::string_view line(data, size);
-        // A proxy's answer, or an interim one, comes first.
+        // The headers of a proxy's response, or of a 1xx response, come first and are dropped.
         if (line.starts_with("HTTP/")) self->response.headers.clear();
         const size_t colon = line.find(':');
         if (colon == std::string_view::npos) return size;
@@ -69,12 +73,24 @@ struct Transfer {
 
     static size_t take_body(char* data, size_t /*one*/, size_t size, Transfer* self) {
         curl().get(self->handle, CURLINFO_RESPONSE_CODE, &self->response.status);
+        HttpResponse& response = self->response;
+        if (response.status / 100 == 2) return self->guard([&] { self->sink(response, {data, size}); }) ? size : 0;
+        response.error_body.append(data, std::min(size, max_error_body_bytes - response.error_body.size()));
+        return size;
+    }
+
+    static int take_progress(Transfer* self, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+        return self->guard(self->poll) ? 0 : 1;
+    }
+
+    // Returns false if the action threw.
+    bool guard(const std::function<void()>& action) {
         try {
-            if (self->response.status / 100 == 2) self->sink(self->response, {data, size});
-            return size;
+            action();
+            return true;
         } catch (...) {
-            self->error = std::current_exception();
-            return 0;
+            error = std::current_exception();
+            return false;
         }
     }
 };
@@ -86,33 +102,44 @@ std::string HttpResponse::header(const std::string& name) const {
     return found == headers.end() ? "" : found->second;
 }
 
-HttpClient::HttpClient() : handle_(curl().init(), curl().cleanup) {
+HttpClient::HttpClient(std::function<void()> poll) : poll_(std::move(poll)), handle_(curl().init(), curl().cleanup) {
     if (!handle_) fail("cannot start libcurl");
 }
 
-HttpResponse HttpClient::send(const std::string& url, const std::vector<std::string>& headers, const BodySink& sink) {
+HttpResponse HttpClient::send(const HttpRequest& request, const BodySink& sink) {
+    const std::string& url = request.url;
+    const std::vector<std::string>& headers = request.headers;
     if (!url.starts_with("https://") && !url.starts_with("http://"))
-        fail("the hub points to an address that is not HTTP");
+        fail("a request was sent or redirected to an address that is not HTTP");
     std::vector<curl_slist> list(headers.size());
     for (size_t i = 0; i < list.size(); ++i) {
         list[i] = {const_cast<char*>(headers[i].c_str()), i + 1 < list.size() ? &list[i + 1] : nullptr};
     }
     CURL* const handle = handle_.get();
-    Transfer transfer{handle, sink};
+    Transfer transfer{handle, sink, poll_};
     const auto set = [&](CURLoption option, auto value) { curl().set(handle, option, value); };
     curl().reset(handle);
     set(CURLOPT_URL, url.c_str());
-    set(CURLOPT_NOBODY, sink ? 0L : 1L);
+    set(CURLOPT_NOBODY, request.method == HttpRequest::Method::Head ? 1L : 0L);
+    if (request.method == HttpRequest::Method::Post) {
+        set(CURLOPT_POSTFIELDSIZE_LARGE, curl_off_t(request.body.size()));
+        set(CURLOPT_POSTFIELDS, request.body.data());
+    }
+    if (!request.uses_proxy) set(CURLOPT_PROXY, "");
+    set(CURLOPT_NOSIGNAL, 1L);
     set(CURLOPT_HTTPHEADER, list.empty() ? nullptr : list.data());
     set(CURLOPT_USERAGENT, "tandem");
     set(CURLOPT_CONNECTTIMEOUT, connect_seconds);
     set(CURLOPT_LOW_SPEED_LIMIT, 1L);
-    set(CURLOPT_LOW_SPEED_TIME, stall_seconds);
+    set(CURLOPT_LOW_SPEED_TIME, request.longest_silence);
     set(CURLOPT_BUFFERSIZE, buffer_bytes);
     set(CURLOPT_HEADERFUNCTION, &Transfer::take_header);
     set(CURLOPT_HEADERDATA, &transfer);
     set(CURLOPT_WRITEFUNCTION, &Transfer::take_body);
     set(CURLOPT_WRITEDATA, &transfer);
+    set(CURLOPT_XFERINFOFUNCTION, &Transfer::take_progress);
+    set(CURLOPT_XFERINFODATA, &transfer);
+    set(CURLOPT_NOPROGRESS, 0L);
 
     const CURLcode result = curl().perform(handle);
     if (transfer.error) std::rethrow_exception(transfer.error);
@@ -142,4 +169,4 @@ std::string percent_encode(std::string_view path) {
     return encoded;
 }
 
-}  // namespace tandem::hub
+}  // namespace tandem

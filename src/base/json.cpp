@@ -1,4 +1,4 @@
-#include "text/json.h"
+#include "base/json.h"
 
 #include <nlohmann/json.hpp>
 
@@ -10,7 +10,7 @@
 #include "base/error.h"
 #include "base/format.h"
 
-namespace tandem::text {
+namespace tandem {
 namespace {
 
 constexpr size_t escape_size = 6;  // \uXXXX
@@ -117,37 +117,6 @@ private:
     size_t values_ = 0;
 };
 
-// fmt, like Python, writes the shortest digits, with an exponent below 1e-4 and from 1e16.
-std::string python_float(double value) {
-    const std::string text = fmt::format("{}", value);
-    return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
-}
-
-void append_python_json(const Json& value, std::string& out) {
-    std::string_view separator;
-    if (value.is_object()) {
-        out += '{';
-        for (const auto& [name, member] : value.get_ref<const Json::object_t&>()) {
-            out.append(std::exchange(separator, ", ")).append(quote_json(name)).append(": ");
-            append_python_json(member, out);
-        }
-        out += '}';
-    } else if (value.is_array()) {
-        out += '[';
-        for (const Json& element : value) {
-            out += std::exchange(separator, ", ");
-            append_python_json(element, out);
-        }
-        out += ']';
-    } else if (value.is_string()) {
-        out += quote_json(value.get_ref<const std::string&>());
-    } else if (value.is_binary()) {
-        out.append(value.get_binary().begin(), value.get_binary().end());
-    } else {
-        out += value.is_number_float() ? python_float(value.get<double>()) : value.dump();
-    }
-}
-
 }  // namespace
 
 Json parse_json(std::string_view text) {
@@ -176,14 +145,4 @@ const Json* find_member(const Json* object, std::string_view key) {
     return nullptr;
 }
 
-std::string python_json(const Json& value) {
-    std::string out;
-    append_python_json(value, out);
-    return out;
-}
-
-std::string quote_json(std::string_view text) {
-    return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
-}  // namespace tandem::text
+}  // namespace tandem

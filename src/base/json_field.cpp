@@ -1,4 +1,4 @@
-#include "text/json_field.h"
+#include "base/json_field.h"
 
 #include <nlohmann/json.hpp>
 
@@ -9,8 +9,9 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/json_writer.h"
 
-namespace tandem::text {
+namespace tandem {
 namespace {
 
 std::string describe(const Json& value) {
@@ -103,4 +104,4 @@ void JsonField::refuse_as_not(std::string_view expected) const {
     refuse("{} must be {}, not {}", path_.empty() ? "the JSON" : path_, expected, describe(*value_));
 }
 
-}  // namespace tandem::text
+}  // namespace tandem
