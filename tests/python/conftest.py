@@ -22,7 +22,7 @@ def shared():
     """The folder of external cases."""
     folder = ROOT.parent / "shared"
     if not folder.is_dir():
-        pytest.skip("there is no folder `shared` beside the checkout")
+        pytest.skip("needs the folder ../shared")
     return folder
 
 

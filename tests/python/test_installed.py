@@ -1,7 +1,9 @@
 """The installed copy, away from the checkout and the build folder."""
 
 import os
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -23,11 +25,45 @@ def test_the_program_finds_mini(prefix):
     assert output_of(prefix / "bin/tandem", "--version").startswith("tandem 0.")
 
 
+def build(source, folder, prefix):
+    output_of("cmake", "-GNinja", "-S", source, "-B", folder, f"-DCMAKE_PREFIX_PATH={prefix}")
+    output_of("cmake", "--build", folder)
+
+
+def public_code(prefix):
+    return re.sub(r"//.*", "", "".join(header.read_text() for header in (prefix / "include").rglob("*.h")))
+
+
 def test_the_example_builds_against_it(prefix, tmp_path):
-    source = prefix / "share/doc/tandem/examples/ask"
-    output_of("cmake", "-GNinja", "-S", source, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
-    output_of("cmake", "--build", tmp_path)
+    build(prefix / "share/doc/tandem/examples/ask", tmp_path, prefix)
     assert output_of(tmp_path / "ask", "mini", "Count from 3 to 6.", cwd="/") == "3, 4, 5, 6.\n"
+
+
+def test_every_released_function_links_and_exceptions_keep_their_types(prefix, tmp_path):
+    build(Path(__file__).with_name("released_api"), tmp_path, prefix)
+    assert output_of(tmp_path / "released_api", cwd="/") == "caught\n" * 3
+
+
+def test_the_library_exports_only_the_public_api(prefix):
+    code = public_code(prefix)
+    classes = re.findall(r"(?:class|struct) TANDEM_API (\w+)", code)
+    functions = re.findall(r"^TANDEM_API [^(]*?(\w+)\(", code, re.MULTILINE)
+    namespace = r"tandem::(?:(?:engine|gguf|grammar|text)::)?"
+    member = r"::(?:~?\w+|operator\S+?)"
+    public = re.compile(
+        rf"(?:typeinfo|typeinfo name|vtable) for {namespace}(?:{'|'.join(classes)})$"
+        rf"|{namespace}(?:(?:{'|'.join(classes)}){member}|{'|'.join(functions)})(?:\[abi:\w+])?\("
+    )
+    symbols = output_of("nm", "-DC", "--defined-only", "--format=just-symbols", prefix / "lib/libtandem.so")
+    assert "tandem::engine::Engine::load(" in symbols
+    assert [symbol for symbol in symbols.splitlines() if not public.match(symbol)] == []
+
+
+def test_every_public_class_and_function_is_marked_for_export(prefix):
+    unmarked = (
+        r"^(?:class (?!TANDEM_API).*\{|(?!TANDEM_API|static_assert|constexpr|inline|using)[\w\[][^=\n]*\(.*[;,])$"
+    )
+    assert re.findall(unmarked, public_code(prefix), re.MULTILINE) == []
 
 
 def test_the_public_headers_need_no_other_library(prefix):
