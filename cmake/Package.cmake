@@ -44,9 +44,9 @@ install(DIRECTORY docs examples DESTINATION share/doc/tandem)
 
 set(CPACK_GENERATOR DEB TGZ)
 set(CPACK_PACKAGE_CONTACT "The Tandem project")
-set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "engine and server for DeepSeek V4 Flash")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "engine and server for mixture-of-experts models")
 set(CPACK_PACKAGE_DESCRIPTION
-    "Runs the model on one GPU, a GPU beside system memory, two GPUs or a CPU,\nand serves the OpenAI and Anthropic protocols.")
+    "Runs DeepSeek V4 Flash and Granite on one GPU, a GPU beside system memory,\ntwo GPUs or a CPU, and serves the OpenAI and Anthropic protocols.")
 set(CPACK_PACKAGE_FILE_NAME tandem-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_RESOURCE_FILE_LICENSE ${PROJECT_SOURCE_DIR}/LICENSE)
 set(CPACK_STRIP_FILES ON)

@@ -1,4 +1,4 @@
-// `tandem bench`: what it checks first, and how it reports.
+// `tandem bench`: checks the arguments, and reports the measurements as text or JSON.
 #include <algorithm>
 
 #include "base/error.h"
@@ -14,6 +14,7 @@ namespace {
 
 using Operations = std::vector<engine::OperationTime>;
 
+// The verify step whose time the JSON reports as `speculative_step_ms`.
 constexpr int headline_width = 5;
 
 struct Report {
@@ -61,9 +62,9 @@ void print_heading(const engine::Engine& engine, const BenchArguments& arguments
         const engine::PlacementReport placement = engine.placement_report();
         print(fmt::format("experts {}\n        the second owner reads {:.1f} GB/s; the link carries {:.1f} GB/s{}\n",
                           describe(*engine.plan().experts), report.peer_read_rate / 1e9, placement.link_rate / 1e9,
-                          placement.borrowing_rate > 0
-                              ? fmt::format(", and {:.1f} GB/s of borrowed experts", placement.borrowing_rate / 1e9)
-                              : ""));
+                          placement.borrowing_rate > 0 ? fmt::format(", and {:.1f} GB/s of experts fetched on demand",
+                                                                     placement.borrowing_rate / 1e9)
+                                                       : ""));
     }
     print(fmt::format(
         "method  random tokens; prefill: median of {}; decode: median of {} runs, each continuing the last\n",
@@ -75,10 +76,10 @@ double peer_rate(const engine::OwnerActivity& owners) {
 }
 
 std::string describe_owners(const engine::OwnerActivity& owners) {
-    const std::string borrowed =
-        owners.borrowed_routes > 0 ? fmt::format(" ({:.1f}% borrowed)", 100 * owners.borrowed_route_share()) : "";
+    const std::string fetched =
+        owners.borrowed_routes > 0 ? fmt::format(" ({:.1f}% fetched)", 100 * owners.borrowed_route_share()) : "";
     return fmt::format("{:.1f}% of routes on main{}, busy {:.0f}%; second owner busy {:.0f}%",
-                       100 * owners.main_route_share(), borrowed, 100 * owners.main_busy / owners.seconds,
+                       100 * owners.main_route_share(), fetched, 100 * owners.main_busy / owners.seconds,
                        100 * owners.peer_busy / owners.seconds);
 }
 
@@ -248,7 +249,7 @@ void bench(const BenchArguments& arguments) {
     hotness.finish(engine);
 
     if (arguments.json) return print(report_json(engine, arguments, report).text() + "\n");
-    if (engine.plan().experts)
+    if (engine.placement_report().shared_width > 0)
         print(fmt::format("shared  the stage planner would give the second owner {} of the shared expert's width\n",
                           engine.placement_report().shared_peer_width));
     print(fmt::format(

@@ -44,8 +44,8 @@ struct BenchArguments {
     EngineArguments engine;
     std::vector<int> contexts{2048};
     std::vector<int> rows{1};
-    int repeats = 3;  // of prefill
-    int steps = 128;  // in a run of decode
+    int repeats = 3;  // runs of prefill
+    int steps = 128;  // steps in a run of decode
     uint64_t seed = 1;
     bool per_op = false, json = false;
 };

@@ -5,7 +5,7 @@
 
 namespace tandem::cli {
 
-// A line for each tensor: name, type, shape and bytes, apart by tabs.
+// Prints a line for each tensor: its name, type, shape and bytes, separated by tabs.
 void print_tensors(const gguf::Container& file);
 
 }  // namespace tandem::cli

@@ -1,4 +1,4 @@
-// The messages of a chat: edited, with a history, on a terminal, and plain lines from anything else.
+// Reads a chat's messages: with line editing and a history on a terminal, and as plain lines from anything else.
 #pragma once
 
 #include <histedit.h>

@@ -1,4 +1,4 @@
-// The program: a command's outcome becomes an exit status, and its failure one line.
+// The entry point. It turns a command's exception into one line and an exit status.
 #include <new>
 
 #include "base/error.h"

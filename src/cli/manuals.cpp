@@ -14,9 +14,9 @@ namespace tandem::cli {
 namespace {
 
 constexpr std::string_view shared_group = "Engine options";
-constexpr std::string_view model_names = "mini synthetic:tiny synthetic:slice synthetic:full";
+constexpr std::string_view model_names = "granite mini synthetic:tiny synthetic:slice synthetic:full synthetic:granite";
 
-// Words that an option's value often is.
+// The values that completion suggests for each option.
 const std::map<std::string_view, std::string_view> usual_values{
     {"--device", "auto cpu cuda hip"},        {"--expert-device", "auto none cpu cuda hip"},
     {"--prefill", "exact sparse dense"},      {"--placement", "adaptive static"},
@@ -162,13 +162,13 @@ std::string man_page(std::span<const CommandHelp> commands) {
     for (const OptionHelp& option : shared) sections += roff_item(option);
     return fmt::format(R"(.TH TANDEM 1 "" "tandem {}"
 .SH NAME
-tandem \- run and serve DeepSeek V4 Flash
+tandem \- run and serve mixture-of-experts models
 .SH SYNOPSIS
 .B tandem
 .I COMMAND
 [\fIOPTIONS\fR]
 .SH DESCRIPTION
-Tandem runs DeepSeek V4 Flash on one GPU, a GPU beside system memory, two GPUs or a CPU.
+Tandem runs mixture-of-experts language models on one GPU, a GPU beside system memory, two GPUs or a CPU.
 Speculation, batching, caching and expert placement never change a bit of the answer.
 Results go to standard output, and progress and logs to standard error.
 .SH COMMANDS

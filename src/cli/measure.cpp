@@ -26,7 +26,9 @@ std::vector<int> row_counts(const BenchArguments& arguments) {
 
 std::vector<int> draft_widths(const BenchArguments& arguments) {
     if (arguments.engine.draft == "none" || arguments.engine.draft == "ngram") return {};
-    return {2, 3, 4, 5, 6};
+    std::vector<int> widths;
+    for (int width = 2; width <= engine::max_draft_width; ++width) widths.push_back(width);
+    return widths;
 }
 
 // Wider steps get shorter runs, so that the depth stays near the one asked for.
@@ -57,7 +59,7 @@ std::vector<text::Token> Benchmark::random_tokens(int count) {
     return tokens;
 }
 
-// From an empty context to the first token of the answer.
+// Gives the time to first token, from an empty context.
 double Benchmark::prefill(int count) {
     ProgressBar bar("prefill");
     bar.show(0, count);
@@ -111,7 +113,7 @@ std::vector<engine::OperationTime> Benchmark::time_operations(int rows, bool dra
     }
     engine_.time_operations(false);
 
-    // By name, because selection may begin among the samples.
+    // Samples are matched by name, because an operation may start to run only from some position.
     std::vector<engine::OperationTime> operations = samples.back();
     for (engine::OperationTime& operation : operations) {
         std::vector<double> seconds, bytes;

@@ -14,10 +14,10 @@ constexpr int decode_runs = 5;
 struct StepResult {
     int rows = 0;
     bool drafts = false;
-    double seconds = 0;           // of a whole step, as the median over the runs
-    double distinct_experts = 0;  // read in a layer
+    double seconds = 0;           // for a whole step, as the median over the runs
+    double distinct_experts = 0;  // the different experts that a layer read, on average
     int first_position = 0, end_position = 0;
-    engine::OwnerActivity owners{};  // over the runs
+    engine::OwnerActivity owners{};  // summed over the runs
     uint64_t swaps = 0;
     std::vector<engine::OperationTime> operations{};
 };
@@ -25,12 +25,12 @@ struct StepResult {
 struct ContextResult {
     int context = 0;
     double prefill_seconds = 0;
-    engine::OwnerActivity prefill_owners{};  // of the last run
+    engine::OwnerActivity prefill_owners{};  // in the last run
     uint64_t streamed_bytes = 0;
     int last_chunk = 0;  // in tokens
     std::vector<engine::OperationTime> last_chunk_operations{};
     std::vector<StepResult> steps{};              // one row first
-    std::vector<StepResult> speculative_steps{};  // with a DSpark drafter, at each width
+    std::vector<StepResult> speculative_steps{};  // with the model's drafter, at each width
     uint64_t bytes_per_token = 0;
 
     [[nodiscard]] double prefill_rate() const { return context / prefill_seconds; }
@@ -38,12 +38,12 @@ struct ContextResult {
     [[nodiscard]] double decode_bytes_rate() const { return double(bytes_per_token) * decode_rate(); }
 };
 
-// The longest that a session gets.
+// The greatest length that the session will reach.
 int64_t context_needed(const BenchArguments& arguments);
 
 class Benchmark {
 public:
-    // Warms up prefill.
+    // Runs one prefill as a warm-up.
     Benchmark(engine::Engine& engine, const BenchArguments& arguments);
 
     // Fails if the last logits are not finite.

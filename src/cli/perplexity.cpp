@@ -34,7 +34,7 @@ struct Mean {
 struct Corpus {
     std::vector<Token> tokens;
     Token bos;
-    int window;  // with BOS
+    int window;  // tokens in a window, including BOS
 };
 
 std::vector<Token> tokens_of(const text::Tokenizer& tokenizer, std::string_view text,

@@ -21,7 +21,7 @@ void print_main(const engine::Plan& plan) {
     print_line(plan.experts ? "dense weights" : "weights", plan.weight_bytes,
                plan.device == "cpu" ? "without those that stay mapped" : "");
     print_line(
-        "caches", plan.state_bytes,
+        "KV cache", plan.state_bytes,
         fmt::format("{} tokens{}", plan.context, plan.sequences > 1 ? fmt::format(" x {}", plan.sequences) : ""));
     print_line(
         "scratch", plan.scratch_bytes,
@@ -48,7 +48,7 @@ void print_experts(const engine::ExpertPlan& experts) {
 
     print(fmt::format("\n{} placement, starting from {}: about {:.0f}% of routes are hot\n", name_of(experts.placement),
                       experts.policy, 100 * experts.expected_hot_share));
-    print(fmt::format("  layer   hot  cold  # main, . second owner\n"));
+    print("  layer   hot  cold  # main, . second owner\n");
     for (size_t layer = 0; layer < experts.hot.size(); ++layer) {
         const auto hot = int(experts.hot[layer].size());
         const int filled = (hot * picture_width + experts.experts / 2) / experts.experts;

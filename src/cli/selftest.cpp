@@ -17,7 +17,7 @@
 namespace tandem::cli {
 namespace {
 
-constexpr size_t faults_shown = 3;  // of one operation
+constexpr size_t faults_shown = 3;  // for each operation
 
 void print_device(const ops::DeviceInfo& device) {
     print(fmt::format("device   {} ({}), {}\n", device.id, device.name, format_bytes(device.total_bytes)));

@@ -25,7 +25,7 @@ sigset_t block_stop_signals() {
     return signals;
 }
 
-// The first signal drains, the second ends the answers, and the third leaves without saving.
+// The first signal drains, the second cancels the open requests, and the third leaves without saving.
 class StopSignals {
 public:
     StopSignals(const sigset_t& signals, server::Server& server, double drain_seconds)

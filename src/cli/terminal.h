@@ -16,14 +16,14 @@ bool is_terminal(std::FILE* stream);
 // Spells out the control characters that could drive a terminal. Line ends and tabs stay.
 std::string without_controls(std::string_view text);
 
-// To standard output, at once. Fails if it cannot be written.
+// Writes to standard output and flushes. Fails if the text cannot be written.
 void print(std::string_view text);
-// To standard error.
+// Writes to standard error.
 void print_aside(std::string_view text);
-// One line on standard error, whatever the message holds.
+// Writes exactly one line to standard error, whatever the message holds.
 void log(std::string_view message);
 
-// Drawn on standard error if that is a terminal, and erased at the end.
+// The bar is drawn on standard error if that is a terminal, and erased at the end.
 class ProgressBar {
 public:
     explicit ProgressBar(std::string label) : label_(std::move(label)) {}
@@ -37,7 +37,7 @@ public:
 private:
     std::string label_;
     engine::Stopwatch clock_;
-    int percent_ = -1;  // none is drawn
+    int percent_ = -1;  // -1 while no bar is shown
 };
 
 // While one exists, a first Ctrl-C is only noted. A second ends the program.
@@ -49,7 +49,7 @@ public:
     Interruption& operator=(const Interruption&) = delete;
 
     [[nodiscard]] bool requested() const;
-    // Fails if it was requested, so that unfinished files are cleared away.
+    // Throws after Ctrl-C, so that unwinding removes unfinished files.
     void check() const;
 
 private:

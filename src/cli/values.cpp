@@ -18,7 +18,7 @@ std::string_view trimmed(std::string_view text) {
     return text.substr(0, text.find_last_not_of(' ') + 1);
 }
 
-// In bytes, or 0 for an unknown unit.
+// Gives the bytes in a unit, or 0 for an unknown unit.
 double size_of_unit(std::string unit) {
     for (char& letter : unit) letter = char(std::tolower(static_cast<unsigned char>(letter)));
     if (unit.empty() || unit == "b") return 1;

@@ -7,15 +7,15 @@
 
 namespace tandem::cli {
 
-// For int, uint64_t and float. Always decimal.
+// Reads a decimal int, uint64_t or float.
 template <class Number>
 Number parse_number(std::string_view option, std::string_view text);
 
-// "2048,16384", or with K for 1024, "2K,16K".
+// Reads "2048,16384", or with K for 1024, "2K,16K".
 std::vector<int> parse_counts(std::string_view option, std::string_view text);
 int parse_count(std::string_view option, std::string_view text);
 
-// "32GiB", "1.5 GB", "512m" or plain bytes. GB is decimal; G and GiB are binary.
+// Reads "32GiB", "1.5 GB", "512m" or plain bytes. GB is decimal; G and GiB are binary.
 uint64_t parse_size(std::string_view option, std::string_view text);
 
 }  // namespace tandem::cli

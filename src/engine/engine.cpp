@@ -157,6 +157,7 @@ PlacementReport Engine::placement_report() const {
                            owners->streamed_bytes()};
     if (owners->rates().link > 0) report.link_rate = 1 / owners->rates().link;
     if (owners->rates().borrowing.main > 0) report.borrowing_rate = 1 / owners->rates().borrowing.main;
+    report.shared_width = owners->workload().shared_width;
     report.shared_peer_width =
         experts::shared_expert_split(owners->workload(), owners->rates(), report.decode.main_route_share()).peer;
     return report;

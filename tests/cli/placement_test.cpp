@@ -27,11 +27,11 @@ protected:
         return read_file(folder_ / "out");
     }
     // In every layer expert 9 leads, then 4. The first layer is far busier.
-    std::string profile() {
+    std::string hotness_table() {
         std::string table = "90;90;90;90;500;90;90;90;90;900;90;90;90;90;90;90\r\n";
         for (int layer = 1; layer < 6; ++layer) table += "0;0;0;0;5;0;0;0;0;9;0;0;0;0;0;0\r\n";
-        write_file(folder_ / "profile.csv", table);
-        return folder_ / "profile.csv";
+        write_file(folder_ / "hotness.csv", table);
+        return folder_ / "hotness.csv";
     }
 
     TemporaryFolder folder_;
@@ -49,16 +49,17 @@ TEST_F(Placement, ABudgetIsFilledWithExpertsAndNotExceeded) {
     const Words sizes{"--expert-device", "cpu", "--max-ctx", "64"};
     const json none = plan(sizes + Words{"--hot-experts", "0"})["memory"];
     const uint64_t expert = 110592, cap = none["total"].get<uint64_t>() + 20 * expert;
-    const json filled = plan(sizes + Words{"--device-memory", std::to_string(cap), "--hotness", profile()});
+    const json filled = plan(sizes + Words{"--device-memory", std::to_string(cap), "--hotness", hotness_table()});
     EXPECT_LE(filled["memory"]["total"], cap);
     EXPECT_GT(filled["memory"]["total"], cap - expert);
     EXPECT_EQ(filled["second_owner"]["hot_counts"][0], 16);
     EXPECT_EQ(filled["second_owner"]["hot_expert_ids"][5][0], 9);
 
-    const json both = plan(sizes + Words{"--device-memory", std::to_string(cap), "--decode-hotness", profile()});
+    const json both = plan(sizes + Words{"--device-memory", std::to_string(cap), "--decode-hotness", hotness_table()});
     EXPECT_TRUE(has(both["second_owner"]["policy"], "critical path"));
     EXPECT_LE(both["memory"]["total"], cap);
-    EXPECT_EQ(plan({"--hot-experts", "2", "--hotness", profile()})["second_owner"]["hot_expert_ids"][3], json({9, 4}));
+    EXPECT_EQ(plan({"--hot-experts", "2", "--hotness", hotness_table()})["second_owner"]["hot_expert_ids"][3],
+              json({9, 4}));
 }
 
 TEST_F(Placement, NeverChangesTheLogits) {
@@ -74,7 +75,7 @@ TEST_F(Placement, NeverChangesTheLogits) {
     EXPECT_TRUE(has(log_, resident ? "stay mapped from the file, which lies in memory" : "stay mapped from disk"));
 }
 
-TEST_F(Placement, ASavedProfileCountsEveryRouteAndLoadsAgain) {
+TEST_F(Placement, ASavedHotnessTableCountsEveryRouteAndLoadsAgain) {
     logits({"--save-hotness", folder_ / "one.csv"});
     logits({"--save-hotness", folder_ / "two.csv", "--hot-experts", "2", "--prefill", "exact", "--chunk", "8"});
     const std::string table = read_file(folder_ / "one.csv");

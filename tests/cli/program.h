@@ -23,12 +23,12 @@ struct Finished {
 // `out_path` replaces the file that captures standard output.
 Finished run_tandem(const Words& words, const std::string& input = "", const std::string& out_path = "");
 
-// Exit status 2, no output, and one line that has `cause`. That line also shows that no weights were loaded, since
-// loading logs one of its own.
+// Expects exit status 2, no output, and one line that contains `cause`. That line also shows that no weights were
+// loaded, since loading logs one of its own.
 testing::AssertionResult refused(const Finished& run, const std::string& cause);
 testing::AssertionResult has(const std::string& text, const std::string& part);
 
-// The program on a terminal of its own.
+// Runs the program on a pseudo-terminal.
 class TerminalRun {
 public:
     explicit TerminalRun(const Words& words);
@@ -37,7 +37,8 @@ public:
     TerminalRun& operator=(const TerminalRun&) = delete;
 
     void type(const std::string& keys) const;
-    // What was shown since the last call, up to and with `text`. Throws if the program ends or falls silent first.
+    // Gives what was shown since the last call, up to and including `text`. Throws if the program ends or falls silent
+    // first.
     std::string read_until(const std::string& text);
     // Waits until the line editor takes keys.
     void await_prompt();

@@ -33,6 +33,7 @@ struct PlacementReport {
     double link_rate = 0;         // bytes a second from the host to the main device, measured at load
     double borrowing_rate = 0;    // the same for on-demand expert fetch, while the second owner reads too
     int shared_peer_width = 0;    // how much of a shared expert's width would be worth giving to the second owner
+    int shared_width = 0;         // that expert's whole width, or 0 for a model without one
 };
 
 // The files that an engine with these options reads: the model, the drafter, and hotness and tuning tables.
