@@ -12,7 +12,7 @@ namespace tandem::cli {
 void devices() {
     const ops::DeviceList list = ops::list_devices();
     print(fmt::format("{:<8}{:>11}{:>11}{:>14}  {}\n", "device", "memory", "free", "reads", "name"));
-    for (const ops::DeviceInfo& device : list.devices) {
+    for (const device::DeviceInfo& device : list.devices) {
         const double rate = ops::open_device(device.id)->measure_read_rate();
         const std::string kind = device.architecture.empty() ? ""
                                                              : fmt::format(" ({}{})", device.architecture,

@@ -19,14 +19,14 @@ namespace {
 
 constexpr size_t faults_shown = 3;  // for each operation
 
-void print_device(const ops::DeviceInfo& device) {
+void print_device(const device::DeviceInfo& device) {
     print(fmt::format("device   {} ({}), {}\n", device.id, device.name, format_bytes(device.total_bytes)));
     if (device.architecture.empty()) return;
     const char* kind = !device.integrated ? "discrete" : device.carved_out ? "integrated, carved out" : "integrated";
     print(fmt::format("runtime  {}; {}, {}\n", device.runtime, device.architecture, kind));
 }
 
-hardware::Tuning tuning_for(const ops::DeviceInfo& device, const std::optional<std::string>& table) {
+hardware::Tuning tuning_for(const device::DeviceInfo& device, const std::optional<std::string>& table) {
     hardware::Tuning tuning = hardware::find_tuning(device, table);
     for (const std::string& note : tuning.notes) log(note);
     return tuning;
@@ -47,7 +47,7 @@ hardware::TuningTable table_to_extend(const std::filesystem::path& path, bool na
 
 void self_test(const DeviceArguments& arguments, std::string_view version) {
     const std::unique_ptr<ops::Backend> device = ops::open_device(arguments.device);
-    const ops::DeviceInfo info = device->info();
+    const device::DeviceInfo info = device->info();
     const hardware::Tuning tuning = tuning_for(info, arguments.tuning);
     device->choose_tiles(tuning.tiles);
     utsname system{};
@@ -88,7 +88,7 @@ void tune(const DeviceArguments& arguments) {
         std::filesystem::create_directories(path->parent_path(), reported_below);
     OutputFile file(path->string());
 
-    const ops::DeviceInfo info = device->info();
+    const device::DeviceInfo info = device->info();
     print_device(info);
     print("\nmicroseconds for each value; * is chosen\n");
     const Interruption interruption;

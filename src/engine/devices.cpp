@@ -77,7 +77,7 @@ std::unique_ptr<ops::Backend> open_main(const hardware::Machine& machine, const 
 }
 
 void apply_tuning(ops::Backend& device, const Options& options, Plan& plan) {
-    const ops::DeviceInfo info = device.info();
+    const device::DeviceInfo info = device.info();
     const hardware::Tuning tuning =
         hardware::find_tuning(info, options.tuning, options.profile ? options.profile->tuning : std::nullopt);
     if (device.is_host()) return;
@@ -93,7 +93,7 @@ void test_at_start(ops::Backend& device, const models::Tensors& tensors) {
     static std::mutex mutex;
     static std::set<std::pair<std::string, std::vector<gguf::TensorType>>> passed;
     const std::lock_guard lock(mutex);
-    const ops::DeviceInfo info = device.info();
+    const device::DeviceInfo info = device.info();
     const std::vector<gguf::TensorType> types = types_in(tensors);
     if (passed.contains({info.id, types})) return;
     if (const std::vector<std::string> faults = selftest::run_short_form(device, types).faults; !faults.empty()) {

@@ -169,7 +169,7 @@ std::string Engine::hotness() const {
 }
 
 uint64_t Engine::device_memory_in_use() const {
-    const ops::DeviceInfo info = runtime_->backend->info();
+    const device::DeviceInfo info = runtime_->backend->info();
     return info.total_bytes - info.free_bytes;
 }
 

@@ -147,7 +147,7 @@ private:
 
     void describe() {
         const TwoOwners::Needs needs = TwoOwners::needs(workload_, layout_, *peer_);
-        const ops::DeviceInfo& device = of_peer_.device;
+        const device::DeviceInfo& device = of_peer_.device;
         ExpertPlan& experts = plan_.experts.emplace();
         experts.device = device.id;
         experts.device_name = device.name;

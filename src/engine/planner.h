@@ -30,7 +30,7 @@ struct Budget {
     // Says so if an integrated GPU's pool does not hold what is planned for it.
     void note_pool(uint64_t planned, Plan& plan) const;
 
-    ops::DeviceInfo device;
+    device::DeviceInfo device;
     hardware::Room room;
     uint64_t reserve;  // for a GPU's driver
     uint64_t free;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <utility>
+#include "ops/exchange/operations.h"
 
 namespace tandem::experts {
 
@@ -66,7 +67,7 @@ BorrowingRates ExpertFetcher::measure(const Rates& rates) {
             if (const int expert = lent_expert(layer, index); expert != ops::no_expert) experts.push_back(expert);
         main_.upload(borrowed_, experts.data(), std::span(experts).size_bytes());
         main_.mark(0);
-        for (size_t index = 0; index < experts.size(); ++index) main_.borrow(borrow_of(layer, 1, borrowed_ + index));
+        for (size_t index = 0; index < experts.size(); ++index) main_.run(borrow_of(layer, 1, borrowed_ + index));
         main_.mark(1);
         bytes_under_way = experts.size() * workload_.layers[layer].expert_bytes();
     });
@@ -88,7 +89,7 @@ void ExpertFetcher::plan(int layer, int rows, const Rates& rates, ops::RouteDivi
 void ExpertFetcher::fetch(ops::Operations& ops, int layer, const ops::RouteDivision& division,
                           ops::RunExperts& op) const {
     if (division.borrowed == nullptr) return;
-    ops.borrow(borrow_of(layer, std::ranges::max(division.loans.by_lacking), borrowed_));
+    ops.run(borrow_of(layer, std::ranges::max(division.loans.by_lacking), borrowed_));
     const std::array matrices{&op.gate, &op.up, &op.down};
     for (int part = 0; part < expert_parts; ++part) matrices[part]->places = transit_.table.on_device(part);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "experts/mover.h"
+#include "ops/exchange/operations.h"
 
 namespace tandem::experts {
 

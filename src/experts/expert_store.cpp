@@ -95,7 +95,7 @@ ExpertStore::ExpertStore(const Workload& workload, ops::Arena& arena) : workload
 
 uint64_t ExpertStore::bytes_to_load() const { return bytes_of(held_, workload_.expert_bytes()); }
 
-void ExpertStore::load(ops::Backend& backend, const ops::Progress& progress) const {
+void ExpertStore::load(ops::Backend& backend, const device::Progress& progress) const {
     std::deque<gguf::Tensor> tensors;
     std::vector<ops::WeightLoad> loads;
     for (size_t layer = 0; layer < held_.size(); ++layer)

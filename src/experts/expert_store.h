@@ -58,7 +58,7 @@ public:
     ExpertStore(const Workload& workload, ops::Arena& arena);
 
     // Fills the slots and publishes the tables.
-    void load(ops::Backend& backend, const ops::Progress& progress) const;
+    void load(ops::Backend& backend, const device::Progress& progress) const;
     [[nodiscard]] uint64_t bytes_to_load() const;
 
     [[nodiscard]] const PlaceTable& table(int layer) const { return tables_[layer]; }

@@ -8,6 +8,7 @@
 
 #include "experts/hot_sets.h"
 #include "ops/backend.h"
+#include "ops/exchange/operations.h"
 
 namespace tandem::experts {
 

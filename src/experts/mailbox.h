@@ -3,6 +3,7 @@
 
 #include "experts/layout.h"
 #include "ops/arena.h"
+#include "ops/exchange/operations.h"
 
 namespace tandem::experts {
 

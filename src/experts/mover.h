@@ -57,7 +57,7 @@ private:
     Transit& transit_;
     Peer& peer_;
     const Workload& workload_;
-    std::unique_ptr<ops::Copier> copier_;
+    std::unique_ptr<device::Copier> copier_;
     std::vector<Copy> copies_;
     int fetched_layer_ = 0;
     std::vector<int> fetched_;

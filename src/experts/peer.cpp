@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "device/cpu/pages.h"
+#include "ops/exchange/operations.h"
 
 namespace tandem::experts {
 namespace {
@@ -57,7 +58,7 @@ Peer::Peer(Workload workload, const Layout& layout, std::shared_ptr<ops::Backend
     backend_->prepare(workload_.limits());
 }
 
-void Peer::load(const ops::Progress& progress) { memory_.store.load(*backend_, progress); }
+void Peer::load(const device::Progress& progress) { memory_.store.load(*backend_, progress); }
 std::span<std::byte> Peer::host_pages() const { return {host_.get(), host_bytes_}; }
 std::optional<OwnerRates> Peer::measure() { return measure_owner(*backend_, workload_, memory_.store); }
 
@@ -74,15 +75,16 @@ void Peer::queue_experts(int layer, int rows, const int32_t* sent) {
     op.used = workload_.routes;
     op.out = memory_.routes;
     memory_.store.table(layer).point(workload_.layers[layer], op);
-    if (is_host()) return backend_->run_experts(op);
+    if (is_host()) return backend_->run(op);
 
-    backend_->copy_rows(copy_of_routes(routes, sent, memory_.sent));
+    backend_->run(copy_of_routes(routes, sent, memory_.sent));
     for_each_plane(mailbox().input, op.input, rows, [&](const std::byte* from, std::byte* to, size_t bytes) {
         // Many rows come faster by the copy engine, but a step's graph holds only kernels.
-        rows > ops::max_decode_rows ? backend_->upload(to, from, bytes) : backend_->copy_rows({1, bytes, from, to});
+        rows > ops::max_decode_rows ? backend_->upload(to, from, bytes)
+                                    : backend_->run(ops::CopyRows{1, bytes, from, to});
     });
-    backend_->run_experts(op);
-    backend_->copy_rows(copy_of_vectors(routes, workload_.width(), op.out, mailbox().routes, op.chosen));
+    backend_->run(op);
+    backend_->run(copy_of_vectors(routes, workload_.width(), op.out, mailbox().routes, op.chosen));
 }
 
 void Peer::queue_step(StepRows rows) {
@@ -90,14 +92,14 @@ void Peer::queue_step(StepRows rows) {
         if (rows.of(workload_, layer) == 0) continue;
         ops::DispatchMessage& slip = mailbox().slips[layer];
         Mailbox::Clocks& clocks = mailbox().clocks[layer];
-        backend_->await({&slip.posted, mailbox().broken, patience_with_main, clocks.peer_wait});
+        backend_->run(ops::Await{&slip.posted, mailbox().broken, patience_with_main, clocks.peer_wait});
         queue_experts(layer, rows.of(workload_, layer), slip.sent);
-        backend_->raise({&slip.answered, &clocks.peer_done});
+        backend_->run(ops::Raise{&slip.answered, &clocks.peer_done});
     }
 }
 
 void Peer::prepare_step(StepRows rows) {
-    backend_->record(rows.key(), [&] { queue_step(rows); });
+    backend_->capture(rows.key(), [&] { queue_step(rows); });
 }
 
 void Peer::serve_step(StepRows rows) {

@@ -17,7 +17,7 @@ public:
     // Allocates, and reads no weights.
     Peer(Workload workload, const Layout& layout, std::shared_ptr<ops::Backend> backend);
     [[nodiscard]] uint64_t bytes_to_load() const { return memory_.store.bytes_to_load(); }
-    void load(const ops::Progress& progress);
+    void load(const device::Progress& progress);
 
     [[nodiscard]] const Workload& workload() const { return workload_; }
     [[nodiscard]] const Mailbox& mailbox() const { return memory_.mailbox; }
@@ -65,7 +65,7 @@ private:
     PeerHolds holds_;
     std::shared_ptr<ops::Backend> backend_;
     size_t host_bytes_;
-    ops::Memory host_, device_;
+    device::Memory host_, device_;
     std::shared_ptr<void> pinned_;
     ops::Arena host_arena_, device_arena_;
     Memory memory_;

@@ -62,7 +62,7 @@ public:
             store_.table(layer).point(workload_.layers[layer], op_);
             if (meanwhile) meanwhile(layer, int(experts));
             backend_.mark(0);
-            backend_.run_experts(op_);
+            backend_.run(op_);
             backend_.mark(1);
             const double seconds = std::max(backend_.marks(2)[1], 1e-7);
             best = std::min(best, seconds / double(live * workload_.layers[layer].expert_bytes()));
@@ -75,7 +75,7 @@ private:
     ops::Backend& backend_;
     const Workload& workload_;
     const ExpertStore& store_;
-    ops::Memory memory_;
+    device::Memory memory_;
     ops::RunExperts op_{};
     int32_t* chosen_ = nullptr;
 };

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
-#include "ops/checks.h"
+#include "ops/core/checks.h"
 #include "ops/exchange/host/exchange.h"
 
 namespace tandem::experts {
@@ -226,10 +226,10 @@ void TwoOwners::submit_batch(int layer, const RunExperts& op) {
     count(in_prefill_, layer, std::span(chosen_).first(routes), {mailbox.sent, size_t(routes)});
     if (first_batch && layer + 1 < workload().prefill_layers) fetch(layer + 1);
     // An upload would queue behind the next layer's experts.
-    main_.copy_rows(copy_of_routes(routes, mailbox.kept, on_main_.kept));
+    main_.run(copy_of_routes(routes, mailbox.kept, on_main_.kept));
     if (sent == 0) return;
 
-    main_.copy_rows(copy_of_routes(routes, mailbox.sent, on_main_.sent));
+    main_.run(copy_of_routes(routes, mailbox.sent, on_main_.sent));
     for_each_plane(op.input, mailbox.input, op.rows,
                    [&](const std::byte* from, std::byte* to, size_t size) { main_.download(to, from, size); });
     prefill_->patience = patience_for(sent);
@@ -255,7 +255,7 @@ RunExperts TwoOwners::submit(Operations& ops, int layer, RunExperts op) {
                            *next++ = {from, to, bytes};
                        });
         borrower_.plan(layer, op.rows, rates_, fork.division);
-        ops.fork(fork);
+        ops.run(fork);
         borrower_.fetch(ops, layer, fork.division, op);
     }
     op.chosen = on_main_.kept;
@@ -274,9 +274,9 @@ void TwoOwners::join(Operations& ops, int layer, const RunExperts& op) {
         in_prefill_.peer_busy += 1e-9 * double(mailbox.clocks[layer].peer_done);
     } else {
         const auto patience = uint64_t(std::chrono::nanoseconds(patience_for(routes)).count());
-        ops.await({&mailbox.slips[layer].answered, mailbox.broken, patience, mailbox.clocks[layer].main_wait});
+        ops.run(Await{&mailbox.slips[layer].answered, mailbox.broken, patience, mailbox.clocks[layer].main_wait});
     }
-    ops.copy_rows(copy_of_vectors(routes, op.input.width, mailbox.routes, op.out, on_main_.sent));
+    ops.run(copy_of_vectors(routes, op.input.width, mailbox.routes, op.out, on_main_.sent));
 }
 
 }  // namespace tandem::experts

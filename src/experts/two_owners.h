@@ -21,7 +21,7 @@ public:
 
     // Main must be prepared for the workload, and outlive this. Loads the experts, and measures the rates.
     TwoOwners(const Workload& workload, const Layout& layout, ops::Backend& main, std::shared_ptr<ops::Backend> peer,
-              const ops::Progress& progress);
+              const device::Progress& progress);
 
     // Each runs `step`, in which every layer submits and joins, in order. In prefill a layer may do so for several
     // batches in turn. They fail within seconds if the second owner fails or stalls, and so does every later step.
@@ -71,7 +71,7 @@ private:
     std::chrono::milliseconds patience_;
     std::shared_ptr<Peer> peer_;
     std::vector<std::shared_ptr<void>> pinned_;
-    ops::Memory memory_;
+    device::Memory memory_;
     ops::Arena arena_;
     MainMemory on_main_;
     Mover mover_;

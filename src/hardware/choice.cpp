@@ -5,7 +5,7 @@
 namespace tandem::hardware {
 namespace {
 
-using ops::DeviceInfo;
+using device::DeviceInfo;
 
 // For the caches, the scratch and the driver.
 constexpr uint64_t beside_weights = uint64_t{2} << 30;

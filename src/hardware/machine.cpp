@@ -10,9 +10,9 @@ namespace {
 using namespace ops;
 
 // It has the sizes of the real back end, which is all that planning asks for.
-class AbsentGpu final : public gpu::SizedBackend {
+class AbsentGpu final : public gpu::Sized<Backend> {
 public:
-    explicit AbsentGpu(DescribedDevice device) : SizedBackend(device.info.architecture), device_(std::move(device)) {}
+    explicit AbsentGpu(DescribedDevice device) : Sized(device.info.architecture), device_(std::move(device)) {}
 
     [[nodiscard]] DeviceInfo info() const override { return device_.info; }
     double measure_read_rate() override { return device_.read_rate; }
@@ -29,28 +29,11 @@ public:
     void load(std::span<const WeightLoad>, const Progress&) override { absent(); }
     void prepare(const Limits&) override { absent(); }
     void replay(int, const std::function<void()>&) override { absent(); }
-    void record(int, const std::function<void()>&) override { absent(); }
+    void capture(int, const std::function<void()>&) override { absent(); }
     void mark(int) override { absent(); }
     std::vector<double> marks(int) override { absent(); }
-    void embed(const Embed&) override { absent(); }
-    void mix_streams(const MixStreams&) override { absent(); }
-    void multiply(const Multiply&) override { absent(); }
-    void quantise(const Quantise&) override { absent(); }
-    void store_keys(const StoreKeys&) override { absent(); }
-    void select_keys(const SelectKeys&) override { absent(); }
-    void attend(const Attend&) override { absent(); }
-    void remember(const AppendKv&) override { absent(); }
-    void route(const Route&) override { absent(); }
-    void activate(const Activate&) override { absent(); }
-    void run_experts(const RunExperts&) override { absent(); }
-    void sample(const Sample&) override { absent(); }
-    void accept(const Accept&) override { absent(); }
-    void look_up(const LookUp&) override { absent(); }
-    void fork(const Dispatch&) override { absent(); }
-    void borrow(const FetchExperts&) override { absent(); }
-    void await(const Await&) override { absent(); }
-    void raise(const Raise&) override { absent(); }
-    void copy_rows(const CopyRows&) override { absent(); }
+    void run_any(const AnyOperation&) override { absent(); }
+    [[nodiscard]] bool captures_graphs() const override { return true; }
 
 private:
     [[noreturn]] void absent() const {

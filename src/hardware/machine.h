@@ -8,7 +8,7 @@
 namespace tandem::hardware {
 
 struct DescribedDevice {
-    ops::DeviceInfo info;
+    device::DeviceInfo info;
     double read_rate = 0;  // in bytes a second
 };
 
@@ -30,8 +30,8 @@ public:
     [[nodiscard]] std::unique_ptr<ops::Backend> open(std::string_view id, int threads = 0,
                                                      std::optional<int> half = {}) const;
     // The device's own, unless it is the CPU that stands in for a described one.
-    [[nodiscard]] ops::DeviceInfo info(const ops::Backend& device) const;
-    [[nodiscard]] Room room(const ops::DeviceInfo& device) const;
+    [[nodiscard]] device::DeviceInfo info(const ops::Backend& device) const;
+    [[nodiscard]] Room room(const device::DeviceInfo& device) const;
     // In bytes a second. Each device is measured once.
     [[nodiscard]] double read_rate(const std::string& id) const;
     [[nodiscard]] double read_rate(ops::Backend& device) const;

@@ -53,7 +53,7 @@ std::vector<DescribedDevice> read_devices(const JsonField& gpus, const JsonField
         if (pool != "discrete" && pool != "shared" && pool != "carved-out")
             field["pool"].refuse_as_not("discrete, shared or carved-out");
         const std::string kind = architecture.starts_with("gfx") ? "hip" : "cuda";
-        ops::DeviceInfo& info =
+        device::DeviceInfo& info =
             devices.emplace_back(read_device(field, fmt::format("{}:{}", kind, counts[kind]++), context_bytes)).info;
         info.architecture = printable(architecture);
         info.integrated = pool != "discrete";
@@ -120,12 +120,12 @@ Profile read_profile(const std::string& name) {
 }
 
 bool has_devices_of(const Machine& machine, const Profile& profile) {
-    std::vector<ops::DeviceInfo> left = machine.list().devices;
+    std::vector<device::DeviceInfo> left = machine.list().devices;
     for (const DescribedDevice& device : profile.devices) {
-        const ops::DeviceInfo& wanted = device.info;
+        const device::DeviceInfo& wanted = device.info;
         if (wanted.id == "cpu") continue;
         // An integrated GPU's pool is a setting of the machine.
-        const auto found = std::ranges::find_if(left, [&](const ops::DeviceInfo& here) {
+        const auto found = std::ranges::find_if(left, [&](const device::DeviceInfo& here) {
             return here.architecture == wanted.architecture &&
                    (wanted.integrated || std::abs(double(here.total_bytes) / double(wanted.total_bytes) - 1) < 0.1);
         });

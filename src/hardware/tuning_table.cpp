@@ -43,7 +43,7 @@ std::string spelled(const TuningTable& table) {
 }
 
 // Whether the table has settled it.
-bool look_in(const std::filesystem::path& path, const ops::DeviceInfo& device, Tuning& tuning) {
+bool look_in(const std::filesystem::path& path, const device::DeviceInfo& device, Tuning& tuning) {
     TuningTable table;
     try {
         if (std::error_code unknown; std::filesystem::exists(path, unknown)) table = read_tuning_table(path);
@@ -103,7 +103,7 @@ std::string format_tuning_table(const TuningTable& table) {
                        entries, checksum_of(entries));
 }
 
-void put_entry(TuningTable& table, const ops::DeviceInfo& device, const TileChoices& tiles) {
+void put_entry(TuningTable& table, const device::DeviceInfo& device, const TileChoices& tiles) {
     std::erase_if(table, [&](const TuningEntry& entry) { return entry.device == device.name; });
     table.push_back({device.architecture, device.name, device.runtime, tiles});
 }
@@ -117,7 +117,7 @@ std::optional<std::filesystem::path> local_tuning_path() {
     return std::nullopt;
 }
 
-Tuning find_tuning(const ops::DeviceInfo& device, const std::optional<std::string>& own,
+Tuning find_tuning(const device::DeviceInfo& device, const std::optional<std::string>& own,
                    const std::optional<std::string>& base) {
     if (std::error_code unknown; own && own != "none" && !std::filesystem::is_regular_file(*own, unknown))
         refuse("there is no tuning table {}", gguf::display_name(*own));

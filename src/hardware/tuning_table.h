@@ -30,7 +30,7 @@ using TuningTable = std::vector<TuningEntry>;
 TuningTable read_tuning_table(const std::filesystem::path& path);
 std::string format_tuning_table(const TuningTable& table);
 // In place of any entry for a device of that name.
-void put_entry(TuningTable& table, const ops::DeviceInfo& device, const ops::TileChoices& tiles);
+void put_entry(TuningTable& table, const device::DeviceInfo& device, const ops::TileChoices& tiles);
 
 std::filesystem::path shipped_tuning_path();
 // tandem/tuning.json in the user's folder of settings. Nothing for a user without a home.
@@ -44,7 +44,7 @@ struct Tuning {
 
 // The first entry that applies, in `own` and then in `base`. By default those are the local table and the shipped one.
 // `own` may be "none". A table that is damaged or stale is ignored, but one that was named must exist.
-Tuning find_tuning(const ops::DeviceInfo& device, const std::optional<std::string>& own = {},
+Tuning find_tuning(const device::DeviceInfo& device, const std::optional<std::string>& own = {},
                    const std::optional<std::string>& base = {});
 
 }  // namespace tandem::hardware

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "ops/deepseek/operations.h"
 
 namespace tandem::models {
 
@@ -136,10 +137,10 @@ std::vector<std::byte> Sequence::live_state() const {
     std::vector<std::byte> live;
     const auto append = [&](const std::byte* entry, int bytes) { live.insert(live.end(), entry, entry + bytes); };
     for (const LayerState& layer : layout.layers) {
-        for (const ops::RingBuffer& ring : {layer.window, layer.projections, layer.index_projections})
+        for (const ops::deepseek::RingBuffer& ring : {layer.window, layer.projections, layer.index_projections})
             for (int p = std::max(0, length() - (ring.slots - rollback_slack)); p < length(); ++p)
                 append(ring.ring_entry(next, p), ring.entry_bytes);
-        for (const ops::Compressed& rows : {layer.keys, layer.index_keys})
+        for (const ops::deepseek::Compressed& rows : {layer.keys, layer.index_keys})
             for (int n = 0; n < rows.visible(length() - 1); ++n) append(rows.entry(next, n), rows.entry_bytes);
     }
     return live;

@@ -5,6 +5,7 @@
 
 #include "models/deepseek4/config.h"
 #include "ops/backend.h"
+#include "ops/deepseek/operations.h"
 
 namespace tandem::models {
 
@@ -13,8 +14,8 @@ constexpr int rollback_slack = ops::max_decode_rows;
 
 // The `fresh` pointers are null here: they belong to a step.
 struct LayerState {
-    ops::RingBuffer window, projections, index_projections;
-    ops::Compressed keys, index_keys;
+    ops::deepseek::RingBuffer window, projections, index_projections;
+    ops::deepseek::Compressed keys, index_keys;
 };
 
 struct StateLayout {

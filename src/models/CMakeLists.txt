@@ -6,5 +6,5 @@ add_subdirectory(synthetic)
 
 add_library(tandem_models STATIC
   capacity.cpp deepseek4/drafting.cpp deepseek4/forward.cpp model.cpp deepseek4/rope.cpp
-  timed_operations.cpp deepseek4/weights.cpp deepseek4/workspace.cpp)
+  deepseek4/weights.cpp deepseek4/workspace.cpp)
 target_link_libraries(tandem_models PUBLIC tandem_model_file tandem_experts tandem_kv)

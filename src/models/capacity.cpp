@@ -37,14 +37,11 @@ ops::Limits limits_of(const Config& config, const Tensors& tensors, const Capaci
             .context = capacity.context,
             .width = config.width,
             .vocabulary = config.vocabulary,
-            .heads = config.heads,
-            .window = config.window,
-            .index_heads = config.index_heads,
-            .index_top_k = config.index_top_k,
             .experts = config.most_experts(),
             .experts_used = config.experts_used,
             .expert_width = config.expert_width,
-            .approximate_weights = capacity.approximate() ? largest_matrix : 0};
+            .approximate_weights = capacity.approximate() ? largest_matrix : 0,
+            .deepseek = ops::deepseek::Limits{config.heads, config.window, config.index_heads, config.index_top_k}};
 }
 
 experts::Workload workload_of(const Config& config, const Tensors& tensors, const Capacity& capacity) {

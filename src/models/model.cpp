@@ -7,7 +7,7 @@
 
 #include "base/error.h"
 #include "models/deepseek4/forward.h"
-#include "ops/checks.h"
+#include "ops/core/checks.h"
 
 namespace tandem::models {
 namespace {
@@ -19,21 +19,21 @@ static_assert(max_experts <= ops::max_experts);
 constexpr int prefill_key = 0, draft_key = -1;
 constexpr int most_owed_taps = 64;
 
-ops::Memory allocate(const Config& config, const Tensors& tensors, ops::Backend& backend, const Capacity& capacity,
-                     bool with_experts) {
+device::Memory allocate(const Config& config, const Tensors& tensors, ops::Backend& backend, const Capacity& capacity,
+                        bool with_experts) {
     const MemoryPlan plan = plan_memory(config, tensors, backend, capacity, with_experts);
     const ops::Limits limits = limits_of(config, tensors, capacity);
     backend.prepare(limits);
     return backend.allocate(plan.total() - backend.scratch_bytes(limits));
 }
 
-Weights load(const WeightLayout& layout, const ops::Progress& progress) {
+Weights load(const WeightLayout& layout, const device::Progress& progress) {
     layout.load(progress);
     return layout.weights();
 }
 
 // Reports a stage of loading as the part of the whole between two fractions.
-ops::Progress stage_of(const ops::Progress& progress, double from, double to) {
+device::Progress stage_of(const device::Progress& progress, double from, double to) {
     return [=](uint64_t done, uint64_t total) {
         constexpr double whole = 1 << 20;
         if (!progress) return;
@@ -54,7 +54,7 @@ constexpr double dense_share = 0.1;
 }  // namespace
 
 Model::Model(const Config& config, const Tensors& tensors, ops::Backend& backend, const Capacity& capacity,
-             const ops::Progress& progress, const std::optional<SecondOwner>& second)
+             const device::Progress& progress, const std::optional<SecondOwner>& second)
     : config_(config),
       backend_(backend),
       capacity_(capacity),
@@ -118,7 +118,7 @@ Forward Model::forward(ops::Operations& ops, int first_row, int most_rows) const
 
 ops::Operations& Model::operations_for(int key) {
     if (!timing_) return backend_;
-    TimedOperations& timed = timed_.try_emplace(key, backend_).first->second;
+    ops::TimedOperations& timed = timed_.try_emplace(key, backend_).first->second;
     timed.begin();
     return timed;
 }
@@ -129,7 +129,7 @@ int Model::decode_key(bool drafts) const {
 
 void Model::queue_decode(bool drafts) {
     Forward step = forward(operations_for(decode_key(drafts)), 0, max_decode_rows);
-    if (backend_.records()) step.rows.context = capacity_.context;  // the recording must serve every position
+    if (backend_.captures_graphs()) step.rows.context = capacity_.context;  // the recording must serve every position
     step.taps_all = drafts;
     step.embed();
     for (size_t layer = 0; layer < config_.target_layers(); ++layer) step.run_layer(layer);
@@ -142,7 +142,7 @@ void Model::queue_decode(bool drafts) {
 void Model::record_decode(int most_rows) {
     for (rows_.assign(most_rows, {}); !rows_.empty(); rows_.pop_back())
         for (const bool drafts : {false, config_.drafter.has_value()})
-            backend_.record(decode_key(drafts), [&] { queue_decode(drafts); });
+            backend_.capture(decode_key(drafts), [&] { queue_decode(drafts); });
 }
 
 std::span<const int32_t> Model::decode(std::span<const Run> runs, bool drafts) {
@@ -181,7 +181,7 @@ void Model::draft(Sequence& sequence, int32_t next, const ops::RowSampling& samp
 
 void Model::run_step(int key, experts::StepRows rows, const std::function<void()>& operations) {
     const auto run = [&] { backend_.replay(key, operations); };
-    backend_.record(key, operations);
+    backend_.capture(key, operations);
     owners_ ? owners_->decode(rows, run) : run();
     drafted_ = rows.later > 0;
 }
@@ -303,11 +303,11 @@ int32_t Model::redraw(int row, std::span<const float> logits) {
     const ops::FloatRows place{work_.logits.data + size_t(row) * work_.logits.stride, work_.logits.stride};
     backend_.upload(place.data, logits.data(), logits.size_bytes());
     int32_t* drawn = work_.tokens->drawn + row;
-    backend_.sample({{work_.rows + drawn_first_ + row, 1, capacity_.context},
-                     place,
-                     config_.vocabulary,
-                     work_.sampling + row,
-                     drawn});
+    backend_.run(ops::Sample{{work_.rows + drawn_first_ + row, 1, capacity_.context},
+                             place,
+                             config_.vocabulary,
+                             work_.sampling + row,
+                             drawn});
     int32_t token = 0;
     backend_.download(&token, drawn, sizeof token);
     return token;

@@ -10,7 +10,7 @@
 #include "kv/sequence.h"
 #include "models/capacity.h"
 #include "models/deepseek4/workspace.h"
-#include "models/timed_operations.h"
+#include "ops/timed_operations.h"
 
 namespace tandem::models {
 
@@ -35,7 +35,7 @@ struct SecondOwner {
 class Model {
 public:
     Model(const Config& config, const Tensors& tensors, ops::Backend& backend, const Capacity& capacity,
-          const ops::Progress& progress, const std::optional<SecondOwner>& second = {});
+          const device::Progress& progress, const std::optional<SecondOwner>& second = {});
 
     [[nodiscard]] const Config& config() const { return config_; }
     [[nodiscard]] std::unique_ptr<Sequence> new_sequence() { return std::make_unique<Sequence>(pool_); }
@@ -94,7 +94,7 @@ private:
     Config config_;
     ops::Backend& backend_;
     Capacity capacity_;
-    ops::Memory memory_;
+    device::Memory memory_;
     ops::Arena arena_;
     Weights weights_;
     StatePool pool_;
@@ -109,7 +109,7 @@ private:
     bool timing_ = false;
     int last_key_ = 0;
     bool drafted_ = false;
-    std::map<int, TimedOperations> timed_;  // by key, because a recorded step does not make its calls again
+    std::map<int, ops::TimedOperations> timed_;  // by key, because a recorded step does not make its calls again
 };
 
 }  // namespace tandem::models

@@ -1,36 +1,15 @@
-// The shapes and strides that every fast back end supports. Each check refuses others, naming the operation.
+// The parts of every family's checks. Each refuses a shape that the fast back ends do not support, naming the
+// operation.
 #pragma once
 
-#include "ops/backend.h"
+#include "ops/activations.h"
 
 namespace tandem::ops {
 
-void check_weights(const gguf::Tensor& tensor, Use use);
-void check(const Limits& limits);
-
-// `forms` is what the back end's forms_for gives for the matrix.
-void check_input(const char* operation, const Activations& input, const Matrix& matrix, unsigned forms);
-void check_codebooks(const char* operation, const Matrix& matrix);
-
-void check(const MixStreams& op);
-void check(const Multiply& op);
-void check(const Quantise& op);
-void check(const StoreKeys& op);
-void check(const SelectKeys& op);
-void check(const Attend& op);
-void check(const AppendKv& op);
-void check(const Route& op);
-void check(const Activate& op);
-void check(const RunExperts& op);
-void check(const Sample& op);
-void check(const Dispatch& op);
-void check(const FetchExperts& op);
-void check(const CopyRows& op);
-
-// Output rows in each group of a grouped product are a multiple of this.
-constexpr int group_output_unit = 128;
-constexpr int max_norm_width = 8192;  // of a normalised row
-constexpr int max_experts = 1024;
-constexpr int max_experts_used = 8;
+// The rows are 16-byte aligned, and at least `width` apart.
+void check_rows(const char* operation, const FloatRows& rows, int width);
+// The width is a whole number of segments.
+void check_width(const char* operation, int width);
+void check_at_most(const char* operation, const char* what, int value, int limit);
 
 }  // namespace tandem::ops

@@ -8,6 +8,7 @@
 #include "engine/rig.h"
 #include "ops/backends/devices/devices.h"
 #include "ops/backends/host/host_backend.h"
+#include "ops/core/operations.h"
 
 namespace tandem::test {
 namespace {
@@ -16,14 +17,14 @@ using namespace ops;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-// The CPU as a second owner, which calls `before_work` each time. It is asked for no other operation.
+// The CPU as a second owner, which calls `before_work` each time that it runs experts.
 class FaultyOwner final : public HostBackend {
 public:
     std::function<void()> before_work = [] {};
 
-    void run_experts(const RunExperts& op) override {
-        before_work();
-        cpu_->run_experts(op);
+    void run_any(const AnyOperation& op) override {
+        if (op.name == RunExperts::name) before_work();
+        cpu_->run_any(op);
     }
     [[nodiscard]] DeviceInfo info() const override { return cpu_->info(); }
     double measure_read_rate() override { return cpu_->measure_read_rate(); }
@@ -34,22 +35,8 @@ public:
     [[nodiscard]] unsigned forms_for(gguf::TensorType type, Use use) const override {
         return cpu_->forms_for(type, use);
     }
-    [[nodiscard]] int key_bytes() const override { return cpu_->key_bytes(); }
-    [[nodiscard]] int index_key_bytes() const override { return cpu_->index_key_bytes(); }
     [[nodiscard]] size_t scratch_bytes(const Limits& limits) const override { return cpu_->scratch_bytes(limits); }
     void prepare(const Limits& limits) override { cpu_->prepare(limits); }
-
-    void embed(const Embed&) override { ADD_FAILURE(); }
-    void mix_streams(const MixStreams&) override { ADD_FAILURE(); }
-    void multiply(const Multiply&) override { ADD_FAILURE(); }
-    void quantise(const Quantise&) override { ADD_FAILURE(); }
-    void store_keys(const StoreKeys&) override { ADD_FAILURE(); }
-    void select_keys(const SelectKeys&) override { ADD_FAILURE(); }
-    void attend(const Attend&) override { ADD_FAILURE(); }
-    void remember(const AppendKv&) override { ADD_FAILURE(); }
-    void route(const Route&) override { ADD_FAILURE(); }
-    void activate(const Activate&) override { ADD_FAILURE(); }
-    void sample(const Sample&) override { ADD_FAILURE(); }
 
 private:
     std::unique_ptr<Backend> cpu_ = open_device("cpu", 1);

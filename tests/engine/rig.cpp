@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "models/deepseek4/synthetic/drafter.h"
+#include "ops/deepseek/operations.h"
 
 namespace tandem::test {
 namespace {
@@ -143,11 +144,11 @@ std::string Rig::compare_state(const Outcome& got, const Outcome& want) const {
             report += fmt::format("; layer {} {} {} ({} of {})", layer, part, first_differing, differing, end - first);
     };
     for (size_t i = 0; i < layout_.layers.size(); ++i) {
-        const auto ring = [&](const char* part, const ops::RingBuffer& of) {
+        const auto ring = [&](const char* part, const ops::deepseek::RingBuffer& of) {
             compare(i, part, std::max(0, want.length - (of.slots - models::rollback_slack)), want.length,
                     of.entry_bytes);
         };
-        const auto paged = [&](const char* part, const ops::Compressed& of) {
+        const auto paged = [&](const char* part, const ops::deepseek::Compressed& of) {
             compare(i, part, 0, of.visible(want.length - 1), of.entry_bytes);
         };
         const models::LayerState& layer = layout_.layers[i];

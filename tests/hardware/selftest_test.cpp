@@ -35,31 +35,12 @@ public:
     [[nodiscard]] unsigned forms_for(gguf::TensorType type, Use use) const override {
         return cpu_->forms_for(type, use);
     }
-    [[nodiscard]] int key_bytes() const override { return cpu_->key_bytes(); }
-    [[nodiscard]] int index_key_bytes() const override { return cpu_->index_key_bytes(); }
     [[nodiscard]] size_t scratch_bytes(const Limits& limits) const override { return cpu_->scratch_bytes(limits); }
     void prepare(const Limits& limits) override { cpu_->prepare(limits); }
 
-#define UNLESS_BROKEN(name, Operation)        \
-    void name(const Operation& op) override { \
-        if (broken_ != #name) cpu_->name(op); \
+    void run_any(const AnyOperation& op) override {
+        if (op.name != broken_) cpu_->run_any(op);
     }
-    UNLESS_BROKEN(embed, Embed)
-    UNLESS_BROKEN(mix_streams, MixStreams)
-    UNLESS_BROKEN(multiply, Multiply)
-    UNLESS_BROKEN(quantise, Quantise)
-    UNLESS_BROKEN(store_keys, StoreKeys)
-    UNLESS_BROKEN(select_keys, SelectKeys)
-    UNLESS_BROKEN(attend, Attend)
-    UNLESS_BROKEN(remember, AppendKv)
-    UNLESS_BROKEN(route, Route)
-    UNLESS_BROKEN(activate, Activate)
-    UNLESS_BROKEN(run_experts, RunExperts)
-    UNLESS_BROKEN(sample, Sample)
-    UNLESS_BROKEN(borrow, FetchExperts)
-    UNLESS_BROKEN(copy_rows, CopyRows)
-    UNLESS_BROKEN(raise, Raise)
-#undef UNLESS_BROKEN
 
 private:
     std::string broken_;
@@ -73,7 +54,7 @@ TEST(SelfTest, AGpuThatFailsTheShortFormIsRefused) {
         return refusal([&] { engine::test_at_start(device, tiny.contents().tensors); });
     };
     for (const char* broken : {"multiply", "run_experts", "mix_streams", "store_keys", "select_keys", "attend", "route",
-                               "sample", "borrow", "copy_rows", "raise"})
+                               "sample", "fetch_experts", "copy_rows", "raise"})
         EXPECT_THAT(refusal_with(broken),
                     testing::AllOf(testing::StartsWith("hip:7 (a faulty GPU) fails its self-test"),
                                    testing::HasSubstr(broken), testing::Not(testing::HasSubstr("\n"))));
@@ -81,13 +62,13 @@ TEST(SelfTest, AGpuThatFailsTheShortFormIsRefused) {
 }
 
 TEST(SelfTest, TheReportNamesWhatFails) {
-    FaultyDevice device("remember");
+    FaultyDevice device("append_kv");
     std::vector<std::string> failed;
     selftest::run_all(device, [&](const selftest::Outcome& outcome) {
         EXPECT_GT(outcome.cases, 0) << outcome.name;
         if (!outcome.faults.empty()) failed.push_back(outcome.name);
     });
-    EXPECT_THAT(failed, testing::ElementsAre("store_keys, remember", "attend"));
+    EXPECT_THAT(failed, testing::ElementsAre("store_keys, append_kv", "attend"));
 }
 
 TEST(CudaTuning, NoTileChoiceChangesABit) {

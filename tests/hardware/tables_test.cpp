@@ -11,7 +11,7 @@
 namespace tandem::test {
 namespace {
 
-using ops::DeviceInfo;
+using device::DeviceInfo;
 using ops::TileChoices;
 using testing::ElementsAre;
 using testing::HasSubstr;

@@ -1,10 +1,12 @@
 // select_keys and attend.
+#include "ops/deepseek/operations.h"
 #include "ops/harness/operation.h"
 
 namespace tandem::test {
 namespace {
 
 using namespace ops;
+using namespace ops::deepseek;
 
 TEST_P(Operation, SelectKeysMatchesTheReference) {
     for (const SelectShape& shape : std::vector<SelectShape>{

@@ -27,14 +27,14 @@ TEST_P(Operation, OvertakingChangesNothing) {
 
     const auto step = [&] {
         const Product by_slow{slow, slow_out}, by_quick{quick, quick_out};
-        device().quantise({rows, {input, width}, nullptr, 0, first});
-        device().multiply({rows, first, {&by_slow, 1}});
-        device().quantise({rows, slow_end, nullptr, 0, second});
+        device().run(Quantise{rows, {input, width}, nullptr, 0, first});
+        device().run(Multiply{rows, first, {&by_slow, 1}});
+        device().run(Quantise{rows, slow_end, nullptr, 0, second});
         const Dependency made = device().now();
-        device().multiply({rows, second, {&by_slow, 1}});
-        device().multiply({rows, second, {&by_quick, 1}, false, made});
-        device().quantise({rows, slow_end, nullptr, 0, results[0]});
-        device().quantise({rows, quick_out, nullptr, 0, results[1]});
+        device().run(Multiply{rows, second, {&by_slow, 1}});
+        device().run(Multiply{rows, second, {&by_quick, 1}, false, made});
+        device().run(Quantise{rows, slow_end, nullptr, 0, results[0]});
+        device().run(Quantise{rows, quick_out, nullptr, 0, results[1]});
     };
     const auto downloaded = [&] {
         std::vector<Floats> all;

@@ -4,6 +4,7 @@
 #include "ops/arena.h"
 #include "ops/backends/devices/devices.h"
 #include "ops/backends/devices/loader.h"
+#include "ops/deepseek/operations.h"
 #include "ops/harness/operation.h"
 #include "support/files.h"
 #include "support/refusal.h"
@@ -12,6 +13,7 @@ namespace tandem::test {
 namespace {
 
 using namespace ops;
+using namespace ops::deepseek;
 
 testing::AssertionResult mentions(const std::string& message, const std::string& words) {
     if (message.find(words) != std::string::npos) return testing::AssertionSuccess();
@@ -108,7 +110,7 @@ TEST_P(Operation, ReplayReadsTheMemoryOfEachTime) {
         device().upload(input.data, values.data(), bytes);
         device().replay(1, [&] {
             ++calls;
-            device().quantise({1, input, nullptr, 0, out});
+            device().run(Quantise{1, input, nullptr, 0, out});
         });
         Floats copied(width);
         device().download(copied.data(), out.values, bytes);
@@ -116,10 +118,10 @@ TEST_P(Operation, ReplayReadsTheMemoryOfEachTime) {
     };
     device().prepare(test_limits);
     for (const float value : {1.0F, 2.0F, 3.0F}) expect_copies(value);
-    EXPECT_EQ(calls, device().records() ? 1 : 3);
+    EXPECT_EQ(calls, device().captures_graphs() ? 1 : 3);
     device().prepare(test_limits);
     expect_copies(4);
-    EXPECT_EQ(calls, device().records() ? 2 : 4);
+    EXPECT_EQ(calls, device().captures_graphs() ? 2 : 4);
 }
 
 TEST_P(Operation, MarksAscendFromZero) {
@@ -144,16 +146,16 @@ TEST_P(Operation, RefusesBadStridesByName) {
             EXPECT_TRUE(mentions(refusal(action), fmt::format("{}: a row stride of {}", name, bad.stride)));
         };
         const Product product{{nullptr, TensorType::F32, 256, 16}, bad};
-        expect_refused("multiply", [&] { ops.multiply({1, out, {&product, 1}}); });
-        expect_refused("quantise", [&] { ops.quantise({1, bad, nullptr, 0, out}); });
-        expect_refused("activate", [&] { ops.activate({1, good, bad, 1, out}); });
-        expect_refused("store_keys", [&] { ops.store_keys({{}, bad, nullptr, {}, {}, {}, nullptr, 0}); });
-        expect_refused("select_keys", [&] { ops.select_keys({{}, good, bad, 8, {0, 68, 4}, nullptr, 8, nullptr}); });
+        expect_refused("multiply", [&] { ops.run(Multiply{1, out, {&product, 1}}); });
+        expect_refused("quantise", [&] { ops.run(Quantise{1, bad, nullptr, 0, out}); });
+        expect_refused("activate", [&] { ops.run(Activate{1, good, bad, 1, out}); });
+        expect_refused("store_keys", [&] { ops.run(StoreKeys{{}, bad, nullptr, {}, {}, {}, nullptr, 0}); });
+        expect_refused("select_keys", [&] { ops.run(SelectKeys{{}, good, bad, 8, {0, 68, 4}, nullptr, 8, nullptr}); });
         expect_refused("attend", [&] {
-            ops.attend({{}, bad, 8, nullptr, {}, 1, {}, nullptr, 0, nullptr, 0, of_width(4096)});
+            ops.run(Attend{{}, bad, 8, nullptr, {}, 1, {}, nullptr, 0, nullptr, 0, of_width(4096)});
         });
-        expect_refused("route", [&] { ops.route({{}, bad, 16, 2, nullptr, nullptr, 1, true, nullptr, nullptr}); });
-        expect_refused("sample", [&] { ops.sample({{}, bad, 100, nullptr, nullptr}); });
+        expect_refused("route", [&] { ops.run(Route{{}, bad, 16, 2, nullptr, nullptr, 1, true, nullptr, nullptr}); });
+        expect_refused("sample", [&] { ops.run(Sample{{}, bad, 100, nullptr, nullptr}); });
     }
 }
 
@@ -166,7 +168,7 @@ TEST_P(Operation, RefusesBadShapesByName) {
     const auto multiply = [&](int width, int inputs, int outputs, int groups, size_t count = 1) {
         const std::vector<Product> products(count,
                                             {{nullptr, TensorType::Q8_0, inputs, outputs, 1, "w"}, rows, groups});
-        ops.multiply({1, of_width(width), products});
+        ops.run(Multiply{1, of_width(width), products});
     };
     expect_refused("multiply: a width of 96", [&] { multiply(96, 96, 16, 1); });
     expect_refused("multiply: w reads 256 values", [&] { multiply(512, 256, 16, 1); });
@@ -177,54 +179,54 @@ TEST_P(Operation, RefusesBadShapesByName) {
     const Matrix square{nullptr, TensorType::Q4_K, 256, 256, 2};
     const Matrix tall{nullptr, TensorType::Q4_K, 256, 512, 2};
     const auto run_experts = [&](const Matrix& up, int used) {
-        ops.run_experts({1, of_width(256), nullptr, used, square, up, square, 1, nullptr});
+        ops.run(RunExperts{1, of_width(256), nullptr, used, square, up, square, 1, nullptr});
     };
     expect_refused("run_experts: the shapes", [&] { run_experts(tall, 1); });
     expect_refused("run_experts: a route count of 9", [&] { run_experts(square, 9); });
     expect_refused("run_experts: the input is not in the form that Q4_K", [&] { run_experts(square, 1); });
 
     const auto attend = [&](int window, int ratio, int width) {
-        ops.attend({{},
-                    rows,
-                    8,
-                    nullptr,
-                    {nullptr, 0, 16, 32},
-                    window,
-                    {0, 16, ratio},
-                    nullptr,
-                    0,
-                    nullptr,
-                    0,
-                    of_width(width)});
+        ops.run(Attend{{},
+                       rows,
+                       8,
+                       nullptr,
+                       {nullptr, 0, 16, 32},
+                       window,
+                       {0, 16, ratio},
+                       nullptr,
+                       0,
+                       nullptr,
+                       0,
+                       of_width(width)});
     };
     expect_refused("attend: a window of 40", [&] { attend(40, 4, 4096); });
     expect_refused("attend: a compression ratio of 8", [&] { attend(32, 8, 4096); });
     expect_refused("attend: 8 heads do not fill", [&] { attend(32, 4, 512); });
 
     const auto mix = [&](int width, int outputs) {
-        ops.mix_streams(
-            {1, nullptr, nullptr, {}, {nullptr, nullptr, nullptr, nullptr, outputs}, 0, 0, 1, of_width(width)});
+        ops.run(MixStreams{
+            1, nullptr, nullptr, {}, {nullptr, nullptr, nullptr, nullptr, outputs}, 0, 0, 1, of_width(width)});
     };
     expect_refused("mix_streams: a width of 16384", [&] { mix(16384, 24); });
     expect_refused("mix_streams: 5 outputs", [&] { mix(256, 5); });
 
-    expect_refused("quantise: a width of 100", [&] { ops.quantise({1, rows, nullptr, 0, of_width(100)}); });
-    expect_refused("activate: a width of 100", [&] { ops.activate({1, rows, rows, 1, of_width(100)}); });
+    expect_refused("quantise: a width of 100", [&] { ops.run(Quantise{1, rows, nullptr, 0, of_width(100)}); });
+    expect_refused("activate: a width of 100", [&] { ops.run(Activate{1, rows, rows, 1, of_width(100)}); });
     expect_refused("select_keys: a compression ratio of 128", [&] {
-        ops.select_keys({{}, rows, rows, 8, {0, 68, 128}, nullptr, 8, nullptr});
+        ops.run(SelectKeys{{}, rows, rows, 8, {0, 68, 128}, nullptr, 8, nullptr});
     });
-    expect_refused("remember: entries of 68 bytes", [&] { ops.remember({{}, {{nullptr, 0, 68, 4}, {}, {}}}); });
+    expect_refused("append_kv: entries of 68 bytes", [&] { ops.run(AppendKv{{}, {{nullptr, 0, 68, 4}, {}, {}}}); });
     expect_refused("route: a route count of 5", [&] {
-        ops.route({{}, rows, 4, 5, nullptr, nullptr, 1, true, nullptr, nullptr});
+        ops.run(Route{{}, rows, 4, 5, nullptr, nullptr, 1, true, nullptr, nullptr});
     });
-    expect_refused("sample: a row count of 9", [&] { ops.sample({{nullptr, 9, 1}, rows, 100, nullptr, nullptr}); });
+    expect_refused("sample: a row count of 9", [&] { ops.run(Sample{{nullptr, 9, 1}, rows, 100, nullptr, nullptr}); });
 }
 
 TEST_P(Operation, RefusesWeightsAndLimitsBeforeAllocating) {
     Random random(1);
     const gguf::Tensor narrow = random_weights(random, TensorType::Q8_0, 96, 4).tensor();
     EXPECT_TRUE(mentions(refusal([&] { return device().stored_bytes(narrow, Use::Product); }), "rows of 96 weights"));
-    Limits limits = test_limits;
+    ops::Limits limits = test_limits;
     limits.experts = 5000;
     EXPECT_TRUE(mentions(refusal([&] { return device().scratch_bytes(limits); }), "an expert count of 5000"));
     EXPECT_TRUE(mentions(refusal([&] { device().prepare(limits); }), "an expert count of 5000"));

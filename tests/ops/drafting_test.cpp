@@ -1,10 +1,12 @@
 // accept, look_up and added logits: what a drafter needs beside the target's operations.
+#include "ops/deepseek/operations.h"
 #include "ops/harness/operation.h"
 
 namespace tandem::test {
 namespace {
 
 using namespace ops;
+using namespace ops::deepseek;
 
 TEST_P(Operation, AcceptStartsTheBlockAfterTheConfirmedRows) {
     for (int kept = 1; kept <= 6; ++kept) {
@@ -17,7 +19,7 @@ TEST_P(Operation, AcceptStartsTheBlockAfterTheConfirmedRows) {
         }
         const Accept op{{stage.put(rows), 6, 132},      stage.put(drawn),         7, 5,
                         stage.put(std::vector<Row>(5)), stage.put(std::vector{0})};
-        device().accept(op);
+        device().run(op);
         int32_t anchor = 0;
         device().download(&anchor, op.anchor, sizeof anchor);
         device().download(rows.data(), op.out, 5 * sizeof(Row));
@@ -38,7 +40,7 @@ TEST_P(Operation, SampleDrawsFromTheSumOfTwoRowsOfLogits) {
     const Sample op{
         {stage.put(std::vector{row}), 1, 1},    stage.put_rows({5, 0, 3, 1}, 4), 4,
         stage.put(std::vector<RowSampling>(1)), stage.put(std::vector{-1}),      stage.put(Floats{0, 5, 3, 1})};
-    device().sample(op);
+    device().run(op);
     int32_t token = -1;
     device().download(&token, op.tokens, sizeof token);
     EXPECT_EQ(token, 2);

@@ -62,7 +62,7 @@ TEST_P(Operation, ForkKeepsHeldRoutesUpToTheQuotaAndSendsTheRest) {
         const Dispatch fork{{routes, stage.put(chosen), stage.put(places), quota, stage.put(blank), stage.put(blank)},
                             {{stage.put_bytes(payload.data(), 16), reinterpret_cast<std::byte*>(meeting.payload), 16}},
                             &meeting.slip};
-        device().fork(fork);
+        device().run(fork);
 
         EXPECT_EQ(read_back(device(), fork.division.kept, routes), kept);
         EXPECT_EQ(read_back(device(), fork.division.sent, routes), sent);
@@ -105,7 +105,7 @@ TEST_P(Operation, ForkKeepsEveryRouteToTheFirstExpertsThatItLacks) {
                                  stage.put(blank), loans, stage.put(blank)},
                                 {},
                                 &place.meeting.slip};
-            device().fork(fork);
+            device().run(fork);
 
             EXPECT_EQ(read_back(device(), fork.division.borrowed, max_fetched), borrowed);
             EXPECT_EQ(read_back(device(), fork.division.kept, routes), kept);
@@ -129,9 +129,9 @@ TEST_P(Operation, AwaitSeesWhatWasWrittenBeforeTheFlag) {
             for (auto& row : meeting.payload) std::ranges::fill(row, value);
             raise_flag(meeting.slip.answered);
         });
-        device().raise({&meeting.slip.posted, meeting.clock});
-        device().await({&meeting.slip.answered, &meeting.broken, 60'000'000'000, meeting.clock});
-        device().copy_rows(copy);
+        device().run(Raise{&meeting.slip.posted, meeting.clock});
+        device().run(Await{&meeting.slip.answered, &meeting.broken, 60'000'000'000, meeting.clock});
+        device().run(copy);
         const std::vector<int32_t> got = read_back(device(), received, 12);
         EXPECT_THAT(std::span(got).first(4), Each(value));
         EXPECT_THAT(std::span(got).subspan(4, 4), Each(9));
@@ -146,11 +146,11 @@ TEST_P(Operation, AwaitGivesUp) {
     // The second wait would last an hour, but finds that the first gave up.
     for (const uint64_t patience : {1'000'000ULL, 3'600'000'000'000ULL}) {
         const Await await{&meeting.slip.answered, &meeting.broken, patience, meeting.clock};
-        if (device().records()) {
-            device().await(await);
+        if (device().captures_graphs()) {
+            device().run(await);
             device().wait();
         } else {
-            EXPECT_THROW(device().await(await), AbandonedWait);
+            EXPECT_THROW(device().run(await), AbandonedWait);
         }
         EXPECT_TRUE(is_raised(meeting.broken));
     }

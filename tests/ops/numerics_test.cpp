@@ -9,6 +9,7 @@
 
 #include "ops/arena.h"
 #include "ops/deepseek/cases/keys.h"
+#include "ops/deepseek/operations.h"
 #include "ops/deepseek/packed_keys.h"
 #include "ops/deepseek/reference/rounding.h"
 #include "ops/selftest/inputs.h"
@@ -17,6 +18,7 @@ namespace tandem::test {
 namespace {
 
 using namespace ops;
+using namespace ops::deepseek;
 
 // Over floats from `low` to `high`, both positive, and evenly spread among the exponents.
 template <class Got, class Want>
@@ -140,7 +142,7 @@ TEST(PackedKeys, Fp8HasEveryCodeAndTiesToEven) {
                          fp8_block,
                          [](float x, int exponent) { return int(fp8_code(x, exponent)); },
                          [](int code, int exponent) { return fp8_value(uint8_t(code), exponent); },
-                         reference::round_to_fp8};
+                         deepseek::reference::round_to_fp8};
     for (const int exponent : {-22, -5, 0, 7}) fp8.expect_codes_and_ties(exponent);
     EXPECT_EQ(fp8_value(1, 0), 0x1p-9F);
     EXPECT_EQ(fp8_value(126, 0), 448);
@@ -153,7 +155,7 @@ TEST(PackedKeys, Fp4HasEveryCodeAndTiesToEven) {
                          fp4_block,
                          [](float x, int exponent) { return int(fp4_code(x, exponent)); },
                          [](int code, int exponent) { return fp4_value(code, exponent); },
-                         reference::round_to_fp4};
+                         deepseek::reference::round_to_fp4};
     for (const int exponent : {-120, -3, 0, 100}) fp4.expect_codes_and_ties(exponent);
     const float levels[] = {0, 0.5F, 1, 1.5F, 2, 3, 4, 6};
     for (int code = 0; code < 8; ++code) EXPECT_EQ(fp4_value(code, 0), levels[code]);
@@ -174,14 +176,14 @@ TEST(PackedKeys, HoldWhatTheReferenceStores) {
         Floats key = random.activations(head_width, size);
         std::vector<std::byte> packed(sizeof(PackedKey));
         write_key(key, packed);
-        reference::round_to_fp8(std::span(key).first(unrotated_width));
-        for (float& x : key) x = reference::nearest_binary16(x);
+        deepseek::reference::round_to_fp8(std::span(key).first(unrotated_width));
+        for (float& x : key) x = deepseek::reference::nearest_binary16(x);
         ASSERT_EQ(read_key(packed), key) << size;
 
         Floats index_key = random.activations(index_width, size);
         packed.resize(sizeof(PackedIndexKey));
         write_index_key(index_key, packed);
-        reference::round_to_fp4(index_key);
+        deepseek::reference::round_to_fp4(index_key);
         ASSERT_EQ(read_index_key(packed), index_key) << size;
     }
 }
@@ -189,7 +191,7 @@ TEST(PackedKeys, HoldWhatTheReferenceStores) {
 TEST(Reference, HadamardIsItsMatrix) {
     const Floats x = Random(1).normals(index_width);
     Floats y = x;
-    reference::hadamard(y);
+    deepseek::reference::hadamard(y);
     for (unsigned a = 0; a < index_width; ++a) {
         double sum = 0;
         for (unsigned b = 0; b < index_width; ++b) sum += std::popcount(a & b) % 2 == 0 ? x[b] : -x[b];

@@ -1,4 +1,5 @@
 // store_keys and remember.
+#include "ops/deepseek/operations.h"
 #include "ops/harness/operation.h"
 #include "ops/selftest/sequences.h"
 
@@ -6,6 +7,7 @@ namespace tandem::test {
 namespace {
 
 using namespace ops;
+using namespace ops::deepseek;
 
 TEST_P(Operation, StoreKeysMatchesTheReference) {
     for (const StoreShape& shape : std::vector<StoreShape>{
@@ -69,7 +71,7 @@ Call set_up_remember(Stage& stage, const Step& step, const std::array<int, 3>& s
         state.expect_rest_unchanged(result);
     });
     return [whole, &stage, &sequences](Slice slice) {
-        stage.device.remember({sequences.on_device(slice), {whole.recent[0], whole.recent[1], whole.recent[2]}});
+        stage.device.run(AppendKv{sequences.on_device(slice), {whole.recent[0], whole.recent[1], whole.recent[2]}});
     };
 }
 

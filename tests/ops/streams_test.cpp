@@ -1,10 +1,12 @@
 // embed, mix_streams and quantise.
+#include "ops/deepseek/operations.h"
 #include "ops/harness/operation.h"
 
 namespace tandem::test {
 namespace {
 
 using namespace ops;
+using namespace ops::deepseek;
 
 TEST_P(Operation, EmbedMatchesTheReference) {
     for (const TensorType type : weight_types) {

@@ -41,7 +41,7 @@ TEST_P(Operation, AMixedMatrixWithoutBooksIsRefused) {
     ops::Activations input;
     input.width = 256;
     EXPECT_EQ(refusal([&] {
-                  device().multiply({1, input, {&product, 1}});
+                  device().run(ops::Multiply{1, input, {&product, 1}});
               }),
               "multiply: w lacks the codebooks of its type Q2_1_ROCMFP2_MIX");
 }

@@ -6,7 +6,7 @@
 
 namespace tandem::ops::gpu {
 
-DependentLaunch::DependentLaunch(const Device& device, const Stream& stream) : stream_(stream) {
+DependentLaunch::DependentLaunch(const Gpu& device, const Stream& stream) : stream_(stream) {
     if (!device.abilities().overlaps_launches) return;
     counter_ = device.allocate(sizeof(uint32_t));
     clear_counter(stream_, counter());

@@ -7,6 +7,7 @@
 
 #include <vector>
 
+#include "base/portable.h"
 #include "device/gpu/runtime.h"
 
 namespace tandem::ops::gpu {
@@ -26,7 +27,7 @@ struct Turn {
 
 class DependentLaunch {
 public:
-    DependentLaunch(const Device& device, const Stream& stream);
+    DependentLaunch(const Gpu& device, const Stream& stream);
 
     // Only the launches of a recording overtake, and only on a device that overlaps them.
     [[nodiscard]] Graph record(const std::function<void()>& launches);

@@ -25,20 +25,20 @@ void vendor::check(VENDOR(Error_t) status, const char* doing) {
     fail(VENDOR_NAME " failed {}: {}", doing, VENDOR(GetErrorString)(status));
 }
 
-struct Device::Mapping {
+struct Gpu::Mapping {
     std::span<std::byte> pages;
     std::byte* on_device = nullptr;
     std::shared_ptr<void> registration;  // null where another GPU has registered the pages, for all of them
 };
 
-Device::Device(int index, const void* any_kernel)
+Gpu::Gpu(int index, const void* any_kernel)
     : index_(index), integrated_(info().integrated), abilities_(vendor::abilities_of(index, any_kernel)) {}
 
-void Device::make_current() const { check(VENDOR(SetDevice)(index_), "to open a device"); }
+void Gpu::make_current() const { check(VENDOR(SetDevice)(index_), "to open a device"); }
 
-DeviceInfo Device::info() const { return vendor::describe(index_); }
+DeviceInfo Gpu::info() const { return vendor::describe(index_); }
 
-Memory Device::allocate(size_t bytes) const {
+Memory Gpu::allocate(size_t bytes) const {
     make_current();
     if (integrated_ && bytes + pool_reserve > info().free_bytes) return vendor::allocate_on_host(bytes);
     void* memory = nullptr;
@@ -46,14 +46,14 @@ Memory Device::allocate(size_t bytes) const {
     return {static_cast<std::byte*>(memory), VENDOR(Free)};
 }
 
-Memory Device::allocate_pinned(size_t bytes) const {
+Memory Gpu::allocate_pinned(size_t bytes) const {
     make_current();
     return vendor::allocate_on_host(bytes);
 }
 
-std::shared_ptr<void> Device::pin(std::span<std::byte> pages) { return pin_with(0, pages); }
+std::shared_ptr<void> Gpu::pin(std::span<std::byte> pages) { return pin_with(0, pages); }
 
-std::shared_ptr<void> Device::pin_to_read(std::span<const std::byte> pages) {
+std::shared_ptr<void> Gpu::pin_to_read(std::span<const std::byte> pages) {
     try {
         return pin_with(VENDOR_READ_ONLY, {const_cast<std::byte*>(pages.data()), pages.size()});
     } catch (const RunError&) {
@@ -61,7 +61,7 @@ std::shared_ptr<void> Device::pin_to_read(std::span<const std::byte> pages) {
     }
 }
 
-std::shared_ptr<void> Device::pin_with(unsigned flags, std::span<std::byte> pages) {
+std::shared_ptr<void> Gpu::pin_with(unsigned flags, std::span<std::byte> pages) {
     make_current();
     const auto mapping = std::make_shared<Mapping>();
     mapping->pages = pages;
@@ -81,7 +81,7 @@ std::shared_ptr<void> Device::pin_with(unsigned flags, std::span<std::byte> page
     return mapping;
 }
 
-void* Device::reach_untyped(const void* address) const {
+void* Gpu::reach_untyped(const void* address) const {
     for (const std::weak_ptr<Mapping>& weak : mappings_) {
         const std::shared_ptr<Mapping> mapping = weak.lock();
         if (!mapping) continue;
@@ -92,7 +92,7 @@ void* Device::reach_untyped(const void* address) const {
     return const_cast<void*>(address);
 }
 
-Stream::Stream(const Device& device) : device_(device) {
+Stream::Stream(const Gpu& device) : device_(device) {
     device.make_current();
     VENDOR(Stream_t) stream = nullptr;
     check(VENDOR(StreamCreateWithFlags)(&stream, VENDOR(StreamNonBlocking)), "to create a stream");

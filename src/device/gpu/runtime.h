@@ -29,10 +29,10 @@ struct Abilities {
     bool overlaps_launches = false;  // a kernel may start while the one before it drains; see wait_for_inputs
 };
 
-class Device {
+class Gpu {
 public:
     // `any_kernel` shows which architecture the module's code was built for.
-    Device(int index, const void* any_kernel);
+    Gpu(int index, const void* any_kernel);
 
     // Each thread must call it before it uses the device.
     void make_current() const;
@@ -64,7 +64,7 @@ private:
 
 class Stream {
 public:
-    explicit Stream(const Device& device);
+    explicit Stream(const Gpu& device);
 
     template <class Parameters>
     void launch(void (*kernel)(Parameters), const LaunchShape& shape, const Parameters& parameters) const {
@@ -88,7 +88,7 @@ private:
     void launch_untyped(const void* kernel, const LaunchShape& shape, const void* parameters) const;
     void copy_in_order(void* to, const void* from, size_t bytes) const;
 
-    const Device& device_;
+    const Gpu& device_;
     std::shared_ptr<void> stream_;
     mutable uint64_t launches_ = 0;
 };

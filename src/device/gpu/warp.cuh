@@ -4,6 +4,7 @@
 #include <primitives.cuh>
 
 #include "ops/backends/gpu/kernels.h"
+#include "ops/core/gpu/family.h"
 #include "ops/numerics.h"
 
 namespace tandem::ops::gpu {

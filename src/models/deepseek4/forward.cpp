@@ -1,11 +1,13 @@
 #include "models/deepseek4/forward.h"
 
 #include <array>
+#include "ops/deepseek/operations.h"
 
 namespace tandem::models {
 namespace {
 
 using namespace ops;
+using namespace ops::deepseek;
 
 // The products that read one input. A matrix that the layer does not have is left out.
 class Products {
@@ -37,12 +39,13 @@ RingBuffer with_fresh(RingBuffer ring, void* entries) {
 
 void Forward::embed(size_t first_layer) const {
     const bool drafts = in_drafter(first_layer);
-    ops.embed({rows, drafts ? weights.drafter.embedding : weights.embedding, work.streams, !drafts});
-    ops.mix_streams(mix({}, weights.layers[first_layer].attention_mix, work.attention_input));
+    ops.run(
+        Embed{rows, drafts ? weights.drafter.embedding : weights.embedding, work.streams, stream_count, 1, !drafts});
+    ops.run(mix({}, weights.layers[first_layer].attention_mix, work.attention_input));
 }
 
 void Forward::run_layer(size_t layer) const {
-    ops.mix_streams(mix(attention(layer), weights.layers[layer].ffn_mix, work.ffn_input));
+    ops.run(mix(attention(layer), weights.layers[layer].ffn_mix, work.ffn_input));
     MixStreams next = mix(mixture_of_experts(layer), weights.output_mix, work.head_input);
     if (layer + 1 != config.target_layers() && layer + 1 < weights.layers.size()) {
         next.weights = weights.layers[layer + 1].attention_mix;
@@ -57,12 +60,12 @@ void Forward::run_layer(size_t layer) const {
         next.mean = {work.draft.taps.data + tap * config.width, work.draft.taps.stride};
         next.mean_rows = taps_all ? nullptr : work.draft.tap_of_row;
     }
-    ops.mix_streams(next);
+    ops.run(next);
 }
 
 void Forward::run_head() const {
-    ops.multiply(Products().add(weights.output, work.logits).of(work.head_input, rows.count));
-    ops.sample({rows, work.logits, config.vocabulary, work.sampling, work.tokens->drawn});
+    ops.run(Products().add(weights.output, work.logits).of(work.head_input, rows.count));
+    ops.run(Sample{rows, work.logits, config.vocabulary, work.sampling, work.tokens->drawn});
 }
 
 MixStreams Forward::mix(const SublayerOutput& finished, const MixWeights& next, const Activations& input) const {
@@ -74,7 +77,7 @@ void Forward::multiply(Multiply op, Dependency after) const {
     if (op.products.empty()) return;
     op.approximate = approximate;
     op.after = after;
-    ops.multiply(op);
+    ops.run(op);
 }
 
 SublayerOutput Forward::attention(size_t layer) const {
@@ -93,7 +96,7 @@ SublayerOutput Forward::attention(size_t layer) const {
     const Dependency mixed = ops.now();
     multiply(
         Products().add(w.q_a, work.low_rank_query).add(w.kv, work.projected_key).of(work.attention_input, rows.count));
-    ops.quantise({rows.count, work.low_rank_query, w.q_norm, epsilon, work.query_input});
+    ops.run(Quantise{rows.count, work.low_rank_query, w.q_norm, epsilon, work.query_input});
     const Dependency query_normed = ops.now();
     multiply(Products()
                  .add(w.compressor, work.projections)
@@ -101,22 +104,22 @@ SublayerOutput Forward::attention(size_t layer) const {
                  .add(selecting ? w.index_proj : Matrix{}, work.index_weights)
                  .of(work.attention_input, rows.count),
              mixed);
-    ops.store_keys({rows, work.projected_key, w.kv_norm, window, compressor, indexer, w.frequencies, epsilon});
+    ops.run(StoreKeys{rows, work.projected_key, w.kv_norm, window, compressor, indexer, w.frequencies, epsilon});
     if (selecting) {
         multiply(Products().add(w.index_q_b, work.index_queries).of(work.query_input, rows.count), query_normed);
-        ops.select_keys({rows, work.index_queries, work.index_weights, config.index_heads, kept.index_keys,
-                         w.frequencies, config.index_top_k, work.selected});
+        ops.run(SelectKeys{rows, work.index_queries, work.index_weights, config.index_heads, kept.index_keys,
+                           w.frequencies, config.index_top_k, work.selected});
     }
     multiply(Products().add(w.q_b, work.queries).of(work.query_input, rows.count), query_normed);
-    ops.attend({rows, work.queries, config.heads, w.sinks, window, config.window, kept.keys,
-                selecting ? work.selected : nullptr, config.index_top_k, w.frequencies, epsilon, work.heads_output,
-                in_drafter(layer)});
+    ops.run(Attend{rows, work.queries, config.heads, w.sinks, window, config.window, kept.keys,
+                   selecting ? work.selected : nullptr, config.index_top_k, w.frequencies, epsilon, work.heads_output,
+                   in_drafter(layer)});
     const Dependency attended = ops.now();
-    if (!in_drafter(layer)) ops.remember({rows, {window, compressor.projections, indexer.projections}});
+    if (!in_drafter(layer)) ops.run(AppendKv{rows, {window, compressor.projections, indexer.projections}});
 
     multiply(Products().add(w.output_a, work.low_rank_output, config.output_groups).of(work.heads_output, rows.count),
              attended);
-    ops.quantise({rows.count, work.low_rank_output, nullptr, epsilon, work.low_rank_input});
+    ops.run(Quantise{rows.count, work.low_rank_output, nullptr, epsilon, work.low_rank_input});
     multiply(Products().add(w.output_b, work.sublayer_output).of(work.low_rank_input, rows.count));
     return {work.sublayer_output.data};
 }
@@ -134,15 +137,15 @@ SublayerOutput Forward::mixture_of_experts(size_t layer) const {
                  .add(w.shared.gate, work.shared_gate)
                  .add(w.shared.up, work.shared_up)
                  .of(work.ffn_input, rows.count));
-    ops.activate({rows.count, work.shared_gate, work.shared_up, limits.shared_clamp, work.shared_hidden});
+    ops.run(Activate{rows.count, work.shared_gate, work.shared_up, limits.shared_clamp, work.shared_hidden});
     const Dependency activated = ops.now();
-    ops.route({rows, work.router_logits, config.experts_in(layer), config.experts_used, w.route_table, w.router_bias,
-               config.route_scale, config.normalise_routes, chosen, work.route_weights});
+    ops.run(Route{rows, work.router_logits, config.experts_in(layer), config.experts_used, w.route_table, w.router_bias,
+                  config.route_scale, config.normalise_routes, chosen, work.route_weights});
     const bool divided = owners != nullptr && layer < config.divided_layers();
     if (divided) routed = owners->submit(ops, int(layer), routed);
     routed.after = ops.now();
     multiply(Products().add(w.shared.down, work.sublayer_output).of(work.shared_hidden, rows.count), activated);
-    ops.run_experts(routed);
+    ops.run(routed);
     if (divided) owners->join(ops, int(layer), routed);
     return {work.sublayer_output.data, work.route_outputs, work.route_weights, config.experts_used};
 }

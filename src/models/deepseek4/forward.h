@@ -4,6 +4,7 @@
 #include "experts/two_owners.h"
 #include "kv/state_layout.h"
 #include "models/deepseek4/workspace.h"
+#include "ops/deepseek/operations.h"
 
 namespace tandem::models {
 
@@ -34,8 +35,9 @@ struct Forward {
 private:
     void multiply(ops::Multiply op, ops::Dependency after = {}) const;
     [[nodiscard]] bool in_drafter(size_t layer) const { return layer >= config.target_layers(); }
-    [[nodiscard]] ops::MixStreams mix(const ops::SublayerOutput& finished, const ops::MixWeights& next,
-                                      const ops::Activations& input) const;
+    [[nodiscard]] ops::deepseek::MixStreams mix(const ops::SublayerOutput& finished,
+                                                const ops::deepseek::MixWeights& next,
+                                                const ops::Activations& input) const;
     [[nodiscard]] ops::SublayerOutput attention(size_t layer) const;
     [[nodiscard]] ops::SublayerOutput mixture_of_experts(size_t layer) const;
 };

@@ -4,12 +4,13 @@
 #include <cmath>
 #include <numbers>
 
+#include "ops/deepseek/operations.h"
 #include "ops/rows.h"
 
 namespace tandem::models {
 namespace {
 
-constexpr int pairs = ops::rotated_width / 2;
+constexpr int pairs = ops::deepseek::rotated_width / 2;
 constexpr double turn = 2 * std::numbers::pi;
 
 // Through float, so that the last bit of a C library's pow cannot reach the logits.
@@ -31,7 +32,7 @@ std::vector<uint64_t> yarn_frequencies(const RopeConfig& rope) {
         return pairs * std::log(rope.yarn_context / (turn * times)) / std::log(rope.compressed_base);
     };
     const double low = std::max(0.0, std::floor(pair_that_turns(rope.beta_fast)));
-    const double high = std::min(ops::rotated_width - 1.0, std::ceil(pair_that_turns(rope.beta_slow)));
+    const double high = std::min(ops::deepseek::rotated_width - 1.0, std::ceil(pair_that_turns(rope.beta_slow)));
     std::vector<uint64_t> frequencies(pairs);
     for (int i = 0; i < pairs; ++i) {
         const double ramp = std::clamp((i - low) / std::max(high - low, 1e-3), 0.0, 1.0);

@@ -6,6 +6,7 @@
 #include "formats/quant/dequantise.h"
 #include "models/deepseek4/rope.h"
 #include "ops/codebooks.h"
+#include "ops/deepseek/operations.h"
 
 namespace tandem::models {
 
@@ -71,7 +72,7 @@ const uint64_t* WeightLayout::frequencies(std::vector<uint64_t> values) {
     return to;
 }
 
-ops::MixWeights WeightLayout::mix(const MixTensors& tensors) {
+ops::deepseek::MixWeights WeightLayout::mix(const MixTensors& tensors) {
     return {small(tensors.fn), small(tensors.base), small(tensors.scale), small(tensors.norm),
             int(tensors.base->dims[0])};
 }
@@ -107,7 +108,7 @@ LayerWeights WeightLayout::layer(const LayerTensors& tensors) {
     return layer;
 }
 
-void WeightLayout::load(const ops::Progress& progress) const {
+void WeightLayout::load(const device::Progress& progress) const {
     for (const auto& [values, to] : frequencies_) backend_.upload(to, values.data(), values.size() * sizeof values[0]);
     for (const auto& [tensor, to] : codebooks_) ops::upload_codebooks(backend_, *tensor, to);
     for (const auto& [tensor, to] : small_) {

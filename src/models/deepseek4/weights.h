@@ -6,6 +6,7 @@
 #include "models/deepseek4/tensors.h"
 #include "ops/arena.h"
 #include "ops/backend.h"
+#include "ops/deepseek/operations.h"
 
 namespace tandem::models {
 
@@ -23,7 +24,7 @@ struct MlpWeights {
 
 // What a layer does not have is empty.
 struct LayerWeights {
-    ops::MixWeights attention_mix{}, ffn_mix{};
+    ops::deepseek::MixWeights attention_mix{}, ffn_mix{};
     const uint64_t* frequencies{};
     Matrix q_a, q_b, kv, output_a, output_b;
     const float* q_norm{};
@@ -40,14 +41,14 @@ struct LayerWeights {
 struct DrafterWeights {
     Matrix projection, embedding, output;
     const float* context_norm{};
-    ops::MixWeights output_mix{};
+    ops::deepseek::MixWeights output_mix{};
     Matrix markov_table, markov_output, confidence;
     float confidence_bias = 0;
 };
 
 struct Weights {
     Matrix embedding, output;
-    ops::MixWeights output_mix{};
+    ops::deepseek::MixWeights output_mix{};
     std::vector<LayerWeights> layers;
     DrafterWeights drafter;
 };
@@ -60,7 +61,7 @@ public:
                  bool with_experts);
 
     [[nodiscard]] const Weights& weights() const { return weights_; }
-    void load(const ops::Progress& progress) const;
+    void load(const device::Progress& progress) const;
 
 private:
     struct SmallLoad {
@@ -80,7 +81,7 @@ private:
     template <class T = float>
     const T* small(TensorRef tensor);
     const uint64_t* frequencies(std::vector<uint64_t> values);
-    ops::MixWeights mix(const MixTensors& tensors);
+    ops::deepseek::MixWeights mix(const MixTensors& tensors);
     DrafterWeights drafter(const DrafterTensors& tensors);
     LayerWeights layer(const LayerTensors& tensors);
 

@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "kv/state_layout.h"
+#include "ops/deepseek/key_bytes.h"
 
 namespace tandem::models {
 namespace {
 
-using ops::head_width;
-using ops::index_width;
 using ops::Use;
+using ops::deepseek::head_width;
+using ops::deepseek::index_width;
 
 // For each operand, the forms that any layer's matrices read.
 struct ActivationForms {
@@ -58,7 +59,7 @@ DraftWorkspace draft_workspace(const Config& config, const Weights& weights, con
     draft.context = arena.take_rows(draft.tapped_rows, config.width);
     draft.context_input = arena.take_activations(draft.tapped_rows, config.width, key_forms);
     draft.projected_keys = arena.take_rows(draft.tapped_rows, drafter.layers * head_width);
-    draft.keys = arena.take(size_t(drafter.layers) * draft.tapped_rows * backend.key_bytes());
+    draft.keys = arena.take(size_t(drafter.layers) * draft.tapped_rows * ops::deepseek::key_bytes(backend));
 
     draft.rows = arena.take<ops::Row>(drafter.block);
     draft.features = arena.take_rows(drafter.block, config.width + heads.markov_table.inputs);
@@ -86,8 +87,8 @@ Workspace::Workspace(const Config& config, const Weights& weights, const ops::Ba
     const int shared_width = weights.layers.front().shared.gate.outputs;
 
     rows = arena.take<ops::Row>(step_rows);
-    streams = arena.take<float>(size_t(step_rows) * ops::stream_count * config.width);
-    mixing = arena.take<float>(size_t(step_rows) * ops::mixing_width);
+    streams = arena.take<float>(size_t(step_rows) * ops::deepseek::stream_count * config.width);
+    mixing = arena.take<float>(size_t(step_rows) * ops::deepseek::mixing_width);
     attention_input = arena.take_activations(step_rows, config.width, forms.attention);
     head_input = arena.take_activations(step_rows, config.width, backend.forms_for(weights.output.type, Use::Product));
     chosen_stride = size_t(step_rows) * config.experts_used;
@@ -101,7 +102,7 @@ Workspace::Workspace(const Config& config, const Weights& weights, const ops::Ba
     projected_key = float_rows(head_width);
     queries = {floats(std::max(all_heads, config.experts_used * config.width)), all_heads};
     low_rank_output = float_rows(low_rank);
-    keys = arena.take(size_t(max_rows) * backend.key_bytes());
+    keys = arena.take(size_t(max_rows) * ops::deepseek::key_bytes(backend));
     projections = floats(4 * head_width);
     index_projections = floats(4 * index_width);
     index_queries = float_rows(config.index_heads * index_width);
@@ -125,8 +126,8 @@ Workspace::Workspace(const Config& config, const Weights& weights, const ops::Ba
 Workspace Workspace::from_row(const Config& config, int row) const {
     Workspace batch = *this;
     batch.rows += row;
-    batch.streams += size_t(row) * ops::stream_count * config.width;
-    batch.mixing += size_t(row) * ops::mixing_width;
+    batch.streams += size_t(row) * ops::deepseek::stream_count * config.width;
+    batch.mixing += size_t(row) * ops::deepseek::mixing_width;
     batch.attention_input = attention_input.from_row(row);
     batch.head_input = head_input.from_row(row);
     batch.chosen += size_t(row) * config.experts_used;

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "formats/quant/half.h"
+#include "ops/deepseek/operations.h"
 #include "ops/numerics.h"
-#include "ops/rows.h"
 
-namespace tandem::ops {
+namespace tandem::ops::deepseek {
 
 constexpr int fp8_block = 64;
 constexpr int fp4_block = 32;
@@ -69,4 +69,4 @@ TANDEM_PORTABLE float fp4_value(uint32_t code, int exponent) {
     return float(fp4_doubled(code)) * 0.5F * power_of_two(exponent);
 }
 
-}  // namespace tandem::ops
+}  // namespace tandem::ops::deepseek

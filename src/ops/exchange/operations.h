@@ -1,17 +1,14 @@
 // The operations by which two owners pass work inside a step, without the host. They meet in host memory that both
-// devices can reach (see Backend::pin). A flag there is 0 until it is raised, and what was written before it is
+// devices can reach (see Device::pin). A flag there is 0 until it is raised, and what was written before it is
 // visible after it.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
-#include "ops/activations.h"
+#include "ops/core/operations.h"
 
 namespace tandem::ops {
-
-// In place of an expert: the route is another owner's. Its output is neither read nor written.
-constexpr int32_t no_expert = -1;
 
 constexpr int max_dispatched_routes = 64;
 constexpr int max_fetched = 16;
@@ -44,6 +41,8 @@ struct RouteDivision {
 
 // Divides the routes and posts the slip. If any is sent, the payloads go first; if none is, the slip is answered too.
 struct Dispatch {
+    static constexpr std::string_view name = "dispatch";
+
     struct Payload {
         const std::byte* from;
         std::byte* to;
@@ -58,6 +57,8 @@ struct Dispatch {
 
 // Fetches experts from the host for one use, and makes a table in which run_experts finds them beside main's own.
 struct FetchExperts {
+    static constexpr std::string_view name = "fetch_experts";
+
     struct Part {
         // Its `places` and the matrices, in the file's layout, are pinned. `data` is any address in the matrices'
         // pages.
@@ -75,6 +76,8 @@ struct FetchExperts {
 // Waits for a flag. It gives up when `broken` is raised, and raises that itself when its patience ends. A back end that
 // records then goes on with whatever is in memory; any other throws AbandonedWait.
 struct Await {
+    static constexpr std::string_view name = "await";
+
     uint32_t* flag;
     uint32_t* broken;
     uint64_t patience;  // in nanoseconds
@@ -82,12 +85,16 @@ struct Await {
 };
 
 struct Raise {
+    static constexpr std::string_view name = "raise";
+
     uint32_t* flag;
     uint64_t* clock;  // [1]
 };
 
 // Either side may be host memory that another owner writes or reads.
 struct CopyRows {
+    static constexpr std::string_view name = "copy_rows";
+
     int rows;
     size_t row_bytes;  // a multiple of 16, as are the addresses
     const std::byte* from;

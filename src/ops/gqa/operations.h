@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "ops/activations.h"
+#include "ops/gqa/limits.h"
 #include "ops/rows.h"
 
 namespace tandem::ops::gqa {
@@ -27,11 +28,6 @@ struct KvCache {
     TANDEM_PORTABLE std::byte* value(const Row& row, int head, int position) const {
         return key(row, head, position) + plane_bytes();
     }
-};
-
-// The largest sizes that these operations will be asked for.
-struct Limits {
-    int heads = 0, kv_heads = 0, head_width = 0;
 };
 
 // Writes binary16(rope(key, position)) and binary16(value) of each row to the cache. The rounding saturates.

@@ -1,6 +1,7 @@
 // Each operation with seeded inputs of a given shape. The self-test, the tuner and the project's tests all run these.
 #pragma once
 
+#include "ops/deepseek/operations.h"
 #include "ops/selftest/sequences.h"
 
 namespace tandem::selftest {
@@ -16,18 +17,16 @@ struct Case {
 constexpr Tolerance float_noise{1e-5};
 
 // The real model's sizes.
-constexpr ops::Limits case_limits{.rows = 300,
-                                  .context = 1 << 20,
-                                  .width = 4096,
-                                  .vocabulary = 129280,
-                                  .heads = 64,
-                                  .window = 128,
-                                  .index_heads = 64,
-                                  .index_top_k = 512,
-                                  .experts = 256,
-                                  .experts_used = 8,
-                                  .expert_width = 2048,
-                                  .approximate_weights = 1 << 22};
+constexpr ops::Limits case_limits{
+    .rows = 300,
+    .context = 1 << 20,
+    .width = 4096,
+    .vocabulary = 129280,
+    .experts = 256,
+    .experts_used = 8,
+    .expert_width = 2048,
+    .approximate_weights = 1 << 22,
+    .deepseek = ops::deepseek::Limits{.heads = 64, .window = 128, .index_heads = 64, .index_top_k = 512}};
 
 Case embed_case(TensorType type, int width, const Step& step);
 Case look_up_case(TensorType type);
@@ -36,7 +35,7 @@ struct MixShape {
     int rows, width;
     int routes = 0;
     bool first = false;  // before the first sublayer
-    int outputs = ops::stream_count + ops::mixing_width;
+    int outputs = ops::deepseek::stream_count + ops::deepseek::mixing_width;
     int sinkhorn_rounds = 20;
     bool dense = true;
     bool for_drafter = false;
@@ -74,7 +73,7 @@ Case attend_case(const AttendShape& shape);
 // An error in a score is a relative error in its weight, and scores reach about 20. A GPU's binary16 query is off by up
 // to 2^-11, so a head is off by up to 1%. A missing key moves a typical head by several times that.
 constexpr Tolerance attend_tolerance(bool on_gpu) {
-    return {on_gpu ? 20 * 0x1p-11 : 5 * float_noise.relative, ops::head_width};
+    return {on_gpu ? 20 * 0x1p-11 : 5 * float_noise.relative, ops::deepseek::head_width};
 }
 
 struct RouteShape {

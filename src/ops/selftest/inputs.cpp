@@ -5,6 +5,7 @@
 #include <span>
 
 #include "formats/quant/half.h"
+#include "ops/deepseek/operations.h"
 #include "ops/rows.h"
 
 namespace tandem::selftest {
@@ -148,7 +149,7 @@ Weights random_weights(Random& random, TensorType type, int inputs, int outputs,
 }
 
 std::vector<uint64_t> rope_frequencies() {
-    std::vector<uint64_t> frequencies(ops::rotated_width / 2);
+    std::vector<uint64_t> frequencies(ops::deepseek::rotated_width / 2);
     for (size_t i = 0; i < frequencies.size(); ++i)
         frequencies[i] = uint64_t(std::pow(10000.0, -double(i) / 32) / (2 * std::numbers::pi) * 0x1p64);
     return frequencies;

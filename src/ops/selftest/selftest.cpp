@@ -153,7 +153,7 @@ constexpr Subject subjects[] = {
          }
      }},
     {"multiply, approximate", [](Examination& exam) { exam.approximate(); }},
-    {"store_keys, remember",
+    {"store_keys, append_kv",
      [](Examination& exam) {
          for (const StoreShape& shape : std::vector<StoreShape>{
                   {0, {{5, 8}, {1048570, 1048576}}}, {4, {{250, 290}, {2, 13}}}, {128, {{120, 260}}}})
@@ -203,7 +203,7 @@ constexpr Subject subjects[] = {
      [](Examination& exam) {
          for (const TensorType type : quant::AllTypes::ids) exam.like_reference(move_case(type), {0});
      }},
-    {"borrow",
+    {"fetch_experts",
      [](Examination& exam) {
          for (const TensorType type : quant::AllTypes::ids) exam.like_reference(borrow_case(type), {0});
      }},

@@ -4,6 +4,8 @@
 #include <functional>
 
 #include "ops/backend.h"
+#include "ops/core/operations.h"
+#include "ops/deepseek/operations.h"
 #include "ops/selftest/inputs.h"
 #include "ops/selftest/planes.h"
 
@@ -27,7 +29,7 @@ struct Slice {
     }
     [[nodiscard]] ops::FloatRows of(ops::FloatRows rows) const { return {of(rows.data, rows.stride), rows.stride}; }
     [[nodiscard]] ops::Activations of(const ops::Activations& operand) const { return operand.from_row(first); }
-    [[nodiscard]] ops::RingBuffer of(ops::RingBuffer recent) const {
+    [[nodiscard]] ops::deepseek::RingBuffer of(ops::deepseek::RingBuffer recent) const {
         recent.fresh = of(recent.fresh, recent.entry_bytes);
         return recent;
     }
@@ -99,7 +101,7 @@ private:
 
     int rows_;
     unsigned forms_;
-    std::vector<ops::Memory> memory_;
+    std::vector<device::Memory> memory_;
     std::vector<Output> outputs_;
     std::vector<std::function<void(Batching)>> before_;
     std::vector<std::function<void(Batching, Result&)>> after_;

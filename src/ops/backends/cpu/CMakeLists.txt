@@ -12,10 +12,9 @@ if(TANDEM_SANITIZE)
   endif()
 endif()
 
-# One build of kernels/, with the compiler options of an instruction set.
+# One build of every family's cpu/kernels/, with the compiler options of an instruction set.
 function(tandem_cpu_kernels name)
-  file(GLOB sources CONFIGURE_DEPENDS kernels/*.cpp)
-  add_library(tandem_cpu_${name} OBJECT ${sources})
+  add_library(tandem_cpu_${name} OBJECT)
   tandem_family_sources(tandem_cpu_${name} cpu/kernels/*.cpp)
   target_link_libraries(tandem_cpu_${name} PRIVATE tandem_headers)
   # Float exceptions are never read. Saying so changes no value, and lets loops with comparisons be vectorised.

@@ -3,18 +3,11 @@
 
 #include <memory>
 #include <optional>
-#include <vector>
 
 #include "ops/backend.h"
+#include "ops/backends/cpu/instruction_set.h"
 
 namespace tandem::ops::cpu {
-
-// Avx2 also needs FMA and F16C. Avx512 needs VNNI, VBMI and GFNI: Ice Lake, Zen 4 or later.
-enum class InstructionSet { Portable, Avx2, Avx512 };
-
-// Those that this processor runs, the fastest last.
-std::vector<InstructionSet> supported_instruction_sets();
-const char* name_of(InstructionSet instruction_set);
 
 struct Options {
     int threads = 0;                                // 0 is one for each core that the process may use

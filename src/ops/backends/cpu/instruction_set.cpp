@@ -34,16 +34,12 @@ const char* name_of(InstructionSet instruction_set) {
     }
 }
 
-const Kernels& kernels_for(std::optional<InstructionSet> wanted) {
+InstructionSet choose_instruction_set(std::optional<InstructionSet> wanted) {
     const std::vector<InstructionSet> supported = supported_instruction_sets();
     const InstructionSet chosen = wanted.value_or(supported.back());
     if (std::ranges::find(supported, chosen) == supported.end())
         refuse("this processor cannot run the {} kernels", name_of(chosen));
-#ifdef __x86_64__
-    if (chosen == InstructionSet::Avx512) return avx512::kernels;
-    if (chosen == InstructionSet::Avx2) return avx2::kernels;
-#endif
-    return portable::kernels;
+    return chosen;
 }
 
 }  // namespace tandem::ops::cpu

@@ -1,20 +1,16 @@
 // The seam between the code that divides work and the code that does it. A kernel does one task on one thread.
-// `kernels/` is compiled once for each instruction set, and each build fills one table.
+// Each family's cpu/kernels/ is compiled once for each instruction set, and each build fills the family's `Kernels`.
 #pragma once
 
-#include "formats/quant/types.h"
-#include "ops/deepseek/packed_keys.h"
-#include "ops/operations.h"
+#include <cstddef>
+#include <cstdint>
+#include "base/portable.h"
+#include "ops/backends/cpu/instruction_set.h"
 
 namespace tandem::ops::cpu {
 
 // Of every float sum, and the weight rows that a quantised product handles side by side.
 constexpr int lanes = 16;
-
-constexpr int max_product_inputs = 65536;
-constexpr int max_tile_rows = 264;
-constexpr int max_tile_outputs = 512;
-constexpr int max_attention_heads = 64;  // of one task
 
 // One thread's memory for one task.
 struct Workspace {
@@ -25,106 +21,34 @@ struct Workspace {
     alignas(64) std::byte bytes[capacity];
 };
 
-// One segment of 16 rows of Q8_0 weights, as dense products store it. A matrix is its strips of 16 rows in order,
-// and a strip is its segments in order.
-struct InterleavedSegment {
-    uint16_t scales[8][lanes];
-    int8_t codes[segment_width / 4][lanes][4];
-};
-
-// out[output_rows[r]][o] = weights[o] · input[input_rows[r]][first_column ...]. A null list of rows is 0, 1, 2...
-struct ProductJob {
-    const std::byte* weights = nullptr;
-    gguf::TensorType type = gguf::TensorType::F32;
-    const quant::Codebooks* codebooks = nullptr;
-    bool interleaved = false;
-    int inputs = 0, outputs = 0, rows = 0;
-    Activations input;
-    int first_column = 0;
-    const int32_t* input_rows = nullptr;
-    FloatRows out;
-    const int32_t* output_rows = nullptr;
-    uint64_t serial = 0;  // never 0 or repeated among the jobs that one workspace sees
-
-    [[nodiscard]] TANDEM_PORTABLE size_t input_offset(int row) const {
-        return size_t(input_rows != nullptr ? input_rows[row] : row) * input.width + first_column;
-    }
-    [[nodiscard]] TANDEM_PORTABLE float* out_row(int row) const {
-        return out.data + size_t(output_rows != nullptr ? output_rows[row] : row) * out.stride;
-    }
-};
-
 struct Range {
     int begin, end;
 
     [[nodiscard]] TANDEM_PORTABLE int size() const { return end - begin; }
 };
 
-// One head of an index query, rounded to FP4. Value j of a block is codes[block][j % 2][j / 2] · scale / 2.
-struct IndexQuery {
-    static constexpr int blocks = index_width / fp4_block;
-
-    int8_t codes[blocks][2][fp4_block / 2];
-    int32_t starts[blocks];  // cancels the bias of the keys' codes
-    float scales[blocks];
-    float weight;
-};
-
-// The IQ2_XXS grid and signs, as each of the two unpackers in kernels/ reads them.
-struct alignas(64) Iq2ByteTables {
-    uint8_t levels[2][256];  // of an octet's first and last four weights
-    uint8_t codes[4][64];    // of weights j and j + 4
-};
-struct alignas(64) Iq2NibbleTables {
-    uint32_t octets[256];
-    uint8_t codes[16];
-    uint8_t parities[16];  // in the top bit
-};
-constexpr int iq2_bias = 43;  // makes every code non-negative
-const Iq2ByteTables& iq2_byte_tables();
-const Iq2NibbleTables& iq2_nibble_tables();
-
-// The grids that the staged kernels look up. Byte k of an entry has the level of weight k, and in its high nibble that
-// of weight k + 4. Only IQ2_S's are as Iq2NibbleTables::octets.
-struct alignas(64) StagedGrids {
-    uint32_t iq1[2048], iq2_xs[512], iq2_s[1024], iq3_xxs[256], iq3_s[512];
-    uint8_t parities[16];  // in the top bit
-};
-const StagedGrids& staged_grids();
-
-struct Kernels {
-    // Outputs begin at a multiple of 16. A job of at most `max_decode_rows` is given all its rows, and a task of a
-    // larger job at most `max_tile_rows` by `max_tile_outputs`.
-    void (*multiply_quantised)(const ProductJob& job, Range rows, Range outputs, Workspace& workspace);
-    void (*multiply_floats)(const ProductJob& job, Range rows, Range outputs);
-
-    // Columns are whole segments.
-    void (*quantise)(const Quantise& op, int row, Workspace& workspace);
-    void (*activate)(const Activate& op, int row, Range columns);
-    void (*update_streams)(const MixStreams& op, int row, Range columns);
-    // `projected` is the projection of the row's streams, before their norm.
-    void (*read_streams)(const MixStreams& op, int row, const float* projected, Workspace& workspace);
-
-    void (*store_keys)(const StoreKeys& op, int row);
-    void (*make_index_queries)(const SelectKeys& op, int row, Range heads, IndexQuery* row_queries);
-    // Writes the ordered_key of each score. Keys begin at a multiple of 16, and are rounded up to one.
-    void (*score_index_keys)(const SelectKeys& op, int row, const IndexQuery* row_queries, Range keys,
-                             uint32_t* row_scores);
-    void (*attend)(const Attend& op, int row, Range heads, Workspace& workspace);
-    void (*route)(const Route& op, int row);
-
-    // Reads every byte of a whole number of 4 KiB pages, as equal `streams` side by side, with or without prefetching.
-    uint32_t (*checksum)(const std::byte* data, size_t bytes, int streams, bool fetch);
-};
-
-namespace portable {
-extern const Kernels kernels;
-}
-namespace avx2 {
-extern const Kernels kernels;
-}
-namespace avx512 {
-extern const Kernels kernels;
-}
+// After a family's `struct Kernels`, this declares the table of each build, and kernels_for to choose among them.
+#ifdef __x86_64__
+#define TANDEM_KERNEL_TABLES                                                    \
+    namespace portable {                                                        \
+    extern const Kernels kernels;                                               \
+    }                                                                           \
+    namespace avx2 {                                                            \
+    extern const Kernels kernels;                                               \
+    }                                                                           \
+    namespace avx512 {                                                          \
+    extern const Kernels kernels;                                               \
+    }                                                                           \
+    inline const Kernels& kernels_for(InstructionSet set) {                     \
+        if (set == InstructionSet::Avx512) return avx512::kernels;              \
+        return set == InstructionSet::Avx2 ? avx2::kernels : portable::kernels; \
+    }
+#else
+#define TANDEM_KERNEL_TABLES      \
+    namespace portable {          \
+    extern const Kernels kernels; \
+    }                             \
+    inline const Kernels& kernels_for(InstructionSet /*set*/) { return portable::kernels; }
+#endif
 
 }  // namespace tandem::ops::cpu

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "device/cpu/allowance.h"
+#include "ops/core/cpu/kernels.h"
 
 namespace tandem::ops::cpu {
 
@@ -27,7 +28,8 @@ double measure_read_rate(Workers& workers) {
             for (const bool fetch : {false, true}) {
                 const Clock::time_point start = Clock::now();
                 workers.run(pieces, [&](int piece, Workspace&) {
-                    workers.kernels().checksum(buffer.get() + piece * piece_bytes, piece_bytes, streams, fetch);
+                    kernels_for(workers.instruction_set())
+                        .checksum(buffer.get() + piece * piece_bytes, piece_bytes, streams, fetch);
                 });
                 fastest = std::min<std::chrono::duration<double>>(fastest, Clock::now() - start);
             }

@@ -1,4 +1,4 @@
-// What every operation runs on: threads, each with its workspace, and the kernels of one instruction set.
+// What every operation runs on: threads, each with its workspace, and the instruction set of their kernels.
 #pragma once
 
 #include <algorithm>
@@ -11,11 +11,11 @@ namespace tandem::ops::cpu {
 
 class Workers {
 public:
-    Workers(const ThreadPlan& plan, const Kernels& kernels)
-        : pool_(plan), kernels_(kernels), workspaces_(allocate_pages(size() * sizeof(Workspace))) {}
+    Workers(const ThreadPlan& plan, InstructionSet instruction_set)
+        : pool_(plan), instruction_set_(instruction_set), workspaces_(allocate_pages(size() * sizeof(Workspace))) {}
 
     [[nodiscard]] int size() const { return pool_.size(); }
-    [[nodiscard]] const Kernels& kernels() const { return kernels_; }
+    [[nodiscard]] InstructionSet instruction_set() const { return instruction_set_; }
     ThreadPool& pool() { return pool_; }
 
     // For ProductJob::serial.
@@ -45,7 +45,7 @@ public:
 
 private:
     ThreadPool pool_;
-    const Kernels& kernels_;
+    InstructionSet instruction_set_;
     Memory workspaces_;
     uint64_t serial_ = 0;
 };

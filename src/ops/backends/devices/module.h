@@ -6,7 +6,7 @@
 namespace tandem::ops {
 
 // Raised with every change to this file, Backend or the operations, so that a module of another build is refused.
-constexpr int gpu_interface_version = 5;
+constexpr int gpu_interface_version = 6;
 
 struct GpuModule {
     int interface_version;

@@ -1,4 +1,5 @@
 add_library(tandem_gpu_sizes STATIC sizes.cpp)
+tandem_family_sources(tandem_gpu_sizes gpu/sizes.cpp)
 target_link_libraries(tandem_gpu_sizes PUBLIC tandem_ops tandem_gguf)
 
 if(NOT TANDEM_CUDA AND NOT TANDEM_HIP)
@@ -7,6 +8,7 @@ endif()
 
 # What knows no vendor is compiled once for all modules.
 add_library(tandem_gpu_host OBJECT gpu_backend.cpp loader.cpp ${PROJECT_SOURCE_DIR}/src/device/gpu/dependent_launch.cpp)
+tandem_family_sources(tandem_gpu_host gpu/family.cpp)
 target_link_libraries(tandem_gpu_host PUBLIC tandem_gpu_sizes)
 set_target_properties(tandem_gpu_host PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
@@ -35,7 +37,7 @@ endfunction()
 tandem_family_files(weight_kernels gpu/*.cu)
 file(GLOB step_kernels CONFIGURE_DEPENDS *.cu)
 list(APPEND step_kernels ${weight_kernels})
-set(weight_names "/(drafting|elementwise|gemm[a-z_]*|gemv|multiply|product_in_lanes|repack|restore|run_experts)\\.cu$")
+set(weight_names "/(elementwise|gemm[a-z_]*|gemv|multiply|product_in_lanes|repack|restore|run_experts)\\.cu$")
 list(FILTER weight_kernels INCLUDE REGEX ${weight_names})
 list(FILTER step_kernels EXCLUDE REGEX ${weight_names})
 tandem_kernel_unit(weight_kernels ${weight_kernels})

@@ -2,15 +2,16 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
-#include <optional>
 #include <set>
 
 #include "base/error.h"
 #include "ops/backends/devices/module.h"
-#include "ops/backends/gpu/kernels.h"
 #include "ops/backends/gpu/loader.h"
-#include "ops/checks.h"
+#include "ops/backends/gpu/sizes.h"
+#include "ops/core/gpu/family.h"
 #include "ops/core/gpu/library_gemm.h"
+#include "ops/deepseek/gpu/family.h"
+#include "ops/exchange/gpu/family.h"
 
 namespace tandem::ops::gpu {
 
@@ -20,13 +21,9 @@ void Queue::check_fits(const char* operation, const Arena& taken) const {
 
 namespace {
 
-void check_movable(const Matrix& experts) {
-    if (experts.outputs % tile_rows != 0) refuse("experts of {} rows cannot move between owners", experts.outputs);
-}
-
 class GpuCopier final : public Copier {
 public:
-    explicit GpuCopier(const Device& device) : stream_(device) {}
+    explicit GpuCopier(const Gpu& device) : stream_(device) {}
 
     void copy(void* to, const void* from, size_t bytes) override { stream_.copy(to, from, bytes); }
     void wait() override { stream_.wait_asleep(); }
@@ -35,14 +32,18 @@ private:
     Stream stream_;
 };
 
-class GpuBackend final : public SizedBackend {
+class GpuBackend final : public Sized<Backend> {
 public:
-    explicit GpuBackend(Device device)
-        : SizedBackend(device.info().architecture),
+    explicit GpuBackend(Gpu device)
+        : Sized(device.info().architecture),
           device_(std::move(device)),
           stream_(device_),
           turns_(device_, stream_),
-          marks_(device_.allocate(max_marks * sizeof(uint64_t))) {}
+          marks_(device_.allocate(max_marks * sizeof(uint64_t))) {
+        add_core_kernels(kernels_, queue_);
+        add_exchange_kernels(kernels_, queue_);
+        deepseek::gpu::add_kernels(kernels_, queue_);
+    }
 
     [[nodiscard]] DeviceInfo info() const override { return device_.info(); }
 
@@ -53,7 +54,7 @@ public:
         constexpr int passes = 9;
         mark(0);
         for (int pass = 1; pass <= passes; ++pass) {
-            read_through(queue(), memory.get(), bytes);
+            read_through(queue_, memory.get(), bytes);
             mark(pass);
         }
         std::vector<double> seconds = marks(passes + 1);
@@ -75,7 +76,7 @@ public:
 
     void arrange(const Matrix& experts, std::byte* to) override { convert(repack, experts, to); }
     void restore(const Matrix& experts, std::byte* to) override {
-        if (restorable_.insert(experts.type).second) learn_to_restore(queue(), experts.type);
+        if (restorable_.insert(experts.type).second) learn_to_restore(queue_, experts.type);
         convert(gpu::restore, experts, to);
     }
 
@@ -86,8 +87,8 @@ public:
     }
 
     [[nodiscard]] size_t scratch_bytes(const Limits& limits) const override {
-        if (needs_library(limits)) LibraryGemm::require();
-        return SizedBackend::scratch_bytes(limits);
+        if (needs_library(target(), limits)) LibraryGemm::require();
+        return Sized::scratch_bytes(limits);
     }
 
     void choose_tiles(const TileChoices& tiles) override {
@@ -100,19 +101,21 @@ public:
         const size_t bytes = scratch_bytes(limits);
         wait();
         graphs_.clear();
-        if (needs_library(limits) && !library_) library_.emplace(device_);
-        if (bytes == scratch_bytes_) return;
+        kernels_.prepare(limits);
+        if (bytes == queue_.scratch_bytes) return;
         scratch_.reset();
-        scratch_bytes_ = 0;
+        queue_.scratch_bytes = 0;
         scratch_ = allocate(bytes);
-        scratch_bytes_ = bytes;
+        queue_.scratch = scratch_.get();
+        queue_.scratch_bytes = bytes;
     }
 
+    [[nodiscard]] bool captures_graphs() const override { return true; }
     void replay(int key, const std::function<void()>& operations) override {
-        record(key, operations);
+        capture(key, operations);
         stream_.replay(graphs_[key]);
     }
-    void record(int key, const std::function<void()>& operations) override {
+    void capture(int key, const std::function<void()>& operations) override {
         if (Graph& graph = graphs_[key]; !graph) graph = turns_.record(operations);
     }
 
@@ -126,47 +129,9 @@ public:
     }
 
     [[nodiscard]] Dependency now() const override { return turns_.now(); }
-    void embed(const Embed& op) override { run(queue(), op); }
-    void mix_streams(const MixStreams& op) override { check_and_run(op); }
-    void quantise(const Quantise& op) override { check_and_run(op); }
-    void store_keys(const StoreKeys& op) override { check_and_run(op); }
-    void select_keys(const SelectKeys& op) override { check_and_run(op); }
-    void attend(const Attend& op) override { check_and_run(op); }
-    void remember(const AppendKv& op) override { check_and_run(op); }
-    void route(const Route& op) override { check_and_run(op); }
-    void activate(const Activate& op) override { check_and_run(op); }
-    void sample(const Sample& op) override { check_and_run(op); }
-    void accept(const Accept& op) override { run(queue(), op); }
-    void look_up(const LookUp& op) override { run(queue(), op); }
-    void fork(const Dispatch& op) override { check_and_run(op); }
-    void borrow(const FetchExperts& op) override {
-        for (const FetchExperts::Part& part : op.parts) check_movable(part.lender);
-        check_and_run(op);
-    }
-    void await(const Await& op) override { run(queue(), op); }
-    void raise(const Raise& op) override { run(queue(), op); }
-    void copy_rows(const CopyRows& op) override { check_and_run(op); }
-
-    void multiply(const Multiply& op) override {
-        check(op);
-        for (const Product& product : op.products) {
-            const gguf::TensorType type = product.matrix.type;
-            check_input("multiply", op.input, product.matrix,
-                        op.approximate ? approximate_forms_for(type) : forms_for(type, Use::Product));
-        }
-        op.approximate&& library_ ? run_approximately(queue(), *library_, op) : run(queue(), op);
-    }
-
-    void run_experts(const RunExperts& op) override {
-        check(op);
-        for (const Matrix& matrix : {op.gate, op.up})
-            check_input("run_experts", op.input, matrix, form_for(matrix.type, Use::Experts));
-        run(queue(), op);
-    }
+    void run_any(const AnyOperation& op) override { kernels_.run(op); }
 
 private:
-    [[nodiscard]] Queue queue() { return {device_, stream_, turns_, scratch_.get(), scratch_bytes_, tiles_}; }
-
     void convert(decltype(repack)* between_layouts, const Matrix& experts, std::byte* to) const {
         check_movable(experts);
         if (!is_tiled(experts.type, Use::Experts))
@@ -174,24 +139,18 @@ private:
         between_layouts(stream_, experts.type, experts.inputs, experts.count * experts.outputs, experts.data, to);
     }
 
-    template <class Operation>
-    void check_and_run(const Operation& op) {
-        check(op);
-        run(queue(), op);
-    }
-
-    Device device_;
+    Gpu device_;
     Stream stream_;
     DependentLaunch turns_;
     Memory marks_, scratch_;
-    size_t scratch_bytes_ = 0;
     TileChoices tiles_;
-    std::optional<LibraryGemm> library_;
+    Queue queue_{device_, stream_, turns_, nullptr, 0, tiles_};
+    KernelTable kernels_;
     std::set<gguf::TensorType> restorable_;
     std::map<int, Graph> graphs_;
 };
 
-std::unique_ptr<Backend> open(int index) { return std::make_unique<GpuBackend>(Device(index, any_kernel())); }
+std::unique_ptr<Backend> open(int index) { return std::make_unique<GpuBackend>(Gpu(index, any_kernel())); }
 
 }  // namespace
 }  // namespace tandem::ops::gpu

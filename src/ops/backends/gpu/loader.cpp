@@ -5,6 +5,8 @@
 #include <chrono>
 #include <future>
 #include <thread>
+#include "ops/backends/gpu/sizes.h"
+#include "ops/core/gpu/family.h"
 
 namespace tandem::ops::gpu {
 namespace {
@@ -44,7 +46,7 @@ void load_piece(const Piece& piece, const Stream& stream, std::byte* pinned, std
 
 }  // namespace
 
-void load_weights(const Device& device, std::span<const WeightLoad> weights, std::byte* staging,
+void load_weights(const Gpu& device, std::span<const WeightLoad> weights, std::byte* staging,
                   const Progress& progress) {
     const std::vector<Piece> pieces = cut_into_pieces(weights);
     uint64_t total = 0;

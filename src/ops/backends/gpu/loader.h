@@ -6,7 +6,6 @@
 namespace tandem::ops::gpu {
 
 // `staging` is loader_staging_bytes of the device's memory.
-void load_weights(const Device& device, std::span<const WeightLoad> weights, std::byte* staging,
-                  const Progress& progress);
+void load_weights(const Gpu& device, std::span<const WeightLoad> weights, std::byte* staging, const Progress& progress);
 
 }  // namespace tandem::ops::gpu

@@ -5,9 +5,6 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "formats/quant/dequantise.h"
-#include "ops/checks.h"
-#include "ops/exchange/host/exchange.h"
 
 namespace tandem::ops {
 namespace {
@@ -37,34 +34,6 @@ std::unique_ptr<Copier> HostBackend::open_copier() { return std::make_unique<Hos
 
 void HostBackend::arrange(const Matrix& experts, std::byte* to) {
     upload(to, experts.data, experts.count * experts.file_bytes());
-}
-
-void HostBackend::accept(const Accept& op) {
-    for (int index = 0; index < op.block; ++index) op.write(index);
-}
-
-void HostBackend::look_up(const LookUp& op) {
-    const size_t width = op.table.inputs;
-    quant::dequantise(op.table.type, op.table.data + *op.token * gguf::row_bytes(op.table.type, width), {op.out, width},
-                      op.table.codebooks);
-}
-
-void HostBackend::fork(const Dispatch& op) {
-    check(op);
-    fork_on_host(op);
-}
-
-void HostBackend::borrow(const FetchExperts& op) {
-    check(op);
-    borrow_on_host(op);
-}
-
-void HostBackend::await(const Await& op) { await_on_host(op); }
-void HostBackend::raise(const Raise& op) { raise_on_host(op); }
-
-void HostBackend::copy_rows(const CopyRows& op) {
-    check(op);
-    copy_rows_on_host(op);
 }
 
 void HostBackend::mark(int index) { marks_.at(index) = Clock::now(); }

@@ -22,17 +22,9 @@ public:
     void arrange(const Matrix& experts, std::byte* to) override;
     void restore(const Matrix& experts, std::byte* to) override { arrange(experts, to); }
 
-    void accept(const Accept& op) override;
-    void look_up(const LookUp& op) override;
-    void fork(const Dispatch& op) override;
-    void borrow(const FetchExperts& op) override;
-    void await(const Await& op) override;
-    void raise(const Raise& op) override;
-    void copy_rows(const CopyRows& op) override;
-
-    [[nodiscard]] bool records() const override { return false; }
+    [[nodiscard]] bool captures_graphs() const override { return false; }
     void replay(int /*key*/, const std::function<void()>& operations) override { operations(); }
-    void record(int /*key*/, const std::function<void()>& /*operations*/) override {}
+    void capture(int /*key*/, const std::function<void()>& /*operations*/) override {}
 
     void mark(int index) override;
     std::vector<double> marks(int count) override;

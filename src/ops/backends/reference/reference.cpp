@@ -4,17 +4,21 @@
 
 #include "formats/quant/dequantise.h"
 #include "ops/backends/host/host_backend.h"
-#include "ops/backends/reference/definitions.h"
-#include "ops/core/host/sampler.h"
+#include "ops/core/reference/family.h"
 #include "ops/core/reference/vectors.h"
-#include "ops/deepseek/host/append_kv.h"
+#include "ops/deepseek/reference/family.h"
+#include "ops/exchange/host/exchange.h"
 
 namespace tandem::ops::reference {
 namespace {
 
 class ReferenceBackend final : public HostBackend {
 public:
-    explicit ReferenceBackend(const Options& options) : options_(options) {}
+    explicit ReferenceBackend(const Options& options) {
+        add_core_kernels(kernels_);
+        add_exchange_host_kernels(kernels_);
+        deepseek::reference::add_kernels(kernels_, options);
+    }
 
     [[nodiscard]] DeviceInfo info() const override {
         const auto bytes = [](int pages) { return uint64_t(sysconf(pages)) * uint64_t(sysconf(_SC_PAGESIZE)); };
@@ -55,30 +59,14 @@ public:
     }
 
     [[nodiscard]] unsigned forms_for(gguf::TensorType /*type*/, Use /*use*/) const override { return floats; }
-    [[nodiscard]] int key_bytes() const override { return head_width * sizeof(float); }
-    [[nodiscard]] int index_key_bytes() const override { return index_width * sizeof(float); }
+    [[nodiscard]] bool float_state() const override { return true; }
 
-    [[nodiscard]] size_t scratch_bytes(const Limits& limits) const override {
-        return SamplerScratch::bytes(limits.vocabulary);
-    }
-    void prepare(const Limits& limits) override { sampler_ = SamplerScratch(limits.vocabulary); }
-
-    void embed(const Embed& op) override { reference::embed(op); }
-    void mix_streams(const MixStreams& op) override { reference::mix_streams(op); }
-    void multiply(const Multiply& op) override { reference::multiply(op); }
-    void quantise(const Quantise& op) override { reference::quantise(op); }
-    void store_keys(const StoreKeys& op) override { reference::store_keys(op, options_); }
-    void select_keys(const SelectKeys& op) override { reference::select_keys(op, options_); }
-    void attend(const Attend& op) override { reference::attend(op); }
-    void remember(const AppendKv& op) override { append_kv_on_host(op); }
-    void route(const Route& op) override { reference::route(op); }
-    void activate(const Activate& op) override { reference::activate(op); }
-    void run_experts(const RunExperts& op) override { reference::run_experts(op); }
-    void sample(const Sample& op) override { sample_on_host(op, sampler_); }
+    [[nodiscard]] size_t scratch_bytes(const Limits& limits) const override { return kernels_.scratch_bytes(limits); }
+    void prepare(const Limits& limits) override { kernels_.prepare(limits); }
+    void run_any(const AnyOperation& op) override { kernels_.run(op); }
 
 private:
-    Options options_;
-    SamplerScratch sampler_;
+    KernelTable kernels_;
 };
 
 }  // namespace

@@ -54,7 +54,7 @@ struct Experts {
             op.input = slice.of(op.input);
             op.chosen = slice.of(op.chosen, op.used);
             op.out = slice.of(op.out, size_t(op.used) * op.input.width);
-            stage.device.run_experts(op);
+            stage.device.run(op);
         };
     }
 

@@ -61,7 +61,7 @@ struct Products {
         return [=, this, &stage](Slice slice) {
             std::vector<ops::Product> sliced = products;
             for (ops::Product& product : sliced) product.out = slice.of(product.out);
-            stage.device.multiply({slice.count, slice.of(operand), sliced, approximate});
+            stage.device.run(ops::Multiply{slice.count, slice.of(operand), sliced, approximate});
         };
     }
 

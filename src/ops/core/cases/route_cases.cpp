@@ -39,7 +39,7 @@ Call set_up_route(Stage& stage, const RouteShape& shape) {
         op.logits = slice.of(op.logits);
         op.chosen = slice.of(op.chosen, op.used);
         op.weights = slice.of(op.weights, op.used);
-        stage.device.route(op);
+        stage.device.run(op);
     };
 }
 
@@ -59,7 +59,7 @@ Case activate_case(int rows, int width) {
                 const FloatRows up = stage.put_rows(random.activations(size_t(rows) * width, 3), width);
                 const Activations out = stage.output_operand(width);
                 return [=, &stage](Slice slice) {
-                    stage.device.activate({slice.count, slice.of(gate), slice.of(up), low_clamp, slice.of(out)});
+                    stage.device.run(Activate{slice.count, slice.of(gate), slice.of(up), low_clamp, slice.of(out)});
                 };
             }};
 }

@@ -62,8 +62,8 @@ Case sample_case(const char* kind, const SampleShape& shape) {
                 const RowSampling* sampling = stage.put(settings);
                 int32_t* tokens = stage.output<int32_t>("tokens", 1);
                 return [=, &stage, &sequences](Slice slice) {
-                    stage.device.sample({sequences.on_device(slice), slice.of(on_device), shape.vocabulary,
-                                         slice.of(sampling, 1), slice.of(tokens, 1)});
+                    stage.device.run(Sample{sequences.on_device(slice), slice.of(on_device), shape.vocabulary,
+                                            slice.of(sampling, 1), slice.of(tokens, 1)});
                 };
             }};
 }

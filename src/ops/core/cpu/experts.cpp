@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "base/error.h"
-#include "ops/checks.h"
+#include "ops/core/checks.h"
 #include "ops/core/cpu/weights.h"
 
 namespace tandem::ops::cpu {
@@ -68,7 +68,6 @@ void Experts::prepare(const Limits& limits) {
 }
 
 void Experts::run(const RunExperts& op) {
-    check(op);
     for (const Matrix& matrix : {op.gate, op.up}) check_input("run_experts", op.input, matrix, form_for(matrix.type));
     for (const Matrix& matrix : {op.gate, op.down}) check_product_width("run_experts", matrix.role, matrix.inputs);
 
@@ -119,8 +118,9 @@ void Experts::run_wave(const RunExperts& op, const Layout& layout, Range wave) {
 }
 
 void activate(Workers& workers, const Activate& op) {
-    workers.run_pieces(op.rows, op.out.width, workers.piece_for(op.rows, op.out.width, segment_width),
-                       [&](int row, Range columns, Workspace&) { workers.kernels().activate(op, row, columns); });
+    workers.run_pieces(
+        op.rows, op.out.width, workers.piece_for(op.rows, op.out.width, segment_width),
+        [&](int row, Range columns, Workspace&) { kernels_for(workers.instruction_set()).activate(op, row, columns); });
 }
 
 }  // namespace tandem::ops::cpu

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "ops/backends/cpu/kernels.h"
+#include "ops/core/cpu/kernels.h"
 
 namespace tandem::ops::cpu {
 namespace {

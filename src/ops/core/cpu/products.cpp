@@ -77,9 +77,9 @@ void ProductBatch::run_task(int task, Workspace& workspace) const {
     const Range rows{first_row, std::min(first_row + entry.task_rows, job.rows)};
     const Range outputs{first_output, std::min(first_output + entry.task_outputs, job.outputs)};
     if (form_for(job.type) == floats) {
-        workers_.kernels().multiply_floats(job, rows, outputs);
+        kernels_for(workers_.instruction_set()).multiply_floats(job, rows, outputs);
     } else {
-        workers_.kernels().multiply_quantised(job, rows, outputs, workspace);
+        kernels_for(workers_.instruction_set()).multiply_quantised(job, rows, outputs, workspace);
     }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/backends/cpu/workers.h"
+#include "ops/core/cpu/kernels.h"
 
 namespace tandem::ops::cpu {
 

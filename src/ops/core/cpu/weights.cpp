@@ -6,8 +6,8 @@
 #include "base/format.h"
 #include "device/cpu/pages.h"
 #include "formats/quant/dequantise.h"
-#include "ops/backends/cpu/kernels.h"
-#include "ops/checks.h"
+#include "ops/core/checks.h"
+#include "ops/core/cpu/kernels.h"
 
 namespace tandem::ops::cpu {
 namespace {

@@ -1,4 +1,4 @@
-// The operations that only move or reshape a row: embed, quantise, activate and remember. One block row for each
+// The operations that only move or reshape a row: embed, look_up, quantise and activate. One block row for each
 // row of the step. The norm's order is that of store_activations.cuh.
 #include "device/gpu/dependent_launch.cuh"
 #include "ops/core/gpu/look_up_weight.cuh"
@@ -18,9 +18,15 @@ __global__ void embed_rows(const Embed op) {
     const int column = thread_column();
     if (column == 0 && op.records) token_at(row, row.position) = row.token;
     if (column >= width) return;
-    const float value = look_up_weight(op.table, row.token, column);
-    for (int stream = 0; stream < stream_count; ++stream)
-        op.streams[(size_t(blockIdx.x) * stream_count + stream) * width + column] = value;
+    const float value = look_up_weight(op.table, row.token, column) * op.scale;
+    for (int copy = 0; copy < op.copies; ++copy)
+        op.out[(size_t(blockIdx.x) * op.copies + copy) * width + column] = value;
+}
+
+__global__ void look_up_row(const LookUp op) {
+    begin_kernel();
+    for (int column = int(threadIdx.x); column < op.table.inputs; column += threads)
+        op.out[column] = look_up_weight(op.table, *op.token, column);
 }
 
 __global__ void __launch_bounds__(1024) make_operand_rows(const Announcing<Quantise> p) {
@@ -52,16 +58,6 @@ __global__ void activate_rows(const Announcing<Activate> p) {
     announce(p.done);
 }
 
-__global__ void remember_rows(const __grid_constant__ AppendKv op) {
-    begin_kernel();
-    const Row row = op.rows.at[blockIdx.x];
-    const RingBuffer& recent = op.recent[blockIdx.y];
-    if (recent.slots == 0 || !recent.keeps(row)) return;
-    const auto* from = reinterpret_cast<const uint4*>(recent.fresh_entry(int(blockIdx.x)));
-    auto* to = reinterpret_cast<uint4*>(recent.ring_entry(row, row.position));
-    for (int i = int(threadIdx.x); i < recent.entry_bytes / 16; i += int(blockDim.x)) to[i] = from[i];
-}
-
 LaunchShape by_octets(int rows, int width) { return {{rows, divide_up(width, threads * octet_width)}, threads}; }
 
 }  // namespace
@@ -69,6 +65,8 @@ LaunchShape by_octets(int rows, int width) { return {{rows, divide_up(width, thr
 void run(const Queue& queue, const Embed& op) {
     queue.stream.launch(embed_rows, {{op.rows.count, divide_up(op.table.inputs, threads)}, threads}, op);
 }
+
+void run(const Queue& queue, const LookUp& op) { queue.stream.launch(look_up_row, {{1}, threads}, op); }
 
 void run(const Queue& queue, const Quantise& op) {
     const LaunchShape whole_rows{{op.rows}, op.out.width / octet_width};
@@ -78,10 +76,6 @@ void run(const Queue& queue, const Quantise& op) {
 
 void run(const Queue& queue, const Activate& op) {
     launch_announcing(queue, activate_rows, by_octets(op.rows, op.out.width), op);
-}
-
-void run(const Queue& queue, const AppendKv& op) {
-    queue.stream.launch(remember_rows, {{op.rows.count, int(std::size(op.recent))}, 2 * threads}, op);
 }
 
 }  // namespace tandem::ops::gpu

@@ -20,7 +20,7 @@ public:
     // Loads NVIDIA's library, which is large and so not linked. Refuses if it is not installed.
     static void require();
 
-    explicit LibraryGemm(const Device& device);
+    explicit LibraryGemm(const Gpu& device);
     void run(const Stream& stream, const HalfGemm& product) const;
 
 private:

@@ -1,6 +1,6 @@
 // The routed experts: routes are grouped by expert, so that each expert is read once for a batch of its rows, and then
 // go through gate and up, SwiGLU and down. A route's place in its batch does not affect its result.
-#include "ops/checks.h"
+#include "ops/core/checks.h"
 #include "ops/core/gpu/products.cuh"
 
 namespace tandem::ops::gpu {

@@ -113,7 +113,7 @@ __global__ void __launch_bounds__(sample_threads) run_race(const Draw p) {
 __global__ void name_winner(const Draw p) {
     begin_kernel();
     const Ranked largest = best_of_slices(p.largest);
-    const Ranked winner = p.op.sampling[blockIdx.x].temperature > 0 ? best_of_slices(p.winners) : 0;
+    const Ranked winner = p.op.sampling[blockIdx.x].settings.temperature > 0 ? best_of_slices(p.winners) : 0;
     if (threadIdx.x == 0) p.op.tokens[blockIdx.x] = index_of(winner != 0 ? winner : largest);
 }
 

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "ops/operations.h"
+#include "ops/core/operations.h"
 
 namespace tandem::ops {
 

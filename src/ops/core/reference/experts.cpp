@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/backends/reference/definitions.h"
-#include "ops/checks.h"
+#include "ops/core/checks.h"
+#include "ops/core/reference/family.h"
 #include "ops/core/reference/products.h"
 
 namespace tandem::ops::reference {

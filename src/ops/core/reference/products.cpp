@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "formats/quant/dequantise.h"
-#include "ops/backends/reference/definitions.h"
-#include "ops/checks.h"
+#include "ops/core/checks.h"
+#include "ops/core/reference/family.h"
 
 namespace tandem::ops::reference {
 

@@ -8,8 +8,6 @@
 #include <numeric>
 #include <thread>
 
-#include "ops/rows.h"
-
 namespace tandem::ops::reference {
 
 // Partial sums keep the error of a long row small, and let the loop vectorise.
@@ -45,16 +43,15 @@ void softmax(Span x) {
 float sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
 
 void rotate(Span x, const uint64_t* frequencies, int position) {
-    const Span tail = x.last(rotated_width);
-    for (size_t pair = 0; pair < rotated_width / 2; ++pair) {
+    for (size_t pair = 0; pair < x.size() / 2; ++pair) {
         // The product wraps at a whole turn.
         const double turns = double(frequencies[pair] * uint64_t(int64_t(position))) * 0x1p-64;
         const auto cosine = float(std::cos(2 * std::numbers::pi * turns));
         const auto sine = float(std::sin(2 * std::numbers::pi * turns));
-        const float a = tail[2 * pair];
-        const float b = tail[2 * pair + 1];
-        tail[2 * pair] = a * cosine - b * sine;
-        tail[2 * pair + 1] = a * sine + b * cosine;
+        const float a = x[2 * pair];
+        const float b = x[2 * pair + 1];
+        x[2 * pair] = a * cosine - b * sine;
+        x[2 * pair + 1] = a * sine + b * cosine;
     }
 }
 

@@ -32,7 +32,7 @@ void add_scaled(Span sum, float weight, View x);
 void normalise(Span x, const float* weight, float epsilon);
 void softmax(Span x);
 float sigmoid(float x);
-// RoPE, on the last 64 values. A negative position turns them back.
+// RoPE, on each pair of adjacent values. A negative position undoes it.
 void rotate(Span x, const uint64_t* frequencies, int position);
 // The indices of the `count` largest scores, best first, ties to the lower index.
 std::vector<int> best_of(View scores, int count);

@@ -5,6 +5,7 @@
 
 #include "ops/core/reference/vectors.h"
 #include "ops/deepseek/cases/keys.h"
+#include "ops/deepseek/key_bytes.h"
 #include "ops/deepseek/reference/rounding.h"
 #include "ops/selftest/cases.h"
 
@@ -12,6 +13,7 @@ namespace tandem::selftest {
 namespace {
 
 using namespace ops;
+using namespace ops::deepseek;
 
 // Calls write(index, entry) for each compressed row that a sequence's last position sees.
 void write_history(const Sequences& sequences, const Compressed& rows,
@@ -38,13 +40,13 @@ Floats decisive_query(Random& random, const uint64_t* frequencies, int position)
             query[begin + i] = random.below(2) == 0 ? level * scale : -level * scale;
         }
     }
-    reference::hadamard(query);
-    reference::rotate(query, frequencies, -position);
+    deepseek::reference::hadamard(query);
+    ops::reference::rotate(std::span(query).last(rotated_width), frequencies, -position);
     return query;
 }
 
 Call set_up_select(Stage& stage, const SelectShape& shape) {
-    const Compressed keys{Sequences::first_offset, stage.device.index_key_bytes(), 4};
+    const Compressed keys{Sequences::first_offset, ops::deepseek::index_key_bytes(stage.device), 4};
     const Sequences& sequences = Sequences::on(stage, shape.step, {0, page_bytes(keys), shape.context});
     Random random(shape.heads + shape.top_k);
     write_history(sequences, keys, [&](int, std::span<std::byte> entry) {
@@ -82,7 +84,7 @@ Call set_up_select(Stage& stage, const SelectShape& shape) {
         op.queries = slice.of(op.queries);
         op.head_weights = slice.of(op.head_weights);
         op.selected = slice.of(op.selected, op.top_k);
-        stage.device.select_keys(op);
+        stage.device.run(op);
     };
 }
 
@@ -103,7 +105,7 @@ std::vector<int32_t> random_selection(Random& random, const Sequences& sequences
 }
 
 Call set_up_attend(Stage& stage, const AttendShape& shape) {
-    const int key_bytes = stage.device.key_bytes();
+    const int key_bytes = ops::deepseek::key_bytes(stage.device);
     Attend whole{};
     whole.window = {nullptr, Sequences::first_offset, key_bytes, shape.window + 7};
     whole.window_length = shape.window;
@@ -125,7 +127,7 @@ Call set_up_attend(Stage& stage, const AttendShape& shape) {
     whole.window.fresh = stage.put(fresh);
 
     if (shape.top_k > 0) whole.selected = stage.put(random_selection(random, sequences, whole.compressed, shape.top_k));
-    whole.top_k = shape.top_k > 0 ? shape.top_k : case_limits.index_top_k;
+    whole.top_k = shape.top_k > 0 ? shape.top_k : case_limits.deepseek->index_top_k;
     whole.sees_run = shape.sees_run;
     whole.heads = shape.heads;
     whole.queries = stage.put_rows(random.activations(rows * shape.heads * head_width), shape.heads * head_width);
@@ -145,8 +147,8 @@ Call set_up_attend(Stage& stage, const AttendShape& shape) {
         op.window = slice.of(op.window);
         op.selected = slice.of(op.selected, op.top_k);
         op.out = slice.of(op.out);
-        stage.device.attend(op);
-        stage.device.remember({op.rows, {op.window, {}, {}}});
+        stage.device.run(op);
+        stage.device.run(AppendKv{op.rows, {op.window, {}, {}}});
     };
 }
 

@@ -2,12 +2,14 @@
 #include <fmt/core.h>
 
 #include "ops/deepseek/cases/keys.h"
+#include "ops/deepseek/key_bytes.h"
 #include "ops/selftest/cases.h"
 
 namespace tandem::selftest {
 namespace {
 
 using namespace ops;
+using namespace ops::deepseek;
 
 // The sizes of a compressor, with its ring and its rows at the given offsets.
 Compressor lay_out(int ratio, int width, int key_bytes, size_t& ring_end, size_t& page_end) {
@@ -77,8 +79,9 @@ Call set_up_store(Stage& stage, const StoreShape& shape) {
     size_t ring_end = Sequences::first_offset;
     size_t page_end = Sequences::first_offset;
     StoreKeys whole{};
-    whole.attention = lay_out(shape.ratio, head_width, device.key_bytes(), ring_end, page_end);
-    whole.indexer = lay_out(shape.ratio == 4 ? 4 : 0, index_width, device.index_key_bytes(), ring_end, page_end);
+    whole.attention = lay_out(shape.ratio, head_width, ops::deepseek::key_bytes(device), ring_end, page_end);
+    whole.indexer =
+        lay_out(shape.ratio == 4 ? 4 : 0, index_width, ops::deepseek::index_key_bytes(device), ring_end, page_end);
     const Sequences& sequences = Sequences::on(stage, shape.step, {ring_end, page_end});
 
     Random random(shape.ratio + sequences.rows.size());
@@ -89,8 +92,8 @@ Call set_up_store(Stage& stage, const StoreShape& shape) {
     Floats norm = random.normals(head_width, 0.3F, 1);
     for (float& weight : std::span(norm).subspan(64, 64)) weight *= 1e-6F;
     whole.norm = stage.put(norm);
-    whole.window = {reinterpret_cast<std::byte*>(stage.output<uint8_t>("key bytes", device.key_bytes())), 0,
-                    device.key_bytes(), 128};
+    whole.window = {reinterpret_cast<std::byte*>(stage.output<uint8_t>("key bytes", ops::deepseek::key_bytes(device))),
+                    0, ops::deepseek::key_bytes(device), 128};
     whole.frequencies = stage.put(rope_frequencies());
     whole.epsilon = 0.05F;
 
@@ -103,8 +106,8 @@ Call set_up_store(Stage& stage, const StoreShape& shape) {
         op.projected = slice.of(op.projected);
         for (RingBuffer* recent : {&op.window, &op.attention.projections, &op.indexer.projections})
             *recent = slice.of(*recent);
-        device.store_keys(op);
-        device.remember({op.rows, {op.attention.projections, op.indexer.projections, {}}});
+        device.run(op);
+        device.run(AppendKv{op.rows, {op.attention.projections, op.indexer.projections, {}}});
     };
 }
 

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "ops/deepseek/operations.h"
 #include "ops/deepseek/packed_keys.h"
 
 namespace tandem::selftest {
 namespace {
 
 using namespace ops;
+using namespace ops::deepseek;
 using View = std::span<const float>;
 
 float largest_in_block(View values, size_t block, size_t width) {

@@ -4,12 +4,14 @@
 #include <cmath>
 #include <numeric>
 
+#include "ops/deepseek/operations.h"
 #include "ops/selftest/cases.h"
 
 namespace tandem::selftest {
 namespace {
 
 using namespace ops;
+using namespace ops::deepseek;
 
 constexpr float epsilon = 1e-6F;
 
@@ -33,7 +35,8 @@ Call set_up_embed(Stage& stage, TensorType type, int width, const Step& step) {
         pages.expect_rest_unchanged(result);
     });
     return [=, &stage, &sequences](Slice slice) {
-        stage.device.embed({sequences.on_device(slice), table, slice.of(streams, size_t(stream_count) * width)});
+        stage.device.run(
+            Embed{sequences.on_device(slice), table, slice.of(streams, size_t(stream_count) * width), stream_count});
     };
 }
 
@@ -87,7 +90,7 @@ Call set_up_mix(Stage& stage, const MixShape& shape) {
         op.finished = {slice.of(op.finished.dense, width), slice.of(op.finished.routes, routes * width),
                        slice.of(op.finished.route_weights, routes), routes};
         op.out = slice.of(op.out);
-        stage.device.mix_streams(op);
+        stage.device.run(op);
     };
 }
 
@@ -124,7 +127,7 @@ Case operand_case(int rows, int width, bool normed) {
                 const float* weight = normed ? stage.put(random.normals(width, 0.3F, 1)) : nullptr;
                 const Activations out = stage.output_operand(width);
                 return [=, &stage](Slice slice) {
-                    stage.device.quantise({slice.count, slice.of(input), weight, epsilon, slice.of(out)});
+                    stage.device.run(Quantise{slice.count, slice.of(input), weight, epsilon, slice.of(out)});
                 };
             }};
 }
@@ -134,7 +137,7 @@ Case look_up_case(TensorType type) {
                 Random random(1);
                 const LookUp op{stage.put_matrix(random_weights(random, type, 512, 9), Use::Lookup),
                                 stage.put(std::vector{7}), stage.output<float>("row", 512)};
-                return [op, &stage](Slice) { stage.device.look_up(op); };
+                return [op, &stage](Slice) { stage.device.run(op); };
             }};
 }
 

@@ -3,9 +3,7 @@
 #include <array>
 #include <numeric>
 
-#include "ops/checks.h"
-
-namespace tandem::ops::cpu {
+namespace tandem::ops::deepseek::cpu {
 namespace {
 
 constexpr int index_ratio = 4;
@@ -44,17 +42,16 @@ void select_best(std::span<const uint32_t> scores, int count, int32_t* selected)
 // Selection takes one thread for each row.
 int Indexer::batch_rows(int rows) const { return std::min(rows, std::max(max_decode_rows, workers_.size())); }
 
-size_t Indexer::scratch_bytes(const Limits& limits) const {
-    return Scratch::bytes<Layout>(batch_rows(limits.rows), limits.index_heads, limits.context / index_ratio);
+size_t Indexer::scratch_bytes(const ops::Limits& limits) const {
+    return Scratch::bytes<Layout>(batch_rows(limits.rows), limits.deepseek->index_heads, limits.context / index_ratio);
 }
 
-void Indexer::prepare(const Limits& limits) {
-    scratch_.hold<Layout>(batch_rows(limits.rows), limits.index_heads, limits.context / index_ratio);
+void Indexer::prepare(const ops::Limits& limits) {
+    scratch_.hold<Layout>(batch_rows(limits.rows), limits.deepseek->index_heads, limits.context / index_ratio);
 }
 
 void Indexer::run(const SelectKeys& op) {
-    check(op);
-    const Kernels& kernels = workers_.kernels();
+    const Kernels& kernels = cpu::kernels_for(workers_.instruction_set());
     const auto visible = [&](int row) { return op.keys.visible(op.rows.at[row].position); };
     // A row that keeps every key needs no score.
     const auto scored = [&](int row) { return visible(row) > op.top_k ? visible(row) : 0; };
@@ -92,4 +89,4 @@ void Indexer::run(const SelectKeys& op) {
     }
 }
 
-}  // namespace tandem::ops::cpu
+}  // namespace tandem::ops::deepseek::cpu

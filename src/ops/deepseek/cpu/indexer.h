@@ -2,15 +2,16 @@
 #pragma once
 
 #include "ops/backends/cpu/workers.h"
+#include "ops/deepseek/cpu/kernels.h"
 
-namespace tandem::ops::cpu {
+namespace tandem::ops::deepseek::cpu {
 
 class Indexer {
 public:
     explicit Indexer(Workers& workers) : workers_(workers) {}
 
-    [[nodiscard]] size_t scratch_bytes(const Limits& limits) const;
-    void prepare(const Limits& limits);
+    [[nodiscard]] size_t scratch_bytes(const ops::Limits& limits) const;
+    void prepare(const ops::Limits& limits);
 
     void run(const SelectKeys& op);
 
@@ -21,4 +22,4 @@ private:
     Scratch scratch_;
 };
 
-}  // namespace tandem::ops::cpu
+}  // namespace tandem::ops::deepseek::cpu

@@ -5,8 +5,9 @@
 #include "device/gpu/dependent_launch.cuh"
 #include "ops/core/gpu/store_activations.cuh"
 #include "ops/deepseek/gpu/attention_split.cuh"
+#include "ops/deepseek/gpu/family.h"
 
-namespace tandem::ops::gpu {
+namespace tandem::ops::deepseek::gpu {
 namespace {
 
 constexpr int halves_per_head = head_width / segment_width;
@@ -197,4 +198,4 @@ void run(const Queue& queue, const Attend& op) {
     wide ? launch_all_splits<most_tiles>(queue, op) : launch_all_splits<1>(queue, op);
 }
 
-}  // namespace tandem::ops::gpu
+}  // namespace tandem::ops::deepseek::gpu

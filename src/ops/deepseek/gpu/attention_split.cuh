@@ -11,7 +11,7 @@
 
 #include "ops/deepseek/gpu/key_rounding.cuh"
 
-namespace tandem::ops::gpu {
+namespace tandem::ops::deepseek::gpu {
 
 constexpr int split_keys = keys_in_split(small_shared_memory);
 constexpr int attention_warps = split_keys / 8;  // four threads unpack a key
@@ -223,4 +223,4 @@ struct alignas(16) SplitTiles {
     }
 };
 
-}  // namespace tandem::ops::gpu
+}  // namespace tandem::ops::deepseek::gpu

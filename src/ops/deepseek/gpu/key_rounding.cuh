@@ -2,9 +2,10 @@
 #pragma once
 
 #include "device/gpu/warp.cuh"
+#include "ops/deepseek/gpu/family.h"
 #include "ops/deepseek/packed_keys.h"
 
-namespace tandem::ops::gpu {
+namespace tandem::ops::deepseek::gpu {
 
 // The two rotations of the values from `column` of a row that is `width` wide. Before the tail they do nothing.
 class Rope {
@@ -72,4 +73,4 @@ private:
     uint2 low_, high_;  // the bytes of the eight magnitudes
 };
 
-}  // namespace tandem::ops::gpu
+}  // namespace tandem::ops::deepseek::gpu

@@ -8,10 +8,11 @@
 // Order: in a slice, a lane adds its four columns of streams 0 to 3, then the lanes join by a butterfly. Slices are
 // added in ascending order.
 #include "device/gpu/dependent_launch.cuh"
-#include "ops/checks.h"
+#include "ops/core/checks.h"
 #include "ops/core/gpu/store_activations.cuh"
+#include "ops/deepseek/gpu/family.h"
 
-namespace tandem::ops::gpu {
+namespace tandem::ops::deepseek::gpu {
 namespace {
 
 static_assert(slice_columns == 4 * warp_size);
@@ -189,4 +190,4 @@ void run(const Queue& queue, const MixStreams& op) {
                       {{op.rows, op.weights.outputs > stream_count ? 2 : 1}, width / octet_width}, parameters);
 }
 
-}  // namespace tandem::ops::gpu
+}  // namespace tandem::ops::deepseek::gpu

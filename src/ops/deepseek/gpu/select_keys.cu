@@ -8,9 +8,10 @@
 // ascending order, and the four lanes join by a butterfly. Only the sums are stored, for a bounded number of rows at a
 // time.
 #include "ops/core/gpu/radix_select.cuh"
+#include "ops/deepseek/gpu/family.h"
 #include "ops/deepseek/gpu/key_rounding.cuh"
 
-namespace tandem::ops::gpu {
+namespace tandem::ops::deepseek::gpu {
 namespace {
 
 constexpr int head_tile = IndexBuffers::head_tile;
@@ -196,4 +197,4 @@ void run(const Queue& queue, const SelectKeys& op) {
     }
 }
 
-}  // namespace tandem::ops::gpu
+}  // namespace tandem::ops::deepseek::gpu

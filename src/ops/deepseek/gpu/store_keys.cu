@@ -4,9 +4,10 @@
 // Order: a channel's pairs are pooled in ascending position. The norm adds a thread's four squares, then a butterfly,
 // then the warps.
 #include "ops/core/gpu/store_activations.cuh"
+#include "ops/deepseek/gpu/family.h"
 #include "ops/deepseek/gpu/key_rounding.cuh"
 
-namespace tandem::ops::gpu {
+namespace tandem::ops::deepseek::gpu {
 namespace {
 
 constexpr int key_threads = head_width / 4;
@@ -115,4 +116,4 @@ void run(const Queue& queue, const StoreKeys& op) {
     queue.stream.launch(store_row_keys, {{op.rows.count, task_count}, key_threads}, op);
 }
 
-}  // namespace tandem::ops::gpu
+}  // namespace tandem::ops::deepseek::gpu

@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/backends/reference/definitions.h"
 #include "ops/core/reference/vectors.h"
+#include "ops/deepseek/reference/family.h"
 #include "ops/deepseek/reference/rounding.h"
 
-namespace tandem::ops::reference {
+namespace tandem::ops::deepseek::reference {
 namespace {
 
 View floats_at(const std::byte* entry, size_t count) { return {reinterpret_cast<const float*>(entry), count}; }
@@ -54,7 +54,7 @@ void store_keys_of_row(const StoreKeys& op, int row_index, const Options& option
     const Row& row = op.rows.at[row_index];
     Vector key = copy_of(row_of(op.projected, row_index, head_width));
     normalise(key, op.norm, op.epsilon);
-    rotate(key, op.frequencies, row.position);
+    rotate(Span(key).last(rotated_width), op.frequencies, row.position);
     round_key(key, options);
     store(key, op.window.fresh_entry(row_index));
 
@@ -64,7 +64,7 @@ void store_keys_of_row(const StoreKeys& op, int row_index, const Options& option
         const int group = row.position / ratio;
         Vector pooled = pool(compressor, row, row_index, width);
         normalise(pooled, compressor.norm, op.epsilon);
-        rotate(pooled, op.frequencies, group * ratio);
+        rotate(Span(pooled).last(rotated_width), op.frequencies, group * ratio);
         round(pooled, options);
         store(pooled, compressor.out.entry(row, group));
     };
@@ -77,7 +77,7 @@ Vector index_scores(const SelectKeys& op, int row_index, const Options& options)
     Vector scores(op.keys.visible(row.position));
     for (int head = 0; head < op.heads; ++head) {
         Vector query = copy_of(part(row_of(op.queries, row_index, op.heads * index_width).data(), head, index_width));
-        rotate(query, op.frequencies, row.position);
+        rotate(Span(query).last(rotated_width), op.frequencies, row.position);
         round_index_vector(query, options);
         const float weight =
             row_of(op.head_weights, row_index, op.heads)[head] / std::sqrt(float(op.heads * index_width));
@@ -109,7 +109,7 @@ void attend_from_row(const Attend& op, int row_index) {
     for (int head = 0; head < op.heads; ++head) {
         Vector query = copy_of(part(row_of(op.queries, row_index, op.out.width).data(), head, head_width));
         normalise(query, nullptr, op.epsilon);
-        rotate(query, op.frequencies, position);
+        rotate(Span(query).last(rotated_width), op.frequencies, position);
 
         Vector weights;
         for (const View key : keys) weights.push_back(dot(query, key) / std::sqrt(float(head_width)));
@@ -119,7 +119,7 @@ void attend_from_row(const Attend& op, int row_index) {
         const Span out = part(row_of(op.out, row_index).data(), head, head_width);
         std::fill(out.begin(), out.end(), 0.0F);
         for (size_t k = 0; k < keys.size(); ++k) add_scaled(out, weights[k], keys[k]);
-        rotate(out, op.frequencies, -position);
+        rotate(out.last(rotated_width), op.frequencies, -position);
     }
 }
 
@@ -141,4 +141,4 @@ void attend(const Attend& op) {
     for_each_in_parallel(op.rows.count, [&](int row) { attend_from_row(op, row); });
 }
 
-}  // namespace tandem::ops::reference
+}  // namespace tandem::ops::deepseek::reference

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace tandem::ops::reference {
+namespace tandem::ops::deepseek::reference {
 namespace {
 
 struct Format {
@@ -58,4 +58,4 @@ void hadamard(std::span<float> values) {
     for (float& x : values) x *= scale;
 }
 
-}  // namespace tandem::ops::reference
+}  // namespace tandem::ops::deepseek::reference

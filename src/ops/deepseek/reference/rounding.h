@@ -3,7 +3,7 @@
 
 #include <span>
 
-namespace tandem::ops::reference {
+namespace tandem::ops::deepseek::reference {
 
 float nearest_binary16(float x);
 
@@ -15,4 +15,4 @@ void round_to_fp4(std::span<float> values);
 // The orthogonal Walsh-Hadamard transform. The length is a power of two.
 void hadamard(std::span<float> values);
 
-}  // namespace tandem::ops::reference
+}  // namespace tandem::ops::deepseek::reference

@@ -1,11 +1,10 @@
-// The four residual streams: their start, and the hyper-connections that mix them.
+// The four residual streams: the hyper-connections that mix them.
 #include <algorithm>
 
-#include "formats/quant/dequantise.h"
-#include "ops/backends/reference/definitions.h"
 #include "ops/core/reference/vectors.h"
+#include "ops/deepseek/reference/family.h"
 
-namespace tandem::ops::reference {
+namespace tandem::ops::deepseek::reference {
 namespace {
 
 constexpr size_t n = stream_count;
@@ -94,19 +93,8 @@ void mix_row(const MixStreams& op, int row) {
 
 }  // namespace
 
-void embed(const Embed& op) {
-    const Matrix& table = op.table;
-    for (int r = 0; r < op.rows.count; ++r) {
-        const Row& row = op.rows.at[r];
-        const std::byte* blocks = table.data + row.token * gguf::row_bytes(table.type, table.inputs);
-        for (size_t i = 0; i < n; ++i)
-            quant::dequantise(table.type, blocks, part(op.streams, r * n + i, table.inputs), table.codebooks);
-        if (op.records) token_at(row, row.position) = row.token;
-    }
-}
-
 void mix_streams(const MixStreams& op) {
     for_each_in_parallel(op.rows, [&](int row) { mix_row(op, row); });
 }
 
-}  // namespace tandem::ops::reference
+}  // namespace tandem::ops::deepseek::reference

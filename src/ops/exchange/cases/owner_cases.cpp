@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "device/cpu/pages.h"
+#include "ops/deepseek/operations.h"
 #include "ops/exchange/host/exchange.h"
 #include "ops/selftest/cases.h"
 
@@ -12,6 +13,7 @@ namespace tandem::selftest {
 namespace {
 
 using namespace ops;
+using namespace ops::deepseek;
 
 constexpr int forked_routes = 48, parcel_width = 64;
 
@@ -58,7 +60,7 @@ Call set_up_handover(Stage& stage) {
                          stage.output<int32_t>("kept", forked_routes),
                          stage.output<int32_t>("sent", forked_routes),
                          {{0, 0, 1, 1, 2}},
-                         stage.output<int32_t>("borrowed", max_fetched)},
+                         stage.output<int32_t>("fetched", max_fetched)},
                         {{bytes(question), bytes(exchange->question), sizeof exchange->question}},
                         &exchange->slip};
     constexpr int all = forked_routes * parcel_width;
@@ -76,10 +78,10 @@ Call set_up_handover(Stage& stage) {
             device.upload(question, Random(round).normals(parcel_width).data(), sizeof exchange->question);
             const std::jthread other_owner([=](const std::stop_token& stop) { exchange->answer(stop); });
             device.replay(0, [&] {
-                device.fork(fork);
-                device.await({&exchange->slip.answered, &exchange->broken, 5'000'000'000, exchange->clock});
-                device.copy_rows(copy);
-                device.raise({&exchange->done, exchange->clock + 2});
+                device.run(fork);
+                device.run(Await{&exchange->slip.answered, &exchange->broken, 5'000'000'000, exchange->clock});
+                device.run(copy);
+                device.run(Raise{&exchange->done, exchange->clock + 2});
             });
             device.wait();
         }
@@ -97,7 +99,7 @@ Call set_up_accept(Stage& stage, int kept) {
     auto* out = reinterpret_cast<Row*>(stage.output<int32_t>("rows", block * sizeof(Row) / sizeof(int32_t)));
     const Accept op{{stage.put(rows), verified, 132},  stage.put(drawn), 7, block, out,
                     stage.output<int32_t>("anchor", 1)};
-    return [op, &stage](Slice) { stage.device.accept(op); };
+    return [op, &stage](Slice) { stage.device.run(op); };
 }
 
 Call set_up_move(Stage& stage, TensorType type) {
@@ -149,7 +151,7 @@ Call set_up_borrow(Stage& stage, TensorType type) {
         }
     });
     return [=, &stage](Slice) {
-        stage.device.borrow(op);
+        stage.device.run(op);
         for (size_t part = 0; part < restored.size(); ++part)
             for (const size_t taken : {0, 1})
                 stage.device.restore({op.parts[part].ready + 2 * taken * bytes, type, weights.inputs, weights.outputs},
@@ -160,11 +162,11 @@ Call set_up_borrow(Stage& stage, TensorType type) {
 }  // namespace
 
 Case borrow_case(TensorType type) {
-    return {fmt::format("borrow, {}", gguf::size_of(type).name), 1,
+    return {fmt::format("fetch_experts, {}", gguf::size_of(type).name), 1,
             [=](Stage& stage) { return set_up_borrow(stage, type); }};
 }
 
-Case handover_case() { return {"fork, await, copy_rows and raise, in a recording", 1, set_up_handover}; }
+Case handover_case() { return {"dispatch, await, copy_rows and raise, in a recording", 1, set_up_handover}; }
 
 Case accept_case(int kept) {
     return {fmt::format("accept, {} rows kept", kept), 1, [=](Stage& stage) { return set_up_accept(stage, kept); }};

@@ -1,6 +1,7 @@
 // The operations of ops/exchange/operations.h. Host memory is read afresh each time, and fenced before a flag is
 // raised.
 #include "device/gpu/warp.cuh"
+#include "ops/exchange/gpu/family.h"
 
 namespace tandem::ops::gpu {
 namespace {
@@ -111,7 +112,7 @@ void run(const Queue& queue, const Dispatch& op) {
 }
 
 void run(const Queue& queue, const Await& op) {
-    const Device& device = queue.device;
+    const Gpu& device = queue.device;
     queue.stream.launch(await_flag, {{1}, 1},
                         Await{device.reach(op.flag), device.reach(op.broken), op.patience, device.reach(op.clock)});
 }
@@ -121,7 +122,7 @@ void run(const Queue& queue, const Raise& op) {
 }
 
 void run(const Queue& queue, const CopyRows& op) {
-    const Device& device = queue.device;
+    const Gpu& device = queue.device;
     queue.stream.launch(
         copy_marked_rows, {{op.rows}, handover_threads},
         CopyRows{op.rows, op.row_bytes, device.reach(op.from), device.reach(op.to), device.reach(op.experts)});

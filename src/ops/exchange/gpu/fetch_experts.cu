@@ -1,6 +1,7 @@
 // FetchExperts of ops/exchange/operations.h. The copy engine cannot follow routes inside a graph, so a kernel reads the
 // host's memory itself, with enough loads under way to fill the link. repack.cu then arranges what came.
 #include "device/gpu/warp.cuh"
+#include "ops/exchange/gpu/family.h"
 
 namespace tandem::ops::gpu {
 namespace {

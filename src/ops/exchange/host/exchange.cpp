@@ -5,6 +5,8 @@
 #include <span>
 #include <thread>
 
+#include "ops/exchange/checks.h"
+
 namespace tandem::ops {
 namespace {
 
@@ -28,23 +30,7 @@ std::span<const int32_t> choose_borrowed(const RouteDivision& division) {
     return {division.borrowed, std::copy_n(lacking, division.loans.by_lacking[count], division.borrowed)};
 }
 
-}  // namespace
-
-int divide_routes(const RouteDivision& division) {
-    const std::span<const int32_t> borrowed = choose_borrowed(division);
-    int held = 0, sent = 0;
-    for (int route = 0; route < division.routes; ++route) {
-        const int32_t expert = division.chosen[route];
-        const bool keeps =
-            division.places[expert] != nullptr ? held++ < division.quota : std::ranges::count(borrowed, expert) > 0;
-        division.kept[route] = keeps ? expert : no_expert;
-        division.sent[route] = keeps ? no_expert : expert;
-        sent += int(!keeps);
-    }
-    return sent;
-}
-
-void fork_on_host(const Dispatch& op) {
+void dispatch_on_host(const Dispatch& op) {
     if (divide_routes(op.division) > 0) {
         for (const Dispatch::Payload& payload : op.payloads) std::copy_n(payload.from, payload.bytes, payload.to);
     } else {
@@ -55,7 +41,7 @@ void fork_on_host(const Dispatch& op) {
     raise_flag(op.slip->posted);
 }
 
-void borrow_on_host(const FetchExperts& op) {
+void fetch_experts_on_host(const FetchExperts& op) {
     for (const FetchExperts::Part& part : op.parts) {
         const size_t bytes = part.lender.file_bytes();
         std::copy_n(part.held, part.lender.count, part.places);
@@ -90,6 +76,30 @@ void copy_rows_on_host(const CopyRows& op) {
     for (size_t row = 0; row < size_t(op.rows); ++row)
         if (op.experts == nullptr || op.experts[row] != no_expert)
             std::copy_n(op.from + row * op.row_bytes, op.row_bytes, op.to + row * op.row_bytes);
+}
+
+}  // namespace
+
+int divide_routes(const RouteDivision& division) {
+    const std::span<const int32_t> borrowed = choose_borrowed(division);
+    int held = 0, sent = 0;
+    for (int route = 0; route < division.routes; ++route) {
+        const int32_t expert = division.chosen[route];
+        const bool keeps =
+            division.places[expert] != nullptr ? held++ < division.quota : std::ranges::count(borrowed, expert) > 0;
+        division.kept[route] = keeps ? expert : no_expert;
+        division.sent[route] = keeps ? no_expert : expert;
+        sent += int(!keeps);
+    }
+    return sent;
+}
+
+void add_exchange_host_kernels(KernelTable& table) {
+    table.add_checked<Dispatch>(dispatch_on_host);
+    table.add_checked<FetchExperts>(fetch_experts_on_host);
+    table.add_checked<CopyRows>(copy_rows_on_host);
+    table.add<Await>(await_on_host);
+    table.add<Raise>(raise_on_host);
 }
 
 }  // namespace tandem::ops

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "ops/exchange/operations.h"
+#include "ops/kernel_table.h"
 
 namespace tandem::ops {
 
@@ -18,10 +19,6 @@ inline void raise_flag(uint32_t& flag) { std::atomic_ref(flag).store(1, std::mem
 // Gives the number of routes sent.
 int divide_routes(const RouteDivision& division);
 
-void fork_on_host(const Dispatch& op);
-void borrow_on_host(const FetchExperts& op);
-void await_on_host(const Await& op);
-void raise_on_host(const Raise& op);
-void copy_rows_on_host(const CopyRows& op);
+void add_exchange_host_kernels(KernelTable& table);
 
 }  // namespace tandem::ops

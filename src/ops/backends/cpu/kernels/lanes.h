@@ -14,7 +14,9 @@
 #include "ops/backends/cpu/kernels/native_avx2.h"
 #define TANDEM_INSTRUCTION_SET avx2
 #else
+#include "formats/quant/half.h"
 #include "ops/backends/cpu/kernels/native_portable.h"
+#include "ops/numerics.h"
 #define TANDEM_INSTRUCTION_SET portable
 #endif
 

@@ -2,8 +2,8 @@
 //
 // A block of weight rows meets all the task's input rows in turn, so the weights come from memory once. A tile of input
 // rows meets the block a chunk of columns at a time, so that the inputs are read from the first-level cache.
-#include "ops/backends/cpu/kernels/entries.h"
 #include "ops/core/cpu/kernels/dot_tile.h"
+#include "ops/core/cpu/kernels/entries.h"
 
 namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
 namespace {

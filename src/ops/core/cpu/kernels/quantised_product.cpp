@@ -3,7 +3,7 @@
 // A few rows stream: weights go from memory through registers once, in address order, and memory sets the speed.
 // More rows are tiled: a segment of a strip of outputs is unpacked into the first-level cache and meets every row of
 // the task, while the running sums wait in the second level. There the byte multipliers set the speed.
-#include "ops/backends/cpu/kernels/entries.h"
+#include "ops/core/cpu/kernels/entries.h"
 #include "ops/core/cpu/kernels/interleaved_row.h"
 #include "ops/core/cpu/kernels/output_tile.h"
 #include "ops/core/cpu/kernels/quantised_sums.h"

@@ -1,6 +1,6 @@
 // Chooses one row's experts. Their affinities are added in route order.
-#include "ops/backends/cpu/kernels/entries.h"
-#include "ops/checks.h"
+#include "ops/core/checks.h"
+#include "ops/core/cpu/kernels/entries.h"
 
 namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
 namespace {

@@ -1,6 +1,6 @@
 #include "ops/core/cpu/kernels/rowwise.h"
 
-#include "ops/backends/cpu/kernels/entries.h"
+#include "ops/core/cpu/kernels/entries.h"
 
 namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
 namespace {
@@ -22,18 +22,6 @@ void store_code_sums(const int8_t* codes, size_t count, int16_t* sums) {
         store(wide, sums_of_sixteen(reinterpret_cast<const uint8_t*>(codes + at)));
         for (size_t i = 0; i < lanes; ++i) sums[at / 16 + i] = int16_t(wide[i]);
     }
-}
-
-template <int Span>
-TANDEM_PORTABLE void butterflies(float* values) {
-    for (int first = 0; first < index_width; first += 2 * Span) {
-        for (int i = first; i < first + Span; ++i) {
-            const float a = values[i], b = values[i + Span];
-            values[i] = a + b;
-            values[i + Span] = a - b;
-        }
-    }
-    if constexpr (2 * Span < index_width) butterflies<2 * Span>(values);
 }
 
 }  // namespace
@@ -75,29 +63,6 @@ void write_operand(const float* values, const Activations& out, int row, Range c
         }
     }
     if (out.values != nullptr) memmove(out.values + first, values, count * sizeof(float));
-}
-
-void hadamard(float* values) {
-    butterflies<1>(values);
-    const float factor = 1.0F / sqrtf(float(index_width));
-    for (int i = 0; i < index_width; ++i) values[i] *= factor;
-}
-
-Rope::Rope(const uint64_t* frequencies, int position) {
-    for (int i = 0; i < rotated_width / 2; ++i) {
-        const Rotation rotation(frequencies[i], position);
-        cosines_[i] = rotation.cosine;
-        sines_[i] = rotation.sine;
-    }
-}
-
-void Rope::rotate(float* __restrict tail, float direction) const {
-    Rotation rotation(0, 0);
-    for (size_t i = 0; i < rotated_width / 2; ++i) {
-        rotation.cosine = cosines_[i];
-        rotation.sine = sines_[i] * direction;
-        rotation.apply(tail[2 * i], tail[2 * i + 1]);
-    }
 }
 
 void quantise(const Quantise& op, int row, Workspace& workspace) {

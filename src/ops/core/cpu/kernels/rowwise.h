@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ops/backends/cpu/kernels/lanes.h"
+#include "ops/core/cpu/kernels.h"
 
 namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
 
@@ -15,9 +16,6 @@ void normalise(const float* values, int count, const float* weight, float epsilo
 // Fills every form of whole segments of a row.
 void write_operand(const float* values, const Activations& out, int row, Range columns);
 
-// The Hadamard transform of `index_width` values in place, by butterflies of ascending span.
-void hadamard(float* values);
-
 template <int Count>
 TANDEM_PORTABLE float largest_magnitude(const float* values) {
     int32_t largest = 0;  // magnitudes sort as their bits do
@@ -25,20 +23,5 @@ TANDEM_PORTABLE float largest_magnitude(const float* values) {
     for (int i = 0; i < Count; ++i) largest = larger(largest, int32_t(bits_of(values[i]) & 0x7fffffffU));
     return float_of(largest);
 }
-
-// RoPE at one position, for any number of heads.
-class Rope {
-public:
-    Rope(const uint64_t* frequencies, int position);
-
-    // Both take the end of a head.
-    void turn(float* end) const { rotate(end - rotated_width, 1.0F); }
-    void turn_back(float* end) const { rotate(end - rotated_width, -1.0F); }
-
-private:
-    void rotate(float* tail, float direction) const;
-
-    float cosines_[rotated_width / 2], sines_[rotated_width / 2];
-};
 
 }  // namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET

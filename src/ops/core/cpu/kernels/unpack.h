@@ -7,6 +7,7 @@
 #pragma once
 
 #include "ops/backends/cpu/kernels/lanes.h"
+#include "ops/core/cpu/kernels.h"
 
 namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/error.h"
-#include "ops/backends/gpu/sizes.h"
+#include "ops/core/gpu/sizes.h"
 
 namespace tandem::ops::gpu {
 namespace {
@@ -63,7 +63,7 @@ cublasLtMatrixLayoutOpaque_t layout(cudaDataType type, int width, int rows, int 
 
 void LibraryGemm::require() { library(); }
 
-LibraryGemm::LibraryGemm(const Device& device) {
+LibraryGemm::LibraryGemm(const Gpu& device) {
     device.make_current();
     cublasLtHandle_t handle = nullptr;
     check_library(library().create(&handle));

@@ -79,7 +79,7 @@ __global__ void __launch_bounds__(HalfBlock::threads) multiply_half_rows(const H
 
 // It is part of the module, and has no state.
 void LibraryGemm::require() {}
-LibraryGemm::LibraryGemm(const Device& /*device*/) {}
+LibraryGemm::LibraryGemm(const Gpu& /*device*/) {}
 
 void LibraryGemm::run(const Stream& stream, const HalfGemm& p) const {
     const Extent blocks{divide_up(p.rows, HalfBlock::side), divide_up(p.outputs, HalfBlock::side), p.groups};

@@ -3,11 +3,12 @@
 // The row's keys are taken in splits of 64, each unpacked to floats once for all the task's heads. A score is a dot
 // product in the order of dot_tile.h. For each split, a head raises its maximum (at first its sink), rescales what it
 // has, and adds the keys in ascending order. Its weights are added in 16 lanes. The multipliers set the speed.
-#include "ops/backends/cpu/kernels/entries.h"
 #include "ops/core/cpu/kernels/dot_tile.h"
 #include "ops/core/cpu/kernels/rowwise.h"
+#include "ops/deepseek/cpu/kernels/entries.h"
+#include "ops/deepseek/cpu/kernels/rotations.h"
 
-namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
+namespace tandem::ops::deepseek::cpu::TANDEM_INSTRUCTION_SET {
 namespace {
 
 constexpr int split_keys = 64;
@@ -183,4 +184,4 @@ void attend(const Attend& op, int row, Range heads, Workspace& workspace) {
     }
 }
 
-}  // namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET
+}  // namespace tandem::ops::deepseek::cpu::TANDEM_INSTRUCTION_SET

@@ -2,10 +2,11 @@
 //
 // Twice an FP4 value is an integer, so a block of 32 is an exact sum of byte products. A head adds its four blocks in
 // ascending order, and a score its heads. The byte multipliers set the speed: a key is unpacked once for 64 heads.
-#include "ops/backends/cpu/kernels/entries.h"
 #include "ops/core/cpu/kernels/rowwise.h"
+#include "ops/deepseek/cpu/kernels/entries.h"
+#include "ops/deepseek/cpu/kernels/rotations.h"
 
-namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
+namespace tandem::ops::deepseek::cpu::TANDEM_INSTRUCTION_SET {
 namespace {
 
 constexpr int key_bias = 12;
@@ -104,4 +105,4 @@ void score_index_keys(const SelectKeys& op, int row, const IndexQuery* row_queri
     }
 }
 
-}  // namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET
+}  // namespace tandem::ops::deepseek::cpu::TANDEM_INSTRUCTION_SET

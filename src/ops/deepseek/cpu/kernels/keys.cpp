@@ -1,8 +1,9 @@
 // Makes the rows of the caches. A channel's softmax adds its positions in ascending order.
-#include "ops/backends/cpu/kernels/entries.h"
 #include "ops/core/cpu/kernels/rowwise.h"
+#include "ops/deepseek/cpu/kernels/entries.h"
+#include "ops/deepseek/cpu/kernels/rotations.h"
 
-namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
+namespace tandem::ops::deepseek::cpu::TANDEM_INSTRUCTION_SET {
 namespace {
 
 void store_key(const float* __restrict values, std::byte* entry) {
@@ -96,4 +97,4 @@ void store_keys(const StoreKeys& op, int row) {
     }
 }
 
-}  // namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET
+}  // namespace tandem::ops::deepseek::cpu::TANDEM_INSTRUCTION_SET

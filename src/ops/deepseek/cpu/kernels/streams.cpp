@@ -1,8 +1,8 @@
 // The hyper-connection around its projection. Sums over routes and streams are chains of fma in ascending order.
-#include "ops/backends/cpu/kernels/entries.h"
 #include "ops/core/cpu/kernels/rowwise.h"
+#include "ops/deepseek/cpu/kernels/entries.h"
 
-namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
+namespace tandem::ops::deepseek::cpu::TANDEM_INSTRUCTION_SET {
 namespace {
 
 using MixingMatrix = float[stream_count][stream_count];
@@ -96,4 +96,4 @@ void read_streams(const MixStreams& op, int row, const float* projected, Workspa
     write_operand(input, op.out, row, {0, width});
 }
 
-}  // namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET
+}  // namespace tandem::ops::deepseek::cpu::TANDEM_INSTRUCTION_SET

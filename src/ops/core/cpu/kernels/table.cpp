@@ -1,4 +1,4 @@
-#include "ops/backends/cpu/kernels/entries.h"
+#include "ops/core/cpu/kernels/entries.h"
 
 namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
 
@@ -23,12 +23,6 @@ constinit const Kernels kernels = {
     .multiply_floats = multiply_floats,
     .quantise = quantise,
     .activate = activate,
-    .update_streams = update_streams,
-    .read_streams = read_streams,
-    .store_keys = store_keys,
-    .make_index_queries = make_index_queries,
-    .score_index_keys = score_index_keys,
-    .attend = attend,
     .route = route,
     .checksum = checksum,
 };

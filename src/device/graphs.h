@@ -1,0 +1,20 @@
+// Graph capture: a GPU captures the launches of a step once, as a CUDA or HIP graph, and then replays them.
+#pragma once
+
+#include <functional>
+
+namespace tandem::device {
+
+class Graphs {
+public:
+    virtual ~Graphs() = default;
+
+    // If this is false, `capture` does nothing and `replay` calls `operations` every time.
+    [[nodiscard]] virtual bool captures_graphs() const = 0;
+    // Captures the graph of a key that has none, and runs nothing. It may wait for the whole device.
+    virtual void capture(int key, const std::function<void()>& operations) = 0;
+    // Launches the key's graph, capturing it first if there is none.
+    virtual void replay(int key, const std::function<void()>& operations) = 0;
+};
+
+}  // namespace tandem::device

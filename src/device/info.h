@@ -1,0 +1,22 @@
+// The description of a device. A profile holds one for a device that is not present.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace tandem::device {
+
+struct DeviceInfo {
+    std::string id;    // as --device takes it: "cpu", "cuda:0", "hip:1"
+    std::string name;  // "NVIDIA H200"
+    uint64_t total_bytes = 0;
+    uint64_t free_bytes = 0;
+    // Of a GPU.
+    std::string architecture{};  // "sm_90", "gfx1151"
+    std::string runtime{};       // "CUDA 13.0, driver 13.0"
+    // An integrated GPU's sizes are those of its pool. What exceeds that is allocated in host memory, and read there.
+    bool integrated = false;
+    bool carved_out = false;  // the pool was set aside at boot; otherwise it is drawn from host memory too
+};
+
+}  // namespace tandem::device

@@ -1,0 +1,148 @@
+// The operations that every model uses. N(x; w) is the RMS norm with weight w.
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <string_view>
+#include "ops/activations.h"
+#include "ops/core/sampling.h"
+#include "ops/dependency.h"
+#include "ops/rows.h"
+
+namespace tandem::ops {
+
+// Writes each row's token embedding, times `scale`, `copies` times in a row.
+struct Embed {
+    static constexpr std::string_view name = "embed";
+
+    Rows rows;
+    Matrix table;
+    float* out;  // [rows][copies][width]
+    int copies = 1;
+    float scale = 1;
+    bool records = true;  // also stores the token's id in its page. A drafter's rows have no page
+
+    [[nodiscard]] uint64_t bytes_read() const { return rows.count * gguf::row_bytes(table.type, table.inputs); }
+};
+
+// y = (Σ_route weight · route, in route order) + dense. Either part may be absent, and before the first sublayer both.
+struct SublayerOutput {
+    const float* dense = nullptr;          // [rows][width]
+    const float* routes = nullptr;         // [rows][routes_per_row][width]
+    const float* route_weights = nullptr;  // [rows][routes_per_row]
+    int routes_per_row = 0;
+
+    TANDEM_PORTABLE bool exists() const { return dense != nullptr || routes_per_row > 0; }
+};
+
+// out = matrix · input. With G groups the input is G times as wide, and the g-th part of the matrix's rows reads
+// the g-th part of it.
+struct Product {
+    Matrix matrix;
+    FloatRows out;
+    int groups = 1;
+};
+
+constexpr int max_products = 8;
+
+struct Multiply {
+    static constexpr std::string_view name = "multiply";
+
+    int rows;
+    Activations input;
+    std::span<const Product> products;  // on the host
+    bool approximate = false;           // allows the fastest arithmetic, whose bytes may depend on the number of rows
+    Dependency after{};
+
+    // Only the first matrix is the same in every layer.
+    [[nodiscard]] const char* label() const { return products.front().matrix.role; }
+    [[nodiscard]] uint64_t bytes_read() const {
+        uint64_t bytes = 0;
+        for (const Product& product : products) bytes += product.matrix.file_bytes();
+        return bytes;
+    }
+};
+
+// out = N(input; weight), or the input itself where there is no weight.
+struct Quantise {
+    static constexpr std::string_view name = "quantise";
+
+    int rows;
+    FloatRows input;
+    const float* norm_weight;
+    float epsilon;
+    Activations out;
+};
+
+// In place of an expert: the route is another owner's. Its output is neither read nor written.
+constexpr int32_t no_expert = -1;
+
+// Chooses experts by the token's row of `table`, or else the best of affinity + bias, best first, ties to the lower.
+// weight = scale · affinity / (normalise ? max(Σ chosen affinities, 2^-14) : 1)
+struct Route {
+    static constexpr std::string_view name = "route";
+
+    Rows rows;
+    FloatRows logits;
+    int experts, used;
+    const int32_t* table;  // [vocabulary][used], or null. A row may name an expert twice
+    const float* bias;
+    float scale;
+    bool normalise;
+    int32_t* chosen;  // [rows][used]
+    float* weights;   // [rows][used]
+};
+
+// out = swiglu(gate, up, clamp)
+struct Activate {
+    static constexpr std::string_view name = "activate";
+
+    int rows;
+    FloatRows gate, up;
+    float clamp;
+    Activations out;
+};
+
+// One vector for each route, without its weight: down · swiglu(gate · input, up · input, clamp).
+struct RunExperts {
+    static constexpr std::string_view name = "run_experts";
+
+    int rows;
+    Activations input;
+    const int32_t* chosen;  // [rows][used]; may hold no_expert
+    int used;
+    Matrix gate, up, down;
+    float clamp;
+    float* out;          // [rows][used][width]
+    Dependency after{};  // since which there have been only products
+
+    // An expert counts once for each route, up to all experts.
+    [[nodiscard]] uint64_t bytes_read() const {
+        return std::min(rows * used, gate.count) * (gate.file_bytes() + up.file_bytes() + down.file_bytes());
+    }
+};
+
+// Draws the token that follows each row, for at most `max_decode_rows`. The logits are left as they are.
+struct Sample {
+    static constexpr std::string_view name = "sample";
+
+    Rows rows;
+    FloatRows logits;
+    int vocabulary;
+    const RowSampling* sampling;   // [rows]
+    int32_t* tokens;               // [rows]
+    const float* added = nullptr;  // [vocabulary]: to the logits of every row
+
+    [[nodiscard]] uint64_t bytes_read() const { return sizeof(float) * rows.count * vocabulary; }
+};
+
+// out = the table's row of a token that an earlier operation drew.
+struct LookUp {
+    static constexpr std::string_view name = "look_up";
+
+    Matrix table;
+    const int32_t* token;
+    float* out;
+};
+
+}  // namespace tandem::ops

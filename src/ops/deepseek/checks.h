@@ -1,0 +1,14 @@
+// The shapes and strides of DeepSeek's operations that every fast back end supports. Each check refuses others.
+#pragma once
+
+#include "ops/deepseek/operations.h"
+
+namespace tandem::ops::deepseek {
+
+void check(const MixStreams& op);
+void check(const StoreKeys& op);
+void check(const SelectKeys& op);
+void check(const Attend& op);
+void check(const AppendKv& op);
+
+}  // namespace tandem::ops::deepseek

@@ -1,0 +1,12 @@
+#include "ops/deepseek/gpu/family.h"
+#include "ops/deepseek/checks.h"
+
+namespace tandem::ops::deepseek::gpu {
+
+void add_kernels(KernelTable& table, const Queue& queue) {
+    const auto launch = [&queue](const auto& op) { run(queue, op); };
+    table.add<Accept>(launch);
+    table.add_checked<MixStreams, StoreKeys, SelectKeys, Attend, AppendKv>(launch);
+}
+
+}  // namespace tandem::ops::deepseek::gpu

@@ -1,0 +1,20 @@
+// The launchers of DeepSeek's operations.
+#pragma once
+
+#include "ops/backends/gpu/kernels.h"
+#include "ops/deepseek/gpu/sizes.h"
+#include "ops/deepseek/operations.h"
+#include "ops/kernel_table.h"
+
+namespace tandem::ops::deepseek::gpu {
+
+void add_kernels(KernelTable& table, const Queue& queue);
+
+void run(const Queue& queue, const MixStreams& op);
+void run(const Queue& queue, const StoreKeys& op);
+void run(const Queue& queue, const SelectKeys& op);
+void run(const Queue& queue, const Attend& op);
+void run(const Queue& queue, const AppendKv& op);
+void run(const Queue& queue, const Accept& op);
+
+}  // namespace tandem::ops::deepseek::gpu
