@@ -1,6 +1,9 @@
 // route, activate and run_experts.
+#include <gmock/gmock.h>
+
 #include "ops/core/cases/expert_case.h"
 #include "ops/harness/operation.h"
+#include "support/refusal.h"
 
 namespace tandem::test {
 namespace {
@@ -23,6 +26,30 @@ TEST_P(Operation, RouteMatchesTheReference) {
              {.rows = 6, .experts = 16, .used = 4, .mean_logit = 100},  // e^logit overflows
          })
         expect_like_reference(route_case(shape), float_noise);
+}
+
+TEST_P(Operation, SoftmaxRouteMatchesTheReference) {
+    for (RouteShape shape : std::vector<RouteShape>{
+             {1, 32, 8},
+             {40, 40, 8},
+             {3, 4, 4},
+             {5, 129, 1},
+             {.rows = 7, .experts = 32, .used = 8, .normalise = false},
+             {.rows = 11, .experts = 40, .used = 8, .tied = true},
+             {.rows = 6, .experts = 40, .used = 8, .mean_logit = -200},  // e^logit underflows
+             {.rows = 6, .experts = 32, .used = 8, .mean_logit = 200},   // e^logit overflows
+         }) {
+        shape.scoring = Scoring::Softmax;
+        expect_like_reference(route_case(shape), float_noise);
+    }
+    expect_batching_changes_nothing(route_case({.rows = 130, .experts = 40, .used = 8, .scoring = Scoring::Softmax}));
+}
+
+TEST_P(Operation, SoftmaxRouteRefusesABias) {
+    const float bias = 0;
+    const Route op{{}, {nullptr, 4}, 1, 1, nullptr, &bias, 1, true, nullptr, nullptr, Scoring::Softmax};
+    EXPECT_THAT(refusal([&] { device().run(op); }),
+                testing::HasSubstr("route: softmax scoring takes no table and no bias"));
 }
 
 TEST_P(Operation, RouteIgnoresBatching) {
@@ -71,6 +98,21 @@ TEST_P(Operation, AnExpertGivesTheSameBytesOnEveryDevice) {
              {40, IQ2_XXS, IQ2_XXS, Q2_K, 160, 6, 256, 256},
          })
         expect_bits_of_one_cpu_thread(Experts(shape).test());
+}
+
+// Many small experts, eight to a row, and no clamp.
+TEST_P(Operation, RunExpertsTakesFineGrainedExperts) {
+    using enum TensorType;
+    for (const ExpertShape& shape : std::vector<ExpertShape>{{1, Q8_0, Q8_0, Q8_0, 9, 8, 1024, 512, INFINITY},
+                                                             {2, Q4_K, Q4_K, Q6_K, 9, 8, 1536, 512, INFINITY},
+                                                             {1, BF16, BF16, BF16, 3, 8, 1024, 512, INFINITY}}) {
+        const Experts experts(shape);
+        expect_bits(experts.test(), experts.exact());
+        expect_like_reference(experts.test(), experts.tolerance());
+    }
+    if (!is_quick()) return;
+    expect_batching_changes_nothing(Experts({70, Q8_0, Q8_0, Q8_0, 32, 8, 256, 512, INFINITY}).test());
+    expect_batching_changes_nothing(Experts({70, BF16, BF16, BF16, 40, 8, 256, 256, INFINITY}).test());
 }
 
 TEST_P(Operation, RunExpertsLeavesAnotherOwnersRoutesAlone) {

@@ -39,6 +39,17 @@ TEST_P(Operation, MultiplyFollowsTheWrittenArithmetic) {
     }
 }
 
+TEST_P(Operation, MultiplyTakesAnOddVocabularyAndASmallRouter) {
+    using enum TensorType;
+    std::vector<Products> cases{{1, 1024, {{F32, 32}}}, {5, 1536, {{F32, 40}}}, {150, 1536, {{F32, 40}}}};
+    for (const TensorType type : {Q8_0, Q6_K, BF16})
+        for (const int rows : {1, 40}) cases.push_back({rows, 256, {{type, is_quick() && rows == 1 ? 49155 : 1027}}});
+    for (Products& products : cases) {
+        products.make_input_exact();
+        expect_like_reference(products.test(), product_noise);
+    }
+}
+
 TEST_P(Operation, MultiplyTakesMatricesOfMixedTypes) {
     for (const int rows : {1, 5, 21}) {
         Products products(rows, 512, mixed_matrices());

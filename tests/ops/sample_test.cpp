@@ -156,6 +156,7 @@ TEST_P(Operation, SampleDrawsTheHostsToken) {
     }
     for (int seed = 200; seed < (is_quick() ? 206 : 201); ++seed)
         expect_like_reference(sample_case("spread", {129280, seed, eight, spread}), {0});
+    expect_like_reference(sample_case("spread", {49155, 299, eight, spread}), {0});
     expect_like_reference(sample_case("spread", {1000, 300, {{1048575, 1048576}}, spread}), {0});
     expect_batching_changes_nothing(sample_case("spread", {1000, 301, eight, spread}));
 }

@@ -31,6 +31,12 @@ void check_codebooks(const char* operation, const Matrix& matrix) {
         refuse("{}: {} lacks the codebooks of its type {}", operation, matrix.role, gguf::size_of(matrix.type).name);
 }
 
+void check(const AddNorm& op) {
+    check_width("add_norm", op.out.width);
+    check_at_most("add_norm", "a norm of width", op.out.width, max_norm_width);
+    check_at_most("add_norm", "a route count of", op.finished.routes_per_row, max_experts_used);
+}
+
 void check(const Multiply& op) {
     check_at_most("multiply", "a matrix count of", int(op.products.size()), max_products);
     for (const Product& product : op.products) {
@@ -57,6 +63,8 @@ void check(const Route& op) {
     check_rows("route", op.logits, op.experts);
     check_at_most("route", "an expert count of", op.experts, max_experts);
     check_at_most("route", "a route count of", op.used, std::min(op.experts, max_experts_used));
+    if (op.scoring == Scoring::Softmax && (op.table != nullptr || op.bias != nullptr))
+        refuse("route: softmax scoring takes no table and no bias");
 }
 
 void check(const Activate& op) {

@@ -20,6 +20,7 @@ void check(const Limits& limits);
 void check_input(const char* operation, const Activations& input, const Matrix& matrix, unsigned forms);
 void check_codebooks(const char* operation, const Matrix& matrix);
 
+void check(const AddNorm& op);
 void check(const Multiply& op);
 void check(const Quantise& op);
 void check(const Route& op);

@@ -35,6 +35,20 @@ struct SublayerOutput {
     TANDEM_PORTABLE bool exists() const { return dense != nullptr || routes_per_row > 0; }
 };
 
+// Adds a finished sublayer to the residual stream, and makes the next sublayer's input:
+// residual = fma(scale, y, residual), unless `finished` is empty, and then out = N(residual; norm).
+struct AddNorm {
+    static constexpr std::string_view name = "add_norm";
+
+    int rows;
+    float* residual;  // [rows][out.width]
+    SublayerOutput finished;
+    float scale;
+    const float* norm;
+    float epsilon;
+    Activations out;
+};
+
 // out = matrix · input. With G groups the input is G times as wide, and the g-th part of the matrix's rows reads
 // the g-th part of it.
 struct Product {
@@ -77,8 +91,17 @@ struct Quantise {
 // In place of an expert: the route is another owner's. Its output is neither read nor written.
 constexpr int32_t no_expert = -1;
 
-// Chooses experts by the token's row of `table`, or else the best of affinity + bias, best first, ties to the lower.
-// weight = scale · affinity / (normalise ? max(Σ chosen affinities, 2^-14) : 1)
+// How a router's logits become choices and weights.
+enum class Scoring {
+    // affinity = sqrt(softplus(logit)). The choice is the token's row of `table`, or else the best of affinity + bias.
+    // weight = scale · affinity / (normalise ? max(Σ chosen affinities, 2^-14) : 1)
+    SqrtSoftplus,
+    // The choice is the best logits, and weight = scale · softmax(chosen logits). There is no table and no bias, and
+    // `normalise` has no effect.
+    Softmax,
+};
+
+// Chooses each row's experts and weighs them. The best come first, and ties go to the lower index.
 struct Route {
     static constexpr std::string_view name = "route";
 
@@ -91,6 +114,7 @@ struct Route {
     bool normalise;
     int32_t* chosen;  // [rows][used]
     float* weights;   // [rows][used]
+    Scoring scoring = Scoring::SqrtSoftplus;
 };
 
 // out = swiglu(gate, up, clamp)

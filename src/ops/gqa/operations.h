@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "ops/activations.h"
+#include "ops/device_spec.h"
 #include "ops/gqa/limits.h"
 #include "ops/rows.h"
 
@@ -20,15 +21,22 @@ struct KvCache {
     int head_width = 0;
     int entry_bytes = 0;  // of one head's key or value
 
+    [[nodiscard]] TANDEM_PORTABLE int width() const { return heads * head_width; }
     [[nodiscard]] TANDEM_PORTABLE size_t plane_bytes() const { return size_t(page_tokens) * entry_bytes; }
+    [[nodiscard]] TANDEM_PORTABLE size_t bytes() const { return 2 * heads * plane_bytes(); }  // in each page
+    [[nodiscard]] TANDEM_PORTABLE size_t head_offset(int head) const { return page_offset + 2 * head * plane_bytes(); }
     TANDEM_PORTABLE std::byte* key(const Row& row, int head, int position) const {
-        return row.pages[position / page_tokens] + page_offset + 2 * head * plane_bytes() +
-               size_t(position % page_tokens) * entry_bytes;
+        return row.pages[position / page_tokens] + head_offset(head) + size_t(position % page_tokens) * entry_bytes;
     }
     TANDEM_PORTABLE std::byte* value(const Row& row, int head, int position) const {
         return key(row, head, position) + plane_bytes();
     }
 };
+
+// The `entry_bytes` of a KvCache on this device.
+inline int entry_bytes(const DeviceSpec& device, int head_width) {
+    return head_width * int(device.float_state() ? sizeof(float) : sizeof(uint16_t));
+}
 
 // Writes binary16(rope(key, position)) and binary16(value) of each row to the cache. The rounding saturates.
 struct AppendKv {
@@ -41,7 +49,8 @@ struct AppendKv {
 };
 
 // out_h = Σ_p softmax_p(scale · rope(query_h, position) · key_p) · value_p, over the positions up to the row's own.
-// Query head h reads the cache's head h / (heads / cache.heads).
+// Query head h reads the cache's head h / (heads / cache.heads). The step's rows must have been appended already.
+// Entries beyond a run's last position may hold anything.
 struct Attend {
     static constexpr std::string_view name = "gqa attend";
 
@@ -52,6 +61,12 @@ struct Attend {
     float scale;
     KvCache cache;
     Activations out;
+
+    // The query heads that share a KV head.
+    [[nodiscard]] TANDEM_PORTABLE int group() const { return heads / cache.heads; }
+    [[nodiscard]] uint64_t bytes_read_at(int position) const {
+        return uint64_t(position + 1) * 2 * cache.heads * cache.entry_bytes;
+    }
 };
 
 }  // namespace tandem::ops::gqa

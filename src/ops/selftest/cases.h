@@ -26,7 +26,8 @@ constexpr ops::Limits case_limits{
     .experts_used = 8,
     .expert_width = 2048,
     .approximate_weights = 1 << 22,
-    .deepseek = ops::deepseek::Limits{.heads = 64, .window = 128, .index_heads = 64, .index_top_k = 512}};
+    .deepseek = ops::deepseek::Limits{.heads = 64, .window = 128, .index_heads = 64, .index_top_k = 512},
+    .gqa = ops::gqa::Limits{.heads = 64, .kv_heads = 4, .head_width = 64}};
 
 Case embed_case(TensorType type, int width, const Step& step);
 Case look_up_case(TensorType type);
@@ -76,12 +77,20 @@ constexpr Tolerance attend_tolerance(bool on_gpu) {
     return {on_gpu ? 20 * 0x1p-11 : 5 * float_noise.relative, ops::deepseek::head_width};
 }
 
+struct AddNormShape {
+    int rows, width;
+    int routes = 0;
+    bool dense = true;
+};
+Case add_norm_case(const AddNormShape& shape);
+
 struct RouteShape {
     int rows, experts, used;
     bool hashed = false;
     bool normalise = true;
     bool tied = false;
     float mean_logit = 0;
+    ops::Scoring scoring = ops::Scoring::SqrtSoftplus;
 };
 Case route_case(const RouteShape& shape);
 

@@ -148,10 +148,10 @@ Weights random_weights(Random& random, TensorType type, int inputs, int outputs,
     return weights;
 }
 
-std::vector<uint64_t> rope_frequencies() {
-    std::vector<uint64_t> frequencies(ops::deepseek::rotated_width / 2);
+std::vector<uint64_t> rope_frequencies(int width) {
+    std::vector<uint64_t> frequencies(width / 2);
     for (size_t i = 0; i < frequencies.size(); ++i)
-        frequencies[i] = uint64_t(std::pow(10000.0, -double(i) / 32) / (2 * std::numbers::pi) * 0x1p64);
+        frequencies[i] = uint64_t(std::pow(10000.0, -2.0 * double(i) / width) / (2 * std::numbers::pi) * 0x1p64);
     return frequencies;
 }
 

@@ -56,7 +56,7 @@ struct Weights {
 // A product keeps about the size of its input. The first two quantised rows have the extreme codes and group scales.
 Weights random_weights(Random& random, TensorType type, int inputs, int outputs, int count = 1);
 
-// The 32 frequencies of plain RoPE with base 10000.
-std::vector<uint64_t> rope_frequencies();
+// The width / 2 frequencies of plain RoPE with base 10000.
+std::vector<uint64_t> rope_frequencies(int width = 64);
 
 }  // namespace tandem::selftest

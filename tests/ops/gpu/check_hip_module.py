@@ -26,6 +26,8 @@ EXPECTED = {
     "wide_product": [INT8, HALF, BFLOAT],
     "attend_one_split": [HALF],
     "attend_all_splits": [HALF],
+    "gqa_split_kv": [HALF],
+    "gqa_flash_attention": [HALF],
     "score_keys": [BFLOAT],
     "multiply_half_rows": [HALF],
 }

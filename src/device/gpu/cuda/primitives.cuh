@@ -227,4 +227,10 @@ TANDEM_DEVICE uint32_t scale_halves(uint32_t pair, uint32_t factors) {
 TANDEM_DEVICE float device_exponential(float x) { return __expf(x); }
 TANDEM_DEVICE float device_divide(float x, float y) { return __fdividef(x, y); }
 
+// 2^x, which is exactly 1 at 0, and 0 below -126.
+TANDEM_DEVICE float device_exp2(float x) {
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+}
+
 }  // namespace tandem::ops::gpu

@@ -12,6 +12,7 @@
 #include "ops/core/gpu/library_gemm.h"
 #include "ops/deepseek/gpu/family.h"
 #include "ops/exchange/gpu/family.h"
+#include "ops/gqa/gpu/family.h"
 
 namespace tandem::ops::gpu {
 
@@ -43,6 +44,7 @@ public:
         add_core_kernels(kernels_, queue_);
         add_exchange_kernels(kernels_, queue_);
         deepseek::gpu::add_kernels(kernels_, queue_);
+        gqa::gpu::add_kernels(kernels_, queue_);
     }
 
     [[nodiscard]] DeviceInfo info() const override { return device_.info(); }

@@ -8,6 +8,7 @@
 #include "ops/core/reference/vectors.h"
 #include "ops/deepseek/reference/family.h"
 #include "ops/exchange/host/exchange.h"
+#include "ops/gqa/reference/family.h"
 
 namespace tandem::ops::reference {
 namespace {
@@ -18,6 +19,7 @@ public:
         add_core_kernels(kernels_);
         add_exchange_host_kernels(kernels_);
         deepseek::reference::add_kernels(kernels_, options);
+        gqa::reference::add_kernels(kernels_, options);
     }
 
     [[nodiscard]] DeviceInfo info() const override {

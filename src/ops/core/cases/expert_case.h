@@ -13,6 +13,7 @@ struct ExpertShape {
     TensorType gate, up, down;
     int experts = 4, used = 3;
     int width = 512, expert_width = 256;
+    float clamp = low_clamp;
 };
 
 // The inputs of one run_experts, on the host.
@@ -46,7 +47,7 @@ struct Experts {
                                     stage.put_matrix(gate, ops::Use::Experts),
                                     stage.put_matrix(up, ops::Use::Experts),
                                     stage.put_matrix(down, ops::Use::Experts),
-                                    low_clamp,
+                                    shape.clamp,
                                     stage.output<float>("routes", shape.used * shape.width)};
         return [whole, &stage](Slice slice) {
             ops::RunExperts op = whole;
@@ -73,7 +74,7 @@ struct Experts {
         Plane plane{"routes", size_t(shape.used) * shape.width, {}};
         for (size_t route = 0; route < chosen.size(); ++route) {
             const auto row = std::span(input).subspan(route / shape.used * shape.width, shape.width);
-            const Floats out = exact_expert(gate, up, down, chosen[route], row, low_clamp);
+            const Floats out = exact_expert(gate, up, down, chosen[route], row, shape.clamp);
             plane.values.insert(plane.values.end(), out.begin(), out.end());
         }
         return {plane};

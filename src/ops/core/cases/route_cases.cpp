@@ -28,11 +28,12 @@ Call set_up_route(Stage& stage, const RouteShape& shape) {
                       shape.experts,
                       shape.used,
                       shape.hashed ? stage.put(table) : nullptr,
-                      shape.hashed ? nullptr : stage.put(bias),
+                      shape.hashed || shape.scoring == Scoring::Softmax ? nullptr : stage.put(bias),
                       1.5F,
                       shape.normalise,
                       stage.output<int32_t>("chosen", shape.used),
-                      stage.output<float>("weights", shape.used)};
+                      stage.output<float>("weights", shape.used),
+                      shape.scoring};
     return [whole, &stage, &sequences](Slice slice) {
         Route op = whole;
         op.rows = sequences.on_device(slice);
@@ -47,8 +48,9 @@ Call set_up_route(Stage& stage, const RouteShape& shape) {
 
 Case route_case(const RouteShape& shape) {
     return {
-        fmt::format("route, {} rows, {} of {} experts, hashed {}, normalised {}, tied {}, logits near {}", shape.rows,
-                    shape.used, shape.experts, shape.hashed, shape.normalise, shape.tied, shape.mean_logit),
+        fmt::format("route, {} rows, {} of {} experts, hashed {}, normalised {}, tied {}, logits near {}, softmax {}",
+                    shape.rows, shape.used, shape.experts, shape.hashed, shape.normalise, shape.tied, shape.mean_logit,
+                    shape.scoring == Scoring::Softmax),
         shape.rows, [shape](Stage& stage) { return set_up_route(stage, shape); }};
 }
 

@@ -12,6 +12,7 @@ void add_core_kernels(KernelTable& table, const Queue& queue);
 
 void run(const Queue& queue, const Embed& op);
 void run(const Queue& queue, const LookUp& op);
+void run(const Queue& queue, const AddNorm& op);
 void run(const Queue& queue, const Multiply& op);
 void run(const Queue& queue, const Quantise& op);
 void run(const Queue& queue, const Route& op);

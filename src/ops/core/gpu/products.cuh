@@ -94,6 +94,7 @@ void launch_narrow(const Queue& queue, gguf::TensorType type, const Products& pr
 // A block for 128 weight rows and a wide batch: limited by the matrix units.
 void launch_wide(const Queue& queue, gguf::TensorType type, const Products& products, int batches);
 // For float weights in the file's layout, in narrow batches.
+int lanes_block_outputs(int rows);
 void launch_in_lanes(const Queue& queue, gguf::TensorType type, const Products& products, int batches);
 
 // Joins the products of one type and input width into one launch. `wide` applies to those that are tiled.

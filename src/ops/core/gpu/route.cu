@@ -1,4 +1,5 @@
-// Chooses each row's experts and their weights. See Route. The chosen affinities are added in route order.
+// Chooses each row's experts and their weights. See Route. The chosen affinities are added in route order. With
+// softmax scoring an affinity is exponential(logit - the best logit).
 //
 // A thread for each expert counts those that beat it: in its warp, and then among the best of all warps.
 #include "device/gpu/dependent_launch.cuh"
@@ -29,16 +30,17 @@ TANDEM_DEVICE void list_best_experts(Ranked own, int used, int* best) {
 }
 
 __global__ void __launch_bounds__(max_experts) route_rows(const Announcing<Route> p) {
-    __shared__ float affinities[max_experts];
+    __shared__ float scores[max_experts];
     __shared__ int best[max_experts_used];
     const Route& op = p.op;
     const int row = int(blockIdx.x), expert = int(threadIdx.x), lane = lane_index();
-    const bool exists = expert < op.experts;
+    const bool exists = expert < op.experts, by_softmax = op.scoring == Scoring::Softmax;
     release_next_kernel();
     const float bias = exists && op.bias != nullptr ? op.bias[expert] : 0;
     wait_for_inputs();
-    const float own = exists ? route_affinity(op.logits.data[size_t(row) * op.logits.stride + expert]) : 0;
-    affinities[expert] = own;
+    const float logit = exists ? op.logits.data[size_t(row) * op.logits.stride + expert] : 0;
+    const float own = by_softmax ? logit : route_affinity(logit);
+    scores[expert] = own;
     if (op.table == nullptr)
         list_best_experts(exists ? ranked(own + bias, expert) : Ranked(max_experts - expert), op.used, best);
     else if (expert < op.used)
@@ -47,12 +49,13 @@ __global__ void __launch_bounds__(max_experts) route_rows(const Announcing<Route
 
     if (warp_index() == 0) {
         const int chosen = best[min(lane, op.used - 1)];
-        const float affinity = affinities[chosen];
+        const float affinity = by_softmax ? exponential(scores[chosen] - scores[best[0]]) : scores[chosen];
         float sum = 0;
         for (int route = 0; route < op.used; ++route) sum += from_lane(affinity, route);
         if (lane < op.used) {
             op.chosen[row * op.used + lane] = chosen;
-            op.weights[row * op.used + lane] = op.scale * affinity / (op.normalise ? fmaxf(sum, 0x1p-14F) : 1.0F);
+            const float divisor = by_softmax || op.normalise ? fmaxf(sum, 0x1p-14F) : 1.0F;
+            op.weights[row * op.used + lane] = op.scale * affinity / divisor;
         }
     }
     announce(p.done);

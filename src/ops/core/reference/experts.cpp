@@ -29,6 +29,32 @@ std::vector<int> choose_experts(const Route& op, int token, View affinities) {
     return best_of(scores, op.used);
 }
 
+void route_by_affinity(const Route& op, int row) {
+    Vector affinities = copy_of(row_of(op.logits, row, op.experts));
+    for (float& value : affinities) value = std::sqrt(softplus(value));
+    const std::vector<int> chosen = choose_experts(op, op.rows.at[row].token, affinities);
+
+    float sum = 0;
+    for (const int expert : chosen) sum += affinities[expert];
+    const float divisor = op.normalise ? std::max(sum, 0x1p-14F) : 1;
+    for (int k = 0; k < op.used; ++k) {
+        part(op.chosen, row, op.used)[k] = chosen[k];
+        part(op.weights, row, op.used)[k] = op.scale * affinities[chosen[k]] / divisor;
+    }
+}
+
+void route_by_softmax(const Route& op, int row) {
+    const View logits = row_of(op.logits, row, op.experts);
+    const std::vector<int> chosen = best_of(logits, op.used);
+    const Span weights = part(op.weights, row, op.used);
+    for (int k = 0; k < op.used; ++k) {
+        part(op.chosen, row, op.used)[k] = chosen[k];
+        weights[k] = logits[chosen[k]];
+    }
+    softmax(weights);
+    for (float& weight : weights) weight *= op.scale;
+}
+
 void run_expert(const RunExperts& op, int expert, std::span<const View> inputs, std::span<const Span> outputs) {
     const auto own = [&](const Matrix& all) {
         return Matrix{all.place_of(expert),    all.type, all.inputs, all.outputs, 1, all.role, nullptr,
@@ -46,19 +72,8 @@ void run_expert(const RunExperts& op, int expert, std::span<const View> inputs, 
 }  // namespace
 
 void route(const Route& op) {
-    for (int row = 0; row < op.rows.count; ++row) {
-        Vector affinities = copy_of(row_of(op.logits, row, op.experts));
-        for (float& value : affinities) value = std::sqrt(softplus(value));
-        const std::vector<int> chosen = choose_experts(op, op.rows.at[row].token, affinities);
-
-        float sum = 0;
-        for (const int expert : chosen) sum += affinities[expert];
-        const float divisor = op.normalise ? std::max(sum, 0x1p-14F) : 1;
-        for (int k = 0; k < op.used; ++k) {
-            part(op.chosen, row, op.used)[k] = chosen[k];
-            part(op.weights, row, op.used)[k] = op.scale * affinities[chosen[k]] / divisor;
-        }
-    }
+    for (int row = 0; row < op.rows.count; ++row)
+        op.scoring == Scoring::Softmax ? route_by_softmax(op, row) : route_by_affinity(op, row);
 }
 
 void activate(const Activate& op) {

@@ -24,6 +24,7 @@ void embed(const Embed& op) {
 void add_core_kernels(KernelTable& table) {
     table.add<Embed>(embed);
     table.add<LookUp>(look_up_on_host);
+    table.add<AddNorm>(add_norm);
     table.add<Multiply>(multiply);
     table.add<Quantise>(quantise);
     table.add<Route>(route);

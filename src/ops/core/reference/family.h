@@ -8,6 +8,9 @@ namespace tandem::ops::reference {
 
 void add_core_kernels(KernelTable& table);
 
+// residual.cpp
+void add_norm(const AddNorm& op);
+
 // products.cpp
 void multiply(const Multiply& op);
 void quantise(const Quantise& op);

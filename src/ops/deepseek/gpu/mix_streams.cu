@@ -10,6 +10,7 @@
 #include "device/gpu/dependent_launch.cuh"
 #include "ops/core/checks.h"
 #include "ops/core/gpu/store_activations.cuh"
+#include "ops/core/gpu/sublayer_output.cuh"
 #include "ops/deepseek/gpu/family.h"
 
 namespace tandem::ops::deepseek::gpu {
@@ -25,22 +26,6 @@ struct Mixing {
     float* shares;
     int rows_per_block;
 };
-
-TANDEM_DEVICE float4 sublayer_output(const SublayerOutput& y, int row, int width, int column) {
-    const float4 dense = y.dense != nullptr ? at<float4>(y.dense + size_t(row) * width + column) : float4{};
-    float4 routes[max_experts_used];
-    float weights[max_experts_used];
-#pragma unroll
-    for (int i = 0; i < max_experts_used; ++i) {
-        const size_t route = size_t(row) * y.routes_per_row + i;
-        routes[i] = i < y.routes_per_row ? at<float4>(y.routes + route * width + column) : float4{};
-        weights[i] = i < y.routes_per_row ? y.route_weights[route] : 0;
-    }
-    float4 sum{};
-#pragma unroll
-    for (int i = 0; i < max_experts_used; ++i) sum = multiply_add(weights[i], routes[i], sum);
-    return sum + dense;
-}
 
 // Leaves the row's new streams in `x`, and returns this lane's squares.
 TANDEM_DEVICE float update_streams(const MixStreams& op, int row, int column, float4 (*x)[warp_size]) {

@@ -1,6 +1,7 @@
 // The four residual streams: the hyper-connections that mix them.
 #include <algorithm>
 
+#include "ops/core/reference/residual.h"
 #include "ops/core/reference/vectors.h"
 #include "ops/deepseek/reference/family.h"
 
@@ -8,16 +9,6 @@ namespace tandem::ops::deepseek::reference {
 namespace {
 
 constexpr size_t n = stream_count;
-
-Vector sublayer_output(const SublayerOutput& finished, int row, size_t width) {
-    Vector y(width);
-    for (int route = 0; route < finished.routes_per_row; ++route) {
-        const size_t index = size_t(row) * finished.routes_per_row + route;
-        add_scaled(y, finished.route_weights[index], part(finished.routes, index, width));
-    }
-    if (finished.dense != nullptr) add_scaled(y, 1, part(finished.dense, row, width));
-    return y;
-}
 
 // X_j ← post_j · y + Σ_i C[i][j] · X_i
 void update_streams(Span streams, View y, View post, View combination) {

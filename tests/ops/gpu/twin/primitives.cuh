@@ -61,6 +61,7 @@ TANDEM_DEVICE uint32_t scale_halves(uint32_t pair, uint32_t factors) {
 
 TANDEM_DEVICE float device_exponential(float x) { return exp2f(x * 1.44269504F); }
 TANDEM_DEVICE float device_divide(float x, float y) { return x * (1 / y); }
+TANDEM_DEVICE float device_exp2(float x) { return exp2f(x); }
 
 }  // namespace tandem::ops::gpu
 
