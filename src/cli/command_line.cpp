@@ -146,7 +146,11 @@ void add_sampling_options(Command& command, RunArguments& arguments) {
         command.parsed(name, "X", help, target, parse_number<float>);
     };
     command.group("Sampling options");
-    real("--temperature", "default 1; 0 takes the most likely token", sampling.temperature);
+    command.option("--temperature", "X", "default: as the model's publisher advises; 0 takes the most likely token",
+                   [&arguments](const std::string& value) {
+                       arguments.sampling.temperature = parse_number<float>("--temperature", value);
+                       arguments.has_temperature = true;
+                   });
     command.parsed("--top-k", "N", "keep the N most likely tokens; default 0, all", sampling.top_k, parse_number<int>);
     real("--top-p", "keep the most likely tokens up to this probability; default 1", sampling.top_p);
     real("--min-p", "keep tokens at least X times as likely as the best; default 0", sampling.min_p);
@@ -230,8 +234,9 @@ void add_request_defaults(Command& command, server::Defaults& defaults) {
     command.flag("--close-reasoning", "an end token inside reasoning starts the answer",
                  defaults.thinking_rules.closes_on_end);
     command.parsed("--max-tokens", "N", "limit on an answer's length", defaults.max_tokens, parse_count);
-    command.parsed("--temperature", "X", "default 1", defaults.temperature, parse_number<float>);
-    command.parsed("--top-p", "X", "default 1, or 0.95 with tools", defaults.top_p, parse_number<float>);
+    command.parsed("--temperature", "X", "default: as the model's publisher advises", defaults.temperature,
+                   parse_number<float>);
+    command.parsed("--top-p", "X", "default: as the model's publisher advises", defaults.top_p, parse_number<float>);
     command.parsed("--top-k", "N", "default 0, all", defaults.top_k, parse_number<int>);
     command.parsed("--min-p", "X", "default 0", defaults.min_p, parse_number<float>);
 }
@@ -403,9 +408,8 @@ void add_render(CLI::App& program, RenderOptions& options) {
     command.text("MODEL", "", "a model, or a GGUF that holds only a tokenizer", options.model)->required();
     command.text("REQUEST", "", "a JSON file; - is standard input", options.request)->required();
     add_checkpoint_option(command, options.checkpoint);
-    command.runs([&options] {
-        render_request(models::open_model(local_name(options.model)).metadata, options, std::cin, std::cout);
-    });
+    command.runs(
+        [&options] { render_request(models::open_model(local_name(options.model)).metadata, options, std::cout); });
 }
 
 void add_inspect(CLI::App& program, InspectArguments& arguments) {

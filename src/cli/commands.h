@@ -20,6 +20,7 @@ struct RunArguments {
     std::string model;
     EngineArguments engine;
     engine::Sampling sampling;
+    bool has_temperature = false;  // otherwise the chat format's advice replaces that of `sampling`
     std::optional<uint64_t> seed;
     std::optional<int> max_tokens;
     std::optional<std::string> prompt, prompt_file, system;

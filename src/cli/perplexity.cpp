@@ -10,6 +10,7 @@
 #include "cli/loading.h"
 #include "cli/terminal.h"
 #include "tandem/engine/job.h"
+#include "text/chat_format.h"
 
 namespace tandem::cli {
 namespace {
@@ -30,20 +31,22 @@ struct Mean {
     }
 };
 
-// The text is cut into windows that each start afresh, from BOS, and every token is scored.
+// The text is cut into windows that each start with an empty KV cache, and with one token that they do not score. That
+// is BOS if the model expects it, and otherwise the token before the window.
 struct Corpus {
-    std::vector<Token> tokens;
-    Token bos;
-    int window;  // tokens in a window, including BOS
+    Token first = 0;            // BOS, or the text's first token
+    std::vector<Token> tokens;  // the rest, which are all scored
+    bool has_bos = false;
+    int window = 0;  // the tokens that one window scores
 };
 
-std::vector<Token> tokens_of(const text::Tokenizer& tokenizer, std::string_view text,
-                             const PerplexityArguments& arguments) {
+Corpus corpus_of(const text::Tokenizer& tokenizer, std::string_view text, const PerplexityArguments& arguments) {
     std::vector<Token> tokens =
         tokenizer.encode(text, arguments.added_tokens ? text::AddedTokens::Recognised : text::AddedTokens::Plain);
-    if (!tokens.empty() && tokens.front() == tokenizer.bos()) tokens.erase(tokens.begin());
-    tokens.resize(std::min<size_t>(tokens.size(), arguments.max_tokens.value_or(INT32_MAX)));
-    return tokens;
+    text::add_bos(tokens, tokenizer);
+    if (tokens.size() < 2) refuse("{} holds no text to score", arguments.file);
+    const auto scored = std::min<std::ptrdiff_t>(std::ssize(tokens) - 1, arguments.max_tokens.value_or(INT32_MAX));
+    return {tokens.front(), {tokens.begin() + 1, tokens.begin() + 1 + scored}, tokenizer.starts_with_bos()};
 }
 
 engine::Engine plan_for(const engine::ModelFile& file, const Configuration& configuration, const Corpus& corpus) {
@@ -72,7 +75,7 @@ std::vector<double> losses_of(const engine::ModelFile& file, const Configuration
     };
     while (losses.size() < corpus.tokens.size()) {
         const std::span rest = std::span(corpus.tokens).subspan(losses.size());
-        std::vector<Token> input{corpus.bos};
+        std::vector<Token> input{corpus.has_bos || losses.empty() ? corpus.first : corpus.tokens[losses.size() - 1]};
         std::copy_n(rest.begin(), std::min<size_t>(corpus.window, rest.size()) - 1, std::back_inserter(input));
         session.prefill(input, {.on_logits = take});
     }
@@ -112,9 +115,7 @@ void perplexity(const PerplexityArguments& arguments) {
         refuse("--window {} is beyond the model's context of {}", *arguments.window, context);
 
     const std::string text = read_text_file(arguments.file);
-    const text::Tokenizer tokenizer = file.make_tokenizer();
-    Corpus corpus{tokens_of(tokenizer, text, arguments), tokenizer.bos(), 0};
-    if (corpus.tokens.empty()) refuse("{} holds no text", arguments.file);
+    Corpus corpus = corpus_of(file.make_tokenizer(), text, arguments);
     const int usual = std::min({default_window, context, arguments.measured.engine.max_context.value_or(context)});
     corpus.window = std::min(arguments.window.value_or(usual), int(corpus.tokens.size()));
 
@@ -125,7 +126,7 @@ void perplexity(const PerplexityArguments& arguments) {
         figures.add_perplexity("perplexity", "perplexity", losses_of(file, arguments.measured, corpus, [](auto) {}));
     } else {
         if (baseline_file.vocabulary() != file.vocabulary() ||
-            tokens_of(baseline_file.make_tokenizer(), text, arguments) != corpus.tokens)
+            corpus_of(baseline_file.make_tokenizer(), text, arguments).tokens != corpus.tokens)
             refuse("the two models have different tokenizers, so their predictions cannot be compared");
         (void)plan_for(file, arguments.measured, corpus);  // refuses now what would fail after the first run
         Distributions kept(file.vocabulary(), corpus.tokens.size());

@@ -1,4 +1,5 @@
 // `tandem run`
+#include <algorithm>
 #include <random>
 
 #include "base/error.h"
@@ -8,7 +9,7 @@
 #include "cli/line_reader.h"
 #include "cli/loading.h"
 #include "cli/terminal.h"
-#include "tandem/text/prompt.h"
+#include "text/chat_format.h"
 #include "text/stop_finder.h"
 
 namespace tandem::cli {
@@ -28,8 +29,11 @@ public:
         request_.sampling.seed = arguments.seed ? *arguments.seed : std::random_device()();
         request_.max_tokens =
             arguments.max_tokens.value_or(file.synthetic() ? synthetic_max_tokens : request_.max_tokens);
-        if (!arguments.ignore_eos) request_.end_token = tokenizer_.eos();
         conversation_.thinking = arguments.thinking.value_or(text::Thinking{.enabled = !file.synthetic()});
+        if (!arguments.has_temperature)
+            request_.sampling.temperature = tokenizer_.chat_format().defaults(conversation_, checkpoint_).temperature;
+        if (arguments.thinking && arguments.thinking->enabled && !tokenizer_.can_think())
+            log("this model does not think, so --effort has no effect");
         restart();
     }
 
@@ -39,7 +43,7 @@ public:
     }
 
     [[nodiscard]] text::Prompt prompt_for(const std::string& message) const {
-        if (arguments_.raw) return raw_prompt(message);
+        if (arguments_.raw) return {.ids = text::raw_prompt(tokenizer_, message).ids, .end_tokens = {tokenizer_.eos()}};
         text::Conversation asked = conversation_;
         asked.messages.push_back({text::Role::User, message});
         return text::render_prompt(tokenizer_, asked, checkpoint_);
@@ -57,14 +61,6 @@ public:
     }
 
 private:
-    [[nodiscard]] text::Prompt raw_prompt(const std::string& text) const {
-        text::Prompt prompt;
-        prompt.ids = tokenizer_.encode(text, text::AddedTokens::Recognised);
-        if (prompt.ids.empty() || prompt.ids.front() != tokenizer_.bos())
-            prompt.ids.insert(prompt.ids.begin(), tokenizer_.bos());
-        return prompt;
-    }
-
     engine::Generation generate(engine::Session& session, const text::Prompt& prompt, text::StopFinder& stops,
                                 AnswerView& view) const {
         const Interruption interruption;
@@ -78,13 +74,15 @@ private:
             view.add({delta.reasoning, stops.push(delta.content)});
         };
         engine::GenerateRequest request = request_;
+        if (!arguments_.ignore_eos) request.end_tokens = prompt.end_tokens;
         request.on_chunk = [&](int done, int total) {
             bar.show(done, total);
             return !interruption.requested();
         };
         request.on_token = [&](text::Token token) {
             bar.erase();
-            if (token != request_.end_token) show(reply ? reply->push(token) : text::ReplyDelta{"", raw.push(token)});
+            if (std::ranges::count(request.end_tokens, token) == 0)
+                show(reply ? reply->push(token) : text::ReplyDelta{"", raw.push(token)});
             return !interruption.requested() && !stops.found();
         };
         engine::Generation generation = session.generate(prompt.ids, request);

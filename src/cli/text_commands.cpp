@@ -4,37 +4,27 @@
 #include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
-#include <cerrno>
-#include <fstream>
-#include <iterator>
+#include <istream>
+#include <ostream>
 #include <string>
-#include <system_error>
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/json_field.h"
+#include "base/json_writer.h"
+#include "cli/files.h"
 #include "tandem/text/prompt.h"
 #include "tandem/text/tokenizer.h"
 #include "text/chat_request.h"
-#include "text/json_field.h"
+#include "text/registry.h"
 
 namespace tandem::cli {
 namespace {
 
-// No model is loaded here, so nothing else would stop V4's rules from being applied to another model's vocabulary.
+// No model is loaded here, so nothing else would stop a known family's rules from being applied to another model.
 text::Tokenizer load_tokenizer(const gguf::Metadata& metadata) {
-    const std::optional<std::string_view> architecture = metadata.string("general.architecture");
-    if (architecture && architecture != "deepseek4") {
-        refuse("the architecture is \"{}\", not DeepSeek V4's \"deepseek4\"", printable(*architecture));
-    }
+    text::require_chat_format(metadata);
     return text::Tokenizer(metadata);
-}
-
-std::string read_request(const std::filesystem::path& path, std::istream& in) {
-    if (path == "-") return {std::istreambuf_iterator<char>(in), {}};
-    std::ifstream file(path, std::ios::binary);
-    if (!file) refuse("{}", std::generic_category().message(errno));
-    if (std::filesystem::is_directory(path)) refuse("a folder, not a JSON file");
-    return {std::istreambuf_iterator<char>(file), {}};
 }
 
 bool is_blank(std::string_view line) {
@@ -45,7 +35,7 @@ bool is_blank(std::string_view line) {
 
 std::string ids_json(const std::vector<text::Token>& ids) { return fmt::format("[{}]", fmt::join(ids, ", ")); }
 
-// Flushed, since a script may wait for each answer before it sends the next line.
+// The line is flushed, because a script may wait for each answer before it sends the next line.
 void print_line(std::ostream& out, std::string_view line) {
     if (!(out << line << '\n').flush()) fail("cannot write the output");
 }
@@ -59,7 +49,7 @@ void tokenize_jsonl(const gguf::Metadata& metadata, std::istream& in, std::ostre
         if (is_blank(line)) continue;
         std::string content;
         try {
-            content = text::JsonField(text::parse_json(line))["text"].string();
+            content = JsonField(parse_json(line))["text"].string();
         } catch (const InputError& error) {
             refuse("input line {}: {}", number, error.what());
         }
@@ -68,11 +58,12 @@ void tokenize_jsonl(const gguf::Metadata& metadata, std::istream& in, std::ostre
     if (in.bad()) refuse("cannot read the input");
 }
 
-void render_request(const gguf::Metadata& metadata, const RenderOptions& options, std::istream& in, std::ostream& out) {
+void render_request(const gguf::Metadata& metadata, const RenderOptions& options, std::ostream& out) {
     const text::Tokenizer tokenizer = load_tokenizer(metadata);
+    const std::string request = read_text_file(options.request);
     text::Conversation conversation;
     try {
-        conversation = text::read_chat_request(text::parse_json(read_request(options.request, in)));
+        conversation = text::read_chat_request(parse_json(request), tokenizer.chat_format());
     } catch (const InputError& error) {
         refuse("{}: {}", options.request == "-" ? "the request" : printable(options.request.string(), 400),
                error.what());
@@ -80,7 +71,7 @@ void render_request(const gguf::Metadata& metadata, const RenderOptions& options
     const text::Checkpoint checkpoint =
         options.checkpoint ? *options.checkpoint : text::detect_checkpoint(metadata, options.model);
     const text::Prompt prompt = text::render_prompt(tokenizer, conversation, checkpoint);
-    print_line(out, fmt::format(R"({{"prompt": {}, "ids": {}}})", text::quote_json(prompt.text), ids_json(prompt.ids)));
+    print_line(out, JsonObject().add("prompt", prompt.text).add("ids", prompt.ids).text());
 }
 
 }  // namespace tandem::cli

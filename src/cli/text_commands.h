@@ -15,11 +15,11 @@ void tokenize_jsonl(const gguf::Metadata& metadata, std::istream& in, std::ostre
 
 struct RenderOptions {
     std::filesystem::path model{};                 // only its name is read, to tell the checkpoint
-    std::filesystem::path request{};               // "-" reads `in`
-    std::optional<text::Checkpoint> checkpoint{};  // nothing: detect it
+    std::filesystem::path request{};               // "-" reads standard input
+    std::optional<text::Checkpoint> checkpoint{};  // detected if absent
 };
 
 // `render MODEL REQUEST.json`: {"prompt": ..., "ids": [...]} for a Chat Completions request.
-void render_request(const gguf::Metadata& metadata, const RenderOptions& options, std::istream& in, std::ostream& out);
+void render_request(const gguf::Metadata& metadata, const RenderOptions& options, std::ostream& out);
 
 }  // namespace tandem::cli

@@ -69,7 +69,7 @@ void RequestState::append(int row, Token sampled) {
         const ScoredToken next = choose(row, sampled);
         tokens.push_back(next.token);
         const bool wanted = listener_.on_token(next);
-        if (next.token == job_.end_token) {
+        if (next.token == job_.end_token || std::ranges::count(job_.end_tokens, next.token) > 0) {
             stop = Stop::EndToken;
         } else if (!wanted) {
             stop = Stop::Cancelled;

@@ -111,7 +111,8 @@ Generation Session::generate(std::span<const Token> prompt, const GenerateReques
     const Job job{.prompt = {prompt.begin(), prompt.end()},
                   .sampling = request.sampling,
                   .max_tokens = request.max_tokens,
-                  .end_token = request.end_token};
+                  .end_token = request.end_token,
+                  .end_tokens = request.end_tokens};
     Generation result;
     TokenCollector collector(request, result.tokens);
     RequestState state(*self_->runtime, job, collector, request.drafter);

@@ -49,7 +49,8 @@ Workloads::Workloads(const engine::ModelFile& file)
 
 // Without thinking, the checkpoints render alike.
 int Workloads::tokens_in(const Json& request) const {
-    return int(text::render_prompt(tokenizer_, text::read_chat_request(request), text::Checkpoint::V0731).ids.size());
+    return int(
+        text::render_prompt(tokenizer_, text::read_chat_request(request, tokenizer_.chat_format()), {}).ids.size());
 }
 
 Workload Workloads::make(std::string_view name, int prompt_tokens, int max_tokens) const {

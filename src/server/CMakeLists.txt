@@ -12,7 +12,7 @@ configure_file(page/page.cpp.in page.cpp @ONLY)
 target_sources(tandem_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page.cpp)
 
 # This code spends microseconds on a token however it is compiled, and optimising Asio takes a long time. The rest gets
-# a little, because the linker may give its copies of templates to the tokenizer and the JSON parser too.
+# -O1, because the linker may give its copies of templates to the tokenizer and the JSON parser too.
 if(NOT TANDEM_SANITIZE)
   target_compile_options(tandem_server PRIVATE -O1)
 endif()

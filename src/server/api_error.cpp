@@ -64,11 +64,11 @@ ApiError context_overflow(Dialect dialect, size_t tokens, int context) {
 
 ApiError shutting_down() { return {503, "the server is shutting down", "shutting_down"}; }
 
-text::JsonObject error_json(Dialect dialect, const ApiError& error) {
-    text::JsonObject details;
+JsonObject error_json(Dialect dialect, const ApiError& error) {
+    JsonObject details;
     details.add("type", error_type(dialect, error.status)).add("message", error.what());
-    if (dialect == Dialect::Anthropic) return text::JsonObject().add("type", "error").add("error", details);
-    return text::JsonObject().add("error", details.add("param", error.field).add("code", error.code));
+    if (dialect == Dialect::Anthropic) return JsonObject().add("type", "error").add("error", details);
+    return JsonObject().add("error", details.add("param", error.field).add("code", error.code));
 }
 
 HttpResponse error_response(Dialect dialect, const ApiError& error) {

@@ -1,17 +1,17 @@
-// A refusal or a failure, and how each family of protocols words it.
+// A refusal or a failure, and its wording in OpenAI's and Anthropic's protocols.
 #pragma once
 
 #include <stdexcept>
 #include <string>
 
+#include "base/json_writer.h"
 #include "server/http.h"
-#include "text/json_writer.h"
 
 namespace tandem::server {
 
 enum class Dialect { OpenAi, Anthropic };
 
-// By the path, or by the header that Anthropic's clients send.
+// Decides by the path, or by the header that Anthropic's clients send.
 Dialect dialect_of(const HttpRequest& request);
 
 struct ApiError : std::runtime_error {
@@ -23,15 +23,15 @@ struct ApiError : std::runtime_error {
     std::optional<std::string> field;
 };
 
-// The exception that is being handled: 400 for bad input, and 500 for anything unforeseen.
+// Converts the exception that is being handled: 400 for bad input, and 500 for anything unforeseen.
 ApiError current_error();
 ApiError context_overflow(Dialect dialect, size_t tokens, int context);
 ApiError shutting_down();
 
-text::JsonObject error_json(Dialect dialect, const ApiError& error);
+JsonObject error_json(Dialect dialect, const ApiError& error);
 HttpResponse error_response(Dialect dialect, const ApiError& error);
 
-// For the log. The message of a 400 may quote a prompt, so it is left out unless `quotes_prompts`.
+// Words the error for the log. The message of a 400 may quote a prompt, so it is left out unless `quotes_prompts`.
 std::string describe(const ApiError& error, bool quotes_prompts);
 
 }  // namespace tandem::server

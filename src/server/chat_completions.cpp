@@ -7,8 +7,6 @@
 namespace tandem::server {
 namespace {
 
-using text::JsonField;
-using text::JsonObject;
 using Kind = text::ReplyEvent::Kind;
 
 class ChatWriter final : public ChoicesWriter {
@@ -74,7 +72,7 @@ private:
         return likelihood_json(scored).add("top_logprobs", alternatives);
     }
 
-    // Those of the tokens since the last chunk.
+    // Returns the log-probabilities of the tokens since the last chunk.
     std::optional<JsonObject> take_scores() {
         if (!scores_) return std::nullopt;
         JsonObject scores = JsonObject().add("content", std::exchange(content_scores_, {}));
@@ -101,13 +99,14 @@ private:
 
 }  // namespace
 
-Translation translate_chat(const text::Json& body, const ServedModel& model) {
+Translation translate_chat(const Json& body, const ServedModel& model) {
     const JsonField root(body);
     for (const char* name : {"audio", "web_search_options", "function_call"}) refuse_unless(root[name]);
     refuse_unless(root["modalities"], {R"(["text"])"});
     refuse_unless(root["echo"], {"false"});
-    Request request = read_request(root, model, text::read_chat_request(body, model.defaults.thinking),
-                                   {"max_completion_tokens", "max_tokens", "n_predict"});
+    Request request =
+        read_request(root, model, text::read_chat_request(body, model.tokenizer.chat_format(), model.defaults.thinking),
+                     {"max_completion_tokens", "max_tokens", "n_predict"});
 
     const JsonField top = root["top_logprobs"];
     const int alternatives = top.present() ? int(top.integer(0, engine::max_alternatives)) : 0;

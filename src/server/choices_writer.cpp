@@ -5,8 +5,6 @@
 namespace tandem::server {
 namespace {
 
-using text::JsonObject;
-
 const char* finish_reason(Finish finish) {
     return finish == Finish::Length ? "length" : finish == Finish::Calls ? "tool_calls" : "stop";
 }
@@ -31,7 +29,7 @@ bool is_utf8(std::string_view bytes) {
 
 }  // namespace
 
-ChoicesWriter::ChoicesWriter(const Names& names, const text::JsonField& root, const ServedModel& model, size_t choices)
+ChoicesWriter::ChoicesWriter(const Names& names, const JsonField& root, const ServedModel& model, size_t choices)
     : ReplyWriter(names.id_prefix, flag_of(root["stream"])),
       names_(names),
       model_(model),

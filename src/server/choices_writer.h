@@ -12,7 +12,7 @@ public:
         const char *id_prefix, *object, *chunk_object;
     };
 
-    ChoicesWriter(const Names& names, const text::JsonField& root, const ServedModel& model, size_t choices);
+    ChoicesWriter(const Names& names, const JsonField& root, const ServedModel& model, size_t choices);
 
     void end(const Ending& ending) final;
     void close(const Usage& total) final;
@@ -21,21 +21,21 @@ public:
 
 protected:
     [[nodiscard]] const text::Tokenizer& tokenizer() const { return model_.tokenizer; }
-    void emit_choice(int index, text::JsonObject choice);
-    // The whole choice, or in a stream what its last chunk has. Its index and finish reason are added.
-    [[nodiscard]] virtual text::JsonObject last_of(int index) = 0;
+    void emit_choice(int index, JsonObject choice);
+    // Returns the whole choice, or in a stream its last chunk's part. The caller adds the index and finish reason.
+    [[nodiscard]] virtual JsonObject last_of(int index) = 0;
 
 private:
-    [[nodiscard]] text::JsonObject envelope(const std::vector<text::JsonObject>& choices) const;
+    [[nodiscard]] JsonObject envelope(const std::vector<JsonObject>& choices) const;
 
     Names names_;
     const ServedModel& model_;
     int64_t created_ = unix_time();
     bool includes_usage_;
-    std::vector<text::JsonObject> choices_;
+    std::vector<JsonObject> choices_;
 };
 
-// The token's text, or "bytes:\xe2\x82" if it is not valid UTF-8 alone.
+// Returns the token's text, or "bytes:\xe2\x82" if it is not valid UTF-8 alone.
 std::string token_label(const text::Tokenizer& tokenizer, Token token);
 
 }  // namespace tandem::server

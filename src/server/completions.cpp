@@ -8,29 +8,17 @@
 #include "server/choices_writer.h"
 #include "server/protocols.h"
 #include "tandem/text/detokenizer.h"
+#include "text/chat_format.h"
 
 namespace tandem::server {
 namespace {
 
-using text::JsonField;
-using text::JsonObject;
-
-struct RawPrompt {
-    std::vector<Token> ids;
-    bool added_bos = false;  // an echo then leaves it out of the text
-};
+using text::RawPrompt;
 
 RawPrompt read_raw_prompt(const JsonField& field, const ServedModel& model) {
-    const text::Tokenizer& tokenizer = model.tokenizer;
-    RawPrompt prompt;
-    if (field.is_string()) {
-        prompt.ids = tokenizer.encode(field.string(), text::AddedTokens::Recognised);
-        prompt.added_bos = begin_with_bos(prompt.ids, tokenizer);
-        return prompt;
-    }
+    if (field.is_string()) return text::raw_prompt(model.tokenizer, field.string());
     if (!field.is_array() || field.value().empty()) field.refuse_as_not("a string or an array of token ids");
-    prompt.ids = read_token_ids(field, model);
-    return prompt;
+    return {read_token_ids(field, model)};
 }
 
 std::vector<RawPrompt> read_raw_prompts(const JsonField& field, const ServedModel& model) {
@@ -66,7 +54,7 @@ public:
     }
 
 private:
-    // What has not been sent yet.
+    // The part of a choice that has not been sent yet.
     struct Choice {
         text::Detokenizer measure;  // for the offsets, which count characters
         int64_t offset = 0;
@@ -77,6 +65,7 @@ private:
         std::vector<std::optional<JsonObject>> alternatives{};
     };
 
+    // A BOS that the server added is scored, but is not part of the echoed text.
     void echo(const RawPrompt& prompt, Choice& choice) const {
         text::Detokenizer detokenizer(tokenizer());
         for (const Token token : std::span(prompt.ids).subspan(prompt.added_bos))
@@ -128,7 +117,7 @@ private:
 
 }  // namespace
 
-Translation translate_completion(const text::Json& body, const ServedModel& model) {
+Translation translate_completion(const Json& body, const ServedModel& model) {
     const JsonField root(body);
     refuse_unless(root["suffix"], {"\"\""});
     refuse_unless(root["response_format"], {R"({"type": "text"})"});

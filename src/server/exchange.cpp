@@ -66,10 +66,10 @@ private:
         std::optional<ApiError> refusal;
     };
 
-    // On a worker.
+    // This runs on a worker thread.
     void prepare(Translator translate, const std::string& body, Prepared& prepared) {
         const ServedModel& model = service_.model;
-        auto [request, writer] = translate(text::parse_json(body), model);
+        auto [request, writer] = translate(parse_json(body), model);
         prepared.writer = std::move(writer);
         prepared.streams = request.streams;
         prepared.probes = request.probes;
@@ -81,11 +81,12 @@ private:
         for (std::vector<Token>& ids : request.prompts) {
             text::Prompt prompt;
             prompt.ids = std::move(ids);
+            prompt.end_tokens = {model.tokenizer.eos()};
             add_task(request, prompt, prepared);
         }
     }
 
-    // On a worker.
+    // This runs on a worker thread.
     void add_task(const Request& request, const text::Prompt& prompt, Prepared& prepared) {
         const ServedModel& model = service_.model;
         if (prompt.ids.size() > size_t(model.context))
@@ -95,19 +96,22 @@ private:
         job.name = prepared.writer->id() + (request.prompts.size() > 1 ? fmt::format("[{}]", choice) : "");
         job.prompt = prompt.ids;
         job.shared_length = prompt.system_length;
+        if (!request.ignores_end) job.end_tokens = prompt.end_tokens;
         if (request.conversation)
             job.guide = service_.guides.make(*request.conversation, prompt, request.thinking_rules);
         if (service_.options.logs_prompts)
             service_.log(
                 fmt::format("{}: prompt: {}", job.name, printable(model.tokenizer.decode(job.prompt), SIZE_MAX)));
-        ReplyListener::Outlets outlets{handing_over(&Exchange::on_update), handing_over(&Exchange::on_ending)};
+        ReplyListener::Outlets outlets{on_network_thread(&Exchange::on_update),
+                                       on_network_thread(&Exchange::on_ending)};
         prepared.tasks.push_back(
             {std::move(job), std::make_shared<ReplyListener>(model.tokenizer, request, prompt, choice, outlets)});
     }
 
-    // The connection keeps an exchange alive while it matters, so jobs need not.
+    // Returns a callback that passes its event to the network thread. It holds the exchange weakly, because only
+    // the connection needs to keep it alive.
     template <class Event>
-    std::function<void(Event)> handing_over(void (Exchange::*receive)(const Event&)) {
+    std::function<void(Event)> on_network_thread(void (Exchange::*receive)(const Event&)) {
         return [weak = weak_from_this(), channel = channel_, receive](Event event) {
             channel->post([weak, receive, event = std::move(event)] {
                 if (const auto self = weak.lock(); self && !self->over_) (*self.*receive)(event);

@@ -1,7 +1,7 @@
 // One request to the model, from its body to the last byte of its reply.
 //
-// A worker parses, tokenizes and compiles the guide. The engine's thread parses the tokens. All else, and all state of
-// the exchange, belongs to the network's thread.
+// A worker thread parses the body, tokenizes it and compiles the guide. The scheduler's thread parses the generated
+// tokens. Everything else, and all state of the exchange, belongs to the network thread.
 #pragma once
 
 #include "server/protocols.h"
@@ -11,7 +11,7 @@ namespace tandem::server {
 
 void start_exchange(Service& service, Translator translate, HttpRequest request, std::shared_ptr<Channel> channel);
 
-// Logs it too.
+// Returns the error's response, and logs the error.
 HttpResponse refuse_request(const Service& service, const HttpRequest& request, const ApiError& error);
 
 }  // namespace tandem::server

@@ -23,7 +23,7 @@ bool names_loopback(const std::string& name) {
     return name == "localhost" || name.ends_with(".localhost") || name == "[::1]";
 }
 
-// Digests have one length, so the time tells nothing of the key's.
+// Digests have a fixed length, so the comparison's time does not reveal the key's length.
 bool same_secret(std::string_view offered, std::string_view key) {
     const Digest left = Sha256().add(offered).finish(), right = Sha256().add(key).finish();
     return CRYPTO_memcmp(left.data(), right.data(), left.size()) == 0;
@@ -47,7 +47,7 @@ Gate::Gate(const Options& options, bool on_loopback) : access_(options.access), 
 }
 
 void Gate::check_host(const HttpRequest& request) const {
-    // No browser leaves the header out.
+    // Browsers always send the header, so a request without it is not from a page.
     if (!on_loopback_ || !request.headers.contains("host")) return;
     const std::string name = without_port(request.header("host"));
     if (names_loopback(name) || std::ranges::count(access_.hosts, name) > 0) return;

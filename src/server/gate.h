@@ -11,13 +11,13 @@ class Gate {
 public:
     Gate(const Options& options, bool on_loopback);
 
-    // A page can point its own name at 127.0.0.1, and its requests then count as same-origin. Only `Host` tells.
+    // In DNS rebinding a page points its own name at 127.0.0.1 and so counts as same-origin. Only `Host` reveals that.
     void check_host(const HttpRequest& request) const;
     // A browser sends a plain POST to any site without asking first, so withholding CORS headers is not enough.
     void check_origin(const HttpRequest& request) const;
     void check_key(const HttpRequest& request) const;
 
-    // None unless the request's origin was allowed.
+    // Returns no headers unless the request's origin is allowed.
     [[nodiscard]] Headers cors_headers(const HttpRequest& request) const;
     [[nodiscard]] bool allows_origin(std::string_view origin) const;
 

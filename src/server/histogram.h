@@ -1,4 +1,4 @@
-// Durations, in Prometheus' cumulative buckets.
+// Counts durations in Prometheus' cumulative buckets.
 #pragma once
 
 #include <array>

@@ -18,7 +18,7 @@ inline std::string lower_case(std::string_view text) {
     return lowered;
 }
 
-// A request's names are in lower case.
+// The header names of a request are in lower case.
 using Headers = std::map<std::string, std::string, std::less<>>;
 
 struct HttpRequest {
@@ -27,7 +27,7 @@ struct HttpRequest {
     Headers headers{};
     std::string body{};
 
-    // Empty if absent.
+    // Returns an empty value if the header is absent.
     [[nodiscard]] std::string_view header(std::string_view name) const {
         const auto found = headers.find(name);
         return found == headers.end() ? std::string_view() : found->second;
@@ -53,23 +53,23 @@ struct Limits {
     double heartbeat = 5;  // seconds of silence in a stream
 };
 
-// Hears what happens to a connection until its answer is complete.
+// Receives a connection's events until its response is complete.
 class Watcher {
 public:
     virtual ~Watcher() = default;
 
     virtual void on_silence() = 0;
     virtual void on_disconnect() = 0;
-    // It must end the answer now.
+    // The watcher must end its response now.
     virtual void on_shutdown() = 0;
 };
 
-// The way back to one client. An answer is one `respond`, or a stream. What is sent to a client that left is dropped.
+// Sends one client its response, which is one `respond` or a stream. Output for a client that has left is dropped.
 class Channel {
 public:
     virtual ~Channel() = default;
 
-    // Runs the task on the network's thread. Only this is for other threads.
+    // Runs the task on the network thread. This is the only method that other threads may call.
     virtual void post(std::function<void()> task) = 0;
     // Runs slow work on another thread, unless the client has left by then.
     virtual void offload(std::function<void()> work) = 0;
@@ -81,12 +81,12 @@ public:
     virtual void end_stream(bool then_close) = 0;
 };
 
-// Called on the network's thread, where every connection waits for it.
+// These methods run on the network thread, so every connection waits while they do.
 class Site {
 public:
     virtual ~Site() = default;
 
-    // These two see a request before its body is read. An answer from `screen` is final.
+    // These two see a request before its body is read. A response from `screen` is final.
     [[nodiscard]] virtual Headers headers_for(const HttpRequest& request) = 0;
     [[nodiscard]] virtual std::optional<HttpResponse> screen(const HttpRequest& request) = 0;
     virtual void handle(HttpRequest request, const std::shared_ptr<Channel>& channel) = 0;

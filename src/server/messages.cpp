@@ -5,10 +5,9 @@
 namespace tandem::server {
 namespace {
 
-using text::JsonObject;
 using Kind = text::ReplyEvent::Kind;
 
-// Clients insist on one, and send it back unread.
+// Clients require a signature on a thinking block, and send it back unread.
 constexpr std::string_view thinking_signature = "dGFuZGVt";
 
 const char* stop_reason(Finish finish) {
@@ -33,7 +32,7 @@ class MessageWriter final : public ReplyWriter {
 public:
     MessageWriter(const ServedModel& model, bool streamed) : ReplyWriter("msg_", streamed), model_(model) {}
 
-    // What the cache holds is not known yet, so `message_delta` corrects the usage.
+    // The number of cached tokens is not known yet, so `message_delta` corrects the usage.
     void open(int prompt_tokens) override {
         const JsonObject message = message_json()
                                        .add("stop_reason", std::nullopt)
@@ -88,7 +87,7 @@ private:
         return typed("tool_use")
             .add("id", block.id)
             .add("name", block.name)
-            .add("input", text::RawJson{block.text.empty() ? "{}" : block.text});
+            .add("input", RawJson{block.text.empty() ? "{}" : block.text});
     }
 
     [[nodiscard]] JsonObject message_json() const {
@@ -134,8 +133,8 @@ private:
 
 }  // namespace
 
-Translation translate_message(const text::Json& body, const ServedModel& model) {
-    const text::JsonField root(body);
+Translation translate_message(const Json& body, const ServedModel& model) {
+    const JsonField root(body);
     refuse_unless(root["mcp_servers"], {"[]"});
     refuse_unless(root["logprobs"], {"false"});
     Request request = read_request(root, model, read_messages_request(root, model.defaults.thinking), {"max_tokens"});

@@ -1,22 +1,21 @@
 #include "server/messages_request.h"
 
 #include "base/error.h"
+#include "base/json_writer.h"
 #include "text/chat_request.h"
-#include "text/markup.h"
 
 namespace tandem::server {
 namespace {
 
-using text::JsonField;
 using text::Role;
 
 std::string text_of_blocks(const JsonField& content);
 
-// Nothing for a block that only Anthropic's own servers can read.
+// Returns nothing for a block that only Anthropic's own servers can read.
 std::optional<std::string> text_of_block(const JsonField& block) {
     const std::string& type = block["type"].string();
     if (type == "text") return block["text"].string();
-    if (type == "image") return std::string(text::markup::unsupported_image);
+    if (type == "image") return std::string(text::unsupported_image);
     if (type == "search_result") return text_of_blocks(block["content"]);
     if (type == "tool_reference") return block["tool_name"].string();
     if (type == "document") {
@@ -89,7 +88,12 @@ void read_user_blocks(const JsonField& content, std::vector<text::Message>& mess
                                 .content = text_of_blocks(block["content"]),
                                 .call_id = block["tool_use_id"].string_or("")});
         } else if (std::optional<std::string> text = text_of_block(block)) {
-            messages.push_back({Role::User, std::move(*text)});
+            // Neighbouring blocks of text are one message, and so one turn in every chat format.
+            if (messages.size() > before && messages.back().role == Role::User) {
+                messages.back().content.append("\n\n").append(*text);
+            } else {
+                messages.push_back({Role::User, std::move(*text)});
+            }
         }
     }
     if (messages.size() == before) messages.push_back({Role::User});
@@ -104,7 +108,7 @@ void read_assistant_blocks(const JsonField& content, text::Message& turn) {
         } else if (type == "tool_use") {
             const JsonField input = block["input"];
             turn.calls.push_back({block["id"].string_or(""), block["name"].string(),
-                                  input.present() ? text::python_json(input.value()) : "{}"});
+                                  input.present() ? python_json(input.value()) : "{}"});
         } else {
             append_paragraph(turn.content, text_of_block(block).value_or(""));
         }
@@ -128,7 +132,7 @@ void read_client_tools(const JsonField& root, text::Conversation& conversation) 
         tool.name = field["name"].string();
         tool.strict = flag_of(field["strict"]);
         if (field["description"].present()) tool.description = field["description"].string();
-        if (field["input_schema"].present()) tool.parameters = text::python_json(field["input_schema"].object());
+        if (field["input_schema"].present()) tool.parameters = python_json(field["input_schema"].object());
     }
 
     const JsonField choice = root["tool_choice"];
@@ -149,16 +153,16 @@ text::Conversation read_messages_request(const JsonField& root, text::Thinking d
     if (messages.empty()) refuse("messages is empty");
 
     text::Conversation conversation;
-    conversation.messages.push_back({Role::System, read_system_text(root["system"])});
+    add_system_text(conversation, read_system_text(root["system"]));
     for (const JsonField& message : messages) read_turn(message, conversation);
     // In this protocol a last message of the assistant is the start of the answer.
-    conversation.continue_last = conversation.messages.back().role == Role::Assistant;
+    conversation.continue_last = !conversation.messages.empty() && conversation.messages.back().role == Role::Assistant;
     read_client_tools(root, conversation);
     conversation.thinking = text::read_thinking(root, root["output_config"]["effort"], defaults);
     for (const JsonField& format : {root["output_format"], root["output_config"]["format"]}) {
         if (!format.present()) continue;
         if (format["type"].string() != "json_schema") format["type"].refuse_as_not("json_schema");
-        conversation.response_schema = text::python_json(format["schema"].object());
+        conversation.response_schema = python_json(format["schema"].object());
     }
     return conversation;
 }

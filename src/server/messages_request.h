@@ -5,6 +5,6 @@
 
 namespace tandem::server {
 
-text::Conversation read_messages_request(const text::JsonField& root, text::Thinking defaults);
+text::Conversation read_messages_request(const JsonField& root, text::Thinking defaults);
 
 }  // namespace tandem::server

@@ -10,7 +10,7 @@ namespace {
 
 constexpr double day = 86400;
 
-// Written so that a NaN is refused too.
+// The condition is negated so that a NaN is refused too.
 void check_within(const char* name, double value, double low, double high) {
     if (!(value >= low && value <= high)) refuse("{} must be from {:g} to {:g}, not {:g}", name, low, high, value);
 }
@@ -37,7 +37,7 @@ void check(const Options& options) {
     check_within("--drain-timeout", options.drain_seconds, 0, day);
     const Defaults& defaults = options.defaults;
     if (defaults.thinking_rules.budget.value_or(0) < 0) refuse("--thinking-budget cannot be negative");
-    engine::check(engine::Sampling{.temperature = defaults.temperature,
+    engine::check(engine::Sampling{.temperature = defaults.temperature.value_or(1),
                                    .top_k = defaults.top_k,
                                    .top_p = defaults.top_p.value_or(1),
                                    .min_p = defaults.min_p});

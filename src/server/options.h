@@ -1,4 +1,4 @@
-// What the owner of a server chooses. docs/serving.md explains each.
+// The settings of a server. docs/serving.md explains each.
 #pragma once
 
 #include <optional>
@@ -13,20 +13,19 @@
 
 namespace tandem::server {
 
-// These apply where a request is silent.
+// These apply where a request does not set a value.
 struct Defaults {
     text::Thinking thinking{};
     grammar::ThinkingRules thinking_rules{};
-    float temperature = 1;
-    std::optional<float> top_p{};  // absent follows the checkpoint's advice
+    std::optional<float> temperature{}, top_p{};  // the chat format's advice applies if they are absent
     int top_k = 0;
     float min_p = 0;
-    std::optional<int> max_tokens{};  // absent depends on the protocol and the effort
+    std::optional<int> max_tokens{};  // if absent, it depends on the protocol, the model and the effort
 };
 
 struct Access {
     std::optional<std::string> api_key{};
-    std::vector<std::string> origins{};  // of other sites' pages that may call, or "*"
+    std::vector<std::string> origins{};  // the origins that CORS allows, or "*"
     std::vector<std::string> hosts{};    // names that `Host` may have on loopback, besides loopback's own
 };
 

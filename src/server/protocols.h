@@ -1,4 +1,4 @@
-// Each protocol turns a body into the one request, and gives the writer of its reply. They refuse a bad field by name.
+// Each protocol turns a body into the one request, and returns the writer of its reply. A refusal names the field.
 #pragma once
 
 #include "server/reply.h"
@@ -11,11 +11,11 @@ struct Translation {
     std::unique_ptr<ReplyWriter> writer;  // it refers to the model, and not to the body
 };
 
-using Translator = Translation (*)(const text::Json& body, const ServedModel& model);
+using Translator = Translation (*)(const Json& body, const ServedModel& model);
 
-Translation translate_chat(const text::Json& body, const ServedModel& model);
-Translation translate_completion(const text::Json& body, const ServedModel& model);
-Translation translate_response(const text::Json& body, const ServedModel& model);
-Translation translate_message(const text::Json& body, const ServedModel& model);
+Translation translate_chat(const Json& body, const ServedModel& model);
+Translation translate_completion(const Json& body, const ServedModel& model);
+Translation translate_response(const Json& body, const ServedModel& model);
+Translation translate_message(const Json& body, const ServedModel& model);
 
 }  // namespace tandem::server

@@ -24,9 +24,9 @@ void Usage::add(const Usage& other) {
 
 double Usage::decode_rate() const { return ratio(std::max(0, engine.generated - 1), engine.decode_seconds); }
 
-text::JsonObject timings_json(const Usage& usage) {
+JsonObject timings_json(const Usage& usage) {
     const engine::Outcome& run = usage.engine;
-    return text::JsonObject()
+    return JsonObject()
         .add("cache_n", run.cached)
         .add("prompt_n", run.prefilled)
         .add("prompt_ms", run.prefill_seconds * 1e3)
@@ -43,7 +43,7 @@ text::JsonObject timings_json(const Usage& usage) {
         .add("queue_ms", run.queue_seconds * 1e3);
 }
 
-void ReplyWriter::emit(std::string_view name, const text::JsonObject& data) {
+void ReplyWriter::emit(std::string_view name, const JsonObject& data) {
     if (!streams_) return;
     if (!name.empty()) output_.append("event: ").append(name).append("\n");
     output_.append("data: ").append(data.text()).append("\n\n");

@@ -8,7 +8,8 @@
 
 namespace tandem::server {
 
-// What one token brought. The text can lag behind its tokens, since a possible marker or stop string is held back.
+// The events that one token produced. The text can lag behind its tokens, since a possible marker or stop string is
+// held back.
 struct Update {
     enum class Part { Prompt, Reasoning, Answer };
 
@@ -20,7 +21,7 @@ struct Update {
 
 enum class Finish { End, StopString, Calls, Length };
 
-// Of one choice, or the sum of several.
+// The token counts of one choice, or the sum of several.
 struct Usage {
     int prompt = 0;  // cached tokens included
     int reasoning = 0;
@@ -40,8 +41,8 @@ struct Ending {
     std::optional<std::vector<text::Token>> tokens{};  // if they were asked for
 };
 
-// With the names of llama.cpp's `timings`.
-text::JsonObject timings_json(const Usage& usage);
+// The keys are those of llama.cpp's `timings`.
+JsonObject timings_json(const Usage& usage);
 
 // One protocol's form of a reply. A writer gathers the whole reply and, if it streams, writes events on the way, so the
 // two forms cannot differ. It gets `open`, updates, one ending for each choice, and then `close`; or `fail` at any
@@ -55,20 +56,20 @@ public:
     virtual void update(const Update& update) = 0;
     virtual void end(const Ending& ending) = 0;
     virtual void close(const Usage& total) = 0;
-    // These two are for streams.
+    // These two are called only for streams.
     virtual void heartbeat() = 0;
     virtual void fail(const ApiError& error) = 0;
     // Whether a refusal belongs in the stream, and not in the status.
     [[nodiscard]] virtual bool streams_refusal(const ApiError& /*error*/) const { return false; }
 
     [[nodiscard]] const std::string& id() const { return id_; }
-    // The events since the last call, or after `close` the body of a reply that is not streamed.
+    // Returns the events since the last call, or after `close` the body of a reply that is not streamed.
     [[nodiscard]] std::string take() { return std::exchange(output_, {}); }
 
 protected:
     [[nodiscard]] bool streams() const { return streams_; }
     // An event without a name has only its data.
-    void emit(std::string_view name, const text::JsonObject& data);
+    void emit(std::string_view name, const JsonObject& data);
     void emit_raw(std::string_view text) { output_ += text; }
 
 private:

@@ -1,5 +1,7 @@
 #include "server/reply_listener.h"
 
+#include <algorithm>
+
 namespace tandem::server {
 namespace {
 
@@ -15,8 +17,8 @@ std::vector<text::ReplyEvent> as_content(std::string text) {
 ReplyListener::ReplyListener(const text::Tokenizer& tokenizer, const Request& request, const text::Prompt& prompt,
                              int choice, Outlets outlets)
     : outlets_(std::move(outlets)),
-      eos_(tokenizer.eos()),
-      ignores_eos_(!request.job.end_token),
+      end_tokens_(prompt.end_tokens),
+      ignores_end_(request.ignores_end),
       scores_(request.job.alternatives.has_value()),
       raw_text_(tokenizer),
       raw_stops_(request.stops),
@@ -33,23 +35,24 @@ bool ReplyListener::on_token(const engine::ScoredToken& scored) {
     if (ending_.tokens) ending_.tokens->push_back(scored.token);
     Update update{.part = parser_ && parser_->reasoning_open() ? Update::Part::Reasoning : Update::Part::Answer};
     if (scores_) update.scored = scored;
-    if (scored.token == eos_ && !ignores_eos_) ending_.within_reasoning = update.part == Update::Part::Reasoning;
-    update.events = parse(scored.token);
+    const bool is_end = std::ranges::count(end_tokens_, scored.token) > 0;
+    if (is_end && !ignores_end_) ending_.within_reasoning = update.part == Update::Part::Reasoning;
+    update.events = parse(scored.token, is_end);
     deliver(std::move(update));
-    ended_itself_ = stopped() || (scored.token == eos_ && !ignores_eos_);
+    ended_itself_ = stopped() || (is_end && !ignores_end_);
     return !ended_itself_;
 }
 
-std::vector<text::ReplyEvent> ReplyListener::parse(Token token) {
-    if (token == eos_ && parser_ && ignores_eos_) return {};
+std::vector<text::ReplyEvent> ReplyListener::parse(Token token, bool is_end) {
+    if (is_end && parser_ && ignores_end_) return {};
     if (parser_) return parser_->push(token);
-    if (token == eos_ && !ignores_eos_) return {};
+    if (is_end && !ignores_end_) return {};
     return as_content(raw_stops_.push(raw_text_.push(token)));
 }
 
 bool ReplyListener::stopped() const {
     if (!parser_) return raw_stops_.found();
-    return ignores_eos_ ? parser_->matched_stop().has_value() : parser_->done();
+    return ignores_end_ ? parser_->matched_stop().has_value() : parser_->done();
 }
 
 void ReplyListener::deliver(Update update) {
@@ -61,7 +64,7 @@ void ReplyListener::deliver(Update update) {
     if (update.scored || !update.events.empty()) outlets_.on_update(std::move(update));
 }
 
-// A call that was cut off must not be run, whatever cut it, and clients know that only of `length`.
+// A call that was cut off must not be run, whatever cut it, and `length` is the only reason that tells clients so.
 Finish ReplyListener::finish() const {
     if (ending_.stop_string || raw_stops_.found()) return Finish::StopString;
     if (calls_begun_ > calls_ended_ || !ended_itself_) return Finish::Length;

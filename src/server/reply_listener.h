@@ -1,4 +1,4 @@
-// DependentLaunch one job's tokens into the events of a reply. It runs on the engine's thread, so it only parses.
+// Turns one job's tokens into the events of a reply. It runs on the scheduler's thread, so it only parses.
 #pragma once
 
 #include "server/reply.h"
@@ -10,13 +10,13 @@ namespace tandem::server {
 
 class ReplyListener final : public engine::Listener {
 public:
-    // They are called on the engine's thread. `on_end` comes last, also if the run failed.
+    // These are called on the scheduler's thread. `on_end` comes last, also if the run failed.
     struct Outlets {
         std::function<void(Update)> on_update;
         std::function<void(Ending)> on_end;
     };
 
-    // Without a conversation in the request, only the prompt's ids count.
+    // Without a conversation in the request, only the prompt's ids and end tokens are used.
     ReplyListener(const text::Tokenizer& tokenizer, const Request& request, const text::Prompt& prompt, int choice,
                   Outlets outlets);
 
@@ -25,14 +25,14 @@ public:
     void on_end(const engine::Outcome& outcome) override;
 
 private:
-    std::vector<text::ReplyEvent> parse(Token token);
+    std::vector<text::ReplyEvent> parse(Token token, bool is_end);
     void deliver(Update update);
     [[nodiscard]] bool stopped() const;
     [[nodiscard]] Finish finish() const;
 
     Outlets outlets_;
-    Token eos_;
-    bool ignores_eos_, scores_;
+    std::vector<Token> end_tokens_;
+    bool ignores_end_, scores_;
     std::optional<text::ReplyParser> parser_;
     text::Detokenizer raw_text_;
     text::StopFinder raw_stops_;

@@ -7,10 +7,8 @@
 namespace tandem::server {
 namespace {
 
-using text::JsonObject;
-
 struct Metric {
-    const char* name;  // a counter's ends in _total
+    const char* name;  // a counter's name ends in _total
     const char* help;
     double value;
 };
@@ -23,13 +21,14 @@ engine::Statistics statistics_of(const Service& service) {
 std::vector<Metric> engine_metrics(const engine::Statistics& now) {
     const engine::CacheStatistics& cache = now.cache;
     return {
-        {"requests_running", "Requests that have a place in the engine.", double(now.running)},
+        {"requests_running", "Requests that the scheduler is running.", double(now.running)},
         {"requests_waiting", "Requests in the queue.", double(now.waiting)},
         {"requests_finished_total", "Requests that ran to their end.", double(now.finished)},
         {"requests_cancelled_total", "Requests whose client left.", double(now.cancelled)},
         {"requests_failed_total", "Requests that ended with an error.", double(now.failed)},
         {"requests_rejected_total", "Requests that found the queue full.", double(now.rejected)},
-        {"requests_paused_total", "Times that a request lent its pages to another.", double(now.paused)},
+        {"requests_paused_total", "Pre-emptions: times that a request gave up its KV cache pages to another.",
+         double(now.paused)},
         {"cached_tokens_total", "Prompt tokens that came from the cache.", double(now.cached_tokens)},
         {"prefilled_tokens_total", "Prompt tokens that were computed.", double(now.prefilled_tokens)},
         {"generated_tokens_total", "Tokens of answers.", double(now.generated_tokens)},
@@ -47,7 +46,8 @@ std::vector<Metric> engine_metrics(const engine::Statistics& now) {
         {"cache_disk_bytes", "Size of the cache on disk.", double(cache.disk_bytes)},
         {"device_memory_bytes", "Memory in use on a main GPU, by all programs.", double(now.device_memory)},
         {"decode_routes_total", "Routes of decode, with two owners.", double(now.placement.decode.routes)},
-        {"decode_main_routes_total", "Those that the main device computed.", double(now.placement.decode.main_routes)},
+        {"decode_main_routes_total", "Decode routes that the main device computed.",
+         double(now.placement.decode.main_routes)},
         {"expert_swaps_total", "Experts that moved to the main device.", double(now.placement.swaps)},
     };
 }
@@ -103,8 +103,7 @@ JsonObject status_json(const Service& service) {
     const engine::Plan& plan = service.plan;
     JsonObject tiles, metrics;
     for (const engine::DeviceTuning& tuning : plan.tunings) tiles.add(tuning.device, tuning.tiles);
-    for (const Metric& metric : engine_metrics(now))
-        metrics.add(metric.name, text::RawJson{fmt::format("{}", metric.value)});
+    for (const Metric& metric : engine_metrics(now)) metrics.add(metric.name, RawJson{fmt::format("{}", metric.value)});
     return JsonObject()
         .add("status", state_of(service))
         .add("version", build_info().version)
@@ -117,6 +116,7 @@ JsonObject status_json(const Service& service) {
         .add("profile_sha256", plan.profile_sha256)
         .add("context", plan.context)
         .add("vocabulary", service.model.tokenizer.size())
+        .add("can_think", service.model.tokenizer.can_think())
         .add("parallel", plan.sequences)
         .add("chunk", plan.chunk)
         .add("prefill", name_of(plan.prefill))

@@ -10,16 +10,14 @@
 #include "base/format.h"
 #include "server/api_error.h"
 #include "server/identifiers.h"
+#include "text/chat_format.h"
 
 namespace tandem::server {
 namespace {
 
-using text::JsonField;
-
 constexpr int raw_default_limit = 16;
-constexpr float top_p_with_tools = 0.95F;
 
-// Those of other servers, with the values that turn them off.
+// Refuses the features of other servers, unless they have the values that turn them off.
 void refuse_foreign_features(const JsonField& root) {
     for (const char* name : {"n", "best_of", "typical_p"}) refuse_unless(root[name], {"1", "1.0"});
     for (const char* name :
@@ -33,7 +31,7 @@ void refuse_foreign_features(const JsonField& root) {
     refuse_unless(root["use_beam_search"], {"false"});
 }
 
-// -1 asks for a random one, as in llama.cpp.
+// -1 asks for a random seed, as in llama.cpp.
 uint64_t read_seed(const JsonField& field) {
     if (!field.present()) return random_bits();
     if (field.value().is_number_unsigned()) return field.value().get<uint64_t>();
@@ -41,17 +39,15 @@ uint64_t read_seed(const JsonField& field) {
     return seed == -1 ? random_bits() : uint64_t(seed);
 }
 
-engine::Sampling read_sampling(const JsonField& root, const ServedModel& model, bool has_tools) {
+engine::Sampling read_sampling(const JsonField& root, const Defaults& defaults, const text::ReplyDefaults& advised) {
     const auto real = [&](const char* name, double low, double high, float if_absent) {
         return root[name].present() ? float(root[name].number(low, high)) : if_absent;
     };
-    const Defaults& defaults = model.defaults;
-    const float advised_top_p = has_tools && model.checkpoint == text::Checkpoint::V0731 ? top_p_with_tools : 1;
     const JsonField top_k = root["top_k"];
     return {.seed = read_seed(root["seed"]),
-            .temperature = real("temperature", 0, 100, defaults.temperature),
+            .temperature = real("temperature", 0, 100, defaults.temperature.value_or(advised.temperature)),
             .top_k = top_k.present() ? std::max(0, int(top_k.integer(-1, INT_MAX))) : defaults.top_k,
-            .top_p = real("top_p", 0, 1, defaults.top_p.value_or(advised_top_p)),
+            .top_p = real("top_p", 0, 1, defaults.top_p.value_or(advised.top_p)),
             .min_p = real("min_p", 0, 1, defaults.min_p),
             .repeat_penalty = real("repeat_penalty", 0.01, 100, real("repetition_penalty", 0.01, 100, 1)),
             .presence_penalty = real("presence_penalty", -100, 100, 0),
@@ -64,7 +60,7 @@ float read_bias(const JsonField& field) {
     return float(field.number(-100, 100));
 }
 
-// {"id": bias}, or llama.cpp's [[id, bias]].
+// Takes {"id": bias}, or llama.cpp's [[id, bias]].
 std::vector<engine::TokenBias> read_biases(const JsonField& field, int vocabulary) {
     std::vector<engine::TokenBias> biases;
     if (!field.present()) return biases;
@@ -77,7 +73,7 @@ std::vector<engine::TokenBias> read_biases(const JsonField& field, int vocabular
         }
         return biases;
     }
-    for (const auto& [key, value] : field.object().get_ref<const text::Json::object_t&>()) {
+    for (const auto& [key, value] : field.object().get_ref<const Json::object_t&>()) {
         Token token = -1;
         const char* end = key.data() + key.size();
         if (std::from_chars(key.data(), end, token).ptr != end || token < 0 || token >= vocabulary)
@@ -97,13 +93,6 @@ void read_stops(const JsonField& field, std::vector<std::string>& stops) {
         if (!stop.string().empty()) stops.push_back(stop.string());
         if (stops.size() > max_stops) refuse("{} has more than {} strings", field.path(), max_stops);
     }
-}
-
-// DeepSeek's, for a conversation.
-int default_limit(const std::optional<text::Conversation>& conversation) {
-    if (!conversation) return raw_default_limit;
-    if (!conversation->thinking.enabled) return 8192;
-    return conversation->thinking.effort == text::Effort::Max ? 131072 : 65536;
 }
 
 // -1 is no limit, as in llama.cpp.
@@ -126,15 +115,18 @@ Request read_request(const JsonField& root, const ServedModel& model, std::optio
         if (budget.present()) request.thinking_rules.budget = read_count(budget);
 
     engine::Job& job = request.job;
-    job.sampling = read_sampling(root, model, request.conversation && !request.conversation->tools.empty());
+    const text::ChatFormat& format = model.tokenizer.chat_format();
+    text::ReplyDefaults advised = format.defaults({}, model.checkpoint);
+    advised.max_tokens = raw_default_limit;
+    if (request.conversation) advised = format.defaults(*request.conversation, model.checkpoint);
+    job.sampling = read_sampling(root, model.defaults, advised);
     job.biases = read_biases(root["logit_bias"], model.tokenizer.size());
     job.uses_cache = flag_of(root["cache_prompt"], true);
     job.speculates = flag_of(root["speculative"], true);
-    if (!flag_of(root["ignore_eos"])) job.end_token = model.tokenizer.eos();
+    request.ignores_end = flag_of(root["ignore_eos"]);
     const auto limit = std::ranges::find_if(limit_names, [&](const char* name) { return root[name].present(); });
-    job.max_tokens = limit != limit_names.end()
-                         ? read_count(root[*limit])
-                         : model.defaults.max_tokens.value_or(default_limit(request.conversation));
+    job.max_tokens =
+        limit != limit_names.end() ? read_count(root[*limit]) : model.defaults.max_tokens.value_or(advised.max_tokens);
     return request;
 }
 
@@ -142,10 +134,11 @@ std::vector<Token> read_token_ids(const JsonField& field, const ServedModel& mod
     const text::Tokenizer& tokenizer = model.tokenizer;
     if (field.value().size() > size_t(model.context))
         throw context_overflow(Dialect::OpenAi, field.value().size(), model.context);
-    // Naming every element would take longer than restoring a long prompt from the cache, so only odd ones get names.
+    // A JsonField for every element would cost more than restoring the prompt from the cache, so they are made only
+    // once an element is not a plain valid id.
     std::vector<JsonField> named;
     std::vector<Token> ids;
-    for (const text::Json& id : field.value().get_ref<const text::Json::array_t&>()) {
+    for (const Json& id : field.value().get_ref<const Json::array_t&>()) {
         const auto* plain = id.get_ptr<const uint64_t*>();
         const bool valid = plain != nullptr && *plain < uint64_t(tokenizer.size());
         if (!valid && named.empty()) named = field.elements();
@@ -154,22 +147,20 @@ std::vector<Token> read_token_ids(const JsonField& field, const ServedModel& mod
     return ids;
 }
 
-bool begin_with_bos(std::vector<Token>& ids, const text::Tokenizer& tokenizer) {
-    const bool lacks = ids.empty() || ids.front() != tokenizer.bos();
-    if (lacks) ids.insert(ids.begin(), tokenizer.bos());
-    return lacks;
-}
-
 bool flag_of(const JsonField& field, bool if_absent) { return field.present() ? field.boolean() : if_absent; }
 
 void refuse_unless(const JsonField& field, std::initializer_list<std::string_view> harmless) {
-    if (!field.present() || std::ranges::count(harmless, text::python_json(field.value())) > 0) return;
+    if (!field.present() || std::ranges::count(harmless, python_json(field.value())) > 0) return;
     if (harmless.size() == 0) refuse("{} is not supported", field.path());
     refuse("{} is not supported with any value but {}", field.path(), *harmless.begin());
 }
 
 void append_paragraph(std::string& text, std::string_view more) {
     text.append(text.empty() || more.empty() ? "" : "\n\n").append(more);
+}
+
+void add_system_text(text::Conversation& conversation, std::string text) {
+    if (!text.empty()) conversation.messages.push_back({text::Role::System, std::move(text)});
 }
 
 text::Message& assistant_turn(text::Conversation& conversation) {

@@ -3,8 +3,8 @@
 
 #include <initializer_list>
 
+#include "base/json_field.h"
 #include "server/options.h"
-#include "text/json_field.h"
 
 namespace tandem::server {
 
@@ -28,9 +28,10 @@ struct Request {
     std::optional<text::Conversation> conversation{};
     std::vector<std::vector<Token>> prompts{};  // without a conversation: one for each choice, and no chat format
 
-    engine::Job job{};  // all but the name, the prompt and the guide
+    engine::Job job{};  // lacks the name, the prompt, the end tokens and the guide
     std::vector<std::string> stops{};
     grammar::ThinkingRules thinking_rules{};
+    bool ignores_end = false;  // end tokens do not stop the reply
     bool streams = false;
     bool returns_tokens = false;
     bool probes = false;  // it only asks whether the server works, so it does not wait for a busy engine
@@ -38,23 +39,23 @@ struct Request {
 
 // Reads what the protocols have in common: sampling, the limit, stop strings and other servers' extensions. Of the
 // names for the limit, the first that is present counts.
-Request read_request(const text::JsonField& root, const ServedModel& model,
-                     std::optional<text::Conversation> conversation, std::initializer_list<const char*> limit_names);
+Request read_request(const JsonField& root, const ServedModel& model, std::optional<text::Conversation> conversation,
+                     std::initializer_list<const char*> limit_names);
 
-// Of an array. Refuses one beyond the context, and an id out of range by its place.
-std::vector<Token> read_token_ids(const text::JsonField& field, const ServedModel& model);
-// Gives whether BOS had to be added.
-bool begin_with_bos(std::vector<Token>& ids, const text::Tokenizer& tokenizer);
+// Reads an array of token ids. Refuses one longer than the context, and names the index of an id out of range.
+std::vector<Token> read_token_ids(const JsonField& field, const ServedModel& model);
 
-bool flag_of(const text::JsonField& field, bool if_absent = false);
+bool flag_of(const JsonField& field, bool if_absent = false);
 // Refuses a field that would change the result and is not implemented, unless its JSON is one of `harmless`.
-void refuse_unless(const text::JsonField& field, std::initializer_list<std::string_view> harmless = {});
+void refuse_unless(const JsonField& field, std::initializer_list<std::string_view> harmless = {});
 
-// Joins with a blank line, as the chat format joins parts.
+// Appends `more` after a blank line, which is how the parts of a message are joined.
 void append_paragraph(std::string& text, std::string_view more);
-// The assistant's turn at the end of the conversation, which is opened if there is none.
+// Adds nothing for empty text, so that a chat format's default system message applies.
+void add_system_text(text::Conversation& conversation, std::string text);
+// Returns the assistant's turn at the end of the conversation, and opens one if there is none.
 text::Message& assistant_turn(text::Conversation& conversation);
-// For a forced call: of the tool that `name` holds, or of any if it is absent.
+// Forces a call of the tool called `name`, or of any tool if it is absent.
 void force_call(text::Conversation& conversation, const std::optional<std::string>& name);
 
 }  // namespace tandem::server

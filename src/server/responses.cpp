@@ -8,8 +8,6 @@
 namespace tandem::server {
 namespace {
 
-using text::JsonField;
-using text::JsonObject;
 using Kind = text::ReplyEvent::Kind;
 using JsonList = std::vector<JsonObject>;
 
@@ -26,11 +24,11 @@ JsonObject response_usage(const Usage& usage) {
 // A model may misname the only parameter.
 std::string custom_input(const std::string& arguments) {
     try {
-        const text::Json object = text::parse_json(arguments);
+        const Json object = parse_json(arguments);
         const auto input = object.size() == 1 ? object.begin() : object.find("input");
         if (input != object.end() && input->is_string()) return input->get<std::string>();
     } catch (const InputError&) {
-        return "";  // it was cut off
+        return "";  // the call was cut off
     }
     return arguments;
 }
@@ -38,7 +36,7 @@ std::string custom_input(const std::string& arguments) {
 // The fields that every response object repeats.
 JsonObject response_settings(const JsonField& root, const Request& request, const ServedModel& model) {
     const auto as_sent = [&](const char* name, const char* if_absent) {
-        return text::RawJson{root[name].present() ? text::python_json(root[name].value()) : if_absent};
+        return RawJson{root[name].present() ? python_json(root[name].value()) : if_absent};
     };
     return JsonObject()
         .add("object", "response")
@@ -92,7 +90,7 @@ public:
 
     void close(const Usage& /*total*/) override {}
 
-    // A comment would not reset Codex's idle timer.
+    // An SSE comment would not reset Codex's idle timer.
     void heartbeat() override { emit_event("in_progress", JsonObject().add("response", response_json("in_progress"))); }
 
     void fail(const ApiError& error) override {
@@ -101,7 +99,7 @@ public:
         emit_event("failed", JsonObject().add("response", response_json("failed").add("error", cause)));
     }
 
-    // Codex compacts its history only if it finds the code in a stream.
+    // Codex compacts its history only if it finds this error code in a stream.
     [[nodiscard]] bool streams_refusal(const ApiError& error) const override {
         return streams() && error.code == "context_length_exceeded";
     }
@@ -209,7 +207,7 @@ private:
 
 }  // namespace
 
-Translation translate_response(const text::Json& body, const ServedModel& model) {
+Translation translate_response(const Json& body, const ServedModel& model) {
     const JsonField root(body);
     for (const char* name : {"previous_response_id", "conversation", "prompt"})
         if (root[name].present()) refuse("{} is not supported: nothing is stored, so send the whole history", name);

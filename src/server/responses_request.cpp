@@ -1,22 +1,19 @@
 #include "server/responses_request.h"
 
 #include "base/error.h"
+#include "base/json_writer.h"
 #include "text/chat_request.h"
-#include "text/json_writer.h"
-#include "text/markup.h"
 
 namespace tandem::server {
 namespace {
 
-using text::JsonField;
-using text::JsonObject;
 using text::Role;
 
 std::string text_of_part(const JsonField& part) {
     const std::string& type = part["type"].string();
     if (type == "text" || type.ends_with("_text")) return part["text"].string();
     if (type == "refusal") return part["refusal"].string();
-    if (type == "input_image") return std::string(text::markup::unsupported_image);
+    if (type == "input_image") return std::string(text::unsupported_image);
     part["type"].refuse_as_not("input_text, output_text or input_image");
 }
 
@@ -89,7 +86,7 @@ void read_declared_tools(const JsonField& list, const std::optional<std::string>
         tool.name = flat_name(space, field["name"].string());
         tool.strict = flag_of(field["strict"]);
         if (field["description"].present()) tool.description = field["description"].string();
-        if (field["parameters"].present()) tool.parameters = text::python_json(field["parameters"].object());
+        if (field["parameters"].present()) tool.parameters = python_json(field["parameters"].object());
         if (type == "custom") tool.parameters = custom_parameters(field);
         declared[tool.name] = {field["name"].string(), space, type == "custom"};
     }
@@ -112,21 +109,22 @@ std::optional<std::string> read_text_format(const JsonField& format) {
     if (type == "text") return std::nullopt;
     if (type == "json_object") return JsonObject().add("type", type).text();
     if (type != "json_schema") format["type"].refuse_as_not("text, json_object or json_schema");
-    return text::python_json(format["schema"].object());
+    return python_json(format["schema"].object());
 }
 
 }  // namespace
 
 text::Conversation read_responses_request(const JsonField& root, text::Thinking defaults, DeclaredTools& declared) {
     text::Conversation conversation;
-    conversation.messages.push_back({Role::System, root["instructions"].string_or("")});
+    add_system_text(conversation, root["instructions"].string_or(""));
     const JsonField input = root["input"];
     if (input.is_string()) {
         conversation.messages.push_back({Role::User, input.string()});
     } else {
         if (!input.is_array()) input.refuse_as_not("a string or an array of items");
+        const size_t before = conversation.messages.size();
         for (const JsonField& item : input.elements()) read_item(item, conversation);
-        if (conversation.messages.size() == 1) refuse("input is empty");
+        if (conversation.messages.size() == before) refuse("input is empty");
     }
     read_declared_tools(root["tools"], std::nullopt, conversation.tools, declared);
     read_tool_choice(root["tool_choice"], conversation);

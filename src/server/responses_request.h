@@ -14,10 +14,9 @@ struct DeclaredTool {
     bool custom = false;  // it takes free text, which the model passes as the string `input`
 };
 
-// By the name that the model sees.
+// The key is the name that the model sees.
 using DeclaredTools = std::map<std::string, DeclaredTool>;
 
-text::Conversation read_responses_request(const text::JsonField& root, text::Thinking defaults,
-                                          DeclaredTools& declared);
+text::Conversation read_responses_request(const JsonField& root, text::Thinking defaults, DeclaredTools& declared);
 
 }  // namespace tandem::server

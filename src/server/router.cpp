@@ -16,16 +16,16 @@ constexpr const char* content_policy =
 
 HttpResponse health(const Service& service) {
     const std::string_view state = state_of(service);
-    return {state == "ok" ? 200 : 503, text::JsonObject().add("status", state).text()};
+    return {state == "ok" ? 200 : 503, JsonObject().add("status", state).text()};
 }
 
 HttpResponse model_list(const ServedModel& model, int64_t started) {
-    const text::JsonObject list = text::JsonObject()
-                                      .add("object", "list")
-                                      .add("data", std::vector{model_json(model, started)})
-                                      .add("has_more", false)
-                                      .add("first_id", model.id)
-                                      .add("last_id", model.id);
+    const JsonObject list = JsonObject()
+                                .add("object", "list")
+                                .add("data", std::vector{model_json(model, started)})
+                                .add("has_more", false)
+                                .add("first_id", model.id)
+                                .add("last_id", model.id);
     return {.body = list.text()};
 }
 

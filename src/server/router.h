@@ -1,4 +1,4 @@
-// The paths, and what a request must pass before it reaches one.
+// Maps paths to their handlers, and applies the access checks first.
 #pragma once
 
 #include "server/gate.h"

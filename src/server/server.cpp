@@ -31,7 +31,7 @@ struct Server::Parts {
 
     ~Parts() { close(); }
 
-    // The network uses the scheduler, and the scheduler's jobs post to the network, so this order matters.
+    // The transport uses the scheduler, and the scheduler's jobs post to the transport, so this order matters.
     void close() {
         transport.finish();
         std::unique_lock lock(mutex);

@@ -24,10 +24,10 @@ public:
     [[nodiscard]] std::string url() const;
     [[nodiscard]] bool on_loopback() const;
 
-    // Once, on the thread that loaded the engine. When it returns, the port is closed and the cache is saved.
+    // Call this once, on the thread that loaded the engine. On return the port is closed and the cache is saved.
     void run();
-    // For any thread. New requests get 503, and those in progress have `drain_seconds` to end. A second call ends them
-    // at once.
+    // Any thread may call this. New requests get 503, and those in progress have `drain_seconds` to end. A second call
+    // ends them at once.
     void stop();
 
 private:

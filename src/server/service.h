@@ -17,7 +17,7 @@ struct Service {
     std::atomic<engine::Scheduler*> scheduler = nullptr;  // null while the model loads
     std::atomic<bool> draining = false;
 
-    // For the network's thread, in seconds.
+    // These are in seconds, and only the network thread uses them.
     Histogram first_token{}, duration{};
 
     void log(std::string_view line) const {

@@ -163,7 +163,7 @@ public:
 
     void open_stream() override {
         if (closed_) return;
-        // The second field keeps nginx from holding events back.
+        // The second header keeps nginx from holding events back.
         Headers headers{{"Content-Type", "text/event-stream; charset=utf-8"}, {"X-Accel-Buffering", "no"}};
         if (speaks_1_1_) headers["Transfer-Encoding"] = "chunked";
         queue_header(200, std::move(headers));
@@ -215,7 +215,7 @@ private:
     }
 
     void read() {
-        // Requests that are sent far ahead of their turn wait in the socket.
+        // Pipelined requests beyond this much buffered input wait in the socket.
         if (closed_ || reading_ || input_.size() > max_header_bytes) return;
         reading_ = true;
         socket_.async_read_some(asio::buffer(arrived_), [self = shared_from_this()](error_code error, size_t size) {
@@ -399,7 +399,7 @@ Transport::Network::Network(const std::string& host, int port, const Limits& cho
     try {
         const auto found = Tcp::resolver(context).resolve(host, std::to_string(port), Tcp::resolver::passive);
         address = found.begin()->endpoint();
-        // Of a name's two addresses, every client tries the IPv4 one.
+        // If a name has both kinds of address, the IPv4 one is bound, because every client tries it.
         for (const auto& entry : found)
             if (!address.address().is_v4() && entry.endpoint().address().is_v4()) address = entry.endpoint();
         acceptor_ = Tcp::acceptor(context, address);
@@ -429,10 +429,10 @@ void Transport::Network::start(Site& served) {
 void Transport::Network::accept() {
     acceptor_.async_accept([this](error_code error, Tcp::socket socket) {
         if (finishing) return;
-        // Out of file descriptors, most likely. The client waits in the backlog.
+        // The likeliest cause is a lack of file descriptors. The client waits in the backlog until the retry.
         if (error) return accept_again_.set(0.1, [this] { accept(); });
         accept();
-        // Those that are being refused take room too, so far beyond the limit a socket is just closed.
+        // Refusing a connection takes resources too, so far beyond the limit a socket is closed without a response.
         const auto open = int(connections.size());
         if (open >= 2 * limits.connections) return;
         const auto connection = std::make_shared<Connection>(*this, std::move(socket));

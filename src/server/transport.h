@@ -1,4 +1,4 @@
-// Sockets, HTTP/1.1 and its limits. One thread does all input and output, and a few more take slow work.
+// Sockets, HTTP/1.1 and its limits. One thread does all input and output, and worker threads do the slow work.
 #pragma once
 
 #include "server/http.h"
@@ -26,12 +26,12 @@ public:
 
     // The site must live until `finish` has returned.
     void start(Site& site);
-    // For any thread: the answers that are still open after so many seconds get `on_shutdown`.
+    // Any thread may call this. The responses that are still open after so many seconds get `on_shutdown`.
     void interrupt_after(double seconds);
-    // Interrupts what is open, gives the last bytes two seconds to leave, and joins the threads.
+    // Interrupts the open responses, gives the last bytes two seconds to leave, and joins the threads.
     void finish();
 
-    // For the network's thread.
+    // Only the network thread may call this.
     [[nodiscard]] Traffic traffic() const;
 
 private:

@@ -1,11 +1,14 @@
 #include "text/chat_request.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <vector>
 
 #include "base/error.h"
-#include "text/json_field.h"
-#include "text/markup.h"
+#include "base/json_field.h"
+#include "base/json_writer.h"
+#include "text/chat_format.h"
 
 namespace tandem::text {
 namespace {
@@ -26,7 +29,7 @@ Role read_role(const JsonField& message) {
 std::string read_part(const JsonField& part) {
     const std::string& type = part["type"].string();
     if (type == "text") return part["text"].string();
-    if (type == "image_url" || type == "image") return std::string(markup::unsupported_image);
+    if (type == "image_url" || type == "image") return std::string(unsupported_image);
     part["type"].refuse_as_not("text or image_url");
 }
 
@@ -75,10 +78,9 @@ Tool read_tool(const JsonField& field) {
     return tool;
 }
 
-Message read_task(const JsonField& task) {
-    if (std::ranges::count(markup::kTasks, task.string()) == 0) {
-        task.refuse_as_not("action, query, authority, domain, title or read_url");
-    }
+Message read_task(const JsonField& task, std::span<const std::string_view> names) {
+    if (std::ranges::count(names, task.string()) == 0)
+        task.refuse_as_not(fmt::format("{} or {}", fmt::join(names.first(names.size() - 1), ", "), names.back()));
     return {.role = Role::Task, .content = task.string()};
 }
 
@@ -104,7 +106,7 @@ std::optional<std::string> read_response_schema(const JsonField& format) {
     if (!format.present()) return std::nullopt;
     const std::string& type = format["type"].string();
     if (type == "text") return std::nullopt;
-    if (type == "json_object") return std::string(kJsonObjectFormat);
+    if (type == "json_object") return std::string(json_object_format);
     if (type == "json_schema") return python_json(format["json_schema"]["schema"].object());
     format["type"].refuse_as_not("text, json_object or json_schema");
 }
@@ -113,7 +115,7 @@ Thinking read_effort(const JsonField& effort) {
     try {
         return thinking_for_effort(effort.string());
     } catch (const InputError&) {
-        effort.refuse_as_not(kEffortNames);
+        effort.refuse_as_not(effort_names);
     }
 }
 
@@ -125,7 +127,7 @@ bool read_thinking_type(const JsonField& type) {
 
 }  // namespace
 
-// From the weakest field to the strongest: an effort, other servers' switches, then thinking.type.
+// Later fields override earlier ones: an effort, then other servers' switches, then thinking.type.
 Thinking read_thinking(const JsonField& request, const JsonField& own_effort, Thinking thinking) {
     const JsonField template_options = request["chat_template_kwargs"];
     for (const JsonField& effort : {template_options["reasoning_effort"], own_effort}) {
@@ -138,7 +140,7 @@ Thinking read_thinking(const JsonField& request, const JsonField& own_effort, Th
     return thinking;
 }
 
-Conversation read_chat_request(const Json& request, Thinking defaults) {
+Conversation read_chat_request(const Json& request, const ChatFormat& format, Thinking defaults) {
     const JsonField root(request);
     const JsonField list = root["messages"];
     if (!list.is_array()) list.refuse_as_not("an array of messages");
@@ -147,6 +149,7 @@ Conversation read_chat_request(const Json& request, Thinking defaults) {
     if (root["functions"].present()) refuse("functions is not supported: declare them in tools");
 
     Conversation conversation;
+    const std::span<const std::string_view> tasks = format.traits().tasks;
     const auto declare = [&](const JsonField& tools) {
         for (const JsonField& tool : tools.elements()) conversation.tools.push_back(read_tool(tool));
     };
@@ -154,7 +157,8 @@ Conversation read_chat_request(const Json& request, Thinking defaults) {
     for (const JsonField& message : messages) {
         const Role role = conversation.messages.emplace_back(read_message(message)).role;
         if (role == Role::System || role == Role::Developer) declare(message["tools"]);
-        if (const JsonField task = message["task"]; task.present()) conversation.messages.push_back(read_task(task));
+        if (const JsonField task = message["task"]; task.present() && !tasks.empty())
+            conversation.messages.push_back(read_task(task, tasks));
     }
     const JsonField parallel = root["parallel_tool_calls"];
     conversation.parallel_calls = !parallel.present() || parallel.boolean();

@@ -1,16 +1,22 @@
 // The part of a Chat Completions request that decides the prompt.
 #pragma once
 
+#include "base/json_field.h"
 #include "tandem/text/conversation.h"
-#include "text/json_field.h"
 
 namespace tandem::text {
 
+class ChatFormat;
+
+// No model here can see, so every protocol puts this text in place of an image.
+constexpr std::string_view unsupported_image = "[Unsupported Image]";
+
 // `request` comes from parse_json. `defaults` applies where the request is silent about thinking. Other fields, such
 // as the sampling settings, are left to the caller. A refusal names the field, as in "messages[2].role".
-Conversation read_chat_request(const Json& request, Thinking defaults = {});
+Conversation read_chat_request(const Json& request, const ChatFormat& format, Thinking defaults = {});
 
-// For any protocol. `own_effort` is the field in which it states the effort, and `thinking` holds the defaults.
+// Reads the thinking switches of any protocol. `own_effort` is the field in which that protocol states the effort, and
+// `thinking` holds the defaults.
 Thinking read_thinking(const JsonField& request, const JsonField& own_effort, Thinking thinking);
 
 }  // namespace tandem::text

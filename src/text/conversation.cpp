@@ -10,7 +10,7 @@ Thinking thinking_for_effort(std::string_view name) {
     if (name == "minimal" || name == "low") return {true, Effort::Low};
     if (name == "medium" || name == "high" || name == "xhigh") return {true, Effort::High};
     if (name == "max") return {true, Effort::Max};
-    refuse("unknown effort \"{}\": use {}", printable(name), kEffortNames);
+    refuse("unknown effort \"{}\": use {}", printable(name), effort_names);
 }
 
 }  // namespace tandem::text

@@ -14,8 +14,8 @@ constexpr size_t scan_limit = 64;
 
 uint64_t pair_key(Token left, Token right) { return static_cast<uint64_t>(left) << 32 | static_cast<uint32_t>(right); }
 
-// Pairs by rank, then by position. One heap would cost log n a pair. Here the merge list bounds the number of ranks,
-// and the positions of a rank arrive in order when, as in a trained list, each token comes from one merge.
+// Orders pairs by rank, then by position. One heap would cost log n a pair. Here the merge list bounds the number of
+// ranks, and the positions of a rank arrive in order when, as in a trained list, each token comes from one merge.
 class PairQueue {
 public:
     [[nodiscard]] bool empty() const { return by_rank_.empty(); }
@@ -67,7 +67,7 @@ void Merges::apply_by_scanning(std::vector<Token>& tokens) const {
     while (tokens.size() > 1) {
         const auto end = pairs.begin() + std::ssize(tokens) - 1;
         const auto best = std::ranges::min_element(pairs.begin(), end, {}, &Merge::rank);
-        if (best->rank == kUnlisted) return;
+        if (best->rank == unlisted) return;
         const std::ptrdiff_t i = best - pairs.begin();
         tokens[i] = best->joined;
         tokens.erase(tokens.begin() + i + 1);
@@ -78,7 +78,7 @@ void Merges::apply_by_scanning(std::vector<Token>& tokens) const {
 }
 
 void Merges::apply_by_queue(std::vector<Token>& tokens) const {
-    constexpr Token kAbsorbed = -1;
+    constexpr Token absorbed = -1;
     struct Link {
         size_t previous;
         size_t next;
@@ -90,7 +90,7 @@ void Merges::apply_by_queue(std::vector<Token>& tokens) const {
     const auto offer = [&](size_t at) {
         Link& link = links[at];
         link.with_next = link.next == end ? Merge{} : find(tokens[at], tokens[link.next]);
-        if (link.with_next.rank != kUnlisted) queue.push(link.with_next.rank, at);
+        if (link.with_next.rank != unlisted) queue.push(link.with_next.rank, at);
     };
     for (size_t at = 0; at < end; ++at) {
         links[at] = {at - 1, at + 1, {}};
@@ -100,15 +100,15 @@ void Merges::apply_by_queue(std::vector<Token>& tokens) const {
     while (!queue.empty()) {
         const auto [rank, at] = queue.pop();
         Link& link = links[at];
-        if (tokens[at] == kAbsorbed || link.with_next.rank != rank) continue;  // an earlier merge took one of the two
+        if (tokens[at] == absorbed || link.with_next.rank != rank) continue;  // an earlier merge took one of the two
         tokens[at] = link.with_next.joined;
-        tokens[link.next] = kAbsorbed;
+        tokens[link.next] = absorbed;
         link.next = links[link.next].next;
         if (link.next != end) links[link.next].previous = at;
         if (at > 0) offer(link.previous);
         offer(at);
     }
-    std::erase(tokens, kAbsorbed);
+    std::erase(tokens, absorbed);
 }
 
 }  // namespace tandem::text

@@ -19,10 +19,10 @@ public:
     void apply(std::vector<Token>& tokens) const;
 
 private:
-    static constexpr uint32_t kUnlisted = std::numeric_limits<uint32_t>::max();
+    static constexpr uint32_t unlisted = std::numeric_limits<uint32_t>::max();
 
     struct Merge {
-        uint32_t rank = kUnlisted;
+        uint32_t rank = unlisted;
         Token joined = 0;
     };
 

@@ -3,13 +3,11 @@
 #include <utility>
 #include <vector>
 
-#include "text/markup.h"
-
 namespace tandem::text {
 
-PromptBuilder::PromptBuilder(const Tokenizer& tokenizer) : tokenizer_(tokenizer) {
-    using namespace markup;
-    for (const std::string_view spelling : {kUser, kAssistant, think_open, kThinkClose, kDsml}) {
+PromptBuilder::PromptBuilder(const Tokenizer& tokenizer, std::initializer_list<std::string_view> control_tokens)
+    : tokenizer_(tokenizer) {
+    for (const std::string_view spelling : control_tokens) {
         control_tokens_.add(spelling, tokenizer.added_token(spelling));
     }
 }

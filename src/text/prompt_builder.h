@@ -1,6 +1,7 @@
 // Writes a prompt's text and ids together, and keeps users' text from becoming control tokens.
 #pragma once
 
+#include <initializer_list>
 #include <string>
 #include <string_view>
 
@@ -11,17 +12,18 @@ namespace tandem::text {
 
 class PromptBuilder {
 public:
-    explicit PromptBuilder(const Tokenizer& tokenizer);
+    // `control_tokens` are the spellings that `markup` recognises. Refuses a vocabulary that lacks one.
+    PromptBuilder(const Tokenizer& tokenizer, std::initializer_list<std::string_view> control_tokens);
 
-    // Ordinary text, whatever it spells.
+    // Appends ordinary text, whatever it spells.
     PromptBuilder& text(std::string_view text);
-    // The format's own strings, in which the spellings of control tokens are those tokens.
+    // Appends one of the format's own strings, in which the spellings of control tokens are those tokens.
     PromptBuilder& markup(std::string_view markup);
     PromptBuilder& token(Token token);
-    // An added token that few prompts use, so that a vocabulary may lack it.
+    // Appends an added token that few prompts use. A vocabulary may lack it until a prompt needs it.
     PromptBuilder& token(std::string_view spelling) { return token(tokenizer_.added_token(spelling)); }
 
-    // The number of ids so far. A control token must come next, since no merge may cross this point.
+    // Returns the number of ids so far. A control token must come next, since no merge may cross this point.
     [[nodiscard]] int boundary();
 
     [[nodiscard]] Prompt finish();

@@ -1,58 +1,55 @@
 #include "tandem/text/reply_parser.h"
 
+#include <algorithm>
 #include <utility>
 
-#include "text/markup.h"
-#include "text/reply_reader.h"
+#include "text/chat_format.h"
 
 namespace tandem::text {
 
-class ReplyParser::Machine {
-public:
+struct ReplyParser::State {
     Tokenizer tokenizer;
-    Token think_close;
-    ReplyReader reader;
+    std::vector<Token> end_tokens;
+    std::unique_ptr<ReplyReader> reader;
     int reasoning_tokens = 0;
 };
 
 ReplyParser::ReplyParser(const Tokenizer& tokenizer, const Prompt& prompt, const std::vector<Tool>& tools,
                          std::vector<std::string> stops)
-    : machine_(std::make_unique<Machine>(Machine{tokenizer, tokenizer.added_token(markup::kThinkClose),
-                                                 ReplyReader(prompt, tools, std::move(stops))})) {}
+    : state_(std::make_unique<State>(State{tokenizer, end_tokens(tokenizer),
+                                           tokenizer.chat_format().make_reader(prompt, tools, std::move(stops))})) {}
 
-ReplyParser::ReplyParser(const ReplyParser& other) : machine_(std::make_unique<Machine>(*other.machine_)) {}
+ReplyParser::ReplyParser(const ReplyParser& other)
+    : state_(std::make_unique<State>(State{other.state_->tokenizer, other.state_->end_tokens,
+                                           other.state_->reader->clone(), other.state_->reasoning_tokens})) {}
+
 ReplyParser::ReplyParser(ReplyParser&&) noexcept = default;
 ReplyParser::~ReplyParser() = default;
 
 ReplyParser& ReplyParser::operator=(ReplyParser other) noexcept {
-    machine_ = std::move(other.machine_);
+    state_ = std::move(other.state_);
     return *this;
 }
 
 std::vector<ReplyEvent> ReplyParser::push(Token token) {
-    auto& [tokenizer, think_close, reader, reasoning_tokens] = *machine_;
-    if (!tokenizer.is_added(token)) {
-        reader.bytes(tokenizer.bytes(token));
-    } else if (token == think_close) {
-        reader.think_close();
-    } else if (tokenizer.bytes(token) == markup::kDsml) {
-        reader.dsml();
-    }
-    if (reader.reasoning_open() && token != tokenizer.eos()) ++reasoning_tokens;
+    ReplyReader& reader = *state_->reader;
+    const std::string_view bytes = state_->tokenizer.bytes(token);
+    state_->tokenizer.is_added(token) ? reader.control(bytes) : reader.bytes(bytes);
+    if (reader.reasoning_open() && std::ranges::count(state_->end_tokens, token) == 0) ++state_->reasoning_tokens;
     return reader.take_events();
 }
 
 std::vector<ReplyEvent> ReplyParser::finish() {
-    machine_->reader.finish();
-    return machine_->reader.take_events();
+    state_->reader->finish();
+    return state_->reader->take_events();
 }
 
-bool ReplyParser::done() const { return machine_->reader.done(); }
+bool ReplyParser::done() const { return state_->reader->done(); }
 
-const std::optional<std::string>& ReplyParser::matched_stop() const { return machine_->reader.matched_stop(); }
+const std::optional<std::string>& ReplyParser::matched_stop() const { return state_->reader->matched_stop(); }
 
-bool ReplyParser::reasoning_open() const { return machine_->reader.reasoning_open(); }
+bool ReplyParser::reasoning_open() const { return state_->reader->reasoning_open(); }
 
-int ReplyParser::reasoning_tokens() const { return machine_->reasoning_tokens; }
+int ReplyParser::reasoning_tokens() const { return state_->reasoning_tokens; }
 
 }  // namespace tandem::text

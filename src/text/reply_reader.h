@@ -1,72 +1,65 @@
-// The state machine behind ReplyParser. It reads bytes and two markers, and knows nothing of tokens.
+// The state machine behind ReplyParser. This base class decodes UTF-8, finds stop strings and gathers events, and each
+// chat format derives from it to read its own markup.
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "tandem/text/reply_parser.h"
 #include "tandem/text/utf8_stream.h"
-#include "text/call_tag.h"
 #include "text/stop_finder.h"
 
 namespace tandem::text {
 
-// A value, so that a test can show that the state after some bytes does not depend on how they were cut.
+// A reader sees characters and control tokens, never the cuts between ordinary tokens. Readers can be copied and
+// compared, so that a test can show that those cuts do not affect the state.
 class ReplyReader {
 public:
-    ReplyReader(const Prompt& prompt, const std::vector<Tool>& tools, std::vector<std::string> stops);
+    virtual ~ReplyReader() = default;
+    [[nodiscard]] virtual std::unique_ptr<ReplyReader> clone() const = 0;
 
-    void bytes(std::string_view bytes);
-    void think_close();
-    void dsml();
-    void finish();
+    // Reads the bytes of an ordinary token.
+    void bytes(std::string_view bytes) { read(utf8_.push(bytes)); }
+    // Reads an added token. One that means nothing to the format is dropped.
+    virtual void control(std::string_view spelling) = 0;
+    // Releases the text that was held back.
+    virtual void finish() = 0;
 
-    // The events since the last call, with neighbours of one kind joined.
+    // Returns the events since the last call, with neighbours of one kind joined.
     [[nodiscard]] std::vector<ReplyEvent> take_events();
 
-    [[nodiscard]] bool done() const { return place_ == Place::Done; }
+    // Whether later input would be discarded.
+    [[nodiscard]] virtual bool done() const = 0;
+    [[nodiscard]] virtual bool reasoning_open() const = 0;
     [[nodiscard]] const std::optional<std::string>& matched_stop() const { return stops_.match(); }
-    [[nodiscard]] bool reasoning_open() const { return place_ == Place::Reasoning; }
 
     bool operator==(const ReplyReader&) const = default;
 
-private:
-    // Calls is inside the block and outside any value.
-    enum class Place { Reasoning, Content, Calls, StringValue, JsonValue, Done };
+protected:
+    explicit ReplyReader(std::vector<std::string> stops) : stops_(std::move(stops)) {}
+    ReplyReader(const ReplyReader&) = default;
+    ReplyReader& operator=(const ReplyReader&) = default;
 
-    [[nodiscard]] bool in_prose() const { return place_ == Place::Reasoning || place_ == Place::Content; }
-    [[nodiscard]] bool in_value() const { return place_ == Place::StringValue || place_ == Place::JsonValue; }
+    // `character` is one whole character. None comes once the reader is done.
+    virtual void read_character(std::string_view character) = 0;
+    // Reads U+FFFD if a character is still incomplete.
+    void end_character() { read(utf8_.finish()); }
 
-    void read(std::string_view text);
-    void read_character(std::string_view character);
-    [[nodiscard]] bool extends_held(std::string_view character) const;
-    void release_held();
-    void end_prose();
-    void write(std::string_view text);
     void emit(ReplyEvent::Kind kind, std::string_view text);
+    void emit_call_end() { events_.push_back({ReplyEvent::Kind::CallEnd}); }
+    // Emits content up to the first stop string, and holds back what may be the start of one.
+    void emit_content(std::string_view text) { emit(ReplyEvent::Kind::Content, stops_.push(text)); }
+    // Emits what emit_content held back.
+    void end_content() { emit(ReplyEvent::Kind::Content, stops_.finish()); }
 
-    void end_tag();
-    void obey(const CallTag& tag);
-    void begin_call(const std::string& name);
-    void end_call();
-    void begin_value(const CallTag& tag);
-    void end_value();
-    [[nodiscard]] bool declared_as_string(const std::string& parameter) const;
+private:
+    void read(std::string_view text);
 
-    std::shared_ptr<const std::vector<Tool>> tools_;
-    bool reads_calls_;
-    Place place_;
     Utf8Stream utf8_;
     StopFinder stops_;
-    std::string held_;  // may be markup: newlines, "<" or "</", and tags that no call has followed yet
-    bool held_has_tag_ = false;
-    std::optional<std::string> tag_;  // the unfinished tag, from after its DSML token
-    bool tag_closes_ = false;
-    std::optional<std::string> call_;  // the open call's name
-    bool has_parameters_ = false;
-    std::string unparsed_;  // a JSON value so far, or the loose text inside a call
     std::vector<ReplyEvent> events_;
 };
 

@@ -1,4 +1,4 @@
-// Generated tokens, divided into reasoning and content as they arrive.
+// Divides generated tokens into reasoning and content as they arrive.
 #pragma once
 
 #include <string>
@@ -23,7 +23,7 @@ public:
 
     [[nodiscard]] ReplyDelta push(Token token);
 
-    // Ends the reply: U+FFFD if its last character is incomplete.
+    // Ends the reply, and returns U+FFFD if its last character is incomplete.
     [[nodiscard]] ReplyDelta finish();
 
     [[nodiscard]] bool reasoning_open() const { return parser_.reasoning_open(); }

@@ -23,11 +23,11 @@ public:
     // A spelling that is added twice keeps its first token. An empty one is never found.
     void add(std::string_view spelling, Token token);
 
-    // The leftmost spelling, and the longest of those that start there.
+    // Returns the leftmost spelling, and the longest of those that start there.
     [[nodiscard]] std::optional<Match> find(std::string_view text) const;
 
 private:
-    // A trie, whose root is node 0.
+    // These form a trie whose root is node 0.
     std::unordered_map<uint64_t, size_t> edges_;
     std::vector<std::optional<Token>> token_at_node_{std::nullopt};
     std::bitset<256> first_bytes_;  // spares most of a text the hash lookup

@@ -8,13 +8,13 @@
 
 namespace tandem::text {
 
-// The first is the one that ends first, and the longest of those, so it does not depend on how the text arrives.
+// The match is the string that ends first, and the longest on a tie, so it does not depend on how the text arrives.
 class StopFinder {
 public:
     // Refuses an empty string.
     explicit StopFinder(std::vector<std::string> stops);
 
-    // Gives the text that can no longer be part of a stop string.
+    // Returns the text that can no longer be part of a stop string.
     std::string push(std::string_view text);
     std::string finish();
     [[nodiscard]] bool found() const { return match_.has_value(); }
@@ -23,7 +23,7 @@ public:
     bool operator==(const StopFinder&) const = default;
 
 private:
-    // Knuth, Morris and Pratt's search.
+    // The state of a Knuth-Morris-Pratt search for one string.
     struct Search {
         std::string stop;
         std::vector<size_t> borders{0};  // of the prefixes that have matched so far

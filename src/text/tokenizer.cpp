@@ -8,7 +8,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "text/merges.h"
-#include "text/pretokenizer.h"
+#include "text/registry.h"
 #include "text/spelling_finder.h"
 #include "text/unicode.h"
 
@@ -16,7 +16,6 @@ namespace tandem::text {
 namespace {
 
 constexpr std::string_view model_key = "tokenizer.ggml.model";
-constexpr std::string_view pre_key = "tokenizer.ggml.pre";
 constexpr std::string_view tokens_key = "tokenizer.ggml.tokens";
 constexpr std::string_view types_key = "tokenizer.ggml.token_type";
 constexpr std::string_view merges_key = "tokenizer.ggml.merges";
@@ -55,11 +54,6 @@ Value required(std::optional<Value> value, std::string_view key) {
 void check_kind(const gguf::Metadata& metadata) {
     const std::string_view model = required(metadata.string(model_key), model_key);
     if (model != "gpt2") refuse("{} is \"{}\", not the byte-level BPE \"gpt2\"", model_key, printable(model));
-    // V4 splits text as V3 does, and its files give those rules the name "joyai-llm".
-    const std::optional<std::string_view> pre = metadata.string(pre_key);
-    if (pre && pre != "joyai-llm" && pre != "deepseek-v3") {
-        refuse("{} is \"{}\", not DeepSeek V4's \"joyai-llm\" or \"deepseek-v3\"", pre_key, printable(*pre));
-    }
 }
 
 Token read_token_id(const gguf::Metadata& metadata, std::string_view key, int64_t vocabulary_size) {
@@ -70,8 +64,16 @@ Token read_token_id(const gguf::Metadata& metadata, std::string_view key, int64_
 
 using TokenOfSpelling = std::unordered_map<std::string_view, Token>;
 
-std::array<Token, 256> find_byte_tokens(const TokenOfSpelling& ordinary) {
-    std::array<Token, 256> tokens{};
+using ByteTokens = std::array<std::optional<Token>, 256>;
+
+// Trained vocabularies omit bytes that their text never had. These bytes are either invalid in UTF-8, or lead only the
+// unassigned planes 4 to 11.
+bool may_lack_token(uint8_t byte) {
+    return byte == 0xc0 || byte == 0xc1 || byte == 0xf1 || byte == 0xf2 || byte >= 0xf5;
+}
+
+ByteTokens find_byte_tokens(const TokenOfSpelling& ordinary) {
+    ByteTokens tokens{};
     for (size_t c = 0; c < byte_of_character.size(); ++c) {
         const std::optional<uint8_t> byte = byte_of_character[c];
         if (!byte) continue;
@@ -79,8 +81,11 @@ std::array<Token, 256> find_byte_tokens(const TokenOfSpelling& ordinary) {
             c < 0x80 ? std::string{static_cast<char>(c)}
                      : std::string{static_cast<char>(0xc0 | c >> 6), static_cast<char>(0x80 | (c & 0x3f))};
         const auto found = ordinary.find(spelling);
-        if (found == ordinary.end()) refuse("{} has no token for the byte {:#04x}", tokens_key, *byte);
-        tokens[*byte] = found->second;
+        if (found != ordinary.end()) {
+            tokens[*byte] = found->second;
+        } else if (!may_lack_token(*byte)) {
+            refuse("{} has no token for the byte {:#04x}", tokens_key, *byte);
+        }
     }
     return tokens;
 }
@@ -115,6 +120,7 @@ struct Tokenizer::Tables {
 
     explicit Tables(const gguf::Metadata& metadata) {
         check_kind(metadata);
+        family = find_family(metadata);
         const std::vector<std::string_view> spellings = required(metadata.strings(tokens_key), tokens_key);
         const std::vector<int64_t> types = required(metadata.integers(types_key), types_key);
         if (types.size() != spellings.size()) {
@@ -148,17 +154,21 @@ struct Tokenizer::Tables {
 
     void append_plain(std::string_view text, std::vector<Token>& out) const {
         std::vector<Token> tokens;
-        for (const std::string_view piece : pretokenize(text)) {
+        for (const std::string_view piece : family.pretokenizer(text)) {
             tokens.clear();
-            for (const char byte : piece) tokens.push_back(token_of_byte[static_cast<uint8_t>(byte)]);
+            for (const char byte : piece) {
+                if (const std::optional<Token> token = token_of_byte[static_cast<uint8_t>(byte)])
+                    tokens.push_back(*token);
+            }
             merges.apply(tokens);
             out.insert(out.end(), tokens.begin(), tokens.end());
         }
     }
 
+    Family family{};
     std::vector<Entry> entries;
     SpellingFinder added_tokens;
-    std::array<Token, 256> token_of_byte{};
+    ByteTokens token_of_byte{};
     Merges merges;
     Token bos = 0;
     Token eos = 0;
@@ -200,5 +210,11 @@ int Tokenizer::size() const { return static_cast<int>(tables_->entries.size()); 
 Token Tokenizer::bos() const { return tables_->bos; }
 
 Token Tokenizer::eos() const { return tables_->eos; }
+
+bool Tokenizer::starts_with_bos() const { return chat_format().traits().starts_with_bos; }
+
+bool Tokenizer::can_think() const { return chat_format().can_think(); }
+
+const ChatFormat& Tokenizer::chat_format() const { return *tables_->family.format; }
 
 }  // namespace tandem::text

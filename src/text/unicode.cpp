@@ -6,12 +6,12 @@
 namespace tandem::text {
 namespace {
 
-constexpr auto kRuns = std::to_array<uint32_t>({
+constexpr auto class_runs = std::to_array<uint32_t>({
 #include "text/unicode_runs.inc"
 });
 
 constexpr CharClass class_by_search(char32_t code_point) {
-    const uint32_t run = *(std::upper_bound(kRuns.begin(), kRuns.end(), code_point << 4 | 0xf) - 1);
+    const uint32_t run = *(std::upper_bound(class_runs.begin(), class_runs.end(), code_point << 4 | 0xf) - 1);
     return static_cast<CharClass>(run & 0xf);
 }
 

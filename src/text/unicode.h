@@ -15,13 +15,13 @@ struct Utf8Char {
     size_t size;          // in bytes, at least 1; if not Valid, the longest start of a sequence that was well formed
 };
 
-// The first character of `bytes`, which is not empty. Overlong forms and surrogates are Invalid.
+// Returns the first character of `bytes`, which must not be empty. Overlong forms and surrogates are Invalid.
 Utf8Char first_char(std::string_view bytes);
 
 // The general categories L, M and N; P and S together as Sign; the White_Space property as Space.
 enum class CharClass : uint8_t { Other, Letter, Mark, Number, Sign, Space };
 
-// By Unicode 16, whatever the system has.
+// Follows Unicode 16, whatever version the system has.
 CharClass char_class(char32_t code_point);
 
 }  // namespace tandem::text

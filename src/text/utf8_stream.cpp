@@ -5,7 +5,7 @@
 namespace tandem::text {
 namespace {
 
-constexpr std::string_view kReplacement = "\ufffd";
+constexpr std::string_view replacement_character = "\ufffd";
 
 }  // namespace
 
@@ -16,7 +16,7 @@ std::string Utf8Stream::push(std::string_view bytes) {
     while (!rest.empty()) {
         const Utf8Char c = first_char(rest);
         if (c.form == Utf8Char::Form::Incomplete) break;
-        text += c.form == Utf8Char::Form::Valid ? rest.substr(0, c.size) : kReplacement;
+        text += c.form == Utf8Char::Form::Valid ? rest.substr(0, c.size) : replacement_character;
         rest.remove_prefix(c.size);
     }
     held_.erase(0, held_.size() - rest.size());
@@ -26,7 +26,7 @@ std::string Utf8Stream::push(std::string_view bytes) {
 std::string Utf8Stream::finish() {
     if (held_.empty()) return {};
     held_.clear();
-    return std::string(kReplacement);
+    return std::string(replacement_character);
 }
 
 }  // namespace tandem::text

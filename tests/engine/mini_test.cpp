@@ -108,7 +108,8 @@ protected:
         for (std::string line; std::getline(lines, line);) {
             const auto entry = nlohmann::ordered_json::parse(line);
             if (taken[entry["kind"]]++ >= each) continue;
-            const text::Conversation request = text::read_chat_request(text::parse_json(entry["request"].dump()));
+            const text::Conversation request =
+                text::read_chat_request(text::parse_json(entry["request"].dump()), tokenizer.chat_format());
             all.push_back({entry["kind"], text::render_prompt(tokenizer, request, file.checkpoint()),
                            entry["expected"].is_null() ? std::nullopt : std::optional<std::string>(entry["expected"])});
         }

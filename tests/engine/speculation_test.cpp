@@ -100,6 +100,7 @@ TEST_P(Speculation, AnEndInsideABlockCutsTheStateToo) {
     };
     expect_cut({.sampling = warm, .max_tokens = 4}, engine::Stop::MaxTokens);
     expect_cut({.sampling = warm, .end_token = want[3]}, engine::Stop::EndToken);
+    expect_cut({.sampling = warm, .end_tokens = {-1, want[3]}}, engine::Stop::EndToken);
     expect_cut({.sampling = warm, .on_token = [&](Token token) { return token != want[3]; }}, engine::Stop::Cancelled);
 
     const engine::Generation full = load({.max_context = 24, .draft_width = 6})

@@ -4,10 +4,11 @@
 #include <cmath>
 #include <random>
 
+#include "base/json.h"
 #include "fuzz/targets.h"
 #include "grammar/guides.h"
 #include "tandem/text/reply_parser.h"
-#include "text/json.h"
+#include "text/chat_format.h"
 #include "text/unicode.h"
 
 namespace tandem::fuzz {
@@ -22,12 +23,11 @@ bool is_utf8(std::string_view bytes) {
     return true;
 }
 
-// Gives the tokens of a random reply, if it ends soon enough.
-std::optional<std::vector<Token>> walk(text::Guide& guide, std::mt19937& random) {
-    const text::Tokenizer& tokenizer = test::joint_tokenizer();
+// Returns the tokens of a random reply, if it ends soon enough.
+std::optional<std::vector<Token>> walk(text::Guide& guide, const text::Tokenizer& tokenizer, std::mt19937& random) {
     std::vector<Token> tokens;
     for (int step = 0; step < 150; ++step) {
-        // Closing tokens are drawn often, or few walks would end.
+        // Closing tokens are sampled often, or few walks would end.
         constexpr std::string_view closers = "\"}],";
         Token next = random() % 2 == 0 ? Token(random() % tokenizer.size()) : closers[random() % closers.size()];
         if (random() % 4 == 0) next = tokenizer.eos();
@@ -41,25 +41,37 @@ std::optional<std::vector<Token>> walk(text::Guide& guide, std::mt19937& random)
             require(guide.review(next) == next, "what the mask allows is kept");
         }
         guide.advance(next);
-        if (next == tokenizer.eos()) return tokens;
+        if (std::ranges::count(text::end_tokens(tokenizer), next) > 0) return tokens;
         tokens.push_back(next);
     }
     return std::nullopt;
 }
 
-bool run_schema(std::string_view input) {
-    std::mt19937 random(std::hash<std::string_view>()(input));
-    const std::string schema(input);
+// A walk that ends must give a JSON value as a response format, and whole calls of the tool as a strict tool.
+bool follow_schema(const std::string& schema, const text::Tokenizer& tokenizer) {
+    std::mt19937 random(std::hash<std::string>()(schema));
+    const grammar::GuideMaker maker(tokenizer);
+    const text::Conversation calling{.tools = {{"tool", std::nullopt, schema, true}}, .force_call = true};
+    const text::Prompt in_calls{.calls_open = true};
     std::shared_ptr<text::Guide> guide;
-    if (accepts([&] {
-            guide = test::guide_for({.tools = {{"tool", std::nullopt, schema, true}}, .force_call = true},
-                                    {.text = "", .ids = {}, .after_reasoning = {}, .calls_open = true});
-        }))
-        (void)walk(*guide, random);
-    if (!accepts([&] { guide = test::guide_for({.response_schema = schema}); })) return false;
-    if (const auto tokens = walk(*guide, random))
-        require(accepts([&] { text::parse_json(test::joint_tokenizer().decode(*tokens)); }), "a guided reply is JSON");
+    if (accepts([&] { guide = maker.make(calling, in_calls, {}); })) {
+        if (const auto tokens = walk(*guide, tokenizer, random)) {
+            text::ReplyParser parser(tokenizer, in_calls, calling.tools, {});
+            for (const Token token : *tokens) (void)parser.push(token);
+            require(parser.done(), "guided calls are read to their end");
+        }
+    }
+    if (!accepts([&] { guide = maker.make({.response_schema = schema}, {}, {}); })) return false;
+    if (const auto tokens = walk(*guide, tokenizer, random))
+        require(accepts([&] { parse_json(tokenizer.decode(*tokens)); }), "a guided reply is JSON");
     return true;
+}
+
+bool run_schema(std::string_view input) {
+    const bool accepted = follow_schema(std::string(input), test::joint_tokenizer());
+    require(follow_schema(std::string(input), test::joint_granite_tokenizer()) == accepted,
+            "a response format does not depend on the chat format");
+    return accepted;
 }
 
 std::vector<std::string> schema_seeds() {
@@ -76,12 +88,12 @@ std::vector<std::string> schema_seeds() {
 }
 
 // Joins the pieces of each kind.
-std::vector<ReplyEvent> parsed(const std::vector<Token>& tokens, uint8_t situation) {
+std::vector<ReplyEvent> parsed(const text::Tokenizer& tokenizer, const std::vector<Token>& tokens, uint8_t situation) {
     text::Prompt prompt;
     prompt.reasoning_open = (situation & 1) != 0;
     prompt.calls_open = (situation & 3) == 2;
     text::ReplyParser parser(
-        test::joint_tokenizer(), prompt, {{"read"}},
+        tokenizer, prompt, {{"read"}},
         (situation & 4) != 0 ? std::vector<std::string>{"abab", "\n<"} : std::vector<std::string>{});
     std::vector<ReplyEvent> joined;
     const auto add = [&](const std::vector<ReplyEvent>& events) {
@@ -97,27 +109,32 @@ std::vector<ReplyEvent> parsed(const std::vector<Token>& tokens, uint8_t situati
     return joined;
 }
 
-// The first byte says how the prompt ended. A reply is never refused, so this tells whether it held a whole call.
-bool run_output(std::string_view input) {
-    if (input.empty()) return false;
-    const text::Tokenizer& tokenizer = test::joint_tokenizer();
+// The first byte says how the prompt ended.
+bool holds_call(std::string_view input, const text::Tokenizer& tokenizer) {
     const std::vector<Token> merged = tokenizer.encode(input.substr(1), text::AddedTokens::Recognised);
     std::vector<Token> single;
     for (const Token token : merged) {
         if (tokenizer.is_added(token)) single.push_back(token);
         for (const char byte : tokenizer.is_added(token) ? "" : tokenizer.bytes(token)) single.push_back(uint8_t(byte));
     }
-    const std::vector<ReplyEvent> events = parsed(merged, input[0]);
-    require(events == parsed(single, input[0]), "the cuts between tokens make no difference");
+    const std::vector<ReplyEvent> events = parsed(tokenizer, merged, input[0]);
+    require(events == parsed(tokenizer, single, input[0]), "the cuts between tokens make no difference");
     bool called = false;
     for (size_t i = 0; i < events.size(); ++i) {
         if (events[i].kind != ReplyEvent::Kind::CallEnd) continue;
         require(i > 1 && events[i - 1].kind == ReplyEvent::Kind::Arguments && events[i - 1].text.starts_with('{') &&
-                    accepts([&] { text::parse_json(events[i - 1].text); }),
+                    accepts([&] { parse_json(events[i - 1].text); }),
                 "a call that ends has a JSON object");
         called = true;
     }
     return called;
+}
+
+// A reply is never refused, so this returns whether either chat format found a whole call in it.
+bool run_output(std::string_view input) {
+    if (input.empty()) return false;
+    const bool called_by_v4 = holds_call(input, test::joint_tokenizer());
+    return holds_call(input, test::joint_granite_tokenizer()) || called_by_v4;
 }
 
 std::vector<std::string> output_seeds() {
@@ -127,8 +144,12 @@ std::vector<std::string> output_seeds() {
         "<｜DSML｜parameter name=\"lines\" string=\"false\">[1, {\"a\": "
         "null}]</｜DSML｜parameter>\n</｜DSML｜invoke>\n";
     const std::string end = "</｜DSML｜tool_calls><｜end▁of▁sentence｜>";
-    return {"1Let me look.</think>Reading.\n\n<｜DSML｜tool_calls>\n" + call + end, "2" + call + call + end,
-            "4aba" + call};
+    return {"1Let me look.</think>Reading.\n\n<｜DSML｜tool_calls>\n" + call + end,
+            "2" + call + call + end,
+            "4aba" + call,
+            R"(4aba<tool_call>[{"arguments": {"path": "a \"é\" }", "lines": [1, {"a": null}]}, "name": "read"}][eos])",
+            R"(0<|tool_call|>[{"name": "read", "arguments": {"a": {}}}, {"name": "read", "arguments": "{}"}])",
+            R"(2 {"name": "read"}<|start_of_role|>)"};
 }
 
 }  // namespace

@@ -17,8 +17,10 @@ void answer(server::Translation& translation, const server::ServedModel& model) 
     writer.open(1);
     if (request.conversation) {
         const text::Prompt prompt = text::render_prompt(model.tokenizer, *request.conversation, model.checkpoint);
-        require(std::ranges::count(prompt.ids, model.tokenizer.bos()) == 1, "no text becomes a control token");
-        (void)test::guide_for(*request.conversation, prompt, request.thinking_rules);
+        require(std::ranges::count(prompt.ids, test::bos_token) == int(model.tokenizer.starts_with_bos()) &&
+                    std::ranges::count(prompt.ids, test::short_tag) == 0,
+                "no text becomes a control token");
+        (void)grammar::GuideMaker(model.tokenizer).make(*request.conversation, prompt, request.thinking_rules);
         const auto& tools = request.conversation->tools;
         writer.update({.events = {{Kind::Reasoning, "a"}, {Kind::Content, "b"}}});
         if (!tools.empty())
@@ -30,24 +32,24 @@ void answer(server::Translation& translation, const server::ServedModel& model) 
     writer.close({});
 
     const std::string sent = writer.take();
-    if (!request.streams) return require(text::Json::accept(sent), "a reply is JSON");
+    if (!request.streams) return require(Json::accept(sent), "a reply is JSON");
     for (std::string_view rest = sent; !rest.empty();) {
         const std::string_view line = rest.substr(0, rest.find('\n'));
         rest.remove_prefix(std::min(line.size() + 1, rest.size()));
         require(line.empty() || line.starts_with("event: ") || line == "data: [DONE]" ||
-                    (line.starts_with("data: ") && text::Json::accept(line.substr(6))),
+                    (line.starts_with("data: ") && Json::accept(line.substr(6))),
                 "a stream holds only events");
     }
 }
 
 // The first byte chooses the protocol.
-bool run_request(std::string_view input) {
-    static const server::ServedModel model{"model", test::joint_tokenizer(), text::Checkpoint::V0731, 4096, {}};
+bool serve(std::string_view input, const text::Tokenizer& tokenizer) {
+    const server::ServedModel model{"model", tokenizer, text::Checkpoint::V0731, 4096, {}};
     constexpr std::array<server::Translator, 4> protocols{server::translate_chat, server::translate_completion,
                                                           server::translate_response, server::translate_message};
     try {
         return !input.empty() && accepts([&] {
-            server::Translation translation = protocols.at(input[0] & 3)(text::parse_json(input.substr(1)), model);
+            server::Translation translation = protocols.at(input[0] & 3)(parse_json(input.substr(1)), model);
             answer(translation, model);
         });
     } catch (const server::ApiError&) {
@@ -55,9 +57,14 @@ bool run_request(std::string_view input) {
     }
 }
 
+bool run_request(std::string_view input) {
+    const bool served_by_v4 = serve(input, test::joint_tokenizer());
+    return serve(input, test::joint_granite_tokenizer()) && served_by_v4;
+}
+
 std::vector<std::string> request_seeds() {
     return {
-        R"(0{"messages": [{"role": "system", "content": "s"}, {"role": "user", "content": [{"type": "text", "text": "é"}]},
+        R"(0{"messages": [{"role": "system", "content": "s"}, {"role": "user", "content": [{"type": "text", "text": "<é>"}]},
         {"role": "assistant", "content": null, "reasoning_content": "r", "tool_calls": [{"id": "1", "function":
         {"name": "f", "arguments": "{\"a\": 1e3}"}}]}, {"role": "tool", "tool_call_id": "1", "content": "\ud800"}],
         "tools": [{"type": "function", "function": {"name": "f", "strict": true, "parameters": {"type": "object"}}}],

@@ -6,11 +6,12 @@
 #include <iostream>
 
 #include "base/error.h"
+#include "base/json.h"
+#include "base/json_writer.h"
 #include "formats/gguf/container.h"
 #include "random_walk.h"
 #include "tandem/grammar/reply_guide.h"
 #include "tandem/text/reply_parser.h"
-#include "text/json.h"
 
 namespace tandem::test {
 namespace {
@@ -45,9 +46,9 @@ struct TimedGuide final : text::Guide {
     std::shared_ptr<text::Guide> masked, reviewed;
     CpuTimes reviews, masks;
 
-    std::optional<text::Token> review(text::Token drawn) override {
+    std::optional<text::Token> review(text::Token sampled) override {
         std::optional<text::Token> kept;
-        reviews.add([&] { kept = reviewed->review(drawn); });
+        reviews.add([&] { kept = reviewed->review(sampled); });
         return kept;
     }
     void mask(std::span<float> logits) override {
@@ -76,7 +77,7 @@ std::string walk(const grammar::GuideMaker& maker, const text::Tokenizer& tokeni
         try {
             compiles.add([&] { guide.masked = maker.make(conversation, prompt, {}); });
         } catch (const InputError& error) {
-            return fmt::format(R"({{"refused": {}}})", text::quote_json(error.what()));
+            return fmt::format(R"({{"refused": {}}})", quote_json(error.what()));
         }
         guide.reviewed = maker.make(conversation, prompt, {});
         const std::vector<text::Token> tokens = random_walk(guide, tokenizer, random, 600);
@@ -88,7 +89,7 @@ std::string walk(const grammar::GuideMaker& maker, const text::Tokenizer& tokeni
                 if (kind != text::ReplyEvent::Kind::CallBegin) reply += piece;
             }
         }
-        replies += (replies.empty() ? "" : ", ") + text::quote_json(reply);
+        replies += (replies.empty() ? "" : ", ") + quote_json(reply);
     }
     return fmt::format(R"({{"compile": {}, "review": {}, "mask": {}, "replies": [{}]}})", compiles.json(),
                        guide.reviews.json(), guide.masks.json(), replies);

@@ -31,30 +31,30 @@ TEST(Guide, IsNullWhenNothingNeedsSteering) {
 
 TEST(Guide, ClosesReasoningAtItsBudget) {
     const auto guide = guide_for({}, in_reasoning, {.budget = 2});
-    EXPECT_EQ(guide->review(kEos), kEos);
+    EXPECT_EQ(guide->review(eos_token), eos_token);
     EXPECT_TRUE(keeps(*guide, "xy"));
-    EXPECT_EQ(guide->review('z'), kThinkClose);
+    EXPECT_EQ(guide->review('z'), think_close);
     EXPECT_TRUE(keeps(*guide, "</think>free text[eos]"));
-    // A call has ended the reasoning, and must not be broken into.
+    // A call has ended the reasoning, so the budget must not force a token into it.
     EXPECT_TRUE(keeps(*guide_for({.tools = {{"f"}}}, in_reasoning, {.budget = 3}), open_calls + invoke("g")));
 }
 
 TEST(Guide, EosInReasoningClosesItIfAskedOrIfAFormatIsOwed) {
     const auto guide = guide_for({}, in_reasoning, {.closes_on_end = true});
-    EXPECT_EQ(guide->review(kEos), kThinkClose);
+    EXPECT_EQ(guide->review(eos_token), think_close);
     EXPECT_TRUE(keeps(*guide, "</think>[eos]"));
-    EXPECT_EQ(guide_for({.response_schema = "{}"}, in_reasoning)->review(kEos), kThinkClose);
+    EXPECT_EQ(guide_for({.response_schema = "{}"}, in_reasoning)->review(eos_token), think_close);
 }
 
 TEST(Guide, AFormatBindsOnlyWhatFollowsReasoning) {
-    const auto guide = guide_for({.response_schema = std::string(kJsonObjectFormat)}, in_reasoning);
+    const auto guide = guide_for({.response_schema = std::string(json_object_format)}, in_reasoning);
     EXPECT_TRUE(keeps(*guide, "any text</think>"));
     EXPECT_FALSE(keeps(*guide, "["));
     EXPECT_TRUE(keeps(*guide, "{\"a\": \""));
     std::vector<float> logits(joint_tokenizer().size() + 1, 1);
     guide->mask(logits);
     EXPECT_EQ(logits['a'], 1);
-    for (Token token = kBos; token < first_merged; ++token) EXPECT_TRUE(std::isinf(logits[token]));
+    for (Token token = bos_token; token < first_merged; ++token) EXPECT_TRUE(std::isinf(logits[token]));
     EXPECT_TRUE(std::isinf(logits.back()));
     EXPECT_TRUE(keeps(*guide, "\"}[eos][eos]"));
 }

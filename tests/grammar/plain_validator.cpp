@@ -4,11 +4,10 @@
 #include <nlohmann/json.hpp>
 
 #include <cmath>
+#include "base/json_writer.h"
 
 namespace tandem::test {
 namespace {
-
-using text::Json;
 
 bool has_type(const Json& value, const std::string& type) {
     if (value.is_binary()) return type == "integer" || type == "number";
@@ -58,7 +57,7 @@ bool obeys_keyword(const Json& value, const std::string& keyword, const Json& sc
         return keyword == "allOf" ? count == rule.size() : keyword == "oneOf" ? count == 1 : count > 0;
     }
     if (has_type(value, "number")) {
-        const double number = std::strtod(text::python_json(value).c_str(), nullptr);
+        const double number = std::strtod(python_json(value).c_str(), nullptr);
         if (keyword == "exclusiveMinimum") return number > rule.get<double>();
         return keyword == "exclusiveMaximum" ? number < rule.get<double>() : is_within(number, "imum", keyword, rule);
     }

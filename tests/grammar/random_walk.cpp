@@ -1,15 +1,17 @@
 #include "random_walk.h"
 
 #include "base/error.h"
+#include "text/chat_format.h"
 
 namespace tandem::test {
 
 std::vector<text::Token> random_walk(text::Guide& guide, const text::Tokenizer& tokenizer, std::mt19937& random,
                                      size_t most) {
     std::vector<text::Token> closers{tokenizer.eos()};
-    for (const char* spelling : {"\"", "}", "]", ",", "<", "/", "@", ".", ":", "Z", "｜DSML｜"}) {
+    for (const char* spelling : {"\"", "}", "]", ",", "<", "/", "@", ".", ":", "Z"}) {
         closers.push_back(tokenizer.encode(spelling, text::AddedTokens::Recognised).front());
     }
+    closers.push_back(tokenizer.added_token(tokenizer.chat_format().traits().call_token));
     std::vector<text::Token> tokens;
     std::vector<text::Token> allowed;
     std::vector<float> logits;
@@ -33,10 +35,10 @@ std::vector<text::Token> random_walk(text::Guide& guide, const text::Tokenizer& 
             if (logits[token] == 0) allowed.push_back(token);
         }
         if (allowed.empty()) fail("nothing may follow {}", tokenizer.decode(tokens));
-        const text::Token drawn = allowed[random() % allowed.size()];
-        if (guide.review(drawn) != drawn) fail("review rejects token {}, which the mask left", drawn);
-        guide.advance(drawn);
-        tokens.push_back(drawn);
+        const text::Token sampled = allowed[random() % allowed.size()];
+        if (guide.review(sampled) != sampled) fail("review rejects token {}, which the mask left", sampled);
+        guide.advance(sampled);
+        tokens.push_back(sampled);
     }
     return tokens;
 }

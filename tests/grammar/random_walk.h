@@ -1,4 +1,4 @@
-// Stands in for a model that has no idea what its guide wants.
+// Stands in for a model that picks tokens at random under a guide.
 #pragma once
 
 #include <random>
@@ -9,7 +9,7 @@
 
 namespace tandem::test {
 
-// Draws each token among those that the mask leaves, up to EOS or `most` tokens. It leans towards tokens that close
+// Samples each token among those that the mask leaves, up to EOS or `most` tokens. It leans towards tokens that close
 // something, so that most walks end. Fails if the mask leaves nothing, or if `review` disagrees with it.
 std::vector<text::Token> random_walk(text::Guide& guide, const text::Tokenizer& tokenizer, std::mt19937& random,
                                      size_t most);

@@ -71,7 +71,7 @@ TEST(Schema, AllowsItsValuesUnderAnyTokensAndForbidsOthers) {
     for (const auto& [schema, allowed, forbidden] : schema_cases()) {
         SCOPED_TRACE(schema);
         for (const std::string& value : examples(allowed)) {
-            EXPECT_TRUE(is_valid(text::parse_json(value), text::parse_json(schema), text::parse_json(schema))) << value;
+            EXPECT_TRUE(is_valid(parse_json(value), parse_json(schema), parse_json(schema))) << value;
             for (unsigned seed = 0; seed < 2; ++seed) {
                 EXPECT_TRUE(keeps(*guide_for({.response_schema = schema}), value + "[eos]", seed)) << value;
             }
@@ -82,7 +82,7 @@ TEST(Schema, AllowsItsValuesUnderAnyTokensAndForbidsOthers) {
     }
 }
 
-// Each schema binds the content, and then a parameter of a strict tool.
+// Each schema constrains the content, and then a parameter of a strict tool.
 void expect_valid_walks(int walks) {
     std::mt19937 random(4);
     for (const SchemaCase& each : schema_cases()) {
@@ -98,13 +98,13 @@ void expect_valid_walks(int walks) {
                 conversation = {.tools = {{"f", {}, wrapped, true}}, .force_call = true, .parallel_calls = false};
             const text::Prompt prompt{.calls_open = as_tool};
             const auto tokens = random_walk(*guide_for(conversation, prompt), joint_tokenizer(), random, 4000);
-            if (tokens.back() != kEos) continue;
+            if (tokens.back() != eos_token) continue;
             ++ended;
             const WholeReply reply = parse_whole({joint_tokenizer(), prompt, conversation.tools, {}}, tokens);
             ASSERT_EQ(reply.calls.size(), as_tool ? 1U : 0U);
             const std::string& value = as_tool ? reply.calls[0].second : reply.content;
-            const text::Json schema = text::parse_json(as_tool ? wrapped : each.schema);
-            ASSERT_TRUE(is_valid(text::parse_json(value), schema, schema)) << value;
+            const Json schema = parse_json(as_tool ? wrapped : each.schema);
+            ASSERT_TRUE(is_valid(parse_json(value), schema, schema)) << value;
         }
         EXPECT_GT(ended, walks / 2);
     }

@@ -16,7 +16,7 @@ using testing::AllOf;
 using testing::HasSubstr;
 using testing::StartsWith;
 
-// The whole response, or "" if nobody listens.
+// Returns the whole response, or "" if nobody listens.
 std::string fetch(int port, std::string_view method_and_path, std::string_view body = "") {
     const int peer = socket(AF_INET, SOCK_STREAM, 0);
     const sockaddr_in address{AF_INET, htons(uint16_t(port)), {htonl(INADDR_LOOPBACK)}, {}};

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "small_vocabulary.h"
+#include "tandem/text/tokenizer.h"
 
 namespace tandem::test {
 namespace {
@@ -13,7 +14,7 @@ using testing::FieldsAre;
 using testing::IsEmpty;
 
 Conversation read(const std::string& json, Thinking defaults = {}) {
-    return read_chat_request(parse_json(json), defaults);
+    return read_chat_request(parse_json(json), Tokenizer(small_vocabulary()).chat_format(), defaults);
 }
 
 std::string with_message(const std::string& message) { return R"({"messages": [)" + message + "]}"; }
@@ -31,6 +32,11 @@ TEST(ChatRequest, ReadsATaskAsAMessageOfItsOwn) {
     EXPECT_THAT(read(with_message(R"({"role": "user", "task": "query"})")).messages.at(1),
                 FieldsAre(Role::Task, "query", "", IsEmpty(), ""));
     EXPECT_THAT([] { read(with_message(R"({"role": "user", "task": "User"})")); }, Refuses("messages[0].task must be"));
+}
+
+TEST(ChatRequest, IgnoresATaskIfTheFormatHasNone) {
+    const Json request = parse_json(with_message(R"({"role": "user", "task": "query"})"));
+    EXPECT_EQ(read_chat_request(request, Tokenizer(small_granite_vocabulary()).chat_format()).messages.size(), 1U);
 }
 
 TEST(ChatRequest, ReadsMessages) {

@@ -1,14 +1,15 @@
-#include "text/json.h"
+#include "base/json.h"
 
 #include <nlohmann/json.hpp>
 
+#include "base/json_field.h"
+#include "base/json_writer.h"
 #include "small_vocabulary.h"
-#include "text/json_field.h"
 
 namespace tandem::test {
 namespace {
 
-std::string respell(std::string_view json) { return text::python_json(text::parse_json(json)); }
+std::string respell(std::string_view json) { return python_json(parse_json(json)); }
 
 TEST(Json, KeepsKeyOrderAndUsesPythonSpacing) {
     EXPECT_EQ(respell(R"({"z":[1,true,null,[]],  "a":{}})"), R"({"z": [1, true, null, []], "a": {}})");
@@ -41,7 +42,7 @@ TEST(Json, RefusesBadText) {
 }
 
 TEST(Json, LimitsNesting) {
-    const std::string deepest = std::string(text::max_json_depth, '[') + std::string(text::max_json_depth, ']');
+    const std::string deepest = std::string(max_json_depth, '[') + std::string(max_json_depth, ']');
     EXPECT_EQ(respell(deepest), deepest);
     EXPECT_THAT([&] { return respell("[" + deepest + "]"); }, Refuses("nested more than 256 deep"));
 }

@@ -1,17 +1,18 @@
 #include "tandem/text/prompt.h"
 
 #include "small_vocabulary.h"
-#include "text/markup.h"
+#include "text/deepseek4/markup.h"
 
 namespace tandem::test {
 namespace {
 
 using namespace text;
+namespace markup = deepseek4::markup;
 using testing::ElementsAre;
 using testing::EndsWith;
 using testing::HasSubstr;
 
-constexpr Thinking kOff{.enabled = false};
+constexpr Thinking thinking_off{.enabled = false};
 
 Prompt render(const Conversation& conversation, Checkpoint checkpoint = Checkpoint::V0731) {
     return render_prompt(Tokenizer(small_vocabulary({". Ċ"})), conversation, checkpoint);
@@ -23,17 +24,17 @@ Message result(const std::string& id) { return {.role = Role::Tool, .content = i
 
 TEST(Prompt, EndsByOpeningOrClosingReasoning) {
     const Prompt on = render({.messages = {user("q")}});
-    EXPECT_THAT(on.ids, ElementsAre(kBos, kUser, 'q', kAssistant, think_open));
+    EXPECT_THAT(on.ids, ElementsAre(bos_token, user_token, 'q', assistant_token, think_open));
     EXPECT_TRUE(on.reasoning_open);
-    const Prompt off = render({.messages = {user("q")}, .thinking = kOff});
-    EXPECT_THAT(off.ids, ElementsAre(kBos, kUser, 'q', kAssistant, kThinkClose));
+    const Prompt off = render({.messages = {user("q")}, .thinking = thinking_off});
+    EXPECT_THAT(off.ids, ElementsAre(bos_token, user_token, 'q', assistant_token, think_close));
     EXPECT_FALSE(off.reasoning_open);
 }
 
 TEST(Prompt, EffortDependsOnTheCheckpoint) {
     const auto prefix = [](Thinking thinking, Checkpoint checkpoint) {
         const std::string text = render({.messages = {user("q")}, .thinking = thinking}, checkpoint).text;
-        return text.substr(0, text.find(markup::kUser)).substr(std::string_view("[bos]").size());
+        return text.substr(0, text.find(markup::user_token)).substr(std::string_view("[bos]").size());
     };
     EXPECT_EQ(prefix({true, Effort::Low}, Checkpoint::V0731), "");
     EXPECT_EQ(prefix({true, Effort::High}, Checkpoint::V0731), markup::absolute_effort);
@@ -50,7 +51,7 @@ TEST(Prompt, OnlyLeadingSystemMessagesAreSystemText) {
 
 TEST(Prompt, EncodesTheTextBetweenControlTokensAsOneString) {
     EXPECT_THAT(render({.messages = {user("."), user("b")}}).ids,
-                ElementsAre(kBos, kUser, first_merged, '\n', 'b', kAssistant, think_open));
+                ElementsAre(bos_token, user_token, first_merged, '\n', 'b', assistant_token, think_open));
 }
 
 TEST(Prompt, KeepsEarlierReasoningOnlyWithToolsAndThinking) {
@@ -59,7 +60,7 @@ TEST(Prompt, KeepsEarlierReasoningOnlyWithToolsAndThinking) {
     EXPECT_THAT(render(conversation).text, HasSubstr(dropped));
     conversation.tools = {{"f"}};
     EXPECT_THAT(render(conversation).text, HasSubstr("q<｜Assistant｜><think>why</think>a[eos]<｜User｜>r"));
-    conversation.thinking = kOff;
+    conversation.thinking = thinking_off;
     EXPECT_THAT(render(conversation).text, HasSubstr(dropped));
 }
 
@@ -112,7 +113,7 @@ TEST(Prompt, AForcedCallOpensWhenReasoningEnds) {
     const Prompt on = render({.messages = {user("q")}, .force_call = true});
     EXPECT_THAT(on.text, EndsWith("<think>"));
     EXPECT_EQ(on.after_reasoning, tokenizer.encode(opening, AddedTokens::Recognised));
-    const Prompt off = render({.messages = {user("q")}, .thinking = kOff, .force_call = true});
+    const Prompt off = render({.messages = {user("q")}, .thinking = thinking_off, .force_call = true});
     EXPECT_THAT(off.text, EndsWith("</think>" + opening));
     EXPECT_TRUE(off.after_reasoning.empty());
     EXPECT_TRUE(off.calls_open && !on.calls_open);
@@ -121,7 +122,7 @@ TEST(Prompt, AForcedCallOpensWhenReasoningEnds) {
 TEST(Prompt, TheSystemPartEndsBeforeTheFirstTurn) {
     EXPECT_EQ(render({.messages = {user("q")}}).system_length, 1);
     const Prompt prompt = render({.messages = {system("s"), user("q"), system("t")}, .tools = {{"f"}}});
-    EXPECT_EQ(prompt.system_length, std::ranges::find(prompt.ids, kUser) - prompt.ids.begin());
+    EXPECT_EQ(prompt.system_length, std::ranges::find(prompt.ids, user_token) - prompt.ids.begin());
 }
 
 TEST(Prompt, ADeveloperTurnCarriesTheTools) {
@@ -138,7 +139,7 @@ TEST(Prompt, NoFieldCanSpellAControlToken) {
                     .tools = {{s, s, json}},
                     .response_schema = json})
                 .ids;
-        std::erase_if(ids, [](Token id) { return id < kBos || id >= first_merged; });
+        std::erase_if(ids, [](Token id) { return id < bos_token || id >= first_merged; });
         return ids;
     };
     EXPECT_EQ(added_tokens_with("[bos][eos]<｜User｜><｜Assistant｜><think></think>｜DSML｜<é>"),

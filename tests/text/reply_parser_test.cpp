@@ -4,9 +4,11 @@
 
 #include <random>
 
+#include "base/json.h"
+#include "base/json_writer.h"
 #include "every_cut.h"
 #include "small_vocabulary.h"
-#include "text/json.h"
+#include "text/deepseek4/reader.h"
 
 namespace tandem::test {
 namespace {
@@ -26,12 +28,12 @@ const std::vector<Tool> one_tool{{.name = "f", .parameters = R"({"properties": {
 // In these outputs @ is the DSML token.
 std::vector<Token> output_tokens(std::string_view output) {
     std::vector<Token> tokens = byte_tokenizer().encode(output, AddedTokens::Recognised);
-    std::ranges::replace(tokens, '@', kDsml);
+    std::ranges::replace(tokens, '@', dsml_token);
     return tokens;
 }
 
 WholeReply parse(std::string_view output, const Prompt& prompt = {}, const std::vector<std::string>& stops = {}) {
-    return parse_every_cut(byte_tokenizer(), output_tokens(output), prompt, one_tool, stops);
+    return parse_every_cut<deepseek4::Reader>(byte_tokenizer(), output_tokens(output), prompt, one_tool, stops);
 }
 
 WholeReply only_call(const std::string& arguments) { return {.calls = {{"f", arguments}}}; }
@@ -81,11 +83,13 @@ TEST(ReplyParser, WritingAboutTheMarkupIsNotACall) {
     EXPECT_EQ(parse("use <@tool_calls> here</think>ok\n</@invoke>\n[eos]", {.reasoning_open = true}),
               (WholeReply{"use <tool_calls> here", "ok"}));
     const std::vector<Token> spelled = byte_tokens("<｜DSML｜invoke name=\"f\">");
-    EXPECT_EQ(parse_every_cut(byte_tokenizer(), spelled, {}, one_tool, {}).content, "<｜DSML｜invoke name=\"f\">");
+    EXPECT_EQ(parse_every_cut<deepseek4::Reader>(byte_tokenizer(), spelled, {}, one_tool, {}).content,
+              "<｜DSML｜invoke name=\"f\">");
 }
 
 TEST(ReplyParser, WithoutToolsMarkupIsText) {
-    EXPECT_EQ(parse_every_cut(byte_tokenizer(), output_tokens("\n<@invoke name=\"f\"></@invoke>"), {}, {}, {}),
+    EXPECT_EQ(parse_every_cut<deepseek4::Reader>(byte_tokenizer(), output_tokens("\n<@invoke name=\"f\"></@invoke>"),
+                                                 {}, {}, {}),
               (WholeReply{.content = "\n<invoke name=\"f\"></invoke>"}));
 }
 
@@ -122,10 +126,10 @@ std::string random_pieces(std::mt19937& random, std::span<const char* const> pie
 
 // The renderer is the parser's inverse, and a cut anywhere leaves no call that looks whole.
 TEST(ReplyParser, ReadsBackWhatIsRendered) {
-    static constexpr std::array kPieces{"<", "/", ">", "\n", "\"", "\\", " ", "é", "😀", "1", "</think>", "｜DSML｜"};
+    static constexpr std::array pieces{"<", "/", ">", "\n", "\"", "\\", " ", "é", "😀", "1", "</think>", "｜DSML｜"};
     std::mt19937 random(1);
     for (int round = 0; round < 40; ++round) {
-        const auto some_text = [&] { return random_pieces(random, kPieces, 6); };
+        const auto some_text = [&] { return random_pieces(random, pieces, 6); };
         Message message{Role::Assistant, some_text() + ".", some_text()};
         WholeReply expected{message.reasoning, message.content};
         for (auto calls = random() % 3; calls > 0; --calls) {
@@ -153,31 +157,31 @@ TEST(ReplyParser, ReadsBackWhatIsRendered) {
 
 // WholeReply checks the order and form of the events.
 TEST(ReplyParser, AnyOutputGivesWellFormedEventsUnderEveryCut) {
-    static constexpr std::array kPieces{"<@invoke name=\"f\">",
-                                        "</@invoke>",
-                                        "<@parameter name=\"s\">",
-                                        "<@parameter name=\"n\">",
-                                        "</@parameter>",
-                                        "<@tool_calls>",
-                                        "</@tool_calls>",
-                                        "</think>",
-                                        "[eos]",
-                                        "@",
-                                        "<",
-                                        "/",
-                                        ">",
-                                        "\"",
-                                        "\n",
-                                        "ab",
-                                        "1",
-                                        "{}",
-                                        "\xc3",
-                                        "\xa9",
-                                        "\xf0\x9f"};
+    static constexpr std::array pieces{"<@invoke name=\"f\">",
+                                       "</@invoke>",
+                                       "<@parameter name=\"s\">",
+                                       "<@parameter name=\"n\">",
+                                       "</@parameter>",
+                                       "<@tool_calls>",
+                                       "</@tool_calls>",
+                                       "</think>",
+                                       "[eos]",
+                                       "@",
+                                       "<",
+                                       "/",
+                                       ">",
+                                       "\"",
+                                       "\n",
+                                       "ab",
+                                       "1",
+                                       "{}",
+                                       "\xc3",
+                                       "\xa9",
+                                       "\xf0\x9f"};
     std::mt19937 random(2);
     size_t calls = 0;
     for (int round = 0; round < 150; ++round) {
-        const std::string output = random_pieces(random, kPieces, 16);
+        const std::string output = random_pieces(random, pieces, 16);
         SCOPED_TRACE(output);
         calls += parse(output, {.reasoning_open = round % 2 == 0}, {"b1", "\n<"}).calls.size();
     }

@@ -5,13 +5,15 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "base/json_writer.h"
 #include "every_cut.h"
 #include "real_vocabulary.h"
 #include "support/files.h"
 #include "tandem/text/detokenizer.h"
 #include "tandem/text/prompt.h"
 #include "text/chat_request.h"
-#include "text/pretokenizer.h"
+#include "text/deepseek4/format.h"
+#include "text/deepseek4/reader.h"
 
 namespace tandem::test {
 namespace {
@@ -32,7 +34,7 @@ void expect_golden_tokens(const Json& golden) {
     const auto text = golden.at("text").get<std::string>();
     SCOPED_TRACE(text);
     const auto ids = golden.at("ids").get<Ids>();
-    const std::vector<std::string_view> pieces = pretokenize(text);
+    const std::vector<std::string_view> pieces = deepseek4::pretokenize(text);
     EXPECT_EQ(std::vector<std::string>(pieces.begin(), pieces.end()),
               golden.at("pieces").get<std::vector<std::string>>());
     EXPECT_EQ(real_tokenizer().encode(text, AddedTokens::Recognised), ids);
@@ -53,7 +55,8 @@ TEST(SharedCases, Tokenizer) {
 
 void expect_golden_prompt(const std::string& stem) {
     SCOPED_TRACE(stem);
-    const Conversation conversation = read_chat_request(parse_json(read_file(stem + ".request.json")));
+    const Conversation conversation =
+        read_chat_request(parse_json(read_file(stem + ".request.json")), real_tokenizer().chat_format());
     const Prompt prompt = render_prompt(real_tokenizer(), conversation, Checkpoint::V0731);
     EXPECT_EQ(prompt.text, read_file(stem + ".prompt.txt"));
     EXPECT_EQ(prompt.ids, parse_json(read_file(stem + ".ids.json")).get<Ids>());
@@ -79,8 +82,8 @@ TEST(SharedCases, DeepSeekEncoderTests) {
     SKIP_WITHOUT_SHARED();
     for (const int number : {1, 2, 3, 4}) {
         const Json input = parse_json(read_case(fmt::format("chat/official/test_input_{}.json", number)));
-        const Conversation conversation =
-            read_chat_request(input.is_object() ? input : Json{{"messages", input}}, {.enabled = number != 4});
+        const Conversation conversation = read_chat_request(input.is_object() ? input : Json{{"messages", input}},
+                                                            real_tokenizer().chat_format(), {.enabled = number != 4});
         EXPECT_EQ(render_prompt(real_tokenizer(), conversation, Checkpoint::V0731).text,
                   read_case(fmt::format("chat/official/test_output_{}.txt", number)));
     }
@@ -90,9 +93,9 @@ void expect_golden_reply(const Json& golden) {
     SCOPED_TRACE(golden.at("name").get<std::string>());
     const Ids ids = real_tokenizer().encode(golden.at("output").get<std::string>(), AddedTokens::Recognised);
     const WholeReply reply =
-        parse_every_cut(real_tokenizer(), ids, {.reasoning_open = golden.at("thinking").get<bool>()},
-                        {{"bash"}, {"read_file"}, {"write_file"}, {"configure"}, {"now"}},
-                        golden.value("stop", std::vector<std::string>()));
+        parse_every_cut<deepseek4::Reader>(real_tokenizer(), ids, {.reasoning_open = golden.at("thinking").get<bool>()},
+                                           {{"bash"}, {"read_file"}, {"write_file"}, {"configure"}, {"now"}},
+                                           golden.value("stop", std::vector<std::string>()));
     EXPECT_EQ(reply.reasoning, golden.at("reasoning").get<std::string>());
     EXPECT_EQ(reply.content, golden.at("content").get<std::string>());
     std::vector<WholeReply::Call> calls;

@@ -9,7 +9,7 @@ using namespace text;
 using testing::ElementsAre;
 using testing::FieldsAre;
 
-// What each byte yields, then what the end does.
+// Returns the text that each byte yields, and then the text that the end yields.
 std::vector<std::string> stream_bytes(std::string_view bytes) {
     Detokenizer detokenizer{Tokenizer(small_vocabulary())};
     std::vector<std::string> yields;
@@ -55,7 +55,7 @@ TEST(ReplySplitter, StreamsReasoningThenContent) {
     ReplySplitter splitter(Tokenizer(small_vocabulary()), true);
     EXPECT_THAT(splitter.push('a'), FieldsAre("a", ""));
     EXPECT_TRUE(splitter.reasoning_open());
-    EXPECT_THAT(splitter.push(kThinkClose), FieldsAre("", ""));
+    EXPECT_THAT(splitter.push(think_close), FieldsAre("", ""));
     EXPECT_FALSE(splitter.reasoning_open());
     EXPECT_THAT(splitter.push('\n'), FieldsAre("", "\n"));
 }
@@ -65,12 +65,12 @@ TEST(ReplySplitter, ASpelledMarkerIsText) {
 }
 
 TEST(ReplySplitter, HidesAddedTokens) {
-    EXPECT_THAT(split(false, {'a', think_open, 'b', kThinkClose, kUser, 'c', kEos}), FieldsAre("", "abc"));
-    EXPECT_THAT(split(true, {'a', kEos}), FieldsAre("a", ""));
+    EXPECT_THAT(split(false, {'a', think_open, 'b', think_close, user_token, 'c', eos_token}), FieldsAre("", "abc"));
+    EXPECT_THAT(split(true, {'a', eos_token}), FieldsAre("a", ""));
 }
 
 TEST(ReplySplitter, ACharacterDoesNotSpanTheTwoKinds) {
-    EXPECT_THAT(split(true, {0xc3, kThinkClose, 0xa9, 0xc3}), FieldsAre("�", "��"));
+    EXPECT_THAT(split(true, {0xc3, think_close, 0xa9, 0xc3}), FieldsAre("�", "��"));
 }
 
 }  // namespace

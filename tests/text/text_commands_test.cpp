@@ -18,10 +18,9 @@ std::string tokenize(const std::string& input, const gguf::Metadata& metadata = 
     return out.str();
 }
 
-std::string render(const cli::RenderOptions& options, const std::string& input = "") {
-    std::istringstream in(input);
+std::string render(const cli::RenderOptions& options) {
     std::ostringstream out;
-    cli::render_request(small_vocabulary(), options, in, out);
+    cli::render_request(small_vocabulary(), options, out);
     return out.str();
 }
 
@@ -42,7 +41,8 @@ TEST(TokenizeCommand, ARefusalNamesTheLine) {
 TEST(TokenizeCommand, RefusesAnotherArchitecture) {
     gguf::Metadata metadata = small_vocabulary();
     metadata.set("general.architecture", std::string("llama"));
-    EXPECT_THAT([&] { return tokenize("", metadata); }, Refuses("the architecture is \"llama\""));
+    EXPECT_THAT([&] { return tokenize("", metadata); },
+                Refuses("the architecture is \"llama\", which is not one of those supported: deepseek4, granitemoe"));
 }
 
 TEST(TokenizeCommand, FailsIfTheOutputCannotBeWritten) {
@@ -59,9 +59,11 @@ TEST(RenderCommand, PrintsThePromptAndItsIds) {
 }
 
 TEST(RenderCommand, TheOptionOverridesTheDetectedCheckpoint) {
-    const std::string request = R"({"messages": [{"role": "user"}], "reasoning_effort": "high"})";
-    EXPECT_THAT(render({"preview.gguf", "-"}, request), Not(HasSubstr("Reasoning Effort")));
-    EXPECT_THAT(render({"preview.gguf", "-", text::Checkpoint::V0731}, request), HasSubstr("Reasoning Effort"));
+    const TemporaryFolder folder;
+    const std::filesystem::path request = folder / "r.json";
+    write_file(request, R"({"messages": [{"role": "user"}], "reasoning_effort": "high"})");
+    EXPECT_THAT(render({"preview.gguf", request}), Not(HasSubstr("Reasoning Effort")));
+    EXPECT_THAT(render({"preview.gguf", request, text::Checkpoint::V0731}), HasSubstr("Reasoning Effort"));
 }
 
 TEST(RenderCommand, ARefusalNamesTheFile) {
@@ -69,7 +71,7 @@ TEST(RenderCommand, ARefusalNamesTheFile) {
     write_file(folder / "bad.json", "{}");
     EXPECT_THAT([&] { return render({.request = folder / "bad.json"}); }, Refuses("bad.json: messages is missing"));
     EXPECT_THAT([&] { return render({.request = folder / "absent.json"}); }, Refuses("absent.json: No such file"));
-    EXPECT_THAT([&] { return render({.request = folder / "."}); }, Refuses("a folder, not a JSON file"));
+    EXPECT_THAT([&] { return render({.request = folder / "."}); }, Refuses("Is a directory"));
 }
 
 }  // namespace

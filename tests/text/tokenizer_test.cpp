@@ -5,8 +5,8 @@
 #include <random>
 
 #include "small_vocabulary.h"
+#include "text/deepseek4/format.h"
 #include "text/merges.h"
-#include "text/pretokenizer.h"
 
 namespace tandem::test {
 namespace {
@@ -18,39 +18,39 @@ using Pieces = std::vector<std::string_view>;
 void expect_pieces(const Pieces& pieces) {
     std::string text;
     for (const std::string_view piece : pieces) text += piece;
-    EXPECT_EQ(pretokenize(text), pieces);
+    EXPECT_EQ(deepseek4::pretokenize(text), pieces);
 }
 
-TEST(Pretokenizer, GroupsDigitsInThreesFromTheLeft) {
+TEST(V4Pretokenizer, GroupsDigitsInThreesFromTheLeft) {
     expect_pieces({"900", "010", "2"});
     expect_pieces({"x", "²½٣", "4", "th"});
 }
 
-TEST(Pretokenizer, SetsHanAndKanaApartFromOtherScripts) {
+TEST(V4Pretokenizer, SetsHanAndKanaApartFromOtherScripts) {
     expect_pieces({"go", "東京へ", "한글㐀"});
     expect_pieces({"コーヒー", "・", "ミルク"});
 }
 
-TEST(Pretokenizer, JoinsOneAsciiSignToAsciiLetters) {
+TEST(V4Pretokenizer, JoinsOneAsciiSignToAsciiLetters) {
     expect_pieces({"file", ".txt"});
     expect_pieces({"/caf", "é"});
     expect_pieces({"a", "::", "b", " -", "v", "«", "c"});
 }
 
-TEST(Pretokenizer, LetsOneSpaceOrControlCharacterLeadAWord) {
+TEST(V4Pretokenizer, LetsOneSpaceOrControlCharacterLeadAWord) {
     expect_pieces({"a", "\tb", "\u00a0c", "\x01", "\x02z", "\n", "e\u0301"});
 }
 
-TEST(Pretokenizer, KeepsNewlinesWithTheSignsBeforeThem) { expect_pieces({"x", " {}\r\n\n", " y"}); }
+TEST(V4Pretokenizer, KeepsNewlinesWithTheSignsBeforeThem) { expect_pieces({"x", " {}\r\n\n", " y"}); }
 
-TEST(Pretokenizer, DividesRunsOfSpaces) {
+TEST(V4Pretokenizer, DividesRunsOfSpaces) {
     expect_pieces({"a", " \n \n", "  ", " b", "   "});
     expect_pieces({"a", "\u3000\u3000", "\u3000b"});
     expect_pieces({"a", "\t", "\t", "!"});
     expect_pieces({"a", "   ", "7", "  ", "中"});
 }
 
-TEST(Pretokenizer, FollowsUnicode16) {
+TEST(V4Pretokenizer, FollowsUnicode16) {
     expect_pieces({"a\u1c89b"});                     // a letter since 16.0
     expect_pieces({"\U00010d4012", "3"});            // a digit since 16.0
     expect_pieces({"a", "\ua7cfb"});                 // a letter only since 17.0
@@ -77,7 +77,7 @@ std::vector<Token> merge_by_definition(std::vector<Token> tokens, const std::vec
 }
 
 TEST(Merges, MatchTheDefinitionAtEveryLength) {
-    constexpr Token kAlphabet = 3;
+    constexpr Token alphabet_size = 3;
     std::mt19937 random(1);
     const auto below = [&](Token limit) { return std::uniform_int_distribution<Token>(0, limit - 1)(random); };
     for (int length = 0; length < 300; ++length) {
@@ -85,12 +85,12 @@ TEST(Merges, MatchTheDefinitionAtEveryLength) {
         std::vector<Pair> list;
         Merges merges;
         for (Token rank = 0; rank < 24; ++rank) {
-            list.emplace_back(below(kAlphabet + 4), below(kAlphabet + 4));
-            merges.add(list.back().first, list.back().second, kAlphabet + rank % 4);
+            list.emplace_back(below(alphabet_size + 4), below(alphabet_size + 4));
+            merges.add(list.back().first, list.back().second, alphabet_size + rank % 4);
         }
         std::vector<Token> tokens(length);
-        std::ranges::generate(tokens, [&] { return below(kAlphabet); });
-        const std::vector<Token> expected = merge_by_definition(tokens, list, kAlphabet);
+        std::ranges::generate(tokens, [&] { return below(alphabet_size); });
+        const std::vector<Token> expected = merge_by_definition(tokens, list, alphabet_size);
         merges.apply(tokens);
         ASSERT_EQ(tokens, expected) << "length " << length;
     }
@@ -102,17 +102,18 @@ TEST(Tokenizer, MergesByRankWithinPieces) {
     EXPECT_THAT(tokenizer.encode("c c", AddedTokens::Plain), ElementsAre('c', ' ', 'c'));
     EXPECT_EQ(tokenizer.bytes(first_merged + 2), " a");
     EXPECT_EQ(tokenizer.size(), first_merged + 4);
-    EXPECT_EQ(tokenizer.bos(), kBos);
-    EXPECT_EQ(tokenizer.eos(), kEos);
+    EXPECT_EQ(tokenizer.bos(), bos_token);
+    EXPECT_EQ(tokenizer.eos(), eos_token);
 }
 
 TEST(Tokenizer, RecognisesTheLongestAddedTokenOnlyWhenAsked) {
     const Tokenizer tokenizer(small_vocabulary());
     const std::string text = "<<é> <long><é> <l[eos]";
-    EXPECT_THAT(tokenizer.encode(text, AddedTokens::Recognised), ElementsAre('<', long_tag, kTag, ' ', '<', 'l', kEos));
+    EXPECT_THAT(tokenizer.encode(text, AddedTokens::Recognised),
+                ElementsAre('<', long_tag, short_tag, ' ', '<', 'l', eos_token));
     EXPECT_EQ(tokenizer.encode(text, AddedTokens::Plain), byte_tokens(text));
-    EXPECT_EQ(tokenizer.bytes(kTag), "<é>");
-    EXPECT_EQ(tokenizer.added_token("<é>"), kTag);
+    EXPECT_EQ(tokenizer.bytes(short_tag), "<é>");
+    EXPECT_EQ(tokenizer.added_token("<é>"), short_tag);
     EXPECT_THAT([&] { return tokenizer.added_token("<é> "); }, Refuses("no token <é> "));
 }
 
@@ -128,13 +129,43 @@ TEST(Tokenizer, KeepsBytesThatAreNotUtf8) {
 }
 
 TEST(Tokenizer, EncodesAMegabyteOfOneCharacter) {
-    constexpr size_t kSize = 1 << 20;
+    constexpr size_t size = 1 << 20;
     for (const auto& [character, s] : std::map<char, std::string>{{'a', "a"}, {' ', "Ġ"}, {'\n', "Ċ"}, {'<', "<"}}) {
         const Tokenizer tokenizer(small_vocabulary({fmt::format("{0} {0}", s), fmt::format("{0}{0} {0}{0}", s)}));
-        std::vector<Token> expected(kSize / 4, first_merged + 1);
+        std::vector<Token> expected(size / 4, first_merged + 1);
         expected.insert(expected.end(), {first_merged, character});
-        EXPECT_TRUE(tokenizer.encode(std::string(kSize + 3, character), AddedTokens::Recognised) == expected) << s;
+        EXPECT_TRUE(tokenizer.encode(std::string(size + 3, character), AddedTokens::Recognised) == expected) << s;
     }
+}
+
+TEST(Tokenizer, DropsAByteThatTrainedVocabulariesLack) {
+    const auto without = [](Token byte) {
+        gguf::Metadata metadata = small_vocabulary();
+        const std::vector<int64_t> read = *metadata.integers("tokenizer.ggml.token_type");
+        std::vector<int32_t> types(read.begin(), read.end());
+        types[byte] = 3;
+        metadata.set("tokenizer.ggml.token_type", types);
+        return Tokenizer(metadata);
+    };
+    EXPECT_THAT(without(0xf1).encode("a\U00040000", AddedTokens::Plain), ElementsAre('a', 0x80, 0x80, 0x80));
+    EXPECT_THAT([&] { return without(0xf0); }, Refuses("no token for the byte 0xf0"));
+}
+
+TEST(Tokenizer, TakesItsChatFormatFromTheArchitectureOrElseThePretokenizer) {
+    const auto is_v4 = [](const char* architecture, const char* pretokenizer) {
+        gguf::Metadata metadata = small_vocabulary();
+        metadata.erase("tokenizer.ggml.pre");
+        if (architecture != nullptr) metadata.set("general.architecture", std::string(architecture));
+        if (pretokenizer != nullptr) metadata.set("tokenizer.ggml.pre", std::string(pretokenizer));
+        const Tokenizer tokenizer(metadata);
+        EXPECT_EQ(tokenizer.starts_with_bos(), tokenizer.can_think());
+        return tokenizer.can_think();
+    };
+    EXPECT_TRUE(is_v4(nullptr, nullptr));
+    EXPECT_TRUE(is_v4("deepseek4", "refact"));
+    EXPECT_TRUE(is_v4("other", "deepseek-v3"));
+    EXPECT_FALSE(is_v4("granitemoe", nullptr));
+    EXPECT_FALSE(is_v4(nullptr, "refact"));
 }
 
 TEST(Tokenizer, RefusesAnIdOutOfRange) {
@@ -158,7 +189,8 @@ TEST(Tokenizer, RefusesAnInconsistentVocabulary) {
         return [metadata] { return Tokenizer(metadata); };
     };
     EXPECT_THAT(with("model", std::string("llama")), Refuses("model is \"llama\""));
-    EXPECT_THAT(with("pre", std::string("qwen2")), Refuses("pre is \"qwen2\""));
+    EXPECT_THAT(with("pre", std::string("qwen2")),
+                Refuses("pre is \"qwen2\", which is not one of those supported: joyai-llm, deepseek-v3, refact"));
     EXPECT_THAT(with("eos_token_id", uint32_t{265}), Refuses("eos_token_id is 265, but there are 265 tokens"));
     EXPECT_THAT(with("token_type", std::vector<int32_t>(3, 1)), Refuses("3 entries for 265 tokens"));
     EXPECT_THAT(with("token_type", std::vector<int32_t>(265, 1)), Refuses("tokens[258] is not a byte-level token"));

@@ -3,8 +3,8 @@
 #include <gtest/gtest.h>
 #include <nlohmann/json.hpp>
 
+#include "base/json.h"
 #include "tandem/text/utf8_stream.h"
-#include "text/json.h"
 
 namespace tandem::test {
 
@@ -22,7 +22,7 @@ void WholeReply::add(const std::vector<text::ReplyEvent>& events) {
         } else if (kind == Kind::Arguments) {
             cut_call->second += piece;
         } else {
-            ASSERT_TRUE(text::parse_json(cut_call->second).is_object());
+            ASSERT_TRUE(parse_json(cut_call->second).is_object());
             calls.push_back(*std::exchange(cut_call, std::nullopt));
         }
     }

@@ -37,6 +37,8 @@ struct Job {
     // Asks for log-probabilities, each with this many of the most likely alternatives.
     std::optional<int> alternatives{};
     bool scores_prompt = false;  // also scores the prompt from its second token, without using cached state
+
+    std::vector<Token> end_tokens{};  // each ends the answer as `end_token` does; see text::Prompt::end_tokens
 };
 
 struct Likelihood {

@@ -45,6 +45,7 @@ struct GenerateRequest {
     ChunkCallback on_chunk{};
     std::function<bool(Token)> on_token{};  // false cancels the rest
     Drafter drafter{};                      // replaces the engine's drafter
+    std::vector<Token> end_tokens{};        // each ends the answer as `end_token` does
 };
 
 enum class Stop { EndToken, MaxTokens, ContextFull, Cancelled };

@@ -12,8 +12,8 @@
 namespace tandem::grammar {
 
 struct ThinkingRules {
-    std::optional<int> budget{};  // tokens of reasoning, after which </think> is forced
-    bool closes_on_end = false;   // EOS inside reasoning becomes </think>
+    std::optional<int> budget{};  // tokens of reasoning, after which its end is forced
+    bool closes_on_end = false;   // an end token inside reasoning ends only the reasoning
 };
 
 // Indexes the vocabulary once. Threads may share one.
@@ -21,8 +21,8 @@ class TANDEM_API GuideMaker {
 public:
     explicit GuideMaker(const text::Tokenizer& tokenizer);
 
-    // Null if nothing needs steering. It also feeds the prompt's `after_reasoning`. Refuses a schema with a feature
-    // that is not supported, and names it.
+    // Returns null if the reply is unconstrained. The guide also feeds the prompt's `after_reasoning`. Refuses a schema
+    // with a feature that is not supported, and names it.
     [[nodiscard]] std::shared_ptr<text::Guide> make(const text::Conversation& conversation, const text::Prompt& prompt,
                                                     const ThinkingRules& thinking) const;
 

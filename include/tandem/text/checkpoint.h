@@ -1,4 +1,5 @@
-// The releases of V4 Flash. They share a shape and a tokenizer, and word the effort levels differently.
+// The releases of DeepSeek V4 Flash, which share a shape and a tokenizer and word the effort levels differently.
+// Other models ignore this choice.
 #pragma once
 
 #include <filesystem>
@@ -12,7 +13,7 @@ namespace tandem::text {
 
 enum class Checkpoint { V0731, Preview };
 
-// "0731" or "preview"; nothing for "auto". Refuses other names.
+// Takes "0731" or "preview", and returns nothing for "auto". Refuses other names.
 TANDEM_API std::optional<Checkpoint> parse_checkpoint(std::string_view name);
 TANDEM_API std::string_view checkpoint_name(Checkpoint checkpoint);
 

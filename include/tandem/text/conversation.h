@@ -15,9 +15,9 @@ enum class Role {
     User,
     Assistant,
     Tool,
-    // DeepSeek's own, which clients do not send.
+    // Only DeepSeek's encoder defines the rest, and clients do not send them.
     Developer,  // a user turn. The first one carries the tools, in place of the system text
-    Reminder,   // latest_reminder
+    Reminder,   // the role "latest_reminder"
     Task,       // ends a turn with the token of the task that its content names
 };
 
@@ -44,18 +44,23 @@ struct Tool {
 
 enum class Effort { Low, High, Max };
 
+// A model that cannot think ignores these settings.
 struct Thinking {
     bool enabled = true;
     Effort effort = Effort::Low;
 };
 
-constexpr std::string_view kEffortNames = "none, minimal, low, medium, high, xhigh or max";
+constexpr std::string_view effort_names = "none, minimal, low, medium, high, xhigh or max";
 
-// "none" turns thinking off, and the rest of kEffortNames turn it on. Refuses other names.
+// "none" turns thinking off, and the rest of effort_names turn it on. Refuses other names.
 TANDEM_API Thinking thinking_for_effort(std::string_view name);
 
 // As a `response_schema`, this asks for any JSON object.
-constexpr std::string_view kJsonObjectFormat = R"({"type": "json_object"})";
+constexpr std::string_view json_object_format = R"({"type": "json_object"})";
+
+// These are the names under which the two constants were first released.
+constexpr std::string_view kEffortNames = effort_names;
+constexpr std::string_view kJsonObjectFormat = json_object_format;
 
 struct Conversation {
     std::vector<Message> messages{};

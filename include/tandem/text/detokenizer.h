@@ -1,4 +1,4 @@
-// Tokens to text, one token at a time.
+// Turns tokens into text, one token at a time.
 #pragma once
 
 #include <string>
@@ -18,7 +18,7 @@ public:
 
     [[nodiscard]] std::string push(Token token) { return stream_.push(tokenizer_.bytes(token)); }
 
-    // Ends the text: U+FFFD if a character is still incomplete. The next push starts a new text.
+    // Ends the text, and returns U+FFFD if a character is still incomplete. The next push starts a new text.
     [[nodiscard]] std::string finish() { return stream_.finish(); }
 
 private:

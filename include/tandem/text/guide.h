@@ -1,4 +1,4 @@
-// Steers an answer: a grammar, a thinking budget, a forced call.
+// The interface of constrained decoding: a grammar, a thinking budget or a forced call.
 #pragma once
 
 #include <optional>
@@ -9,16 +9,17 @@
 
 namespace tandem::text {
 
-// Each token is drawn freely first, and only one that the guide rejects is drawn again among those that it allows. So
-// a guide costs little while the model obeys it. It sees only tokens that are kept, in order, and never a draft.
+// Each token is first sampled freely. Only if the guide rejects it is it sampled again, among the tokens that the guide
+// allows, so a guide costs little while the model obeys it. A guide sees the kept tokens in order, and never a draft.
 class TANDEM_API Guide {
 public:
     virtual ~Guide() = default;
 
-    // The token to keep: `drawn`, or another that the guide forces in its place. Nothing asks for a second draw.
-    [[nodiscard]] virtual std::optional<Token> review(Token drawn) = 0;
-    // After a review that gave nothing: sets the logit of each token that may not come next to minus infinity. At least
-    // one must be left.
+    // Returns the token to keep: `sampled`, or another that the guide forces in its place. Returning nothing asks for
+    // a mask and a second sample.
+    [[nodiscard]] virtual std::optional<Token> review(Token sampled) = 0;
+    // Follows a review that returned nothing. Sets the logit of each token that may not come next to minus infinity,
+    // and must leave at least one.
     virtual void mask(std::span<float> logits) = 0;
     virtual void advance(Token kept) = 0;
 };

@@ -13,19 +13,23 @@ namespace tandem::text {
 
 struct Prompt {
     std::string text{};
-    // BOS included. Not always the encoding of `text`: a control token's spelling inside a message stays ordinary text.
+    // These include BOS if the model expects it. They are not always the encoding of `text`, because a control token's
+    // spelling inside a message stays ordinary text.
     std::vector<Token> ids{};
     // Whether the reply starts as reasoning.
     bool reasoning_open = false;
-    // To be fed to the model when that reasoning ends: the opening of a forced tool call. Otherwise empty.
+    // The opening of a forced tool call, to be fed to the model when that reasoning ends. It is empty otherwise.
     std::vector<Token> after_reasoning{};
-    // Whether it ends with the opening of a forced tool call.
+    // Whether the prompt ends with the opening of a forced tool call.
     bool calls_open = false;
-    // The ids before the first turn, which other conversations of the same client share.
+    // The number of ids before the first turn. Other conversations of the same client share them.
     int system_length = 0;
+    // Any of these ends the reply. Pass them on as the `end_tokens` of a job or a GenerateRequest.
+    std::vector<Token> end_tokens{};
 };
 
-// Refuses a vocabulary without the chat tokens, and a schema that is not JSON.
+// Uses the chat format of the tokenizer's model. Only DeepSeek V4's format reads `checkpoint`. Refuses a vocabulary
+// without the chat tokens, and a schema that is not JSON.
 TANDEM_API Prompt render_prompt(const Tokenizer& tokenizer, const Conversation& conversation, Checkpoint checkpoint);
 
 }  // namespace tandem::text

@@ -1,4 +1,4 @@
-// Generated tokens as reasoning, content and tool calls, while they arrive. The rules are in docs/chat-format.md.
+// Parses generated tokens into reasoning, content and tool calls as they arrive. The rules are in docs/chat-format.md.
 #pragma once
 
 #include <memory>
@@ -22,7 +22,7 @@ struct ReplyEvent {
     };
 
     Kind kind;
-    std::string text{};  // valid UTF-8, and not empty but for CallEnd
+    std::string text{};  // valid UTF-8, and empty only for CallEnd
 
     bool operator==(const ReplyEvent&) const = default;
 };
@@ -39,7 +39,7 @@ public:
     ReplyParser& operator=(ReplyParser other) noexcept;
     ~ReplyParser();
 
-    // Takes EOS too.
+    // The end token may be pushed too.
     [[nodiscard]] std::vector<ReplyEvent> push(Token token);
     // Releases what was held back.
     [[nodiscard]] std::vector<ReplyEvent> finish();
@@ -48,12 +48,12 @@ public:
     [[nodiscard]] bool done() const;
     [[nodiscard]] const std::optional<std::string>& matched_stop() const;
     [[nodiscard]] bool reasoning_open() const;
-    // Without </think> and EOS.
+    // The count leaves out the token that ends the reasoning, and end tokens.
     [[nodiscard]] int reasoning_tokens() const;
 
 private:
-    class TANDEM_HIDDEN Machine;
-    std::unique_ptr<Machine> machine_;
+    struct TANDEM_HIDDEN State;
+    std::unique_ptr<State> state_;
 };
 
 }  // namespace tandem::text

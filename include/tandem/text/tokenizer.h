@@ -1,4 +1,4 @@
-// DeepSeek V4's byte-level BPE, with the vocabulary of a GGUF.
+// A byte-level BPE tokenizer, with the vocabulary of a GGUF.
 #pragma once
 
 #include <memory>
@@ -13,20 +13,23 @@
 
 namespace tandem::text {
 
-// What the spelling of an added token, such as "<think>", becomes: that token, or the tokens of ordinary text.
+class ChatFormat;
+
+// Whether the spelling of an added token, such as EOS, becomes that token or the tokens of ordinary text.
 enum class AddedTokens { Recognised, Plain };
 
-// Immutable, so threads may share one. Copies share their tables, and none refers to the metadata.
+// A tokenizer is immutable, so threads may share one. Copies share their tables, and none refers to the metadata.
 class TANDEM_API Tokenizer {
 public:
     // Refuses a tokenizer that is absent, of another kind, or inconsistent.
     explicit Tokenizer(const gguf::Metadata& metadata);
 
-    // Adds no BOS, and takes time linear in the text. Bytes that are not UTF-8 are encoded as they are.
+    // Adds no BOS, and takes time linear in the text. Bytes that are not UTF-8 are encoded as they are,
+    // except that a byte for which the vocabulary has no token is dropped.
     [[nodiscard]] std::vector<Token> encode(std::string_view text, AddedTokens added) const;
 
-    // The exact bytes, which need not be valid UTF-8: use a Detokenizer for text that is shown. These three refuse an
-    // id out of range.
+    // The bytes are exact, and need not be valid UTF-8: use a Detokenizer for text that is shown. These three refuse
+    // an id out of range.
     [[nodiscard]] std::string decode(std::span<const Token> tokens) const;
     [[nodiscard]] std::string_view bytes(Token token) const;
     [[nodiscard]] bool is_added(Token token) const;
@@ -37,6 +40,13 @@ public:
     [[nodiscard]] int size() const;
     [[nodiscard]] Token bos() const;
     [[nodiscard]] Token eos() const;
+
+    // Whether the model expects BOS at the start of a text. render_prompt adds it where it does.
+    [[nodiscard]] bool starts_with_bos() const;
+    // Whether the model can reason before it answers. If not, Conversation::thinking has no effect.
+    [[nodiscard]] bool can_think() const;
+    // render_prompt, ReplyParser and GuideMaker all work through this format. Its class is internal.
+    [[nodiscard]] const ChatFormat& chat_format() const;
 
 private:
     struct TANDEM_HIDDEN Tables;

@@ -1,4 +1,4 @@
-// Bytes to valid UTF-8, as they arrive.
+// Turns bytes into valid UTF-8 as they arrive.
 #pragma once
 
 #include <string>
@@ -13,7 +13,7 @@ class TANDEM_API Utf8Stream {
 public:
     [[nodiscard]] std::string push(std::string_view bytes);
 
-    // Ends the text: U+FFFD if a character is still incomplete. The next push starts a new text.
+    // Ends the text, and returns U+FFFD if a character is still incomplete. The next push starts a new text.
     [[nodiscard]] std::string finish();
 
     bool operator==(const Utf8Stream&) const = default;

@@ -160,7 +160,7 @@ const colour = (name) => getComputedStyle(document.documentElement).getPropertyV
 const percent = (part, total) => `${whole((100 * part) / total)}%`;
 const size = (bytes) => (bytes < 2 ** 30 ? `${whole(bytes / 2 ** 20)} MiB` : `${(bytes / 2 ** 30).toFixed(1)} GiB`);
 
-function brushFor(canvas) {
+function contextFor(canvas) {
   canvas.width = canvas.clientWidth * devicePixelRatio;
   canvas.height = canvas.clientHeight * devicePixelRatio;
   return canvas.getContext("2d");
@@ -168,13 +168,13 @@ function brushFor(canvas) {
 
 function drawRates() {
   const canvas = $("history");
-  const brush = brushFor(canvas);
+  const context = contextFor(canvas);
   const step = canvas.width / rates.length;
   const highest = Math.max(1, ...rates);
   rates.forEach((rate, i) => {
     const height = Math.max(2 * devicePixelRatio, (canvas.height * rate) / highest);
-    brush.fillStyle = colour(rate > 0 ? "main" : "line");
-    brush.fillRect(Math.round(i * step), canvas.height - height, Math.round(step * 0.7), height);
+    context.fillStyle = colour(rate > 0 ? "main" : "line");
+    context.fillRect(Math.round(i * step), canvas.height - height, Math.round(step * 0.7), height);
   });
 }
 
@@ -182,15 +182,15 @@ function drawExperts(layers) {
   const canvas = $("experts");
   const experts = layers[0].length;
   canvas.style.height = `${layers.length * Math.min(18, Math.max(3, canvas.clientWidth / experts))}px`;
-  const brush = brushFor(canvas);
+  const context = contextFor(canvas);
   const x = (expert) => Math.round((expert * canvas.width) / experts);
   const y = (layer) => Math.round((layer * canvas.height) / layers.length);
   const gap = x(1) >= 8 ? 2 : 0;
   const colours = { 0: colour("second"), 1: colour("main") };
   layers.forEach((owners, layer) =>
     [...owners].forEach((owner, expert) => {
-      brush.fillStyle = colours[owner];
-      brush.fillRect(x(expert), y(layer), x(expert + 1) - x(expert) - gap, y(layer + 1) - y(layer) - gap);
+      context.fillStyle = colours[owner];
+      context.fillRect(x(expert), y(layer), x(expert + 1) - x(expert) - gap, y(layer + 1) - y(layer) - gap);
     }),
   );
 }
@@ -241,6 +241,7 @@ function showStatus(status) {
   const hits = metrics.cache_memory_hits_total + metrics.cache_disk_hits_total;
   const onDisk = metrics.cache_disk_bytes ? `, and ${size(metrics.cache_disk_bytes)} on disk` : "";
   $("model").textContent = `${status.model} · ${whole(status.context)} tokens of context`;
+  $("thinking").hidden = !status.can_think;
   $("running").textContent = `${metrics.requests_running} of ${status.parallel}`;
   $("waiting").textContent = metrics.requests_waiting;
   $("hits").textContent = `${whole(hits)} of ${whole(hits + metrics.cache_misses_total)} requests`;
@@ -271,7 +272,7 @@ function askForKey() {
   $("key").focus();
 }
 
-// It rests while the page is locked, so that refusals do not fill the server's log.
+// Polling stops while the page is locked, so that refusals do not fill the server's log.
 async function poll() {
   try {
     if (!document.hidden) {

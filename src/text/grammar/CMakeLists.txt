@@ -1,6 +1,6 @@
-tandem_library(grammar tandem_text)
+tandem_library(grammar tandem_base)
 
-# Nearly all of this runs once a request, and the mask's one loop gains nothing from more.
+# Nearly all of this code runs once a request, and the mask's loop is no faster at a higher level.
 if(NOT TANDEM_SANITIZE)
   target_compile_options(tandem_grammar PRIVATE -O1)
 endif()

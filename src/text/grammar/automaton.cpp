@@ -22,7 +22,7 @@ void measure_distances(std::vector<Automaton::State>& states) {
     }
     for (size_t next = 0; next < queue.size(); ++next) {
         for (const int source : sources[queue[next]]) {
-            if (states[source].distance != kUnbounded) continue;
+            if (states[source].distance != unbounded) continue;
             states[source].distance = states[queue[next]].distance + 1;
             queue.push_back(source);
         }
@@ -34,7 +34,7 @@ Automaton without_dead_ends(std::vector<Automaton::State> states) {
     Automaton kept;
     std::vector<int> renamed(states.size(), -1);
     for (size_t state = 0; state < states.size(); ++state) {
-        if (states[state].distance == kUnbounded) continue;
+        if (states[state].distance == unbounded) continue;
         renamed[state] = static_cast<int>(kept.states.size());
         kept.states.push_back(std::move(states[state]));
     }
@@ -110,26 +110,26 @@ Automaton unite(const Automaton& a, const Automaton& b, Budget& budget) {
 }
 
 Automaton complement(const Automaton& automaton, Budget& budget) {
-    constexpr int kOutside = -1;
+    constexpr int outside = -1;
     const auto expand = [&](const StateKey& key, const AddArc& add) {
         char32_t next = 0;
-        if (key[0] != kOutside) {
+        if (key[0] != outside) {
             for (const Automaton::Arc& arc : automaton.states[key[0]].arcs) {
-                if (next < arc.range.low) add({next, arc.range.low - 1}, {kOutside});
+                if (next < arc.range.low) add({next, arc.range.low - 1}, {outside});
                 add(arc.range, {arc.to});
                 next = arc.range.high + 1;
             }
         }
-        if (next <= last_code_point) add({next, last_code_point}, {kOutside});
-        return key[0] == kOutside || !automaton.states[key[0]].accepting;
+        if (next <= last_code_point) add({next, last_code_point}, {outside});
+        return key[0] == outside || !automaton.states[key[0]].accepting;
     };
-    return explore({automaton.empty() ? kOutside : 0}, expand, budget);
+    return explore({automaton.empty() ? outside : 0}, expand, budget);
 }
 
 Automaton of_length(uint32_t least, uint32_t most, Budget& budget) {
     const auto expand = [&](const StateKey& key, const AddArc& add) {
         const auto length = static_cast<uint32_t>(key[0]);
-        if (length < most) add({0, last_code_point}, {key[0] + (most == kUnbounded && length == least ? 0 : 1)});
+        if (length < most) add({0, last_code_point}, {key[0] + (most == unbounded && length == least ? 0 : 1)});
         return length >= least;
     };
     return explore({0}, expand, budget);
@@ -137,7 +137,7 @@ Automaton of_length(uint32_t least, uint32_t most, Budget& budget) {
 
 Automaton one_of_words(std::vector<std::string> words, Budget& budget) {
     std::sort(words.begin(), words.end());
-    // A key is a run of words, and the size of the start that they share.
+    // A key is a range of the sorted words, and the length of their common prefix.
     const auto expand = [&](const StateKey& key, const AddArc& add) {
         int word = key[0];
         const int end = key[1];

@@ -13,13 +13,13 @@
 namespace tandem::grammar {
 
 constexpr char32_t last_code_point = 0x10ffff;
-constexpr uint32_t kUnbounded = std::numeric_limits<uint32_t>::max();
+constexpr uint32_t unbounded = std::numeric_limits<uint32_t>::max();
 
 struct CharRange {
     char32_t low, high;  // both included
 };
 
-// State 0 starts, and every state can reach one that accepts. The empty set has no states.
+// State 0 is the start, and every state can reach an accepting one. The empty set has no states.
 struct Automaton {
     struct Arc {
         CharRange range;
@@ -28,7 +28,7 @@ struct Automaton {
     struct State {
         std::vector<Arc> arcs;  // rising and disjoint
         bool accepting = false;
-        uint32_t distance = kUnbounded;  // the fewest characters to acceptance
+        uint32_t distance = unbounded;  // the fewest characters to acceptance
     };
 
     std::vector<State> states;

@@ -7,7 +7,7 @@
 
 namespace tandem::grammar {
 
-// Counts steps, not seconds, so a schema is accepted on every machine or on none.
+// The budget counts steps, not seconds, so a schema is accepted on every machine or on none.
 class Budget {
 public:
     void spend(size_t steps) {

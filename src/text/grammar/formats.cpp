@@ -52,7 +52,7 @@ std::optional<std::string> unanchored_format(std::string_view format) {
 }  // namespace
 
 std::optional<std::string> pattern_of_format(std::string_view format) {
-    // These say what a string is for, and allow any.
+    // These formats only say what a string is for, so they allow any string.
     for (const std::string_view free : {"binary", "password", "path", "file-path", "directory-path"}) {
         if (format == free) return "";
     }

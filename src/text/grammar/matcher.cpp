@@ -20,7 +20,7 @@ uint32_t Matcher::Numbering::number(std::string string) {
     return entry->second;
 }
 
-Matcher::Matcher(const Network& network) : network_(&network), table_(symbol_count, kDead) {
+Matcher::Matcher(const Network& network) : network_(&network), table_(symbol_count, dead) {
     for (Numbering* numbering : {&states_, &callers_, &marks_}) numbering->number("");
 }
 
@@ -35,13 +35,13 @@ Matcher::Thread Matcher::unpack(const std::string& threads, size_t index) {
 }
 
 Matcher::State Matcher::state_of(std::vector<Thread>& threads) {
-    if (threads.empty()) return kDead;
+    if (threads.empty()) return dead;
     work_ += 2 * work_of_lookup + 8 * threads.size();
     std::sort(threads.begin(), threads.end());
     threads.erase(std::unique(threads.begin(), threads.end()), threads.end());
     const uint32_t state = states_.number(pack(threads.data(), threads.size()));
     if (state * symbol_count == table_.size()) work_ += work_of_new_state;
-    table_.resize(states_.strings.size() * symbol_count, kUnknown);
+    table_.resize(states_.strings.size() * symbol_count, unknown);
     return static_cast<State>(state);
 }
 

@@ -16,8 +16,8 @@ namespace tandem::grammar {
 class Matcher {
 public:
     using State = int32_t;
-    static constexpr State kDead = 0;
-    static constexpr State kUnknown = -1;
+    static constexpr State dead = 0;
+    static constexpr State unknown = -1;
     static constexpr size_t max_threads = 256;
 
     // The network must outlive this.
@@ -27,13 +27,13 @@ public:
     [[nodiscard]] State known_next(State state, Symbol symbol) const { return table_[state * symbol_count + symbol]; }
     [[nodiscard]] State next(State state, Symbol symbol) {
         const State known = known_next(state, symbol);
-        return known != kUnknown ? known : find_next(state, symbol);
+        return known != unknown ? known : find_next(state, symbol);
     }
     [[nodiscard]] State next(State state, std::string_view bytes);
 
-    // Grows by about one for each edge that is tried.
+    // The count grows by about one for each edge that is tried.
     [[nodiscard]] uint64_t work() const { return work_; }
-    // If the tables have grown large, forgets all states but this one, and gives its new number.
+    // If the tables have grown large, forgets all states but this one, and returns its new number.
     [[nodiscard]] State tidy(State state);
 
 private:
@@ -46,7 +46,7 @@ private:
         auto operator<=>(const Thread&) const = default;
     };
 
-    // Numbers byte strings in the order met.
+    // Interns byte strings, and numbers them in the order in which they are met.
     struct Numbering {
         std::unordered_map<std::string, uint32_t> numbers;
         std::vector<const std::string*> strings;
@@ -67,7 +67,7 @@ private:
     std::vector<State> table_;
     size_t kept_entries_ = 0;
     uint64_t work_ = 0;
-    // Of the step that is being found:
+    // These belong to the transition that is being computed.
     std::vector<Thread> reached_;
     Symbols alike_;  // the symbols that every edge so far has treated as it did this one
 };

@@ -67,7 +67,7 @@ Node Network::words(std::vector<Word> words, bool once) {
     return once ? then({Action::Kind::Unmarked, 0, count}, root) : root;
 }
 
-// Recurses only where words part, so a long one takes no stack.
+// This recurses only where the trie branches, so a long word needs no stack.
 void Network::add_words(Node from, const std::vector<Word>& words, uint32_t begin, uint32_t end, size_t offset,
                         bool once) {
     for (bool branched = false; begin < end;) {

@@ -11,9 +11,9 @@
 
 namespace tandem::grammar {
 
-// The bytes, and the two control tokens that a reply may hold.
+// A symbol is a byte, the chat format's call token, or any of its end tokens.
 using Symbol = uint16_t;
-constexpr Symbol dsml_symbol = 256;
+constexpr Symbol call_symbol = 256;
 constexpr Symbol end_symbol = 257;
 constexpr size_t symbol_count = 258;
 using Symbols = std::bitset<symbol_count>;
@@ -37,8 +37,8 @@ struct Action {
     uint32_t a = 0, b = 0;
 };
 
-// Whoever builds one sees to it that every loop reads a symbol, and that a path which has read a symbol can be
-// finished. Graphs are built backwards: most functions take the node that follows and give the one to start at.
+// The builder must ensure that every loop reads a symbol, and that a path which has read a symbol can be finished.
+// Networks are built backwards: most functions take the node that follows and return the one to start at.
 class Network {
 public:
     struct Edge {
@@ -58,7 +58,7 @@ public:
     void add(Node from, Action action, Node to);
     void add(Node from, const Symbols& symbols, Node to);
     void link(Node from, Node to) { add(from, Action{}, to); }
-    // Its entry is a new node, to be given edges.
+    // Adds a rule. Its entry is a new node, to which the caller adds edges.
     uint32_t rule();
 
     Node then(Action action, Node next);
@@ -66,8 +66,8 @@ public:
     Node call(uint32_t rule, Node next) { return then({Action::Kind::Call, rule}, next); }
     Node symbol(Symbol symbol, Node next);
     Node literal(std::string_view bytes, Node next);
-    // A trie that leads each word to its node. With `once`, no word may begin another, and each can be read only once
-    // in a call.
+    // Adds a trie that leads each word to its node. With `once`, no word may be a prefix of another, and each can be
+    // read only once in a call.
     Node words(std::vector<Word> words, bool once);
     [[nodiscard]] static Node exit() { return 0; }
 

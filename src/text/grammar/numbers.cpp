@@ -13,14 +13,15 @@ namespace {
 
 // The limits on digits keep a model from repeating them without end, and a number from overflowing a double.
 constexpr std::string_view whole_part = R"(^(?!-[0.]*$)-?(0|[1-9]\d{0,39}))";
-constexpr std::string_view kFraction = R"((\.\d{1,40})?)";
-constexpr std::string_view kAnyNumber = R"(^-?(0|[1-9]\d{0,39})(\.\d{1,40})?([eE](-\d{1,3}|\+?[01]?\d{1,2}))?$)";
+constexpr std::string_view fraction_pattern = R"((\.\d{1,40})?)";
+constexpr std::string_view any_number_pattern =
+    R"(^-?(0|[1-9]\d{0,39})(\.\d{1,40})?([eE](-\d{1,3}|\+?[01]?\d{1,2}))?$)";
 constexpr int most_bounded_exponent = 30;
 
 int order_of(int a, int b) { return (a > b) - (a < b); }
 
-// Decimals without an exponent that are at `bound`, or on its `side`: 1 above and -1 below. It reads only well-formed
-// ones rightly, and none of them is a negative zero.
+// Accepts the decimals without an exponent that equal `bound` or lie on its `side`: 1 above and -1 below. The result
+// is right only for well-formed decimals other than negative zero.
 Automaton beside(double bound, std::string_view digits, int side, Budget& budget) {
     const std::string_view whole = digits.substr(0, digits.find('.'));
     const std::string_view fraction = digits.substr(std::min(whole.size() + 1, digits.size()));
@@ -57,7 +58,8 @@ Automaton beside(double bound, std::string_view digits, int side, Budget& budget
     return explore({Sign, 0, 0}, expand, budget);
 }
 
-// The nearest double on the `side` of `bound`. Rounding is monotonic, so what is beyond it rounds to a double that is.
+// Returns the nearest double on the `side` of `bound`. Rounding is monotonic, so a decimal beyond that double stays
+// in range when it is rounded.
 double inner_double(long double bound, int side) {
     const auto nearest = static_cast<double>(bound);
     return (nearest - bound) * side < 0 ? std::nextafter(nearest, side * HUGE_VAL) : nearest;
@@ -75,7 +77,7 @@ Automaton within(const Automaton& numbers, long double bound, int side, bool who
     return intersect(numbers, beside(inner, {first, last}, side, budget), budget);
 }
 
-// As in 2.5e-5, for each power of ten whose whole decade is in range.
+// Allows an exponent, as in 2.5e-5, for each power of ten whose whole decade is in range.
 std::string scientific_pattern(double low, double high, std::string_view sign) {
     const auto power = [](int exponent) { return std::strtod(fmt::format("1e{}", exponent).c_str(), nullptr); };
     std::string exponents = "[]";
@@ -89,8 +91,8 @@ std::string scientific_pattern(double low, double high, std::string_view sign) {
 }  // namespace
 
 Automaton spell_numbers(NumberRange range, Budget& budget) {
-    if (range == NumberRange{}) return compile_pattern(kAnyNumber, budget);
-    Automaton numbers = compile_pattern(fmt::format("{}{}$", whole_part, range.whole ? "" : kFraction), budget);
+    if (range == NumberRange{}) return compile_pattern(any_number_pattern, budget);
+    Automaton numbers = compile_pattern(fmt::format("{}{}$", whole_part, range.whole ? "" : fraction_pattern), budget);
     numbers = within(numbers, range.low, 1, range.whole, budget);
     numbers = within(numbers, range.high, -1, range.whole, budget);
     if (range.whole) return numbers;

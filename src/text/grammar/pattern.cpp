@@ -11,9 +11,9 @@ namespace {
 class PatternSearch {
 public:
     PatternSearch(const Expression& expression, Budget& budget) : budget_(budget) {
-        add({Kind::Characters, &everything_, {kMatched}});
+        add({Kind::Characters, &everything_, {all_matched}});
         const int skip = add({Kind::Characters, &everything_, {}});
-        start_ = add({Kind::Choice, nullptr, {skip, build(expression, kMatched)}});
+        start_ = add({Kind::Choice, nullptr, {skip, build(expression, all_matched)}});
         places_[skip].next = {start_};
         visits_.resize(places_.size());
     }
@@ -25,7 +25,7 @@ public:
 
 private:
     using Kind = Expression::Kind;
-    static constexpr int kMatched = 0;
+    static constexpr int all_matched = 0;
 
     struct Place {
         Kind kind;
@@ -61,7 +61,7 @@ private:
     int build_repeat(const Expression& repeat, int exit) {
         const Expression& body = repeat.parts.front();
         int entry = exit;
-        if (repeat.most == kUnbounded) {
+        if (repeat.most == unbounded) {
             entry = add({Kind::Choice, nullptr, {exit}});
             const int again = build(body, entry);
             places_[entry].next.push_back(again);
@@ -74,7 +74,7 @@ private:
         return entry;
     }
 
-    // The places that read a character, among those that `key` reaches without one. The empty key is the text's start.
+    // Finds the states that read a character in the epsilon closure of `key`. The empty key is the text's start.
     std::vector<int> closure(const StateKey& key, bool at_end) {
         ++visit_;
         std::vector<int> readers;
@@ -96,7 +96,7 @@ private:
 
     bool expand(const StateKey& key, const AddArc& add_arc) {
         std::vector<int> readers = closure(key, false);
-        if (visits_[kMatched] == visit_) readers = {kMatched};
+        if (visits_[all_matched] == visit_) readers = {all_matched};
         std::vector<int> cuts;
         for (const int reader : readers) {
             for (const CharRange range : *places_[reader].characters) {
@@ -119,7 +119,7 @@ private:
             if (!targets.empty()) add_arc(piece, targets);
         }
         closure(key, true);
-        return visits_[kMatched] == visit_;
+        return visits_[all_matched] == visit_;
     }
 
     static void sort_distinct(std::vector<int>& values) {

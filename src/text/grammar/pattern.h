@@ -9,11 +9,11 @@
 
 namespace tandem::grammar {
 
-// The strings in which `pattern` finds a match. Refuses what parse_pattern does, and a lookahead that does not directly
-// follow a leading ^.
+// Returns the strings in which `pattern` finds a match. Refuses what parse_pattern does, and a lookahead that does not
+// directly follow a leading ^.
 Automaton compile_pattern(std::string_view pattern, Budget& budget);
 
-// A pattern for the usual spellings of a format, all of them valid. Nothing for an unknown format.
+// Returns a pattern for the usual spellings of a format, all of them valid, or nothing for an unknown format.
 std::optional<std::string> pattern_of_format(std::string_view format);
 
 }  // namespace tandem::grammar

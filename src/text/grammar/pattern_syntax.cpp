@@ -138,15 +138,15 @@ private:
         return {Kind::Characters, take("[") ? character_class() : class_item()};
     }
 
-    // A brace that does not make a count is a character.
+    // A brace that does not start a repeat count is a literal character.
     std::optional<Expression> repetition() {
         const auto repeat = [](uint32_t least, uint32_t most) { return Expression{Kind::Repeat, {}, {}, least, most}; };
-        if (take("*")) return repeat(0, kUnbounded);
-        if (take("+")) return repeat(1, kUnbounded);
+        if (take("*")) return repeat(0, unbounded);
+        if (take("+")) return repeat(1, unbounded);
         if (take("?")) return repeat(0, 1);
         const std::string_view before = rest_;
         if (const auto least = take("{") ? number(10, rest_.size()) : std::nullopt) {
-            const uint32_t most = take(",") ? number(10, rest_.size()).value_or(kUnbounded) : *least;
+            const uint32_t most = take(",") ? number(10, rest_.size()).value_or(unbounded) : *least;
             if (most < *least) refuse("a count is out of order");
             if (take("}")) return repeat(*least, most);
         }

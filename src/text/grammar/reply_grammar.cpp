@@ -5,9 +5,7 @@
 #include <algorithm>
 
 #include "base/format.h"
-#include "text/call_tag.h"
-#include "text/grammar/value_rules.h"
-#include "text/markup.h"
+#include "base/json_writer.h"
 
 namespace tandem::grammar {
 namespace {
@@ -15,142 +13,72 @@ namespace {
 constexpr size_t max_schema_bytes = 1 << 20;
 constexpr std::string_view any_object = R"({"type": "object"})";
 
-class ReplyCompiler {
-public:
-    explicit ReplyCompiler(Network& network) : network_(network), texts_(network), end_(network.node()) {
-        // A caller that ignores EOS gets only more of it.
-        network_.link(end_, network_.symbol(end_symbol, end_));
+// Prefixes a refusal with the owner of the schema.
+template <class Build>
+auto naming_refusals(const std::string& subject, const Build& build) {
+    try {
+        return build();
+    } catch (const InputError& error) {
+        refuse("the schema of {}: {}", subject, error.what());
     }
+}
 
-    void compile(const text::Conversation& conversation, ReplyGrammar& grammar) {
-        grammar.after_calls = end_;
-        grammar.content = network_.node();
-        if (!conversation.tools.empty()) add_calls(conversation, grammar);
-        const bool may_answer = !conversation.force_call || conversation.tools.empty();
-        const bool is_free = may_answer && !conversation.response_schema;
+Json parse_schema(std::string_view schema) {
+    if (schema.size() > max_schema_bytes) refuse("it is larger than {}", format_bytes(max_schema_bytes));
+    return parse_json(schema);
+}
 
-        const Node after_prose = is_free ? network_.either({end_}) : network_.node();
-        if (grammar.after_first_dsml) network_.link(after_prose, markup("<｜DSML｜", *grammar.after_first_dsml));
-        if (conversation.response_schema) {
-            // A forced call leaves no content, but a schema that cannot be enforced is refused all the same.
-            const Node answer = about("the response format", [&] { return formatted(*conversation.response_schema); });
-            if (may_answer) network_.link(after_prose, answer);
-        }
-        const uint32_t prose = texts_.rule(*languages_.any_text(), Spelling::Raw);
-        network_.link(grammar.content, is_free ? network_.call(prose, after_prose) : margin(after_prose));
-        network_.finish();
-    }
-
-private:
-    static Node about(const std::string& subject, const std::function<Node()>& build) {
-        try {
-            return build();
-        } catch (const InputError& error) {
-            refuse("the schema of {}: {}", subject, error.what());
-        }
-    }
-
-    // In `spelling`, that of the DSML token stands for the token.
-    Node markup(std::string_view spelling, Node next) {
-        const size_t at = spelling.find(text::markup::kDsml);
-        const Node after = network_.literal(spelling.substr(at + text::markup::kDsml.size()), next);
-        return network_.literal(spelling.substr(0, at), network_.symbol(dsml_symbol, after));
-    }
-
-    Node margin(Node next) { return network_.words({{"", next}, {" ", next}, {"\n", next}, {"\n\n", next}}, false); }
-
-    static text::Json parse_schema(std::string_view schema) {
-        if (schema.size() > max_schema_bytes) refuse("it is larger than {}", format_bytes(max_schema_bytes));
-        return text::parse_json(schema);
-    }
-
-    Node formatted(std::string_view format) {
-        text::Json document = parse_schema(format);
-        if (text::python_json(document) == text::kJsonObjectFormat) document = parse_schema(any_object);
-        const Schema schema = read_schema(document, languages_);
-        ValueRules values(schema, network_, texts_);
-        const Node entry = values.json(0, any_type, margin(end_));
-        values.finish();
-        return entry;
-    }
-
-    void add_calls(const text::Conversation& conversation, ReplyGrammar& grammar) {
-        using namespace text::markup;
-        const Node after_invoke = network_.either({markup(calls_close, end_)});
-        const Node close = markup(invoke_close, network_.literal("\n", after_invoke));
-        const auto body = [&](std::string_view schema) {
-            return network_.call(arguments(schema), network_.either({close, network_.literal("\n", close)}));
-        };
-        std::optional<Node> any_arguments;
-        std::vector<Network::Word> names;
-        for (const text::Tool& tool : conversation.tools) {
-            const std::string subject = fmt::format("tool \"{}\"", printable(tool.name));
-            if (tool.name.empty() || !text::fits_call_tag(tool.name))
-                refuse("{} has a name that no call can hold", subject);
-            if (!tool.strict && !any_arguments) any_arguments = body(any_object);
-            const auto strict = [&] { return body(tool.parameters.value_or(R"({"properties": {}})")); };
-            names.emplace_back(tool.name + "\">\n", tool.strict ? about(subject, strict) : *any_arguments);
-        }
-        const Node invoke = markup(invoke_start, network_.literal(" name=\"", network_.words(std::move(names), false)));
-        if (conversation.parallel_calls) network_.link(after_invoke, invoke);
-        grammar.first_invoke = invoke;
-        grammar.after_first_dsml =
-            network_.literal(kCallsOpen.substr(kCallsOpen.find(kDsml) + kDsml.size()), network_.literal("\n", invoke));
-    }
-
-    // The rule for the parameters of one call.
-    uint32_t arguments(std::string_view schema_text) {
-        const text::Json document = parse_schema(schema_text);
-        const Schema schema = read_schema(document, languages_);
-        ValueRules values(schema, network_, texts_);
-        if ((values.types_at(0) & kObject) == 0) refuse("it allows no object");
-        const uint32_t rule = network_.rule();
-        for (const Shape& shape : schema.places[0]) {
-            if ((shape.types & kObject) == 0) continue;
-            if (shape.values) refuse("enum and const are not supported at its root");
-            const Node loop = parameters(shape, values);
-            network_.link(network_.rule(rule).entry, loop);
-        }
-        values.finish();
-        return rule;
-    }
-
-    const Automaton* other_parameter_names(const Shape& shape) {
-        if (shape.other_keys == nullptr) return nullptr;
-        const Automaton* names = languages_.both(shape.other_keys, languages_.pattern(R"(^[^"\n]{1,64}$)"));
-        if (names->empty()) refuse("its propertyNames allow no name that a call can hold");
-        return names;
-    }
-
-    Node parameters(const Shape& shape, ValueRules& values) {
-        using namespace text::markup;
-        for (const Property& property : shape.properties) {
-            if (!text::fits_call_tag(property.name))
-                refuse("no call can hold the name \"{}\"", printable(property.name));
-        }
-        const Node loop = network_.node();
-        const Node close = markup(parameter_close, network_.literal("\n", loop));
-        const auto after_name = [&](PlaceId place) {
-            const unsigned types = values.types_at(place);
-            std::vector<Network::Word> kinds;
-            if ((types & kString) != 0) kinds.emplace_back(" string=\"true\">", values.raw_string(place, close));
-            if (types != kString)
-                kinds.emplace_back(" string=\"false\">", values.json(place, any_type & ~kString, close));
-            return network_.words(std::move(kinds), false);
-        };
-        const ValueRules::Members keys = values.members(shape, other_parameter_names(shape), Spelling::Raw, after_name);
-        network_.add(loop, keys.room, markup(parameter_start, network_.literal(" name=\"", keys.key)));
-        network_.add(loop, keys.complete, Network::exit());
-        return loop;
-    }
-
-    Network& network_;
-    Languages languages_;
-    TextRules texts_;
-    Node end_;
-};
+// The white space that may surround a constrained reply.
+Node margin(Network& network, Node next) {
+    return network.words({{"", next}, {" ", next}, {"\n", next}, {"\n\n", next}}, false);
+}
 
 }  // namespace
+
+ReplyRules::ReplyRules(Network& built) : network(built), texts(built), end(built.node()) {
+    // A caller that ignores the end token gets only more of it.
+    network.link(end, network.symbol(end_symbol, end));
+}
+
+std::vector<uint32_t> ReplyRules::argument_rules(const std::vector<text::Tool>& tools,
+                                                 bool (*fits)(std::string_view name),
+                                                 const AddArguments& add_arguments) {
+    std::optional<uint32_t> any_arguments;
+    std::vector<uint32_t> rules;
+    for (const text::Tool& tool : tools) {
+        const std::string subject = fmt::format("tool \"{}\"", printable(tool.name));
+        if (tool.name.empty() || !fits(tool.name)) refuse("{} has a name that no call can hold", subject);
+        if (tool.strict) {
+            const std::string schema = tool.parameters.value_or(R"({"properties": {}})");
+            rules.push_back(naming_refusals(subject, [&] { return argument_rule(schema, add_arguments); }));
+        } else {
+            if (!any_arguments) any_arguments = argument_rule(any_object, add_arguments);
+            rules.push_back(*any_arguments);
+        }
+    }
+    return rules;
+}
+
+uint32_t ReplyRules::argument_rule(std::string_view schema_text, const AddArguments& add_arguments) {
+    const Json document = parse_schema(schema_text);
+    const Schema schema = read_schema(document, languages);
+    ValueRules values(schema, network, texts);
+    if ((values.types_at(0) & object_type) == 0) refuse("it allows no object");
+    const uint32_t rule = network.rule();
+    add_arguments(network.rule(rule).entry, schema, values);
+    values.finish();
+    return rule;
+}
+
+Node ReplyRules::formatted(std::string_view format, Node next) {
+    Json document = parse_schema(format);
+    if (python_json(document) == text::json_object_format) document = parse_schema(any_object);
+    const Schema schema = read_schema(document, languages);
+    ValueRules values(schema, network, texts);
+    const Node entry = values.json(0, any_type, next);
+    values.finish();
+    return entry;
+}
 
 bool needs_grammar(const text::Conversation& conversation) {
     const std::vector<text::Tool>& tools = conversation.tools;
@@ -159,9 +87,33 @@ bool needs_grammar(const text::Conversation& conversation) {
            std::any_of(tools.begin(), tools.end(), [](const text::Tool& tool) { return tool.strict; });
 }
 
-ReplyGrammar compile_reply_grammar(const text::Conversation& conversation) {
+ReplyGrammar compile_reply_grammar(const text::Conversation& conversation,
+                                   const std::function<CallSyntax(ReplyRules&)>& add_calls) {
     ReplyGrammar grammar;
-    ReplyCompiler(grammar.network).compile(conversation, grammar);
+    Network& network = grammar.network;
+    ReplyRules rules(network);
+    grammar.after_calls = rules.end;
+    const bool may_answer = !conversation.force_call || conversation.tools.empty();
+    const bool is_free = may_answer && !conversation.response_schema;
+
+    const Node after_prose = is_free ? network.either({rules.end}) : network.node();
+    const Automaton* prose = rules.languages.any_text();
+    if (!conversation.tools.empty()) {
+        const CallSyntax calls = add_calls(rules);
+        network.link(after_prose, calls.opening);
+        grammar.opened = calls.opened;
+        grammar.after_call_token = calls.after_call_token;
+        prose = calls.prose;
+    }
+    if (const std::optional<std::string>& format = conversation.response_schema) {
+        // A forced call leaves no content, but a schema that cannot be enforced is refused all the same.
+        const Node answer = naming_refusals("the response format",
+                                            [&] { return rules.formatted(*format, margin(network, rules.end)); });
+        if (may_answer) network.link(after_prose, answer);
+    }
+    grammar.content =
+        is_free ? network.call(rules.texts.rule(*prose, Spelling::Raw), after_prose) : margin(network, after_prose);
+    network.finish();
     return grammar;
 }
 

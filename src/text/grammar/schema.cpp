@@ -13,8 +13,6 @@
 namespace tandem::grammar {
 namespace {
 
-using text::Json;
-
 constexpr size_t max_properties = 1024;
 
 // Merges the plain keywords of each conjunction into a shape. A conjunction that is met again is the same place, which
@@ -54,7 +52,7 @@ private:
         return entry->second;
     }
 
-    // The keyword's value in each part that has it.
+    // Returns the keyword's value in each part that has it.
     Conjunction all(const Conjunction& parts, std::string_view name) {
         Conjunction values;
         for (const Json* part : parts) {
@@ -81,9 +79,9 @@ private:
 
     CountRange counts(const Conjunction& parts, std::string_view least, std::string_view most) {
         const auto count_at = [&](const Json* node) {
-            const long double count = type_of(*node) == kNumber ? number_of(*node) : -1;
+            const long double count = type_of(*node) == number_type ? number_of(*node) : -1;
             expect(count >= 0 && count == std::floor(count), node, "a count");
-            return static_cast<uint32_t>(std::min<long double>(count, kUnbounded));
+            return static_cast<uint32_t>(std::min<long double>(count, unbounded));
         };
         CountRange range;
         for (const Json* node : all(parts, least)) range.least = std::max(range.least, count_at(node));
@@ -96,10 +94,10 @@ private:
         Shape shape;
         for (const Json* part : parts) merge_types(part, shape);
         merge_values(parts, shape);
-        if ((shape.types & kNumber) != 0) merge_numbers(parts, shape);
-        if ((shape.types & kString) != 0) merge_strings(parts, shape);
-        if ((shape.types & kArray) != 0) merge_arrays(parts, shape);
-        if ((shape.types & kObject) != 0) merge_objects(parts, shape);
+        if ((shape.types & number_type) != 0) merge_numbers(parts, shape);
+        if ((shape.types & string_type) != 0) merge_strings(parts, shape);
+        if ((shape.types & array_type) != 0) merge_arrays(parts, shape);
+        if ((shape.types & object_type) != 0) merge_objects(parts, shape);
         return shape;
     }
 
@@ -107,17 +105,17 @@ private:
         const Json* type = document_.keyword(part, "type");
         if (type == nullptr) return;
         expect(type->is_string() || type->is_array(), type, "a type or an array of types");
-        static constexpr std::array<std::string_view, 7> kNames{"null",  "boolean", "number", "string",
-                                                                "array", "object",  "integer"};
-        constexpr unsigned kInteger = 64;
-        unsigned types = is_set(part, "nullable") ? kNull : 0U;
+        static constexpr std::array<std::string_view, 7> type_names{"null",  "boolean", "number", "string",
+                                                                    "array", "object",  "integer"};
+        constexpr unsigned integer_type = 64;
+        unsigned types = is_set(part, "nullable") ? null_type : 0U;
         for (const Json& name : *type) {
-            const auto found = std::find(kNames.begin(), kNames.end(), string_at(&name));
-            expect(found != kNames.end(), &name, "one of JSON Schema's seven types");
-            types |= 1U << (found - kNames.begin());
+            const auto found = std::find(type_names.begin(), type_names.end(), string_at(&name));
+            expect(found != type_names.end(), &name, "one of JSON Schema's seven types");
+            types |= 1U << (found - type_names.begin());
         }
-        if ((types & (kInteger | kNumber)) == kInteger) shape.range.whole = true;
-        shape.types &= (types & kInteger) != 0 ? types | kNumber : types;
+        if ((types & (integer_type | number_type)) == integer_type) shape.range.whole = true;
+        shape.types &= (types & integer_type) != 0 ? types | number_type : types;
     }
 
     void merge_values(const Conjunction& parts, Shape& shape) {
@@ -145,7 +143,7 @@ private:
                     const Json* bound = document_.keyword(part, name);
                     // In draft 4 the exclusive keyword is a flag on the other one.
                     if (bound == nullptr || (name == open && bound->is_boolean())) continue;
-                    expect(type_of(*bound) == kNumber, bound, "a number");
+                    expect(type_of(*bound) == number_type, bound, "a number");
                     long double value = number_of(*bound);
                     // An integer beyond 64 bits has been rounded, perhaps outwards.
                     if (name == open || is_set(part, open) || bound->is_binary()) {
@@ -182,7 +180,7 @@ private:
             shape.length.least > shape.text->states[0].distance) {
             Budget& budget = languages_.budget;
             shape.text =
-                languages_.keep(intersect(*shape.text, of_length(shape.length.least, kUnbounded, budget), budget));
+                languages_.keep(intersect(*shape.text, of_length(shape.length.least, unbounded, budget), budget));
         }
     }
 
@@ -217,7 +215,7 @@ private:
             expect(list->is_array(), list, "an array of names");
             for (const Json& name : *list) names.insert(string_at(&name));
         }
-        // A reader that goes by a discriminator needs it, even where it has a default.
+        // A client that dispatches on a discriminator needs that property, even where it has a default.
         for (const Json* name : all(all(parts, "discriminator"), "propertyName")) names.insert(string_at(name));
         return names;
     }
@@ -260,7 +258,7 @@ private:
         if (shape.members.least > (is_map ? 1 : required)) {
             document_.refuse_at(all(parts, "minProperties").front(), "is supported only as 1, on a map");
         }
-        if (!is_map && shape.members.most < (shape.open ? kUnbounded : shape.properties.size())) {
+        if (!is_map && shape.members.most < (shape.open ? unbounded : shape.properties.size())) {
             document_.refuse_at(all(parts, "maxProperties").front(), "is supported only on a map");
         }
     }
@@ -274,11 +272,11 @@ private:
 }  // namespace
 
 unsigned type_of(const Json& value) {
-    if (value.is_null()) return kNull;
-    if (value.is_boolean()) return kBoolean;
-    if (value.is_string()) return kString;
-    if (value.is_structured()) return value.is_array() ? kArray : kObject;
-    return kNumber;
+    if (value.is_null()) return null_type;
+    if (value.is_boolean()) return boolean_type;
+    if (value.is_string()) return string_type;
+    if (value.is_structured()) return value.is_array() ? array_type : object_type;
+    return number_type;
 }
 
 Schema read_schema(const Json& document, Languages& languages) { return SchemaReader(document, languages).read(); }

@@ -5,25 +5,25 @@
 #include <string>
 #include <vector>
 
+#include "base/json.h"
 #include "text/grammar/languages.h"
-#include "text/json.h"
 
 namespace tandem::grammar {
 
 using PlaceId = uint32_t;
 
 enum JsonTypes : unsigned {
-    kNull = 1,
-    kBoolean = 2,
-    kNumber = 4,
-    kString = 8,
-    kArray = 16,
-    kObject = 32,
+    null_type = 1,
+    boolean_type = 2,
+    number_type = 4,
+    string_type = 8,
+    array_type = 16,
+    object_type = 32,
     any_type = 63,
 };
 
 struct CountRange {
-    uint32_t least = 0, most = kUnbounded;
+    uint32_t least = 0, most = unbounded;
 
     [[nodiscard]] bool holds(size_t count) const { return count >= least && count <= most; }
     auto operator<=>(const CountRange&) const = default;
@@ -35,10 +35,10 @@ struct Property {
     bool required;
 };
 
-// Each group of members binds only the values of its type.
+// Each group of members constrains only the values of its type.
 struct Shape {
     unsigned types = any_type;
-    std::optional<std::vector<const text::Json*>> values{};  // from enum and const
+    std::optional<std::vector<const Json*>> values{};  // from enum and const
 
     NumberRange range{};
     const Automaton* numbers = nullptr;
@@ -58,14 +58,15 @@ struct Shape {
     CountRange members{};                   // follows from `required` unless there are no properties
 };
 
+// A place is a position in a value, such as the root or one property, and lists the shapes allowed there.
 // The root is place 0. Every type and value that is left has an instance, so a place without shapes allows nothing.
 struct Schema {
     std::vector<std::vector<Shape>> places;
 };
 
 // The result points into `document` and `languages`. Refuses, by name and path, what it cannot enforce.
-Schema read_schema(const text::Json& document, Languages& languages);
+Schema read_schema(const Json& document, Languages& languages);
 
-unsigned type_of(const text::Json& value);
+unsigned type_of(const Json& value);
 
 }  // namespace tandem::grammar

@@ -11,15 +11,13 @@
 namespace tandem::grammar {
 namespace {
 
-using text::Json;
-
 constexpr int max_reference_depth = 64;
 
 constexpr std::string_view enforced_keywords =
     " $ref allOf anyOf oneOf type nullable enum const minimum maximum exclusiveMinimum exclusiveMaximum minLength"
     " maxLength pattern format items prefixItems additionalItems minItems maxItems properties required"
     " additionalProperties propertyNames minProperties maxProperties discriminator ";
-constexpr std::string_view kAnnotations =
+constexpr std::string_view annotations =
     " $schema $comment $defs definitions title description default examples example deprecated readOnly writeOnly"
     " contentEncoding contentMediaType contentSchema markdownDescription enumDescriptions enumNames errorMessage"
     " externalDocs propertyOrdering ";
@@ -62,7 +60,7 @@ std::string decode_pointer_step(std::string_view step) {
 
 const Json* SchemaDocument::keyword(const Json* schema, std::string_view name) {
     budget_.spend(1 + schema->size() / 4);
-    return text::find_member(schema, name);
+    return find_member(schema, name);
 }
 
 void SchemaDocument::refuse_at(const Json* node, std::string_view cause) const {
@@ -74,7 +72,7 @@ void SchemaDocument::refuse_at(const Json* node, std::string_view cause) const {
 void SchemaDocument::check_keywords(const Json& schema) const {
     budget_.spend(8 * schema.size());
     for (const auto& [name, value] : schema.get_ref<const Json::object_t&>()) {
-        if (lists(enforced_keywords, name) || lists(kAnnotations, name) || name.starts_with("x-")) continue;
+        if (lists(enforced_keywords, name) || lists(annotations, name) || name.starts_with("x-")) continue;
         // Below the root, an $id would change what references mean.
         if (name == "$id" && &schema == &root_) continue;
         if (name == "uniqueItems" && is_boolean(value, false)) continue;

@@ -6,14 +6,14 @@
 #include <string_view>
 #include <vector>
 
+#include "base/json.h"
 #include "text/grammar/budget.h"
-#include "text/json.h"
 
 namespace tandem::grammar {
 
-// Subschemas that all hold, in the order met.
-using Conjunction = std::vector<const text::Json*>;
-// One of these holds. Only the plain keywords of their subschemas count.
+// These subschemas must all hold. They are in the order in which they were met.
+using Conjunction = std::vector<const Json*>;
+// At least one of these conjunctions must hold. Only the plain keywords of their subschemas count.
 using Alternatives = std::vector<Conjunction>;
 
 constexpr size_t max_alternatives = 256;
@@ -22,32 +22,32 @@ class SchemaDocument {
 public:
     // Two branches of a oneOf, which must have no value in common.
     struct Overlap {
-        const text::Json* owner;
+        const Json* owner;
         Alternatives common;
     };
 
-    SchemaDocument(const text::Json& root, Budget& budget) : root_(root), budget_(budget) {}
+    SchemaDocument(const Json& root, Budget& budget) : root_(root), budget_(budget) {}
 
     // Multiplies out $ref, allOf, anyOf and oneOf. Refuses a keyword that is not supported.
     Alternatives expand(const Conjunction& schemas);
-    // Those that `expand` has met since the last call.
+    // Returns the pairs of branches that `expand` has met since the last call.
     std::vector<Overlap> take_overlaps();
 
-    // Null if absent.
-    const text::Json* keyword(const text::Json* schema, std::string_view name);
-    // As in "#/properties/a/uniqueItems is not supported".
-    [[noreturn]] void refuse_at(const text::Json* node, std::string_view cause) const;
+    // Returns null if the keyword is absent.
+    const Json* keyword(const Json* schema, std::string_view name);
+    // Refuses with the path, as in "#/properties/a/uniqueItems is not supported".
+    [[noreturn]] void refuse_at(const Json* node, std::string_view cause) const;
 
 private:
-    const Alternatives& expand_one(const text::Json* schema, int depth);
-    void check_keywords(const text::Json& schema) const;
-    const text::Json* resolve(const text::Json& reference);
-    std::vector<const Alternatives*> branches(const text::Json* schema, std::string_view name, int depth);
-    Alternatives multiply(const Alternatives& left, const Alternatives& right, const text::Json* where);
+    const Alternatives& expand_one(const Json* schema, int depth);
+    void check_keywords(const Json& schema) const;
+    const Json* resolve(const Json& reference);
+    std::vector<const Alternatives*> branches(const Json* schema, std::string_view name, int depth);
+    Alternatives multiply(const Alternatives& left, const Alternatives& right, const Json* where);
 
-    const text::Json& root_;
+    const Json& root_;
     Budget& budget_;
-    std::map<const text::Json*, Alternatives> expanded_;
+    std::map<const Json*, Alternatives> expanded_;
     std::vector<Overlap> overlaps_;
 };
 

@@ -5,22 +5,21 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include "base/json_writer.h"
 
 namespace tandem::grammar {
 namespace {
 
-using text::Json;
-
 bool same_value(const Json& a, const Json& b, Budget& budget) {
     budget.spend(1);
     if (type_of(a) != type_of(b) || a.size() != b.size()) return false;
-    if (type_of(a) == kNumber) return number_of(a) == number_of(b);
+    if (type_of(a) == number_type) return number_of(a) == number_of(b);
     if (a.is_string()) return a.get_ref<const std::string&>() == b.get_ref<const std::string&>();
     if (!a.is_structured()) return a.is_null() || a.get<bool>() == b.get<bool>();
     size_t index = 0;
     for (auto member = a.begin(); member != a.end(); ++member) {
         if (a.is_object()) budget.spend(b.size());
-        const Json* other = a.is_array() ? &b[index++] : text::find_member(&b, member.key());
+        const Json* other = a.is_array() ? &b[index++] : find_member(&b, member.key());
         if (other == nullptr || !same_value(*member, *other, budget)) return false;
     }
     return true;
@@ -47,12 +46,12 @@ public:
         places_.emplace_back();
         inhabited_.push_back(false);
         for_each_shape([&](Shape& shape) {
-            if ((shape.types & kObject) != 0 && !shape.values) find_keys(shape, nowhere);
+            if ((shape.types & object_type) != 0 && !shape.values) find_keys(shape, nowhere);
         });
         find_inhabited_places();
         for_each_shape([&](Shape& shape) {
             shape.types = types_with_instances(shape);
-            if ((shape.types & kArray) != 0) shape.items.most = most_items(shape);
+            if ((shape.types & array_type) != 0) shape.items.most = most_items(shape);
             if (!inhabited_[shape.other_values]) shape.other_keys = nullptr;
         });
         for (std::vector<Shape>& shapes : places_) {
@@ -76,26 +75,26 @@ private:
         budget_.spend(4);
         switch (shape.types & type_of(value)) {
             case 0: return false;
-            case kNumber: {
+            case number_type: {
                 const long double number = number_of(value);
                 return number >= shape.range.low && number <= shape.range.high &&
                        (!shape.range.whole || number == std::floor(number));
             }
-            case kString: {
+            case string_type: {
                 const auto& string = value.get_ref<const std::string&>();
                 budget_.spend(string.size());
                 const auto length =
                     std::count_if(string.begin(), string.end(), [](char c) { return (c & 0xc0) != 0x80; });
                 return shape.length.holds(length) && shape.text->matches(string);
             }
-            case kArray:
+            case array_type:
                 for (size_t i = 0; i < value.size(); ++i) {
                     if (!obeys(i < shape.first_items.size() ? shape.first_items[i] : shape.other_items, value[i])) {
                         return false;
                     }
                 }
                 return shape.items.holds(value.size());
-            case kObject: return fits_object(shape, value.get_ref<const Json::object_t&>());
+            case object_type: return fits_object(shape, value.get_ref<const Json::object_t&>());
             default: return true;
         }
     }
@@ -119,7 +118,7 @@ private:
     const Automaton* strings_at(PlaceId place) {
         Automaton strings;
         for (const Shape& shape : places_[place]) {
-            if ((shape.types & kString) == 0) continue;
+            if ((shape.types & string_type) == 0) continue;
             std::vector<std::string> words;
             for (const Json* value : shape.values.value_or(std::vector<const Json*>())) {
                 if (value->is_string()) words.push_back(value->get_ref<const std::string&>());
@@ -185,14 +184,14 @@ private:
         const auto keep_if = [&](unsigned type, const auto& has_instance) {
             if ((shape.types & type) != 0 && has_instance()) types |= type;
         };
-        keep_if(kNumber, [&] { return !shape.numbers->empty(); });
-        keep_if(kString, [&] {
+        keep_if(number_type, [&] { return !shape.numbers->empty(); });
+        keep_if(string_type, [&] {
             return !shape.text->empty() &&
                    std::max(shape.length.least, shape.text->states[0].distance) <= shape.length.most;
         });
-        keep_if(kArray, [&] { return shape.items.least <= most_items(shape); });
-        keep_if(kObject, [&] { return has_objects(shape); });
-        return types | (shape.types & (kNull | kBoolean));
+        keep_if(array_type, [&] { return shape.items.least <= most_items(shape); });
+        keep_if(object_type, [&] { return has_objects(shape); });
+        return types | (shape.types & (null_type | boolean_type));
     }
 
     std::vector<std::vector<Shape>>& places_;
@@ -211,7 +210,7 @@ std::vector<const Json*> values_in_both(std::vector<const Json*> a, const std::v
 }
 
 long double number_of(const Json& number) {
-    if (number.is_binary()) return std::strtold(text::python_json(number).c_str(), nullptr);
+    if (number.is_binary()) return std::strtold(python_json(number).c_str(), nullptr);
     return number.get<long double>();
 }
 

@@ -1,4 +1,4 @@
-// Which parts of a schema some value can obey.
+// Finds the parts of a schema that some value can obey.
 #pragma once
 
 #include "text/grammar/schema.h"
@@ -9,10 +9,9 @@ namespace tandem::grammar {
 // always be finished. Also lowers the most items to what is possible, and sets `other_keys`.
 void keep_what_has_instances(Schema& schema, Languages& languages);
 
-// By JSON Schema's equality, in which 1 is 1.0 and the order of keys does not count.
-std::vector<const text::Json*> values_in_both(std::vector<const text::Json*> a, const std::vector<const text::Json*>& b,
-                                              Budget& budget);
+// Compares by JSON Schema's equality, in which 1 is 1.0 and the order of keys does not count.
+std::vector<const Json*> values_in_both(std::vector<const Json*> a, const std::vector<const Json*>& b, Budget& budget);
 
-long double number_of(const text::Json& number);
+long double number_of(const Json& number);
 
 }  // namespace tandem::grammar

@@ -32,12 +32,12 @@ void TextRules::add_state(const Automaton& strings, int state, const std::vector
     for (const Automaton::Arc& arc : strings.states[state].arcs) by_target[arc.to].push_back(arc.range);
     for (const auto& [target, ranges] : by_target) {
         Node from = nodes[state];
-        if (length.most != kUnbounded) {
+        if (length.most != unbounded) {
             // A character is allowed only if the shortest ending still fits after it.
             const uint32_t room = length.most - std::min(length.most, strings.states[target].distance);
             network_.add(nodes[state], Action{Kind::Count, room, length.most}, from = network_.node());
         } else if (length.least > 0) {
-            network_.add(nodes[state], Action{Kind::Count, kUnbounded, length.least}, from = network_.node());
+            network_.add(nodes[state], Action{Kind::Count, unbounded, length.least}, from = network_.node());
         }
         add_characters(from, ranges, spelling, nodes[target]);
     }
@@ -59,14 +59,15 @@ void TextRules::add_characters(Node from, const std::vector<CharRange>& ranges, 
 }
 
 void TextRules::add_escapes(Node from, const std::vector<CharRange>& ranges, Node to) {
-    constexpr std::string_view kEscaped = "\"\\/\b\f\n\r\t";
-    constexpr std::string_view kLetters = "\"\\/bfnrt";
+    constexpr std::string_view escaped = "\"\\/\b\f\n\r\t";
+    constexpr std::string_view escape_letters = "\"\\/bfnrt";
     Symbols letters;
-    for (size_t i = 0; i < kEscaped.size(); ++i) {
-        letters[kLetters[i]] =
-            std::any_of(ranges.begin(), ranges.end(), [&](CharRange r) { return covers(r, kEscaped[i]); });
+    for (size_t i = 0; i < escaped.size(); ++i) {
+        letters[escape_letters[i]] =
+            std::any_of(ranges.begin(), ranges.end(), [&](CharRange r) { return covers(r, escaped[i]); });
     }
-    // Nobody writes a date or a name from printable ASCII in \u escapes, and they would make its rule ten times larger.
+    // A set of only printable ASCII gets no \u escapes: models do not use them there, and they make a rule ten times
+    // larger.
     const bool numeric = ranges.front().low < ' ' || ranges.back().high > '~';
     if (letters.none() && !numeric) return;
     const Node escape = network_.node();

@@ -1,4 +1,4 @@
-// DependentLaunch a set of strings into a rule that reads their bytes.
+// Turns a set of strings into a rule that reads their bytes.
 #pragma once
 
 #include <map>
@@ -19,7 +19,7 @@ class TextRules {
 public:
     explicit TextRules(Network& network) : network_(network) {}
 
-    // `strings` must have one of that `length`. Unless it is the set of all strings, none of them is too short.
+    // `strings` must hold a string of that `length`. Unless it is the set of all strings, none may be too short.
     uint32_t rule(const Automaton& strings, Spelling spelling, CountRange length = {});
 
 private:

@@ -9,12 +9,7 @@ constexpr uint64_t most_work_of_mask = 300'000;
 
 }  // namespace
 
-TokenTrie::TokenTrie(const text::Tokenizer& tokenizer) {
-    std::vector<std::pair<std::string_view, text::Token>> tokens;
-    for (text::Token token = 0; token < tokenizer.size(); ++token) {
-        if (!tokenizer.is_added(token) && !tokenizer.bytes(token).empty())
-            tokens.emplace_back(tokenizer.bytes(token), token);
-    }
+TokenTrie::TokenTrie(std::vector<SpelledToken> tokens) {
     std::sort(tokens.begin(), tokens.end());
 
     std::vector<size_t> path;
@@ -44,10 +39,10 @@ void TokenTrie::allow(Matcher& matcher, Matcher::State state, std::span<uint8_t>
         const Matcher::State from = states[entry.depth];
         const auto byte = static_cast<Symbol>(entry.byte);
         Matcher::State next = matcher.known_next(from, byte);
-        if (next == Matcher::kUnknown) {
-            next = entry.depth == 0 || matcher.work() < work_limit ? matcher.next(from, byte) : Matcher::kDead;
+        if (next == Matcher::unknown) {
+            next = entry.depth == 0 || matcher.work() < work_limit ? matcher.next(from, byte) : Matcher::dead;
         }
-        if (next == Matcher::kDead) {
+        if (next == Matcher::dead) {
             index = entry.end;
             continue;
         }

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include "base/json_writer.h"
 
 namespace tandem::grammar {
 namespace {
@@ -11,21 +12,25 @@ namespace {
 constexpr uint32_t max_indent = 48;
 
 Action count_within(CountRange range) {
-    return {Action::Kind::Count, range.most, range.most == kUnbounded ? range.least : range.most};
+    return {Action::Kind::Count, range.most, range.most == unbounded ? range.least : range.most};
 }
 
 }  // namespace
 
-ValueRules::ValueRules(const Schema& schema, Network& network, TextRules& texts)
-    : schema_(schema), network_(network), texts_(texts), gap_(network.rule()) {
+uint32_t add_gap_rule(Network& network) {
+    const uint32_t gap = network.rule();
     const Node indent = network.either({Network::exit()});
     const Node blank = network.node();
     network.add(indent, count_within({0, max_indent}), blank);
     network.add(blank, symbols_of(" \t"), indent);
     network.link(
-        network.rule(gap_).entry,
+        network.rule(gap).entry,
         network.words({{"", Network::exit()}, {" ", Network::exit()}, {"\n", indent}, {"\r\n", indent}}, false));
+    return gap;
 }
+
+ValueRules::ValueRules(const Schema& schema, Network& network, TextRules& texts)
+    : schema_(schema), network_(network), texts_(texts), gap_(add_gap_rule(network)) {}
 
 unsigned ValueRules::types_at(PlaceId place) const {
     unsigned types = 0;
@@ -55,10 +60,10 @@ Node ValueRules::raw_string(PlaceId place, Node next) {
     std::vector<Network::Word> listed;
     for (const Shape& shape : schema_.places[place]) {
         if (shape.values) {
-            for (const text::Json* value : *shape.values) {
+            for (const Json* value : *shape.values) {
                 if (value->is_string()) listed.emplace_back(value->get_ref<const std::string&>(), next);
             }
-        } else if ((shape.types & kString) != 0) {
+        } else if ((shape.types & string_type) != 0) {
             network_.link(entry, network_.call(texts_.rule(*shape.text, Spelling::Raw, shape.length), next));
         }
     }
@@ -72,20 +77,20 @@ void ValueRules::add_values(Node entry, PlaceId place, unsigned types) {
     for (const Shape& shape : schema_.places[place]) {
         const auto has = [&](unsigned type) { return (shape.types & types & type) != 0; };
         if (shape.values) {
-            for (const text::Json* value : *shape.values) {
-                if (has(type_of(*value))) listed.emplace_back(text::python_json(*value), exit);
+            for (const Json* value : *shape.values) {
+                if (has(type_of(*value))) listed.emplace_back(python_json(*value), exit);
             }
             continue;
         }
-        if (has(kNull)) listed.emplace_back("null", exit);
-        if (has(kBoolean)) listed.insert(listed.end(), {{"true", exit}, {"false", exit}});
-        if (has(kNumber)) network_.link(entry, network_.call(texts_.rule(*shape.numbers, Spelling::Raw), exit));
-        if (has(kString)) {
+        if (has(null_type)) listed.emplace_back("null", exit);
+        if (has(boolean_type)) listed.insert(listed.end(), {{"true", exit}, {"false", exit}});
+        if (has(number_type)) network_.link(entry, network_.call(texts_.rule(*shape.numbers, Spelling::Raw), exit));
+        if (has(string_type)) {
             const uint32_t inside = texts_.rule(*shape.text, Spelling::Escaped, shape.length);
             listed.emplace_back("\"", network_.call(inside, network_.literal("\"", exit)));
         }
-        if (has(kArray)) listed.emplace_back("[", array(shape));
-        if (has(kObject)) listed.emplace_back("{", object(shape));
+        if (has(array_type)) listed.emplace_back("[", array(shape));
+        if (has(object_type)) listed.emplace_back("{", object(shape));
     }
     network_.link(entry, network_.words(std::move(listed), false));
 }
@@ -101,7 +106,7 @@ Node ValueRules::array(const Shape& shape) {
 
     Node next = network_.node();
     const CountRange others{items.least - std::min(items.least, spelled),
-                            items.most == kUnbounded ? kUnbounded : items.most - spelled};
+                            items.most == unbounded ? unbounded : items.most - spelled};
     network_.add(next, Action{Action::Kind::AtLeast, others.least}, close);
     if (others.most > 0) network_.add(next, count_within(others), item(shape.other_items, false, next));
     for (uint32_t i = spelled; i-- > 0;) {
@@ -133,11 +138,11 @@ ValueRules::Members ValueRules::members(const Shape& shape, const Automaton* oth
         if (schema_.places[property.value].empty()) continue;
         Node next = after_key(property.value);
         if (property.required) {
-            next = network_.then({Kind::Count, kUnbounded, kUnbounded}, next);
+            next = network_.then({Kind::Count, unbounded, unbounded}, next);
             ++required;
         }
-        declared.emplace_back(
-            spelling == Spelling::Raw ? property.name + '"' : text::quote_json(property.name).substr(1), next);
+        declared.emplace_back(spelling == Spelling::Raw ? property.name + '"' : quote_json(property.name).substr(1),
+                              next);
     }
     const auto count = static_cast<uint32_t>(declared.size());
     Members result{network_.words(std::move(declared), true), {Kind::Unmarked, 0, count}, {Kind::AtLeast, required}};

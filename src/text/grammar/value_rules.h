@@ -7,10 +7,13 @@
 
 namespace tandem::grammar {
 
+// Adds the rule for the white space between JSON tokens: none, one space, or a line break and an indent.
+uint32_t add_gap_rule(Network& network);
+
 class ValueRules {
 public:
-    // The keys of an object in any order, each declared one at most once. They use the current call's counter and
-    // marks.
+    // These read the keys of an object in any order, and each declared key at most once. They use the current call's
+    // counter and marks.
     struct Members {
         Node key;         // from after its opening quote
         Action room;      // must be passed before each member's first byte
@@ -23,12 +26,12 @@ public:
     Node json(PlaceId place, unsigned types, Node next);
     // Reads a string as its bare text. The place must have one.
     Node raw_string(PlaceId place, Node next);
-    // `after_key` gives what follows a key's closing quote. `other_keys` may be null.
+    // `after_key` returns what follows a key's closing quote. `other_keys` may be null.
     Members members(const Shape& shape, const Automaton* other_keys, Spelling spelling,
                     const std::function<Node(PlaceId)>& after_key);
 
     [[nodiscard]] unsigned types_at(PlaceId place) const;
-    // Gives edges to the rules that `json` has called so far.
+    // Adds the edges of the rules that `json` has called so far.
     void finish();
 
 private:

@@ -1,16 +1,12 @@
+// V4 cuts text in three passes: digits, then Han and kana, then words, signs and spaces.
 #include "text/pretokenizer.h"
 
-#include <cstdint>
+#include "text/deepseek4/format.h"
 
-#include "text/unicode.h"
-
-namespace tandem::text {
+namespace tandem::text::deepseek4 {
 namespace {
 
-bool is_number(char32_t c) { return char_class(c) == CharClass::Number; }
 bool is_sign(char32_t c) { return char_class(c) == CharClass::Sign; }
-bool is_space(char32_t c) { return char_class(c) == CharClass::Space; }
-bool is_blank(char32_t c) { return c == ' '; }
 bool is_newline(char32_t c) { return c == '\r' || c == '\n'; }
 bool is_ascii_letter(char32_t c) { return c < 0x80 && char_class(c) == CharClass::Letter; }
 bool is_ascii_sign(char32_t c) { return c < 0x80 && is_sign(c); }
@@ -23,18 +19,7 @@ bool is_word_part(char32_t c) {
 
 bool may_lead_word(char32_t c) { return !is_newline(c) && !is_word_part(c) && !is_sign(c); }
 
-// The offset after at most `limit` characters from `at` that all satisfy `accept`.
-template <class Accept>
-size_t skip(std::string_view text, size_t at, Accept accept, size_t limit = SIZE_MAX) {
-    for (; limit > 0 && at < text.size(); --limit) {
-        const Utf8Char c = first_char(text.substr(at));
-        if (!accept(c.code_point)) break;
-        at += c.size;
-    }
-    return at;
-}
-
-// Each match_ function gives the bytes that its rule takes from the start of `text`, or 0.
+// Each match_ function returns the bytes that its rule takes from the start of `text`, or 0.
 
 size_t match_digits(std::string_view text) { return skip(text, 0, is_number, 3); }
 
@@ -62,12 +47,7 @@ size_t match_signs(std::string_view text) {
 size_t match_spaces(std::string_view text) {
     const std::string_view run = text.substr(0, skip(text, 0, is_space));
     if (const size_t newline = run.find_last_of("\r\n"); newline != std::string_view::npos) return newline + 1;
-    if (run.empty() || run.size() == text.size()) return run.size();
-
-    // The last space is left to lead what follows, unless it is the only one.
-    size_t last = run.size() - 1;
-    while ((run[last] & 0xc0) == 0x80) --last;
-    return last > 0 ? last : run.size();
+    return spaces_before_word(text, run.size());
 }
 
 size_t match_word_signs_or_spaces(std::string_view text) {
@@ -75,25 +55,6 @@ size_t match_word_signs_or_spaces(std::string_view text) {
     if (const size_t size = match_word(text)) return size;
     if (const size_t size = match_signs(text)) return size;
     return match_spaces(text);
-}
-
-// One pass: emits each match, and each stretch between matches.
-template <class Match, class Emit>
-void split(std::string_view text, Match match, const Emit& emit) {
-    size_t unmatched = 0;
-    while (unmatched < text.size()) {
-        const std::string_view rest = text.substr(unmatched);
-        const size_t size = match(rest);
-        if (size == 0) {
-            unmatched += first_char(rest).size;
-            continue;
-        }
-        if (unmatched > 0) emit(text.substr(0, unmatched));
-        emit(rest.substr(0, size));
-        text = rest.substr(size);
-        unmatched = 0;
-    }
-    if (!text.empty()) emit(text);
 }
 
 }  // namespace
@@ -108,4 +69,4 @@ std::vector<std::string_view> pretokenize(std::string_view text) {
     return pieces;
 }
 
-}  // namespace tandem::text
+}  // namespace tandem::text::deepseek4

@@ -1,29 +1,27 @@
-#include "tandem/text/prompt.h"
-
+// Renders a conversation as DeepSeek's own encoder does.
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <span>
-#include <unordered_map>
 
-#include "text/json.h"
-#include "text/markup.h"
+#include "base/json.h"
+#include "base/json_writer.h"
+#include "text/call_history.h"
+#include "text/deepseek4/format.h"
+#include "text/deepseek4/markup.h"
 #include "text/prompt_builder.h"
 
-namespace tandem::text {
+namespace tandem::text::deepseek4 {
 namespace {
 
-using namespace markup;
 using Messages = std::span<const Message* const>;
-// The place of each call id in its assistant message.
-using CallOrder = std::unordered_map<std::string_view, size_t>;
 
 constexpr std::string_view blank_line = "\n\n";
 
 std::string_view effort_prefix(Thinking thinking, Checkpoint checkpoint) {
     if (!thinking.enabled || thinking.effort == Effort::Low) return {};
-    if (checkpoint == Checkpoint::Preview) return thinking.effort == Effort::Max ? absolute_effort : "";
-    return thinking.effort == Effort::Max ? beyond_effort : absolute_effort;
+    if (checkpoint == Checkpoint::Preview) return thinking.effort == Effort::Max ? markup::absolute_effort : "";
+    return thinking.effort == Effort::Max ? markup::beyond_effort : markup::absolute_effort;
 }
 
 std::string function_json(const Tool& tool) {
@@ -35,33 +33,31 @@ std::string function_json(const Tool& tool) {
 
 void write_tools(PromptBuilder& out, const std::vector<Tool>& tools) {
     if (tools.empty()) return;
-    out.text(blank_line).markup(tools_head);
+    out.text(blank_line).markup(markup::tools_head);
     for (size_t i = 0; i < tools.size(); ++i) out.text(i > 0 ? "\n" : "").text(function_json(tools[i]));
-    out.markup(tools_tail);
+    out.markup(markup::tools_tail);
 }
 
 void write_system(PromptBuilder& out, Messages system, const Conversation& conversation, bool with_tools) {
     for (size_t i = 0; i < system.size(); ++i) out.text(i > 0 ? blank_line : "").text(system[i]->content);
     if (with_tools) write_tools(out, conversation.tools);
     if (conversation.response_schema) {
-        out.text(blank_line).markup(response_format_head).text(python_json(parse_json(*conversation.response_schema)));
+        out.text(blank_line)
+            .markup(markup::response_format_head)
+            .text(python_json(parse_json(*conversation.response_schema)));
     }
 }
 
-// Ids never reach the prompt, so only their order tells the model which result answers which call.
 std::vector<const Message*> results_in_call_order(Messages turn, const CallOrder& order) {
     std::vector<const Message*> results;
     for (const Message* message : turn) {
         if (message->role == Role::Tool) results.push_back(message);
     }
-    std::ranges::stable_sort(results, {}, [&](const Message* result) {
-        const auto found = order.find(result->call_id);
-        return found == order.end() ? 0 : found->second;
-    });
+    order.sort(results);
     return results;
 }
 
-// A system message here is user text: moved to the front, it would change the start of a cached prompt.
+// A system message here becomes user text, because moving it to the front would change the start of a cached prompt.
 void write_user_turn(PromptBuilder& out, Messages turn, const CallOrder& order, const Message* tools_carrier,
                      const std::vector<Tool>& tools) {
     const std::vector<const Message*> results = results_in_call_order(turn, order);
@@ -70,12 +66,12 @@ void write_user_turn(PromptBuilder& out, Messages turn, const CallOrder& order, 
     for (const Message* message : turn) {
         if (message->role == Role::Task) continue;
         if (message->role == Role::Reminder) {
-            out.token(kReminder);
+            out.token(markup::reminder_token);
         } else {
-            out.markup(open && message->role != Role::Developer ? blank_line : kUser);
+            out.markup(open && message->role != Role::Developer ? blank_line : markup::user_token);
         }
         if (message->role == Role::Tool) {
-            out.markup(result_open).text((*next_result++)->content).markup(result_close);
+            out.markup(markup::result_open).text((*next_result++)->content).markup(markup::result_close);
         } else {
             out.text(message->content);
         }
@@ -84,43 +80,38 @@ void write_user_turn(PromptBuilder& out, Messages turn, const CallOrder& order, 
     }
 }
 
-// A task stands in for the opening of the assistant's turn. False if `turn` does not end in one.
+// A task stands in for the opening of the assistant's turn. Returns false if `turn` does not end in one.
 bool write_task(PromptBuilder& out, Messages turn, bool thinking) {
     if (turn.empty() || turn.back()->role != Role::Task) return false;
     const std::string& task = turn.back()->content;
-    if (task == "action") out.markup(kAssistant).markup(thinking ? think_open : kThinkClose);
+    if (task == "action")
+        out.markup(markup::assistant_token).markup(thinking ? markup::think_open : markup::think_close);
     out.token("<｜" + task + "｜>");
     return true;
 }
 
-// Clients send back whatever the model wrote, so damaged arguments must not stop a conversation.
-Json arguments_object(const std::string& arguments) {
-    std::optional<Json> parsed = try_parse_json(arguments);
-    return parsed && parsed->is_object() ? std::move(*parsed) : Json::object({{"arguments", arguments}});
-}
-
 void write_call(PromptBuilder& out, const ToolCall& call) {
-    out.markup(invoke_start).text(" name=\"").text(call.name).text("\">\n");
-    const Json arguments = arguments_object(call.arguments);
+    out.markup(markup::invoke_start).text(" name=\"").text(call.name).text("\">\n");
+    const Json arguments = arguments_object(call);
     for (const auto& [name, value] : arguments.get_ref<const Json::object_t&>()) {
-        out.markup(parameter_start).text(" name=\"").text(name);
+        out.markup(markup::parameter_start).text(" name=\"").text(name);
         if (value.is_string()) {
             out.text(R"(" string="true">)").text(value.get_ref<const std::string&>());
         } else {
             out.text(R"(" string="false">)").text(python_json(value));
         }
-        out.markup(parameter_close).text("\n");
+        out.markup(markup::parameter_close).text("\n");
     }
     if (arguments.empty()) out.text("\n");
-    out.markup(invoke_close).text("\n");
+    out.markup(markup::invoke_close).text("\n");
 }
 
-PromptBuilder& open_calls(PromptBuilder& out) { return out.text(blank_line).markup(kCallsOpen).text("\n"); }
+PromptBuilder& open_calls(PromptBuilder& out) { return out.text(blank_line).markup(markup::calls_open).text("\n"); }
 
 void write_reasoning(PromptBuilder& out, const Message& message, bool kept) {
-    out.markup(kAssistant);
-    if (kept) out.markup(think_open).text(message.reasoning);
-    out.markup(kThinkClose);
+    out.markup(markup::assistant_token);
+    if (kept) out.markup(markup::think_open).text(message.reasoning);
+    out.markup(markup::think_close);
 }
 
 void write_answer(PromptBuilder& out, const Message& message) {
@@ -128,26 +119,18 @@ void write_answer(PromptBuilder& out, const Message& message) {
     if (message.calls.empty()) return;
     open_calls(out);
     for (const ToolCall& call : message.calls) write_call(out, call);
-    out.markup(calls_close);
+    out.markup(markup::calls_close);
 }
 
 Prompt open_reply(PromptBuilder& out, const Conversation& conversation) {
     const bool thinking = conversation.thinking.enabled;
-    out.markup(kAssistant).markup(thinking ? think_open : kThinkClose);
+    out.markup(markup::assistant_token).markup(thinking ? markup::think_open : markup::think_close);
     if (conversation.force_call && !thinking) open_calls(out);
     Prompt prompt = out.finish();
     prompt.reasoning_open = thinking;
     prompt.calls_open = conversation.force_call && !thinking;
     if (conversation.force_call && thinking) prompt.after_reasoning = open_calls(out).finish().ids;
     return prompt;
-}
-
-CallOrder order_of(const std::vector<ToolCall>& calls) {
-    CallOrder order;
-    for (size_t i = 0; i < calls.size(); ++i) {
-        if (!calls[i].id.empty()) order[calls[i].id] = i;
-    }
-    return order;
 }
 
 // Removes and returns the messages before the first that does not satisfy `belongs`.
@@ -175,13 +158,13 @@ Prompt write_turns(PromptBuilder& out, Messages rest, const Conversation& conver
         write_answer(out, assistant);
         if (!is_last || !conversation.continue_last) out.token(eos);
         if (is_last) return out.finish();
-        if (!assistant.calls.empty()) order = order_of(assistant.calls);
+        if (!assistant.calls.empty()) order = CallOrder(assistant.calls);
     }
 }
 
 }  // namespace
 
-Prompt render_prompt(const Tokenizer& tokenizer, const Conversation& conversation, Checkpoint checkpoint) {
+Prompt Format::render(const Tokenizer& tokenizer, const Conversation& conversation, Checkpoint checkpoint) const {
     std::vector<const Message*> kept;
     const Message* tools_carrier = nullptr;
     for (const Message& message : conversation.messages) {
@@ -190,7 +173,8 @@ Prompt render_prompt(const Tokenizer& tokenizer, const Conversation& conversatio
     }
     Messages rest = kept;
 
-    PromptBuilder out(tokenizer);
+    PromptBuilder out(tokenizer, {markup::user_token, markup::assistant_token, markup::think_open, markup::think_close,
+                                  markup::dsml_token});
     out.token(tokenizer.bos()).markup(effort_prefix(conversation.thinking, checkpoint));
     const Messages system = take_while(rest, [](Role role) { return role == Role::System; });
     write_system(out, system, conversation, tools_carrier == nullptr);
@@ -201,4 +185,4 @@ Prompt render_prompt(const Tokenizer& tokenizer, const Conversation& conversatio
     return prompt;
 }
 
-}  // namespace tandem::text
+}  // namespace tandem::text::deepseek4

@@ -1,25 +1,25 @@
-// The literal strings of the chat format. The model was trained on these bytes, so none may be reworded. They are
+// The literal strings of V4's chat format. The model was trained on these bytes, so none may be reworded. They are
 // DeepSeek's, from the encoder released with V4 Flash (Copyright (c) 2023 DeepSeek, MIT licence).
 #pragma once
 
 #include <array>
 #include <string_view>
 
-namespace tandem::text::markup {
+namespace tandem::text::deepseek4::markup {
 
-// Control tokens, besides BOS and EOS.
-constexpr std::string_view kUser = "<｜User｜>";
-constexpr std::string_view kAssistant = "<｜Assistant｜>";
+// These are the control tokens besides BOS and EOS.
+constexpr std::string_view user_token = "<｜User｜>";
+constexpr std::string_view assistant_token = "<｜Assistant｜>";
 constexpr std::string_view think_open = "<think>";
-constexpr std::string_view kThinkClose = "</think>";
-constexpr std::string_view kDsml = "｜DSML｜";
-constexpr std::string_view kReminder = "<｜latest_reminder｜>";
+constexpr std::string_view think_close = "</think>";
+constexpr std::string_view dsml_token = "｜DSML｜";
+constexpr std::string_view reminder_token = "<｜latest_reminder｜>";
 
 // The token of a task is its name between "<｜" and "｜>".
-constexpr std::array<std::string_view, 6> kTasks = {"action", "query", "authority", "domain", "title", "read_url"};
+constexpr std::array<std::string_view, 6> task_names = {"action", "query", "authority", "domain", "title", "read_url"};
 
-// Tool calls and results. Only kDsml is a token: the brackets and tag names around it are ordinary text.
-constexpr std::string_view kCallsOpen = "<｜DSML｜tool_calls>";
+// In tool calls and results, only dsml_token is a token. The brackets and tag names around it are ordinary text.
+constexpr std::string_view calls_open = "<｜DSML｜tool_calls>";
 constexpr std::string_view calls_close = "</｜DSML｜tool_calls>";
 constexpr std::string_view invoke_start = "<｜DSML｜invoke";
 constexpr std::string_view invoke_close = "</｜DSML｜invoke>";
@@ -27,8 +27,6 @@ constexpr std::string_view parameter_start = "<｜DSML｜parameter";
 constexpr std::string_view parameter_close = "</｜DSML｜parameter>";
 constexpr std::string_view result_open = "<tool_result>";
 constexpr std::string_view result_close = "</tool_result>";
-
-constexpr std::string_view unsupported_image = "[Unsupported Image]";
 
 constexpr std::string_view tools_head =
     "## Tools\n\n"
@@ -58,7 +56,7 @@ constexpr std::string_view response_format_head =
     "## Response Format:\n\n"
     "You MUST strictly adhere to the following schema to reply:\n";
 
-// Effort "high" in 0731, and "max" in the preview.
+// This is the prefix for effort "high" in 0731, and for "max" in the preview.
 constexpr std::string_view absolute_effort =
     "Reasoning Effort: Absolute maximum with no shortcuts permitted.\n"
     "You MUST be very thorough in your thinking and comprehensively decompose the problem to resolve the root cause, "
@@ -66,7 +64,7 @@ constexpr std::string_view absolute_effort =
     "Explicitly write out your entire deliberation process, documenting every intermediate step, considered "
     "alternative, and rejected hypothesis to ensure absolutely no assumption is left unchecked.\n\n";
 
-// Effort "max" in 0731.
+// This is the prefix for effort "max" in 0731.
 constexpr std::string_view beyond_effort =
     "Reasoning Effort: Beyond maximum — exhaustive, relentless, and uncompromising.\n"
     "You MUST reason with the utmost depth and rigor, leaving absolutely nothing to chance: exhaustively decompose "
@@ -75,4 +73,4 @@ constexpr std::string_view beyond_effort =
     "Do not stop reasoning until you have independently verified the solution from multiple angles and are certain "
     "that no assumption remains unchecked and no error remains undiscovered.\n\n";
 
-}  // namespace tandem::text::markup
+}  // namespace tandem::text::deepseek4::markup

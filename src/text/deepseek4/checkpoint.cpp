@@ -10,7 +10,7 @@
 namespace tandem::text {
 namespace {
 
-// The list also covers the drafting layers: 43 + 1 in the preview, 43 + 3 in 0731.
+// The list of compress ratios also covers the drafting layers: 43 + 1 in the preview, 43 + 3 in 0731.
 constexpr size_t preview_compress_ratios = 44;
 
 std::optional<Checkpoint> checkpoint_named_in(std::string label) {

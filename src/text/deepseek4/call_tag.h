@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace tandem::text {
+namespace tandem::text::deepseek4 {
 
 // A longer tag is taken to have lost its closing bracket.
 constexpr size_t max_tag_bytes = 1024;
@@ -26,4 +26,4 @@ CallTag read_call_tag(std::string_view text, bool closing);
 // Whether a tool or parameter name survives being written into a tag and read back.
 bool fits_call_tag(std::string_view name);
 
-}  // namespace tandem::text
+}  // namespace tandem::text::deepseek4

@@ -1,8 +1,8 @@
-#include "text/call_tag.h"
+#include "text/deepseek4/call_tag.h"
 
 #include <algorithm>
 
-namespace tandem::text {
+namespace tandem::text::deepseek4 {
 namespace {
 
 void skip_any(std::string_view& text, std::string_view characters) {
@@ -15,7 +15,7 @@ std::string_view take_until(std::string_view& text, std::string_view characters)
     return taken;
 }
 
-// In double quotes, in single quotes, or bare. Without its closing quote it reads as bare.
+// A value is in double quotes, in single quotes, or bare. One that lacks its closing quote is read as bare.
 std::string_view take_attribute_value(std::string_view& text) {
     if (text.starts_with('"') || text.starts_with('\'')) {
         const size_t end = text.find(text.front(), 1);
@@ -60,4 +60,4 @@ bool fits_call_tag(std::string_view name) {
     return name.size() <= max_tag_bytes / 2 && name.find_first_of("\"\n") == std::string_view::npos;
 }
 
-}  // namespace tandem::text
+}  // namespace tandem::text::deepseek4

@@ -1,0 +1,23 @@
+// The pre-tokenizer and the chat format of IBM Granite 3.1. docs/chat-format.md describes both.
+#pragma once
+
+#include "text/chat_format.h"
+
+namespace tandem::text::granite {
+
+std::vector<std::string_view> pretokenize(std::string_view text);
+
+class Format final : public ChatFormat {
+public:
+    Format();
+
+    [[nodiscard]] Prompt render(const Tokenizer& tokenizer, const Conversation& conversation,
+                                Checkpoint checkpoint) const override;
+    [[nodiscard]] std::unique_ptr<ReplyReader> make_reader(const Prompt& prompt, const std::vector<Tool>& tools,
+                                                           std::vector<std::string> stops) const override;
+    [[nodiscard]] grammar::CallSyntax add_calls(grammar::ReplyRules& rules,
+                                                const Conversation& conversation) const override;
+    [[nodiscard]] ReplyDefaults defaults(const Conversation& conversation, Checkpoint checkpoint) const override;
+};
+
+}  // namespace tandem::text::granite
