@@ -156,7 +156,7 @@ PlacementReport Engine::placement_report() const {
     PlacementReport report{owners->decode_activity(), owners->prefill_activity(), owners->swaps(),
                            owners->streamed_bytes()};
     if (owners->rates().link > 0) report.link_rate = 1 / owners->rates().link;
-    if (owners->rates().borrowing.main > 0) report.borrowing_rate = 1 / owners->rates().borrowing.main;
+    if (owners->rates().fetching.main > 0) report.borrowing_rate = 1 / owners->rates().fetching.main;
     report.shared_width = owners->workload().shared_width;
     report.shared_peer_width =
         experts::shared_expert_split(owners->workload(), owners->rates(), report.decode.main_route_share()).peer;

@@ -22,7 +22,7 @@ experts::Workload workload_for(const Request& request, const Plan& plan) {
 
 // Of main's memory, with `hot` experts in each layer.
 uint64_t bytes_on_main(const experts::Workload& workload, int hot, int transit_slots) {
-    experts::Layout layout;
+    experts::Assignment layout;
     layout.hot = top_of_each_layer(Hotness(int(workload.layers.size()), workload.experts()), hot);
     layout.transit_slots = transit_slots;
     return TwoOwners::bytes_on_main(workload, layout);
@@ -73,7 +73,7 @@ private:
         const uint64_t asked = bytes_of(top_of_each_layer(zeros_, options_.hot_experts.value_or(0)), expert_bytes_);
         const auto affordable = int(std::min<uint64_t>(
             (options_.hot_experts ? less(room, asked) : room / 2) / slot_bytes, workload_.experts()));
-        const int for_swaps = layout_.adaptive ? experts::Peer::most_device_swaps : 0;
+        const int for_swaps = layout_.adaptive ? experts::Peer::max_device_swaps : 0;
         layout_.transit_slots = std::max(1, peer_->is_host() ? affordable : std::min(affordable, for_swaps));
         // Slots that no layer needs become hot experts, which may free a few more.
         for (int round = 0; round < 3; ++round) {
@@ -177,7 +177,7 @@ private:
     Budget of_peer_;
     bool one_memory_;  // serves both owners
     Hotness zeros_;
-    experts::Layout layout_;
+    experts::Assignment layout_;
     std::string policy_;
     double speed_ratio_ = 0;
 };

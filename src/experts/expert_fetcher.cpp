@@ -9,12 +9,11 @@ namespace tandem::experts {
 
 using ops::max_fetched;
 
-ExpertFetcher::ExpertFetcher(ops::Backend& main, const ExpertStore& hot, Transit& transit, Peer& peer,
-                             int32_t* borrowed)
-    : main_(main), hot_(hot), transit_(transit), peer_(peer), workload_(peer.workload()), borrowed_(borrowed) {}
+ExpertFetcher::ExpertFetcher(ops::Backend& main, const ExpertStore& hot, Transit& transit, Peer& peer, int32_t* fetched)
+    : main_(main), hot_(hot), transit_(transit), peer_(peer), workload_(peer.workload()), fetched_(fetched) {}
 
-// Gives no_expert if the peer holds no more than `index`. It counts from the end, since trials read the first ones.
-int ExpertFetcher::lent_expert(int layer, int index) const {
+// Gives the peer's expert number `index`, or no_expert. It counts from the end, because the trials read the first ones.
+int ExpertFetcher::peer_expert(int layer, int index) const {
     const std::span<const std::byte* const> places = peer_.store().table(layer).present();
     for (int expert = int(places.size()) - 1; expert >= 0; --expert)
         if (places[expert] != nullptr && index-- == 0) return expert;
@@ -23,37 +22,37 @@ int ExpertFetcher::lent_expert(int layer, int index) const {
 
 // A file may align its tensors to fewer bytes than a copy needs.
 bool ExpertFetcher::can_fetch(int layer) const {
-    const int any = lent_expert(layer, 0);
+    const int any = peer_expert(layer, 0);
     const auto aligned = [](const std::byte* place) { return reinterpret_cast<uintptr_t>(place) % 16 == 0; };
     return any != ops::no_expert && std::ranges::all_of(peer_.store().table(layer).of(any), aligned);
 }
 
-ops::FetchExperts ExpertFetcher::borrow_of(int layer, int slots, const int32_t* experts) const {
-    const PlaceTable& lender = peer_.store().table(layer);
-    const Places any = lender.of(lent_expert(layer, 0));
-    const uint64_t after_swaps = (transit_.slots - transit_.for_loans) * workload_.largest_expert();
+ops::FetchExperts ExpertFetcher::fetch_of(int layer, int slots, const int32_t* experts) const {
+    const PlaceTable& source = peer_.store().table(layer);
+    const Places any = source.of(peer_expert(layer, 0));
+    const uint64_t after_swaps = (transit_.slots - transit_.for_fetching) * workload_.largest_expert();
     const Slots raw{workload_.layers[layer], transit_.raw + after_swaps, slots};
     const Slots ready{raw.layer, transit_.ready + after_swaps, slots};
     ops::FetchExperts op{{}, slots, experts};
     for (int part = 0; part < expert_parts; ++part) {
         op.parts[part] = {raw.layer.matrices(part, any[part], raw.layer.experts()), raw.at(0, part), ready.at(0, part),
                           hot_.table(layer).on_device(part), transit_.table.on_device(part)};
-        op.parts[part].lender.places = lender.on_device(part);
+        op.parts[part].lender.places = source.on_device(part);
     }
     return op;
 }
 
-BorrowingRates ExpertFetcher::start(const Rates& rates, const std::optional<ops::FetchQuota>& given) {
-    transit_.for_loans = std::min(max_fetched, transit_.slots / 2);
+FetchRates ExpertFetcher::start(const Rates& rates, const std::optional<ops::FetchQuota>& given) {
+    transit_.for_fetching = std::min(max_fetched, transit_.slots / 2);
     given_ = given;
     // A CPU would gain nothing by copying within its own memory.
-    const BorrowingRates measured = transit_.for_loans > 0 && !main_.is_host() ? measure(rates) : BorrowingRates{};
-    if (measured.main == 0 && !given) transit_.for_loans = 0;
+    const FetchRates measured = transit_.for_fetching > 0 && !main_.is_host() ? measure(rates) : FetchRates{};
+    if (measured.main == 0 && !given) transit_.for_fetching = 0;
     return measured;
 }
 
-// Main borrows one expert at a time, for about as long as the peer reads.
-BorrowingRates ExpertFetcher::measure(const Rates& rates) {
+// Main fetches one expert at a time, for about as long as the peer reads, so that they compete as they will in a step.
+FetchRates ExpertFetcher::measure(const Rates& rates) {
     double best = INFINITY;
     uint64_t bytes_under_way = 0;
     const auto take_time = [&] {
@@ -64,32 +63,32 @@ BorrowingRates ExpertFetcher::measure(const Rates& rates) {
         if (!can_fetch(layer) || rates.link == 0) return;
         std::vector<int32_t> experts;
         for (int index = 0; index < std::min<double>(experts_read * rates.peer.read / rates.link, max_fetched); ++index)
-            if (const int expert = lent_expert(layer, index); expert != ops::no_expert) experts.push_back(expert);
-        main_.upload(borrowed_, experts.data(), std::span(experts).size_bytes());
+            if (const int expert = peer_expert(layer, index); expert != ops::no_expert) experts.push_back(expert);
+        main_.upload(fetched_, experts.data(), std::span(experts).size_bytes());
         main_.mark(0);
-        for (size_t index = 0; index < experts.size(); ++index) main_.run(borrow_of(layer, 1, borrowed_ + index));
+        for (size_t index = 0; index < experts.size(); ++index) main_.run(fetch_of(layer, 1, fetched_ + index));
         main_.mark(1);
         bytes_under_way = experts.size() * workload_.layers[layer].expert_bytes();
     });
     take_time();
-    return std::isinf(best) ? BorrowingRates{} : BorrowingRates{best, std::max(of_peer, rates.peer.read)};
+    return std::isinf(best) ? FetchRates{} : FetchRates{best, std::max(of_peer, rates.peer.read)};
 }
 
 void ExpertFetcher::plan(int layer, int rows, const Rates& rates, ops::RouteDivision& division) const {
-    if (transit_.for_loans == 0 || !can_fetch(layer)) return;
+    if (transit_.for_fetching == 0 || !can_fetch(layer)) return;
     const auto cold = int(std::ranges::count(hot_.table(layer).present(), nullptr));
-    const auto loans = given_ ? given_ : plan_loans(workload_, layer, rates, rows, cold, transit_.for_loans);
-    if (!loans) return;
+    const auto quota = given_ ? given_ : plan_fetches(workload_, layer, rates, rows, cold, transit_.for_fetching);
+    if (!quota) return;
     for (int lacking = 1; lacking <= division.routes; ++lacking) {
-        division.loans.by_lacking[lacking] = uint8_t(std::min<int>(loans->by_lacking[lacking], transit_.for_loans));
-        if (division.loans.by_lacking[lacking] > 0) division.borrowed = borrowed_;
+        division.loans.by_lacking[lacking] = uint8_t(std::min<int>(quota->by_lacking[lacking], transit_.for_fetching));
+        if (division.loans.by_lacking[lacking] > 0) division.borrowed = fetched_;
     }
 }
 
 void ExpertFetcher::fetch(ops::Operations& ops, int layer, const ops::RouteDivision& division,
                           ops::RunExperts& op) const {
     if (division.borrowed == nullptr) return;
-    ops.run(borrow_of(layer, std::ranges::max(division.loans.by_lacking), borrowed_));
+    ops.run(fetch_of(layer, std::ranges::max(division.loans.by_lacking), fetched_));
     const std::array matrices{&op.gate, &op.up, &op.down};
     for (int part = 0; part < expert_parts; ++part) matrices[part]->places = transit_.table.on_device(part);
 }

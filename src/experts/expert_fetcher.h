@@ -1,5 +1,6 @@
-// Lets the main device take some of a decode step's cold experts off the CPU. It reads them over the link, which is
-// otherwise idle, uses them once and forgets them. They lie at the far end of the transit areas, and swaps at the near.
+// On-demand expert fetch. In decode the link to the host is idle while the CPU computes, so the main device copies some
+// of a layer's cold experts over it, uses them once and discards them. Fetched experts take the last slots of the
+// transit areas, and swaps the first.
 #pragma once
 
 #include "experts/mover.h"
@@ -9,29 +10,29 @@ namespace tandem::experts {
 
 class ExpertFetcher {
 public:
-    // `borrowed` has room for `max_fetched` on main.
-    ExpertFetcher(ops::Backend& main, const ExpertStore& hot, Transit& transit, Peer& peer, int32_t* borrowed);
+    // `fetched` is main's memory, with room for `max_fetched` expert ids.
+    ExpertFetcher(ops::Backend& main, const ExpertStore& hot, Transit& transit, Peer& peer, int32_t* fetched);
 
-    // Once the peer's experts are loaded, and main's operations can reach them. Without it nothing is borrowed.
-    BorrowingRates start(const Rates& rates, const std::optional<ops::FetchQuota>& given);
+    // Enables fetching. The peer's experts must be loaded, and pinned so that main's kernels can read them.
+    FetchRates start(const Rates& rates, const std::optional<ops::FetchQuota>& given);
 
-    // Adds the loans for a layer of so many rows, if there are any.
+    // Sets the fetch quota for a layer with that many rows, unless fetching would not help.
     void plan(int layer, int rows, const Rates& rates, ops::RouteDivision& division) const;
-    // After the fork: fetches what it chose, and makes `op` find that too.
+    // Fetches the experts that the dispatch chose, and points `op` at a table that includes them.
     void fetch(ops::Operations& ops, int layer, const ops::RouteDivision& division, ops::RunExperts& op) const;
 
 private:
-    [[nodiscard]] ops::FetchExperts borrow_of(int layer, int slots, const int32_t* experts) const;
-    [[nodiscard]] int lent_expert(int layer, int index) const;
+    [[nodiscard]] ops::FetchExperts fetch_of(int layer, int slots, const int32_t* experts) const;
+    [[nodiscard]] int peer_expert(int layer, int index) const;
     [[nodiscard]] bool can_fetch(int layer) const;
-    BorrowingRates measure(const Rates& rates);
+    FetchRates measure(const Rates& rates);
 
     ops::Backend& main_;
     const ExpertStore& hot_;
     Transit& transit_;
     Peer& peer_;
     const Workload& workload_;
-    int32_t* borrowed_;
+    int32_t* fetched_;
     std::optional<ops::FetchQuota> given_;
 };
 

@@ -7,7 +7,7 @@
 namespace tandem::experts {
 namespace {
 
-// One expert's matrix as a tensor of its own, which no back end would use in place.
+// Presents one expert's matrix as an unmapped tensor, so that every back end copies it into the slot.
 gguf::Tensor matrix_of(const ExpertLayer& layer, int part, int expert) {
     const gguf::Tensor* all = layer.parts[part];
     const uint64_t bytes = layer.part_bytes(part);
@@ -37,13 +37,13 @@ void PlaceTable::copy_from(const PlaceTable& other) {
     codebooks_ = other.codebooks_;
 }
 
-void PlaceTable::reserve_books(const ExpertLayer& layer, ops::Arena& arena) {
+void PlaceTable::reserve_codebooks(const ExpertLayer& layer, ops::Arena& arena) {
     for (int part = 0; part < expert_parts; ++part)
         if (gguf::codebook_levels(layer.parts[part]->type) > 0)
             codebooks_[part] = arena.take<quant::Codebooks>(experts_);
 }
 
-void PlaceTable::load_books(const ExpertLayer& layer, ops::Backend& backend) const {
+void PlaceTable::load_codebooks(const ExpertLayer& layer, ops::Backend& backend) const {
     for (int part = 0; part < expert_parts; ++part)
         if (codebooks_[part] != nullptr) ops::upload_codebooks(backend, *layer.parts[part], codebooks_[part]);
 }
@@ -76,7 +76,7 @@ ExpertStore::ExpertStore(const Workload& workload, const HotSets& held, bool spa
         const auto count = int(held[i].size());
         const Slots slots{layer, arena.take((count + int(spares)) * layer.expert_bytes()), count + int(spares)};
         PlaceTable& table = tables_.emplace_back(layer.experts(), arena);
-        table.reserve_books(layer, arena);
+        table.reserve_codebooks(layer, arena);
         for (int slot = 0; slot < count; ++slot) table.set(held[i][slot], slots.places(slot));
         if (spares) spares_.push_back(slots.places(count));
     }
@@ -85,7 +85,7 @@ ExpertStore::ExpertStore(const Workload& workload, const HotSets& held, bool spa
 ExpertStore::ExpertStore(const Workload& workload, ops::Arena& arena) : workload_(workload) {
     for (const ExpertLayer& layer : workload.layers) {
         PlaceTable& table = tables_.emplace_back(layer.experts(), arena);
-        table.reserve_books(layer, arena);
+        table.reserve_codebooks(layer, arena);
         for (int expert = 0; expert < layer.experts(); ++expert) {
             const auto mapped = [&](int part) { return layer.parts[part]->mapped + expert * layer.part_bytes(part); };
             table.set(expert, {mapped(0), mapped(1), mapped(2)});
@@ -105,7 +105,7 @@ void ExpertStore::load(ops::Backend& backend, const device::Progress& progress) 
                                  ops::Use::Experts, writable(tables_[layer].of(expert)[part])});
     backend.load(loads, progress);
     for (size_t layer = 0; layer < tables_.size(); ++layer) {
-        tables_[layer].load_books(workload_.layers[layer], backend);
+        tables_[layer].load_codebooks(workload_.layers[layer], backend);
         tables_[layer].publish(backend);
     }
     backend.wait();

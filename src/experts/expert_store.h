@@ -1,12 +1,13 @@
 // The experts that one owner holds, and the tables through which its kernels find them.
 #pragma once
 
-#include "experts/layout.h"
+#include "experts/hot_sets.h"
+#include "experts/workload.h"
 #include "ops/arena.h"
 
 namespace tandem::experts {
 
-using Places = std::array<const std::byte*, expert_parts>;  // of one expert
+using Places = std::array<const std::byte*, expert_parts>;  // the addresses of one expert's matrices
 
 // Where one layer's experts are, kept on the host and in a back end's memory. Each owner has the codebooks of all
 // experts, which are small, and finds them by the expert's id. So they need not move.
@@ -15,17 +16,17 @@ public:
     PlaceTable(int experts, ops::Arena& arena);
 
     [[nodiscard]] Places of(int expert) const;
-    // One for each expert; null for one that is absent.
+    // One address for each expert, which is null if this owner lacks it.
     [[nodiscard]] std::span<const std::byte* const> present() const { return std::span(places_).first(experts_); }
     [[nodiscard]] const std::byte** on_device(int part) const { return on_device_ + ptrdiff_t(part) * experts_; }
     void set(int expert, const Places& places);
-    // Of a table on the same back end.
+    // The other table must be on the same back end.
     void copy_from(const PlaceTable& other);
 
-    void reserve_books(const ExpertLayer& layer, ops::Arena& arena);
-    void load_books(const ExpertLayer& layer, ops::Backend& backend) const;
+    void reserve_codebooks(const ExpertLayer& layer, ops::Arena& arena);
+    void load_codebooks(const ExpertLayer& layer, ops::Backend& backend) const;
 
-    // Operations after this see the changes.
+    // Uploads the table, so that later operations see the changes.
     void publish(ops::Backend& backend) const;
     // Makes an operation find the layer's experts here.
     void point(const ExpertLayer& layer, ops::RunExperts& op) const;
@@ -47,12 +48,12 @@ struct Slots {
     [[nodiscard]] Places places(int slot) const { return {at(slot, 0), at(slot, 1), at(slot, 2)}; }
 };
 
-// For the parts of a slot, as opposed to those in a file's mapping.
+// Only for addresses in a slot, never for those in a file's mapping.
 inline std::byte* writable(const std::byte* place) { return const_cast<std::byte*>(place); }
 
 class ExpertStore {
 public:
-    // Gives each of `held` a slot, reading none, and each layer a spare slot if asked.
+    // Reserves a slot for each expert in `held`, and a spare slot in each layer if asked. It reads no weights.
     ExpertStore(const Workload& workload, const HotSets& held, bool spares, ops::Arena& arena);
     // Finds all experts in the file's mapping.
     ExpertStore(const Workload& workload, ops::Arena& arena);

@@ -8,7 +8,7 @@
 namespace tandem::experts {
 namespace {
 
-// [layer][expert], of the layer's routes.
+// Gives each expert's share of its layer's routes, as [layer][expert].
 std::vector<std::vector<double>> shares_of(const Hotness& hotness) {
     std::vector<std::vector<double>> shares;
     for (const std::vector<uint64_t>& row : hotness.counts) {
@@ -25,7 +25,7 @@ double sum_at(const std::vector<double>& shares, const std::vector<int>& experts
     return sum;
 }
 
-using Merit = std::optional<std::pair<double, double>>;  // compared in order; none is not worth having
+using Merit = std::optional<std::pair<double, double>>;  // compared in order; empty if the expert gains nothing
 
 // merit(layer, its set so far, expert) rates each layer's next expert. Ties go to the lower layer.
 template <class MeritOf>

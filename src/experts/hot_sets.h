@@ -10,7 +10,7 @@ using HotSets = std::vector<std::vector<int>>;  // [layer], in the order in whic
 
 uint64_t bytes_of(const HotSets& hot, std::span<const uint64_t> expert_bytes);
 
-// The first `count` of each layer.
+// The `count` most used experts of each layer.
 HotSets top_of_each_layer(const Hotness& hotness, int count);
 
 // Adds to `hot`, again and again, the expert with the most hits per byte that the budget still has room for. Among
@@ -19,9 +19,9 @@ HotSets by_hits_per_byte(const Hotness& hotness, std::span<const uint64_t> exper
                          HotSets hot = {});
 
 struct PathCosts {
-    uint64_t shared_bytes = 0;  // that main reads in a layer whatever the routes
-    int routes = 0;             // of a token
-    double speed_ratio = 1;     // main over peer
+    uint64_t shared_bytes = 0;  // what main reads in a layer whatever the routes
+    int routes = 0;             // routed experts that a token uses
+    double speed_ratio = 1;     // main's read rate over the peer's
 };
 
 // A layer waits for its slower owner. Adds the expert that shortens that most per byte, while any does.

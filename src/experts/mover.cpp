@@ -8,8 +8,8 @@
 namespace tandem::experts {
 namespace {
 
-// A round takes from the memory bandwidth that CPU experts live on, so it stays near what one step reads.
-constexpr size_t most_swaps = 48;
+// Swaps compete with the CPU's experts for memory bandwidth, so a round copies no more than about what a step reads.
+constexpr size_t max_swaps = 48;
 constexpr size_t experts_to_measure = 8;
 
 }  // namespace
@@ -25,7 +25,7 @@ Mover::Mover(ops::Backend& main, ExpertStore& hot, Transit& transit, Peer& peer)
 
 Mover::~Mover() {
     try {
-        errand_.finish();
+        copy_thread_.finish();
     } catch (const RunError&) {  // nobody wants those experts any more
     }
 }
@@ -36,7 +36,7 @@ void Mover::add_copies(int layer, const Places& to, const Places& from) {
 }
 
 void Mover::start_copies() {
-    errand_.start([this] {
+    copy_thread_.start([this] {
         for (const Copy& copy : std::exchange(copies_, {})) copier_->copy(copy.to, copy.from, copy.bytes);
         copier_->wait();
     });
@@ -49,36 +49,36 @@ double Mover::measure_link() {
         for (int expert = 0; expert < workload_.experts() && experts.size() < experts_to_measure; ++expert)
             if (hot_.table(layer).present()[expert] == nullptr) experts.push_back(expert);
         const auto start = std::chrono::steady_clock::now();
-        fetch(layer, experts);
-        errand_.finish();
+        prefetch(layer, experts);
+        copy_thread_.finish();
         const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
-        if (fetched_.empty()) continue;
-        const double per_byte = took.count() / double(fetched_.size() * workload_.layers[layer].expert_bytes());
+        if (prefetched_.empty()) continue;
+        const double per_byte = took.count() / double(prefetched_.size() * workload_.layers[layer].expert_bytes());
         best = runs++ == 0 ? per_byte : std::min(best, per_byte);
     }
     return best;
 }
 
-void Mover::fetch(int layer, std::vector<int> experts) {
-    fetched_layer_ = layer;
-    fetched_ = std::move(experts);
-    fetched_.resize(std::min<size_t>(fetched_.size(), transit_.slots));
-    if (fetched_.empty()) return;
-    const Slots raw{workload_.layers[layer], transit_.raw, int(fetched_.size())};
+void Mover::prefetch(int layer, std::vector<int> experts) {
+    prefetched_layer_ = layer;
+    prefetched_ = std::move(experts);
+    prefetched_.resize(std::min<size_t>(prefetched_.size(), transit_.slots));
+    if (prefetched_.empty()) return;
+    const Slots raw{workload_.layers[layer], transit_.raw, int(prefetched_.size())};
     for (int slot = 0; slot < raw.count; ++slot)
-        add_copies(layer, raw.places(slot), peer_.store().table(layer).of(fetched_[slot]));
+        add_copies(layer, raw.places(slot), peer_.store().table(layer).of(prefetched_[slot]));
     main_.wait();  // it may still be reading the area
     start_copies();
 }
 
-const PlaceTable& Mover::arrive() {
-    if (fetched_.empty()) return hot_.table(fetched_layer_);
-    errand_.finish();
-    const ExpertLayer& layer = workload_.layers[fetched_layer_];
-    const auto count = int(fetched_.size());
+const PlaceTable& Mover::finish_prefetch() {
+    if (prefetched_.empty()) return hot_.table(prefetched_layer_);
+    copy_thread_.finish();
+    const ExpertLayer& layer = workload_.layers[prefetched_layer_];
+    const auto count = int(prefetched_.size());
     const Slots raw{layer, transit_.raw, count}, ready{layer, transit_.ready, count};
-    transit_.table.copy_from(hot_.table(fetched_layer_));
-    for (int slot = 0; slot < count; ++slot) transit_.table.set(fetched_[slot], ready.places(slot));
+    transit_.table.copy_from(hot_.table(prefetched_layer_));
+    for (int slot = 0; slot < count; ++slot) transit_.table.set(prefetched_[slot], ready.places(slot));
     transit_.table.publish(main_);
     for (int part = 0; part < expert_parts; ++part)
         main_.arrange(layer.matrices(part, raw.at(0, part), count), ready.at(0, part));
@@ -94,19 +94,19 @@ void Mover::begin_swaps(const Ranking& ranking) {
     for (int layer = 0; layer < std::ssize(workload_.layers); ++layer)
         if (const auto swap = ranking.best_swap(layer, hot_.table(layer).present())) swaps_.push_back(*swap);
     std::ranges::sort(swaps_, std::greater(), &Swap::gain);
-    swaps_.resize(std::min({swaps_.size(), size_t(transit_.slots - transit_.for_loans),
-                            peer_.is_host() ? most_swaps : size_t(Peer::most_device_swaps)}));
+    swaps_.resize(std::min({swaps_.size(), size_t(transit_.slots - transit_.for_fetching),
+                            peer_.is_host() ? max_swaps : size_t(Peer::max_device_swaps)}));
     if (swaps_.empty()) return;
 
     for (int i = 0; i < std::ssize(swaps_); ++i) {
         const Swap& swap = swaps_[i];
-        add_copies(swap.layer, swap_slot(transit_.raw, i).places(0), peer_.lend(swap.layer, swap.in, i));
+        add_copies(swap.layer, swap_slot(transit_.raw, i).places(0), peer_.export_expert(swap.layer, swap.in, i));
         if (peer_.holds_all()) continue;
         const Slots leaving = swap_slot(transit_.ready, i);
         const Places held = hot_.table(swap.layer).of(swap.out);
         for (int part = 0; part < expert_parts; ++part)
             main_.restore(leaving.layer.matrices(part, held[part], 1), leaving.at(0, part));
-        add_copies(swap.layer, peer_.landing(swap.layer, i), leaving.places(0));
+        add_copies(swap.layer, peer_.import_buffer(swap.layer, i), leaving.places(0));
     }
     main_.wait();
     start_copies();
@@ -114,8 +114,8 @@ void Mover::begin_swaps(const Ranking& ranking) {
 
 bool Mover::settle_swaps(bool wait) {
     if (swaps_.empty()) return true;
-    if (wait) errand_.finish();
-    if (!errand_.ends_within({})) return false;
+    if (wait) copy_thread_.finish();
+    if (!copy_thread_.ends_within({})) return false;
     for (int i = 0; i < std::ssize(swaps_); ++i) {
         const Swap& swap = swaps_[i];
         PlaceTable& table = hot_.table(swap.layer);
@@ -126,7 +126,7 @@ bool Mover::settle_swaps(bool wait) {
         table.set(swap.out, {});
         table.set(swap.in, slot);
         table.publish(main_);
-        if (!peer_.holds_all()) peer_.adopt(swap.layer, swap.in, swap.out, i);
+        if (!peer_.holds_all()) peer_.import_expert(swap.layer, swap.in, swap.out, i);
     }
     swaps_done_ += swaps_.size();
     swaps_.clear();

@@ -1,4 +1,5 @@
-// Moves experts to and from the main device while it computes: for one layer of prefill, or for good.
+// Moves experts to and from the main device while it computes: it prefetches them for one layer of prefill, or
+// swaps them for adaptive placement.
 //
 // Main has two transit areas. Experts arrive in `raw`, in the file's layout. For prefill they are arranged into
 // `ready`, which frees `raw` for the next layer. In a swap, the expert that leaves is restored into `ready` and sent
@@ -15,9 +16,9 @@ struct Transit {
     Transit(const Workload& workload, int slot_count, ops::Arena& arena);
 
     int slots;
-    int for_loans = 0;  // the last of them, which swaps leave alone
+    int for_fetching = 0;  // the last slots, which serve on-demand fetch and which swaps leave alone
     std::byte *raw, *ready;
-    PlaceTable table;  // of a layer's hot experts and those in `ready`
+    PlaceTable table;  // lists a layer's hot experts and those in `ready`
 };
 
 class Mover {
@@ -25,17 +26,18 @@ public:
     Mover(ops::Backend& main, ExpertStore& hot, Transit& transit, Peer& peer);
     ~Mover();
 
-    // In seconds for each byte, or 0 if the peer has no experts in host memory.
+    // Gives seconds for each byte, or 0 if the peer has no experts in host memory.
     double measure_link();
 
     // Starts copying cold experts, as many as fit. No swap may be under way.
-    void fetch(int layer, std::vector<int> experts);
-    // Waits for them, and gives the table in which operations from now on find them and the hot experts.
-    const PlaceTable& arrive();
+    void prefetch(int layer, std::vector<int> experts);
+    // Waits for the prefetch, and gives a table of the prefetched and the hot experts.
+    const PlaceTable& finish_prefetch();
 
-    // At most one in each layer, the most useful first. Only between steps, and with none under way.
+    // Starts at most one swap in each layer, the most useful first. Call it between steps, with no swap under way.
     void begin_swaps(const Ranking& ranking);
-    // Between steps: if the copies are done, both owners take up their new experts. Whether none is under way now.
+    // Call it between steps. If the copies are done, both owners switch to their new experts. Returns true if no swap
+    // is under way afterwards.
     bool settle_swaps(bool wait);
 
     [[nodiscard]] uint64_t swaps() const { return swaps_done_; }
@@ -59,11 +61,11 @@ private:
     const Workload& workload_;
     std::unique_ptr<device::Copier> copier_;
     std::vector<Copy> copies_;
-    int fetched_layer_ = 0;
-    std::vector<int> fetched_;
+    int prefetched_layer_ = 0;
+    std::vector<int> prefetched_;
     std::vector<Swap> swaps_;
     uint64_t swaps_done_ = 0, streamed_bytes_ = 0;
-    WorkerThread errand_;
+    WorkerThread copy_thread_;
 };
 
 }  // namespace tandem::experts

@@ -1,8 +1,9 @@
-// The second owner: a back end, the experts that it holds, and its side of the mailbox. It knows nothing of the model
-// but the experts. One thread at a time may use it.
+// The second owner: a back end, the experts that it holds, and its side of the channel. One thread at a time may
+// use it.
 #pragma once
 
-#include "experts/mailbox.h"
+#include "experts/assignment.h"
+#include "experts/channel.h"
 #include "experts/rates.h"
 
 namespace tandem::experts {
@@ -12,46 +13,47 @@ public:
     struct Needs {
         uint64_t host = 0, device = 0;
     };
-    static Needs needs(const Workload& workload, const Layout& layout, const ops::Backend& backend);
+    static Needs needs(const Workload& workload, const Assignment& assignment, const ops::Backend& backend);
 
     // Allocates, and reads no weights.
-    Peer(Workload workload, const Layout& layout, std::shared_ptr<ops::Backend> backend);
+    Peer(Workload workload, const Assignment& assignment, std::shared_ptr<ops::Backend> backend);
     [[nodiscard]] uint64_t bytes_to_load() const { return memory_.store.bytes_to_load(); }
     void load(const device::Progress& progress);
 
     [[nodiscard]] const Workload& workload() const { return workload_; }
-    [[nodiscard]] const Mailbox& mailbox() const { return memory_.mailbox; }
+    [[nodiscard]] const Channel& channel() const { return memory_.channel; }
     [[nodiscard]] const ExpertStore& store() const { return memory_.store; }
-    // The mailbox, and the experts that are in host memory: what main should pin.
+    // The pages that main should pin: the channel, and the experts that are in host memory.
     [[nodiscard]] std::span<std::byte> host_pages() const;
     [[nodiscard]] bool is_host() const { return backend_->is_host(); }
     [[nodiscard]] bool holds_all() const { return holds_ != PeerHolds::Cold; }
     [[nodiscard]] std::optional<OwnerRates> measure();
-    [[nodiscard]] double measure_reading(const Meanwhile& meanwhile);
+    [[nodiscard]] double measure_reading(const ConcurrentWork& concurrent);
 
-    // Answers every layer's slip of a decode step. On a GPU that is one graph, which `prepare_step` records.
+    // Serves every layer's dispatch in a decode step. On a GPU that is one graph, which `prepare_step` captures.
     void prepare_step(StepRows rows);
     void serve_step(StepRows rows);
-    // Answers the mailbox's `sent`.
+    // Serves one batch of prefill, whose routes are the channel's `sent`.
     void serve_batch(int layer, int rows);
 
-    // A swap, as number `index` of its round. `lend` gives the expert that main will take, in host memory and the
-    // file's layout. Main writes its own to `landing`, and `adopt` then takes that in place of the other.
-    static constexpr int most_device_swaps = 8;
-    Places lend(int layer, int expert, int index);
-    Places landing(int layer, int index);
-    void adopt(int layer, int lent, int arrived, int index);
+    // The peer's side of swap number `index` of a round. `export_expert` gives the expert that main will take, in host
+    // memory and the file's layout. Main writes the one that it evicts to `import_buffer`, and `import_expert` then
+    // stores that in place of the exported one.
+    static constexpr int max_device_swaps = 8;
+    Places export_expert(int layer, int expert, int index);
+    Places import_buffer(int layer, int index);
+    void import_expert(int layer, int exported, int arrived, int index);
 
 private:
-    // A CPU has all of it in host memory, and works in the mailbox itself.
+    // A CPU keeps all of this in host memory, and computes directly in the channel.
     struct Memory {
-        Memory(const Workload& workload, const Layout& layout, const ops::Backend& backend, ops::Arena& host,
+        Memory(const Workload& workload, const Assignment& assignment, const ops::Backend& backend, ops::Arena& host,
                ops::Arena& device);
 
-        Mailbox mailbox;
+        Channel channel;
         ExpertStore store;
         ops::Activations input;
-        float* routes;
+        float* outputs;
         int32_t* sent = nullptr;
         std::byte* bounce = nullptr;   // on the host, for each swap of a round
         std::byte* transit = nullptr;  // on the device, for one expert

@@ -6,7 +6,8 @@
 namespace tandem::experts {
 namespace {
 
-// In standard deviations of the difference. The best of many equal experts leads the worst by a few.
+// A swap needs a lead of this many standard deviations, because among many equally likely experts the most counted
+// leads the least by chance alone.
 constexpr float required_lead = 2;
 
 }  // namespace
@@ -21,14 +22,14 @@ Ranking::Ranking(const Hotness& prior, int routes_per_row) : routes_per_row_(rou
 }
 
 void Ranking::add(int layer, std::span<const int32_t> routes) {
-    static const float fade = std::exp2(-1.0F / half_life);
+    static const float decay = std::exp2(-1.0F / half_life);
     std::vector<float>& counts = counts_[layer];
     const size_t rows = routes.size() / routes_per_row_;
-    const float faded = std::exp2(-float(rows) / half_life);
+    const float batch_decay = std::exp2(-float(rows) / half_life);
     // Subnormal counts would be slow.
-    for (float& count : counts) count = count > 1e-6F ? count * faded : 0;
+    for (float& count : counts) count = count > 1e-6F ? count * batch_decay : 0;
     float weight = 1;
-    for (size_t row = rows; row-- > 0; weight *= fade)
+    for (size_t row = rows; row-- > 0; weight *= decay)
         for (const int32_t expert : routes.subspan(row * routes_per_row_, routes_per_row_)) counts[expert] += weight;
 }
 

@@ -1,4 +1,4 @@
-// How often each expert was chosen lately: counts that fade with every token.
+// How often each expert was chosen lately: counts that decay exponentially with every token.
 #pragma once
 
 #include <optional>
@@ -9,8 +9,8 @@ namespace tandem::experts {
 
 struct Swap {
     int layer;
-    int in, out;  // experts, as the main device sees it
-    float gain;   // in faded routes
+    int in, out;  // the expert that becomes hot, and the one that it evicts
+    float gain;   // the difference of their decayed counts
 };
 
 class Ranking {
@@ -20,7 +20,7 @@ public:
     // The prior counts as one half-life of tokens, so that a request soon outweighs it.
     Ranking(const Hotness& prior, int routes_per_row);
 
-    // The routes of consecutive rows.
+    // Counts the routes of consecutive rows.
     void add(int layer, std::span<const int32_t> routes);
 
     // The chance that a route goes to each expert. It is never 0.

@@ -6,11 +6,11 @@
 namespace tandem::experts {
 namespace {
 
-// Of an empty fork and join with 16 KiB each way, measured over PCIe 5.
-constexpr double handover_seconds = 10e-6;
+// The latency of a dispatch and a combine with 16 KiB each way and no work between, measured over PCIe 5.
+constexpr double exchange_seconds = 10e-6;
 
-// A smaller share of a layer's time is within the error of the rates.
-constexpr double least_gain = 0.05;
+// Fetching must save this share of a layer's time, because a smaller gain is within the error of the rates.
+constexpr double min_gain = 0.05;
 
 constexpr int narrow_rows = 4;
 // A wide batch gives each expert this many rows. A GPU needs more experts than a CPU to be kept busy.
@@ -32,13 +32,13 @@ Split if_faster(int width, int alignment, Load main, Load peer) {
 // Times an owner's experts on rows of zeros.
 class Trials {
 public:
-    Trials(ops::Backend& backend, const Workload& workload, const ExpertStore& store, int most_rows)
+    Trials(ops::Backend& backend, const Workload& workload, const ExpertStore& store, int max_rows)
         : backend_(backend), workload_(workload), store_(store) {
         op_.used = workload.routes;
         const auto lay_out = [&](ops::Arena arena) {
-            op_.input = arena.take_activations(most_rows, workload.width(), workload.input_forms(backend));
-            op_.chosen = chosen_ = arena.take<int32_t>(size_t(most_rows) * op_.used);
-            op_.out = arena.take<float>(size_t(most_rows) * op_.used * workload.width());
+            op_.input = arena.take_activations(max_rows, workload.width(), workload.input_forms(backend));
+            op_.chosen = chosen_ = arena.take<int32_t>(size_t(max_rows) * op_.used);
+            op_.out = arena.take<float>(size_t(max_rows) * op_.used * workload.width());
             return arena.used();
         };
         const std::vector<std::byte> zeros(lay_out({}));
@@ -47,8 +47,8 @@ public:
         backend.upload(memory_.get(), zeros.data(), zeros.size());
     }
 
-    // The best of a few layers, each of which is new to the caches. `spread` experts share the routes.
-    double seconds_per_byte(int rows, int spread, bool by_route, const Meanwhile& meanwhile = {}) {
+    // Takes the best of a few layers, so that no trial finds its weights in a cache. `spread` experts share the routes.
+    double seconds_per_byte(int rows, int spread, bool by_route, const ConcurrentWork& concurrent = {}) {
         double best = INFINITY;
         for (int layer = 0, runs = 0; layer < std::ssize(workload_.layers) && runs < 4; ++layer) {
             const std::vector<int32_t> held = experts_in(store_.table(layer));
@@ -60,7 +60,7 @@ public:
             backend_.upload(chosen_, routes.data(), std::span(routes).size_bytes());
             op_.rows = rows;
             store_.table(layer).point(workload_.layers[layer], op_);
-            if (meanwhile) meanwhile(layer, int(experts));
+            if (concurrent) concurrent(layer, int(experts));
             backend_.mark(0);
             backend_.run(op_);
             backend_.mark(1);
@@ -83,9 +83,9 @@ private:
 }  // namespace
 
 double measure_reading(ops::Backend& backend, const Workload& workload, const ExpertStore& store,
-                       const Meanwhile& meanwhile) {
+                       const ConcurrentWork& concurrent) {
     return Trials(backend, workload, store, narrow_rows)
-        .seconds_per_byte(narrow_rows, narrow_rows * workload.routes, false, meanwhile);
+        .seconds_per_byte(narrow_rows, narrow_rows * workload.routes, false, concurrent);
 }
 
 std::optional<OwnerRates> measure_owner(ops::Backend& backend, const Workload& workload, const ExpertStore& store) {
@@ -106,37 +106,37 @@ int main_quota(const Workload& workload, const Rates& rates, int rows) {
     const double shared = rates.main.seconds(1, rows, workload.shared_bytes);
     const double main_rate = routes / seconds(rates.main, routes), peer_rate = routes / seconds(rates.peer, routes);
     const Split split =
-        balanced_split(routes, 1, {main_rate, shared * main_rate}, {peer_rate, handover_seconds * peer_rate});
+        balanced_split(routes, 1, {main_rate, shared * main_rate}, {peer_rate, exchange_seconds * peer_rate});
     // A small share costs more for each route than those rates say, because it reads an expert for each.
     const double together =
-        std::max(shared + seconds(rates.main, split.main), handover_seconds + seconds(rates.peer, split.peer));
+        std::max(shared + seconds(rates.main, split.main), exchange_seconds + seconds(rates.peer, split.peer));
     return together < shared + seconds(rates.main, routes) ? split.main : routes;
 }
 
-std::optional<ops::FetchQuota> plan_loans(const Workload& workload, int layer, const Rates& rates, int rows, int cold,
-                                          int slots) {
-    if (rates.borrowing.main <= 0) return std::nullopt;
+std::optional<ops::FetchQuota> plan_fetches(const Workload& workload, int layer, const Rates& rates, int rows, int cold,
+                                            int slots) {
+    if (rates.fetching.main <= 0) return std::nullopt;
     const int routes = rows * workload.routes;
     const auto bytes = double(workload.layers[layer].expert_bytes());
-    const auto seconds = [&](int lacking, int borrowed) {
-        const double on_main = (routes - lacking + borrowed) * rates.main.read + borrowed * rates.borrowing.main;
-        const double on_peer = (lacking - borrowed) * (borrowed > 0 ? rates.borrowing.peer : rates.peer.read);
+    const auto seconds = [&](int lacking, int fetched) {
+        const double on_main = (routes - lacking + fetched) * rates.main.read + fetched * rates.fetching.main;
+        const double on_peer = (lacking - fetched) * (fetched > 0 ? rates.fetching.peer : rates.peer.read);
         return std::max(rates.main.seconds(1, rows, workload.shared_bytes) + on_main * bytes,
-                        borrowed < lacking ? handover_seconds + on_peer * bytes : 0);
+                        fetched < lacking ? exchange_seconds + on_peer * bytes : 0);
     };
-    ops::FetchQuota loans;
+    ops::FetchQuota quota;
     for (int lacking = 1; lacking <= routes; ++lacking) {
-        double best = (1 - least_gain) * seconds(lacking, 0);
-        for (int borrowed = 1; borrowed <= std::min(lacking, slots); ++borrowed) {
-            if (seconds(lacking, borrowed) >= best) continue;
-            best = seconds(lacking, borrowed);
-            loans.by_lacking[lacking] = uint8_t(borrowed);
+        double best = (1 - min_gain) * seconds(lacking, 0);
+        for (int fetched = 1; fetched <= std::min(lacking, slots); ++fetched) {
+            if (seconds(lacking, fetched) >= best) continue;
+            best = seconds(lacking, fetched);
+            quota.by_lacking[lacking] = uint8_t(fetched);
         }
     }
     // Cold experts get at most their share of the routes.
     const int often_lacking = std::min(divide_up(routes * cold, workload.experts()) + 1, routes);
-    if (cold == 0 || std::ranges::max(std::span(loans.by_lacking, often_lacking + 1)) == 0) return std::nullopt;
-    return loans;
+    if (cold == 0 || std::ranges::max(std::span(quota.by_lacking, often_lacking + 1)) == 0) return std::nullopt;
+    return quota;
 }
 
 std::vector<int> experts_to_stream(const Workload& workload, int layer, const Rates& rates, int rows, int batches,
@@ -169,12 +169,13 @@ std::vector<int> experts_to_stream(const Workload& workload, int layer, const Ra
 }
 
 Split shared_expert_split(const Workload& workload, const Rates& rates, double hot_share) {
+    if (workload.shared_width == 0) return {};
     const double unit_bytes = double(workload.shared_bytes) / workload.shared_width;
     const double routed = double(workload.largest_expert()) * workload.routes / unit_bytes;
     const double peer_rate = 1 / (rates.peer.read * unit_bytes);
     return if_faster(workload.shared_width, ops::segment_width,
                      {1 / (rates.main.read * unit_bytes), hot_share * routed},
-                     {peer_rate, (1 - hot_share) * routed + handover_seconds * peer_rate});
+                     {peer_rate, (1 - hot_share) * routed + exchange_seconds * peer_rate});
 }
 
 }  // namespace tandem::experts

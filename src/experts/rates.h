@@ -1,51 +1,53 @@
-// What the owners and the link between them were measured to do at start, and the divisions that follow from it.
+// The speeds of the owners and of the link between them, measured at load, and the cost model that divides work by
+// them.
 #pragma once
 
 #include <optional>
 
 #include "experts/expert_store.h"
 #include "experts/stage_planner.h"
+#include "ops/exchange/operations.h"
 
 namespace tandem::experts {
 
-// In seconds for each byte of an expert.
+// Costs in seconds for each byte of an expert's weights.
 struct OwnerRates {
-    double read = 0;      // of one that has a single row, when memory sets the speed
-    double multiply = 0;  // for each row of one that has many
+    double read = 0;      // for an expert with one row: a GEMV, bound by memory
+    double multiply = 0;  // for each row of an expert with many: a GEMM, bound by arithmetic
 
-    // For `routes` that fall on `experts` different experts.
+    // The time for `routes` that fall on `experts` different experts.
     [[nodiscard]] double seconds(double experts, double routes, uint64_t expert_bytes) const {
         return (experts * read + (routes - experts) * multiply) * double(expert_bytes);
     }
 };
 
-// Likewise, while main borrows and the peer reads, which may slow each other. 0 where main cannot borrow.
-struct BorrowingRates {
+// Seconds for each byte while main fetches and the peer reads, which may slow each other. 0 if main cannot fetch.
+struct FetchRates {
     double main = 0, peer = 0;
 };
 
 struct Rates {
     OwnerRates main, peer;
     double link = 0;  // in seconds for each byte; 0 where cold experts cannot be streamed
-    BorrowingRates borrowing{};
+    FetchRates fetching{};
 };
 
-// Runs some of the store's experts. None if it is empty.
+// Times some of the store's experts, or gives nothing if the store is empty.
 std::optional<OwnerRates> measure_owner(ops::Backend& backend, const Workload& workload, const ExpertStore& store);
 
-// Its `read` alone. `meanwhile` starts other work before each trial, and is told the layer and how many experts are
-// read.
-using Meanwhile = std::function<void(int layer, int experts)>;
+// Measures `OwnerRates::read` alone. `concurrent` starts competing work before each trial, and is told the layer and
+// how many experts the trial reads.
+using ConcurrentWork = std::function<void(int layer, int experts)>;
 double measure_reading(ops::Backend& backend, const Workload& workload, const ExpertStore& store,
-                       const Meanwhile& meanwhile);
+                       const ConcurrentWork& concurrent);
 
 // How many of a layer's routes main should keep, if the peer could take any of them.
 int main_quota(const Workload& workload, const Rates& rates, int rows);
 
-// The loans, of at most `slots` experts, that end a layer of a step soonest. None if `cold` experts are so few that
-// most steps would only pay for looking.
-std::optional<ops::FetchQuota> plan_loans(const Workload& workload, int layer, const Rates& rates, int rows, int cold,
-                                          int slots);
+// The fetch quota, of at most `slots` experts, that finishes a layer of a decode step soonest. Gives nothing if the
+// `cold` experts are so few that most steps would launch the fetch kernel for nothing.
+std::optional<ops::FetchQuota> plan_fetches(const Workload& workload, int layer, const Rates& rates, int rows, int cold,
+                                            int slots);
 
 // The cold experts that should cross the link for `batches` batches of `rows` in all, the most used first. The peer
 // computes the rest. `shares` is each expert's chance of a route, and `hot` is null for the cold ones.
@@ -53,6 +55,7 @@ std::vector<int> experts_to_stream(const Workload& workload, int layer, const Ra
                                    std::span<const double> shares, std::span<const std::byte* const> hot);
 
 // What the peer should take of the shared expert's width in decode, when main has `hot_share` of the routes.
+// A model without a shared expert gets an empty split.
 Split shared_expert_split(const Workload& workload, const Rates& rates, double hot_share);
 
 }  // namespace tandem::experts

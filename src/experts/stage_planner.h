@@ -1,4 +1,5 @@
-// Divides a width between two owners, in units of an alignment. It knows nothing of models or devices.
+// Divides an amount of work, its "width", between two owners in multiples of an alignment. It knows nothing of models
+// or devices.
 #pragma once
 
 namespace tandem::experts {
@@ -13,8 +14,8 @@ struct Split {
     [[nodiscard]] bool is_split() const { return main > 0 && peer > 0; }
 };
 
-// The nearest whole number of units, and at least one for each owner unless the fraction is 0 or 1. Arguments that
-// make no sense leave everything on main.
+// Gives the peer the nearest whole number of units, and at least one for each owner unless the fraction is 0 or 1.
+// Arguments that make no sense leave everything on main.
 Split explicit_split(int width, int alignment, double peer_fraction);
 
 struct Load {
@@ -25,7 +26,7 @@ struct Load {
 // The split at which both owners finish together, rounded as above. That is not always the faster neighbour.
 Split balanced_split(int width, int alignment, Load main, Load peer);
 
-// When the later owner finishes.
+// The time at which the slower owner finishes.
 double finish_time(const Split& split, Load main, Load peer);
 
 }  // namespace tandem::experts

@@ -23,38 +23,38 @@ double seconds_since(Clock::time_point start) { return std::chrono::duration<dou
 
 }  // namespace
 
-TwoOwners::MainMemory::MainMemory(const Workload& workload, const Layout& layout, Arena& arena)
-    : hot(workload, layout.hot, false, arena),
-      transit(workload, layout.transit_slots, arena),
+TwoOwners::MainMemory::MainMemory(const Workload& workload, const Assignment& assignment, Arena& arena)
+    : hot(workload, assignment.hot, false, arena),
+      transit(workload, assignment.transit_slots, arena),
       kept(arena.take<int32_t>(size_t(workload.rows) * workload.routes)),
       sent(arena.take<int32_t>(size_t(workload.rows) * workload.routes)),
-      borrowed(arena.take<int32_t>(max_fetched)) {}
+      fetched(arena.take<int32_t>(max_fetched)) {}
 
-uint64_t TwoOwners::bytes_on_main(const Workload& workload, const Layout& layout) {
+uint64_t TwoOwners::bytes_on_main(const Workload& workload, const Assignment& assignment) {
     Arena arena;
-    const MainMemory memory(workload, layout, arena);
+    const MainMemory memory(workload, assignment, arena);
     return arena.used();
 }
 
-TwoOwners::Needs TwoOwners::needs(const Workload& workload, const Layout& layout, const Backend& peer) {
-    const Peer::Needs own = Peer::needs(workload, layout, peer);
+TwoOwners::Needs TwoOwners::needs(const Workload& workload, const Assignment& assignment, const Backend& peer) {
+    const Peer::Needs own = Peer::needs(workload, assignment, peer);
     const uint64_t scratch = peer.scratch_bytes(workload.limits());
     return {own.host + (peer.is_host() ? scratch : 0), peer.is_host() ? 0 : own.device + scratch};
 }
 
-TwoOwners::TwoOwners(const Workload& workload, const Layout& layout, Backend& main, std::shared_ptr<Backend> peer,
-                     const Progress& progress)
+TwoOwners::TwoOwners(const Workload& workload, const Assignment& assignment, Backend& main,
+                     std::shared_ptr<Backend> peer, const Progress& progress)
     : main_(main),
-      adaptive_(layout.adaptive),
-      from_disk_(layout.peer_holds == PeerHolds::Mapping && !workload.is_resident()),
-      patience_(layout.patience),
-      peer_(std::make_shared<Peer>(workload, layout, std::move(peer))),
-      memory_(main.allocate(bytes_on_main(workload, layout))),
+      adaptive_(assignment.adaptive),
+      from_disk_(assignment.peer_holds == PeerHolds::Mapping && !workload.is_resident()),
+      timeout_(assignment.timeout),
+      peer_(std::make_shared<Peer>(workload, assignment, std::move(peer))),
+      memory_(main.allocate(bytes_on_main(workload, assignment))),
       arena_(memory_.get()),
-      on_main_(peer_->workload(), layout, arena_),
+      on_main_(peer_->workload(), assignment, arena_),
       mover_(main, on_main_.hot, on_main_.transit, *peer_),
-      borrower_(main, on_main_.hot, on_main_.transit, *peer_, on_main_.borrowed),
-      ranking_(layout.prior, workload.routes),
+      fetcher_(main, on_main_.hot, on_main_.transit, *peer_, on_main_.fetched),
+      ranking_(assignment.prior, workload.routes),
       chosen_(size_t(workload.rows) * workload.routes) {
     const uint64_t hot = on_main_.hot.bytes_to_load(), total = hot + peer_->bytes_to_load();
     const auto from = [&](uint64_t before) {
@@ -62,17 +62,17 @@ TwoOwners::TwoOwners(const Workload& workload, const Layout& layout, Backend& ma
     };
     on_main_.hot.load(main, from(0));
     peer_->load(from(hot));
-    // Only now: loading has touched the pages on many threads, which pinning would do on one.
+    // Pinning comes after loading, which faults the pages in on many threads. Pinning first would use only one.
     pinned_.push_back(main.pin(peer_->host_pages()));
-    const bool lends = peer_->is_host() && (layout.peer_holds != PeerHolds::Mapping || pin_mapping());
+    const bool fetchable = peer_->is_host() && (assignment.peer_holds != PeerHolds::Mapping || pin_mapping());
 
     // An owner with no experts is taken to be like the other.
     const auto of_main = measure_owner(main, peer_->workload(), on_main_.hot), of_peer = peer_->measure();
     rates_ = {of_main ? *of_main : of_peer.value(), of_peer ? *of_peer : of_main.value(), mover_.measure_link()};
-    if (lends) rates_.borrowing = borrower_.start(rates_, layout.loans);
+    if (fetchable) rates_.fetching = fetcher_.start(rates_, assignment.fetch_quota);
 }
 
-// Whether main can then reach the mapped experts. A file on disk is mapped because memory has no room for it.
+// Returns whether main can read the mapped experts. A file on disk is never pinned, since memory has no room for it.
 bool TwoOwners::pin_mapping() {
     if (main_.is_host()) return true;
     if (from_disk_) return false;
@@ -93,38 +93,38 @@ int TwoOwners::quota(int rows) const {
     return peer_->holds_all() ? main_quota(workload(), rates_, rows) : rows * workload().routes;
 }
 
-milliseconds TwoOwners::patience_for(int routes) const {
+milliseconds TwoOwners::timeout_for(int routes) const {
     const int experts = std::min(routes, workload().experts());
     const uint64_t bytes = workload().largest_expert();
     const double reading = from_disk_ ? double(experts * bytes) / slowest_disk : 0;
-    return patience_ + milliseconds(int64_t(1e3 * (10 * rates_.peer.seconds(experts, routes, bytes) + reading)));
+    return timeout_ + milliseconds(int64_t(1e3 * (10 * rates_.peer.seconds(experts, routes, bytes) + reading)));
 }
 
-// It counts its waits instead of reading the clock, so time spent suspended is nobody's stall.
-void TwoOwners::await_peer(milliseconds patience) {
-    constexpr milliseconds turn{20};
-    const std::span slips(peer_->mailbox().slips, workload().layers.size());
+// This counts polls instead of reading the clock, so that time for which the process is suspended is not a stall.
+void TwoOwners::await_peer(milliseconds timeout) {
+    constexpr milliseconds poll{20};
+    const std::span messages(peer_->channel().messages, workload().layers.size());
     ptrdiff_t answered = 0;
-    for (milliseconds idle{}; !peer_thread_.ends_within(turn); idle += turn) {
-        // Once main has given up it runs on, and answers some slips itself.
+    for (milliseconds idle{}; !peer_thread_.ends_within(poll); idle += poll) {
+        // Once main has given up it runs on, and marks some messages as answered itself.
         const ptrdiff_t now =
-            std::ranges::count_if(slips, [](DispatchMessage& slip) { return is_raised(slip.answered); });
-        if (std::exchange(answered, now) != now && !is_raised(*peer_->mailbox().broken)) idle = {};
-        if (idle > patience) fail("it made no progress for {:.1f} s", double(patience.count()) / 1e3);
+            std::ranges::count_if(messages, [](DispatchMessage& message) { return is_raised(message.answered); });
+        if (std::exchange(answered, now) != now && !is_raised(*peer_->channel().broken)) idle = {};
+        if (idle > timeout) fail("it made no progress for {:.1f} s", double(timeout.count()) / 1e3);
     }
 }
 
-void TwoOwners::guarded(OwnerActivity& activity, const std::function<void()>& work) {
+void TwoOwners::run_step(OwnerActivity& activity, const std::function<void()>& work) {
     if (!failure_.empty()) fail("{}", failure_);
     const Clock::time_point start = Clock::now();
     try {
         work();
     } catch (const std::exception& error) {
-        raise_flag(*peer_->mailbox().broken);
+        raise_flag(*peer_->channel().broken);
         std::string cause = error.what();
         try {
             peer_thread_.ends_within(milliseconds(200));
-        } catch (const AbandonedWait&) {  // only the echo of the above
+        } catch (const AbandonedWait&) {  // the peer only reacted to the flag raised above
         } catch (const std::exception& of_peer) {
             cause = of_peer.what();
         }
@@ -148,135 +148,136 @@ void TwoOwners::count(OwnerActivity& activity, int layer, std::span<const int32_
 }
 
 void TwoOwners::try_decode(StepRows rows, const std::function<void()>& step) {
-    const Mailbox& mailbox = peer_->mailbox();
-    *mailbox.broken = 0;
-    for (DispatchMessage& slip : std::span(mailbox.slips, workload().layers.size())) {
-        slip.posted = slip.answered = 0;
-        std::ranges::fill(slip.sent, no_expert);  // an owner that gives up waiting then finds no work
+    const Channel& channel = peer_->channel();
+    *channel.broken = 0;
+    for (DispatchMessage& message : std::span(channel.messages, workload().layers.size())) {
+        message.posted = message.answered = 0;
+        std::ranges::fill(message.sent, no_expert);  // an owner that gives up waiting then finds no work
     }
     peer_thread_.start([peer = peer_, rows] {
         try {
             peer->serve_step(rows);
         } catch (...) {
-            raise_flag(*peer->mailbox().broken);
+            raise_flag(*peer->channel().broken);
             throw;
         }
     });
     step();
     try {
-        await_peer(patience_for(std::max(rows.first, rows.later) * workload().routes));
+        await_peer(timeout_for(std::max(rows.first, rows.later) * workload().routes));
     } catch (const AbandonedWait&) {  // main gave up first, which the flag shows
     }
     main_.wait();
 }
 
 void TwoOwners::decode(StepRows rows, const std::function<void()>& step) {
-    guarded(in_decode_, [&] {
+    run_step(in_decode_, [&] {
         if (mover_.settle_swaps(false) && adaptive_) mover_.begin_swaps(ranking_);
         peer_->prepare_step(rows);
-        const Mailbox& mailbox = peer_->mailbox();
+        const Channel& channel = peer_->channel();
         try_decode(rows, step);
         // A GPU gives up on a process that is suspended, too. State is addressed by position, so the step can repeat.
-        if (is_raised(*mailbox.broken)) try_decode(rows, step);
-        if (is_raised(*mailbox.broken)) fail("it answered too late, twice");
+        if (is_raised(*channel.broken)) try_decode(rows, step);
+        if (is_raised(*channel.broken)) fail("it answered too late, twice");
 
         for (int layer = 0; layer < std::ssize(workload().layers); ++layer) {
             const size_t routes = size_t(rows.of(workload(), layer)) * workload().routes;
             if (routes == 0) continue;
-            const DispatchMessage& slip = mailbox.slips[layer];
-            const Mailbox::Clocks& clocks = mailbox.clocks[layer];
-            count(in_decode_, layer, {slip.chosen, routes}, {slip.sent, routes});
+            const DispatchMessage& message = channel.messages[layer];
+            const Channel::Clocks& clocks = channel.clocks[layer];
+            count(in_decode_, layer, {message.chosen, routes}, {message.sent, routes});
             const std::span<const std::byte* const> hot = on_main_.hot.table(layer).present();
             for (size_t route = 0; route < routes; ++route)
-                in_decode_.borrowed_routes += int(slip.sent[route] == no_expert && hot[slip.chosen[route]] == nullptr);
+                in_decode_.borrowed_routes +=
+                    int(message.sent[route] == no_expert && hot[message.chosen[route]] == nullptr);
             in_decode_.peer_busy += 1e-9 * double(clocks.peer_done - clocks.peer_wait[1]);
             main_waiting_ += 1e-9 * double(clocks.main_wait[1] - clocks.main_wait[0]);
         }
     });
 }
 
-void TwoOwners::fetch(int layer) {
-    mover_.fetch(layer, experts_to_stream(workload(), layer, rates_, prefill_->rows, prefill_->batches,
-                                          ranking_.shares(layer), on_main_.hot.table(layer).present()));
+void TwoOwners::prefetch(int layer) {
+    mover_.prefetch(layer, experts_to_stream(workload(), layer, rates_, prefill_->rows, prefill_->batches,
+                                             ranking_.shares(layer), on_main_.hot.table(layer).present()));
 }
 
 void TwoOwners::prefill(int rows, int batches, const std::function<void()>& step) {
-    guarded(in_prefill_, [&] {
+    run_step(in_prefill_, [&] {
         mover_.settle_swaps(true);
         prefill_ = {rows, batches};
-        fetch(0);
+        prefetch(0);
         step();
         main_.wait();
         prefill_.reset();
     });
 }
 
-void TwoOwners::submit_batch(int layer, const RunExperts& op) {
-    const Mailbox& mailbox = peer_->mailbox();
+void TwoOwners::dispatch_batch(int layer, const RunExperts& op) {
+    const Channel& channel = peer_->channel();
     const int routes = op.rows * op.used;
     main_.download(chosen_.data(), op.chosen, routes * sizeof(int32_t));
     const bool first_batch = std::exchange(prefill_->layer, layer) != layer;
     if (first_batch) {
         const Clock::time_point start = Clock::now();
-        prefill_->table = &mover_.arrive();
+        prefill_->table = &mover_.finish_prefetch();
         main_waiting_ += seconds_since(start);
     }
     const int sent = divide_routes(
-        {routes, chosen_.data(), prefill_->table->present().data(), quota(op.rows), mailbox.kept, mailbox.sent});
-    count(in_prefill_, layer, std::span(chosen_).first(routes), {mailbox.sent, size_t(routes)});
-    if (first_batch && layer + 1 < workload().prefill_layers) fetch(layer + 1);
+        {routes, chosen_.data(), prefill_->table->present().data(), quota(op.rows), channel.kept, channel.sent});
+    count(in_prefill_, layer, std::span(chosen_).first(routes), {channel.sent, size_t(routes)});
+    if (first_batch && layer + 1 < workload().prefill_layers) prefetch(layer + 1);
     // An upload would queue behind the next layer's experts.
-    main_.run(copy_of_routes(routes, mailbox.kept, on_main_.kept));
+    main_.run(copy_of_routes(routes, channel.kept, on_main_.kept));
     if (sent == 0) return;
 
-    main_.run(copy_of_routes(routes, mailbox.sent, on_main_.sent));
-    for_each_plane(op.input, mailbox.input, op.rows,
+    main_.run(copy_of_routes(routes, channel.sent, on_main_.sent));
+    for_each_plane(op.input, channel.input, op.rows,
                    [&](const std::byte* from, std::byte* to, size_t size) { main_.download(to, from, size); });
-    prefill_->patience = patience_for(sent);
+    prefill_->timeout = timeout_for(sent);
     peer_thread_.start([peer = peer_, layer, rows = op.rows] {
         const Clock::time_point start = Clock::now();
         peer->serve_batch(layer, rows);
-        peer->mailbox().clocks[layer].peer_done = uint64_t(1e9 * seconds_since(start));
+        peer->channel().clocks[layer].peer_done = uint64_t(1e9 * seconds_since(start));
     });
 }
 
-RunExperts TwoOwners::submit(Operations& ops, int layer, RunExperts op) {
+RunExperts TwoOwners::dispatch(Operations& ops, int layer, RunExperts op) {
     if (prefill_) {
-        submit_batch(layer, op);
+        dispatch_batch(layer, op);
         prefill_->table->point(workload().layers[layer], op);
     } else {
         on_main_.hot.table(layer).point(workload().layers[layer], op);
-        Dispatch fork{{op.rows * op.used, op.chosen, op.gate.places, quota(op.rows), on_main_.kept, on_main_.sent},
-                      {},
-                      &peer_->mailbox().slips[layer]};
-        Dispatch::Payload* next = fork.payloads;
-        for_each_plane(op.input, peer_->mailbox().input, op.rows,
+        Dispatch exchange{{op.rows * op.used, op.chosen, op.gate.places, quota(op.rows), on_main_.kept, on_main_.sent},
+                          {},
+                          &peer_->channel().messages[layer]};
+        Dispatch::Payload* next = exchange.payloads;
+        for_each_plane(op.input, peer_->channel().input, op.rows,
                        [&](const std::byte* from, std::byte* to, size_t bytes) {
                            *next++ = {from, to, bytes};
                        });
-        borrower_.plan(layer, op.rows, rates_, fork.division);
-        ops.run(fork);
-        borrower_.fetch(ops, layer, fork.division, op);
+        fetcher_.plan(layer, op.rows, rates_, exchange.division);
+        ops.run(exchange);
+        fetcher_.fetch(ops, layer, exchange.division, op);
     }
     op.chosen = on_main_.kept;
     return op;
 }
 
-void TwoOwners::join(Operations& ops, int layer, const RunExperts& op) {
-    const Mailbox& mailbox = peer_->mailbox();
+void TwoOwners::combine(Operations& ops, int layer, const RunExperts& op) {
+    const Channel& channel = peer_->channel();
     const int routes = op.rows * op.used;
     if (prefill_) {
-        if (!prefill_->patience) return;
+        if (!prefill_->timeout) return;
         main_.wait();
         const Clock::time_point start = Clock::now();
-        await_peer(*std::exchange(prefill_->patience, std::nullopt));
+        await_peer(*std::exchange(prefill_->timeout, std::nullopt));
         main_waiting_ += seconds_since(start);
-        in_prefill_.peer_busy += 1e-9 * double(mailbox.clocks[layer].peer_done);
+        in_prefill_.peer_busy += 1e-9 * double(channel.clocks[layer].peer_done);
     } else {
-        const auto patience = uint64_t(std::chrono::nanoseconds(patience_for(routes)).count());
-        ops.run(Await{&mailbox.slips[layer].answered, mailbox.broken, patience, mailbox.clocks[layer].main_wait});
+        const auto timeout = uint64_t(std::chrono::nanoseconds(timeout_for(routes)).count());
+        ops.run(Await{&channel.messages[layer].answered, channel.broken, timeout, channel.clocks[layer].main_wait});
     }
-    ops.run(copy_of_vectors(routes, op.input.width, mailbox.routes, op.out, on_main_.sent));
+    ops.run(copy_of_vectors(routes, op.input.width, channel.outputs, op.out, on_main_.sent));
 }
 
 }  // namespace tandem::experts

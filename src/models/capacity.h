@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "experts/layout.h"
+#include "experts/workload.h"
 #include "models/deepseek4/tensors.h"
 #include "tandem/base/prefill_mode.h"
 

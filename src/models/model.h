@@ -26,7 +26,7 @@ struct Run {
 // Who has the routed experts that the main device does not.
 struct SecondOwner {
     std::shared_ptr<ops::Backend> backend;
-    experts::Layout layout;
+    experts::Assignment layout;
     std::shared_ptr<const void> file{};  // see Workload
 };
 

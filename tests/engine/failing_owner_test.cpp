@@ -46,10 +46,12 @@ class FailingOwner : public DeviceTest {
 protected:
     // With no hot expert and no transit slot, every route goes to the second owner.
     Rig make_rig(const std::shared_ptr<FaultyOwner>& owner) const {
-        const experts::Layout layout{experts::HotSets(4),           experts::PeerHolds::Cold, 0, false, {4, 16},
-                                     std::chrono::milliseconds(400)};
-        return {
-            small_model, open_device(device(), 1), {.context = 16, .chunk = 16}, models::SecondOwner{owner, layout}};
+        const experts::Assignment assignment{experts::HotSets(4),           experts::PeerHolds::Cold, 0, false, {4, 16},
+                                             std::chrono::milliseconds(400)};
+        return {small_model,
+                open_device(device(), 1),
+                {.context = 16, .chunk = 16},
+                models::SecondOwner{owner, assignment}};
     }
     void step(Rig& rig, bool decodes) const { decodes ? rig.decoded(tokens, 4) : rig.prefilled(tokens, 4); }
 

@@ -26,11 +26,11 @@ std::optional<models::SecondOwner> holding(std::optional<models::SecondOwner> se
 
 }  // namespace
 
-ops::FetchQuota borrowing_one_in(int lacking) {
-    ops::FetchQuota loans;
+ops::FetchQuota fetching_one_in(int lacking) {
+    ops::FetchQuota quota;
     for (int count = 0; count <= ops::max_dispatched_routes; ++count)
-        loans.by_lacking[count] = uint8_t(count / lacking);
-    return loans;
+        quota.by_lacking[count] = uint8_t(count / lacking);
+    return quota;
 }
 
 std::span<const int32_t> next_tokens(const Track& track, std::span<const int32_t> tokens, int count) {

@@ -56,8 +56,8 @@ private:
     int context_;
 };
 
-// Of the experts that main lacks, as far as it has slots for them.
-ops::FetchQuota borrowing_one_in(int lacking);
+// A quota by which main fetches one in that many of the experts that it lacks, as far as it has slots.
+ops::FetchQuota fetching_one_in(int lacking);
 
 // Up to `count` tokens from where the track has got to.
 std::span<const int32_t> next_tokens(const Track& track, std::span<const int32_t> tokens, int count);

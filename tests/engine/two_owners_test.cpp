@@ -34,7 +34,8 @@ HotSets at_random(std::mt19937_64& random) {
     return hot;
 }
 
-experts::Layout layout_of(HotSets hot, bool adaptive = false, PeerHolds holds = PeerHolds::Cold, int slots = 9) {
+experts::Assignment assignment_of(HotSets hot, bool adaptive = false, PeerHolds holds = PeerHolds::Cold,
+                                  int slots = 9) {
     return {std::move(hot), holds, slots, adaptive, {layer_count, expert_count}, std::chrono::seconds(60)};
 }
 
@@ -61,9 +62,9 @@ protected:
         return {model, ops::open_device(GetParam().first), sizes};
     }
     static Rig together(const models::SyntheticOptions& model, const models::Capacity& sizes,
-                        const experts::Layout& layout) {
+                        const experts::Assignment& assignment) {
         return {model, ops::open_device(GetParam().first, 2, 0), sizes,
-                models::SecondOwner{ops::open_device(GetParam().second, 4, 1), layout}};
+                models::SecondOwner{ops::open_device(GetParam().second, 4, 1), assignment}};
     }
     static bool streams() { return GetParam().second == std::string("cpu"); }
 
@@ -75,7 +76,7 @@ using LargeTwoOwners = TwoOwners;
 TEST_P(TwoOwners, AnyNumberOfHotExperts) {
     const Outcome want = alone(many_experts, capacity).decoded(tokens);
     for (const int hot : {0, 1, 36, expert_count}) {
-        Rig rig = together(many_experts, capacity, layout_of(first_of_each_layer(hot)));
+        Rig rig = together(many_experts, capacity, assignment_of(first_of_each_layer(hot)));
         EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << hot << " hot";
         const OwnerActivity& decode = rig.owners().decode_activity();
         EXPECT_EQ(decode.routes, decoded_rows * 6U * layer_count);
@@ -93,7 +94,7 @@ TEST_P(LongTwoOwners, RandomPlacements) {
         const Outcome want = alone(model, capacity).decoded(tokens);
         for (const PeerHolds holds : {PeerHolds::Cold, PeerHolds::All, PeerHolds::Cold}) {
             Rig rig =
-                together(model, capacity, layout_of(at_random(random), false, holds, int(random() % expert_count)));
+                together(model, capacity, assignment_of(at_random(random), false, holds, int(random() % expert_count)));
             EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << "the peer holds " << int(holds);
         }
     }
@@ -102,10 +103,10 @@ TEST_P(LongTwoOwners, RandomPlacements) {
 TEST_P(TwoOwners, WhileExpertsAreSwapped) {
     const Outcome want = alone(many_experts, capacity).decoded(tokens);
     for (const PeerHolds holds : {PeerHolds::Cold, PeerHolds::All}) {
-        // A profile that favours the other end makes every hot expert leave.
-        experts::Layout layout = layout_of(first_of_each_layer(12), true, holds, 3);
-        for (std::vector<uint64_t>& counts : layout.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
-        Rig rig = together(many_experts, capacity, layout);
+        // A hotness table that favours the other end makes every hot expert leave.
+        experts::Assignment assignment = assignment_of(first_of_each_layer(12), true, holds, 3);
+        for (std::vector<uint64_t>& counts : assignment.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
+        Rig rig = together(many_experts, capacity, assignment);
         // The later passes read experts that have moved in each direction.
         for (int pass = 0; pass < 2 || (pass < 20 && rig.owners().swaps() < wanted_swaps); ++pass)
             EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << "pass " << pass << ", holds " << int(holds);
@@ -114,13 +115,13 @@ TEST_P(TwoOwners, WhileExpertsAreSwapped) {
     }
 }
 
-TEST_P(TwoOwners, WhileMainBorrowsColdExperts) {
+TEST_P(TwoOwners, WhileMainFetchesColdExperts) {
     const Outcome want = alone(many_experts, capacity).decoded(tokens);
     for (const int one_in : {1, 3}) {
-        experts::Layout layout = layout_of(first_of_each_layer(12), true, PeerHolds::Cold, 36);
-        for (std::vector<uint64_t>& counts : layout.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
-        layout.loans = borrowing_one_in(one_in);
-        Rig rig = together(many_experts, capacity, layout);
+        experts::Assignment assignment = assignment_of(first_of_each_layer(12), true, PeerHolds::Cold, 36);
+        for (std::vector<uint64_t>& counts : assignment.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
+        assignment.fetch_quota = fetching_one_in(one_in);
+        Rig rig = together(many_experts, capacity, assignment);
         for (int pass = 0; pass < 2; ++pass)
             EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << "one in " << one_in << ", pass " << pass;
         const OwnerActivity& decode = rig.owners().decode_activity();
@@ -134,7 +135,7 @@ TEST_P(LongTwoOwners, AdaptivePlacementStartsFromThePromptsRoutes) {
     const Tokens prompt = random_tokens(400);
     const models::Capacity sizes{.context = 400, .chunk = 300};
     const auto hot_share = [&](bool adaptive) {
-        Rig rig = together(many_experts, sizes, layout_of(first_of_each_layer(8), adaptive));
+        Rig rig = together(many_experts, sizes, assignment_of(first_of_each_layer(8), adaptive));
         Track track = rig.start();
         rig.prefill({&track}, {next_tokens(track, prompt, 300)});
         while (track.sequence->length() < 400) rig.decode({&track}, {next_tokens(track, prompt, 1)});
@@ -149,7 +150,7 @@ TEST_P(LongTwoOwners, EachPrefillModeCrossesTheLinkOnceForAllBatches) {
         const Outcome want =
             alone(many_experts, {.context = 700, .chunk = 300, .prefill = mode}).prefilled(prompt, 300);
         Rig rig = together(many_experts, {.context = 700, .chunk = 300, .prefill = mode, .batches = 3},
-                           layout_of(first_of_each_layer(8), false, PeerHolds::Cold, 30));
+                           assignment_of(first_of_each_layer(8), false, PeerHolds::Cold, 30));
         EXPECT_TRUE(rig.identical(rig.prefilled(prompt, 700), want)) << "mode " << int(mode);
         const experts::TwoOwners& owners = rig.owners();
         EXPECT_LT(owners.prefill_activity().main_routes, owners.prefill_activity().routes);
@@ -162,10 +163,10 @@ TEST_P(LargeTwoOwners, AtTheRealWidths) {
     const models::SyntheticOptions wide{.preset = "slice", .layers = layer_count, .expert_count = expert_count};
     const Tokens ids = random_tokens(length, 2, 1024);
     const Outcome want = alone(wide, capacity).decoded(ids);
-    experts::Layout layout = layout_of(first_of_each_layer(12), true);
-    for (std::vector<uint64_t>& counts : layout.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
-    layout.loans = borrowing_one_in(3);
-    Rig rig = together(wide, capacity, layout);
+    experts::Assignment assignment = assignment_of(first_of_each_layer(12), true);
+    for (std::vector<uint64_t>& counts : assignment.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
+    assignment.fetch_quota = fetching_one_in(3);
+    Rig rig = together(wide, capacity, assignment);
     for (int pass = 0; pass < 3; ++pass) EXPECT_TRUE(rig.identical(in_every_way(rig, ids), want)) << "pass " << pass;
     EXPECT_GT(rig.owners().swaps(), 0U);
 }

@@ -35,13 +35,13 @@ engine::ModelFile file_of_types(const std::string& types) {
     return engine::ModelFile(models::make_synthetic(model_of_types(types)));
 }
 
-// Half of the experts are hot, and a profile that favours the others makes them all change places. Main borrows too.
-experts::Layout restless_layout(experts::PeerHolds holds) {
+// Half of the experts are hot, and a hotness table that favours the others makes them all swap. Main fetches too.
+experts::Assignment restless_layout(experts::PeerHolds holds) {
     const experts::Hotness zeros(4, 16);
-    experts::Layout layout{top_of_each_layer(zeros, 8), holds, 5, true, zeros, std::chrono::seconds(60)};
-    for (std::vector<uint64_t>& counts : layout.prior.counts) std::fill(counts.begin() + 8, counts.end(), 1000);
-    layout.loans = borrowing_one_in(3);
-    return layout;
+    experts::Assignment assignment{top_of_each_layer(zeros, 8), holds, 5, true, zeros, std::chrono::seconds(60)};
+    for (std::vector<uint64_t>& counts : assignment.prior.counts) std::fill(counts.begin() + 8, counts.end(), 1000);
+    assignment.fetch_quota = fetching_one_in(3);
+    return assignment;
 }
 
 class ModelOfTypes : public testing::TestWithParam<std::tuple<std::string, const char*>> {
@@ -137,7 +137,7 @@ TEST_P(WeightTypes, CodebooksInSideFilesServeMappedExperts) {
         logits_of(file_of_types(types), {.device = device()}, tokens));
 }
 
-TEST_P(WeightTypes, AFileThatLiesInMemoryLendsItsExpertsFromTheMapping) {
+TEST_P(WeightTypes, AFileThatLiesInMemoryHasItsExpertsFetchedFromTheMapping) {
     if (access("/dev/shm", W_OK) != 0) GTEST_SKIP() << "needs /dev/shm";
     const TemporaryFolder folder("/dev/shm");
     const Tokens tokens = random_tokens(24);
@@ -151,7 +151,7 @@ TEST_P(WeightTypes, AFileThatLiesInMemoryLendsItsExpertsFromTheMapping) {
     std::vector<float> logits;
     engine.open_session().prefill(tokens, {.on_logits = collect_into(logits)});
     EXPECT_EQ(logits, logits_of(file_of_types("mix-strix"), {.device = device()}, tokens));
-    // Measuring that rate has borrowed from the mapping.
+    // Measuring that rate has fetched from the mapping.
     EXPECT_EQ(engine.placement_report().borrowing_rate > 0, device() != "cpu");
 }
 

@@ -48,7 +48,7 @@ TEST(Ranking, FollowsRecentRoutesAndForgetsOldOnes) {
     Ranking ranking(parse_hotness("9000000,1000000,0,0", "", 1, 4), 1);
     EXPECT_FALSE(ranking.best_swap(0, places));
     ranking.add(0, std::vector<int32_t>(100, 3));
-    EXPECT_FALSE(ranking.best_swap(0, places)) << "a few tokens do not outweigh the profile";
+    EXPECT_FALSE(ranking.best_swap(0, places)) << "a few tokens do not outweigh the prior";
     ranking.add(0, std::vector<int32_t>(300, 3));
     const Swap swap = ranking.best_swap(0, places).value();
     EXPECT_EQ(std::pair(swap.in, swap.out), std::pair(3, 1));
@@ -75,7 +75,7 @@ TEST(Ranking, IgnoresALeadThatChanceExplains) {
     EXPECT_TRUE(Ranking(parse_hotness("100,140", "", 1, 2), 1).best_swap(0, places));
 }
 
-// The real model's sizes, with 64 hot experts.
+// V4 Flash's sizes, with 64 hot experts.
 class Division : public testing::Test {
 protected:
     [[nodiscard]] size_t streamed(const Rates& rates, int rows) const {
@@ -116,23 +116,23 @@ TEST_F(Division, OnlyAFastPeerGetsHotRoutes) {
     EXPECT_NEAR(main_quota(workload, alike, 5), 15, 2);
 }
 
-TEST_F(Division, MainBorrowsWhatTheLinkCarriesSoonerThanThePeerReadsIt) {
-    const auto loans = [&](BorrowingRates together, int rows, int cold = 192, int slots = 16) {
+TEST_F(Division, MainFetchesWhatTheLinkCarriesSoonerThanThePeerReadsIt) {
+    const auto fetches = [&](FetchRates together, int rows, int cold = 192, int slots = 16) {
         Rates rates = with_cpu;
-        rates.borrowing = together;
-        const auto planned = plan_loans(workload, 0, rates, rows, cold, slots);
+        rates.fetching = together;
+        const auto planned = plan_fetches(workload, 0, rates, rows, cold, slots);
         return planned ? std::vector<int>(planned->by_lacking, planned->by_lacking + 6 * rows + 1) : std::vector<int>{};
     };
-    const BorrowingRates half_as_fast{1 / 3.3e10, 1 / 6e10};
-    EXPECT_THAT(loans(half_as_fast, 1), testing::ElementsAre(0, 0, 0, 1, 1, 2, 2));
-    EXPECT_EQ(loans(half_as_fast, 5).at(15), 5);
-    EXPECT_EQ(loans(half_as_fast, 5, 192, 3).at(15), 3);
+    const FetchRates half_as_fast{1 / 3.3e10, 1 / 6e10};
+    EXPECT_THAT(fetches(half_as_fast, 1), testing::ElementsAre(0, 0, 0, 1, 1, 2, 2));
+    EXPECT_EQ(fetches(half_as_fast, 5).at(15), 5);
+    EXPECT_EQ(fetches(half_as_fast, 5, 192, 3).at(15), 3);
     // Few cold experts seldom meet in one row.
-    EXPECT_THAT(loans(half_as_fast, 1, 20), testing::IsEmpty());
-    EXPECT_EQ(loans(half_as_fast, 5, 20).at(3), 1);
+    EXPECT_THAT(fetches(half_as_fast, 1, 20), testing::IsEmpty());
+    EXPECT_EQ(fetches(half_as_fast, 5, 20).at(3), 1);
     // No link, a slow one, and one that takes its bytes from the peer's.
-    for (const BorrowingRates useless : {BorrowingRates{}, {1 / 6e9, 1 / 6e10}, {1 / 2.4e10, 1 / 3.6e10}})
-        EXPECT_THAT(loans(useless, 1), testing::IsEmpty());
+    for (const FetchRates useless : {FetchRates{}, {1 / 6e9, 1 / 6e10}, {1 / 2.4e10, 1 / 3.6e10}})
+        EXPECT_THAT(fetches(useless, 1), testing::IsEmpty());
 }
 
 TEST(MappedPages, TensorsThatShareAPageAreOneRun) {
@@ -148,11 +148,23 @@ TEST(MappedPages, TensorsThatShareAPageAreOneRun) {
     EXPECT_EQ(std::pair(runs[1].data() - file.get(), runs[1].size()), std::pair(long(5 * page), page));
 }
 
-TEST_F(Division, OnlyAFastPeerWithLittleToDoWouldGetOfTheSharedExpert) {
+TEST_F(Division, OnlyAFastPeerWithLittleToDoWouldGetPartOfTheSharedExpert) {
     for (const double hot_share : {0.0, 0.6, 1.0})
         EXPECT_EQ(shared_expert_split(workload, with_cpu, hot_share).peer, 0);
     EXPECT_EQ(shared_expert_split(workload, alike, 0.25).peer, 0);
     EXPECT_TRUE(shared_expert_split(workload, alike, 1).uses_peer());
+}
+
+TEST_F(Division, NeedsNoSharedExpertAndTakesTheWidestStep) {
+    const gguf::Tensor small{"", gguf::TensorType::Q8_0, {1024, 512, 32}, uint64_t{557056} * 32, nullptr, {}};
+    const Workload plain{
+        .layers = {{{&small, &small, &small}, 0}}, .file = {}, .prefill_layers = 1, .rows = 512, .routes = 8};
+    EXPECT_EQ(shared_expert_split(plain, alike, 1).width, 0);
+    EXPECT_EQ(main_quota(plain, with_cpu, 1), 8);
+    EXPECT_LT(main_quota(plain, alike, ops::max_decode_rows), 64);
+    Rates rates = with_cpu;
+    rates.fetching = {1 / 6e10, 1 / 6e10};
+    EXPECT_NEAR(plan_fetches(plain, 0, rates, ops::max_decode_rows, 24, 16).value().by_lacking[24], 12, 1);
 }
 
 }  // namespace

@@ -142,11 +142,11 @@ SublayerOutput Forward::mixture_of_experts(size_t layer) const {
     ops.run(Route{rows, work.router_logits, config.experts_in(layer), config.experts_used, w.route_table, w.router_bias,
                   config.route_scale, config.normalise_routes, chosen, work.route_weights});
     const bool divided = owners != nullptr && layer < config.divided_layers();
-    if (divided) routed = owners->submit(ops, int(layer), routed);
+    if (divided) routed = owners->dispatch(ops, int(layer), routed);
     routed.after = ops.now();
     multiply(Products().add(w.shared.down, work.sublayer_output).of(work.shared_hidden, rows.count), activated);
     ops.run(routed);
-    if (divided) owners->join(ops, int(layer), routed);
+    if (divided) owners->combine(ops, int(layer), routed);
     return {work.sublayer_output.data, work.route_outputs, work.route_weights, config.experts_used};
 }
 

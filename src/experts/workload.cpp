@@ -1,4 +1,4 @@
-#include "experts/layout.h"
+#include "experts/workload.h"
 
 #include <unistd.h>
 

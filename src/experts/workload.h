@@ -1,27 +1,25 @@
-// What placement knows of a model, and what a plan decides about its experts.
+// All that this folder knows of a model: its routed experts' tensors, and the size of the other work in a layer.
 #pragma once
 
 #include <array>
-#include <chrono>
 #include <memory>
-#include <optional>
+#include <vector>
 
-#include "experts/hot_sets.h"
 #include "ops/backend.h"
-#include "ops/exchange/operations.h"
+#include "ops/core/operations.h"
 
 namespace tandem::experts {
 
 constexpr int expert_parts = 3;  // gate, up and down
 
 struct ExpertLayer {
-    std::array<const gguf::Tensor*, expert_parts> parts;  // each with all the layer's experts
-    float clamp;
+    std::array<const gguf::Tensor*, expert_parts> parts;  // each tensor holds all the layer's experts
+    float clamp;                                          // passed on to ops::RunExperts
 
     [[nodiscard]] int experts() const { return int(parts[0]->dims[2]); }
     [[nodiscard]] uint64_t part_bytes(int part) const { return parts[part]->bytes / experts(); }
     [[nodiscard]] uint64_t expert_bytes() const { return part_bytes(0) + part_bytes(1) + part_bytes(2); }
-    // `count` of the part's matrices, side by side from `data`.
+    // Describes `count` of the part's matrices, which lie side by side from `data`.
     [[nodiscard]] ops::Matrix matrices(int part, const std::byte* data, int count) const {
         const gguf::Tensor& tensor = *parts[part];
         return {data, tensor.type, int(tensor.dims[0]), int(tensor.dims[1]), count, tensor.name.c_str()};
@@ -30,14 +28,14 @@ struct ExpertLayer {
 
 struct Workload {
     std::vector<ExpertLayer> layers;
-    std::shared_ptr<const void> file;  // keeps the tensors alive, also for an owner that has stalled
-    int prefill_layers = 0;            // those after them run only in some decode steps, with rows of their own
-    int rows = 0;                      // of the widest batch
-    int routes = 0;                    // of a row
-    // What else main does in a layer.
+    std::shared_ptr<const void> file;  // keeps the tensors alive, even for an owner that has stalled
+    int prefill_layers = 0;            // later layers, such as a drafter's, run only in some decode steps
+    int rows = 0;                      // rows in the widest batch
+    int routes = 0;                    // routed experts that a row uses
+    // Main's other work in a layer. A model without a shared expert has 0 for its size.
     uint64_t shared_bytes = 0;
     int shared_width = 0;
-    double dense_work = 0;  // the arithmetic of a row, in routes
+    double dense_work = 0;  // a row's other arithmetic, counted in routes
 
     [[nodiscard]] int width() const { return int(layers[0].parts[0]->dims[0]); }
     [[nodiscard]] int experts() const { return layers[0].experts(); }
@@ -47,9 +45,9 @@ struct Workload {
     [[nodiscard]] bool is_resident() const;
     // The whole pages in which the experts are mapped, as runs that share none.
     [[nodiscard]] std::vector<std::span<const std::byte>> mapped_pages() const;
-    // For a back end that runs only these experts.
+    // The limits to prepare a back end for, if it runs only these experts.
     [[nodiscard]] ops::Limits limits() const;
-    // The set of Form that the experts read there.
+    // The forms of quantised activations that the experts read on that back end.
     [[nodiscard]] unsigned input_forms(const ops::Backend& backend) const;
 };
 
@@ -61,22 +59,6 @@ struct StepRows {
     [[nodiscard]] int of(const Workload& workload, int layer) const {
         return layer < workload.prefill_layers ? first : later;
     }
-};
-
-enum class PeerHolds {
-    Cold,     // one copy of what main lacks
-    All,      // a copy of everything, so that it can take hot routes too
-    Mapping,  // nothing of its own: a CPU reads the file where it is mapped
-};
-
-struct Layout {
-    HotSets hot;
-    PeerHolds peer_holds = PeerHolds::Cold;
-    int transit_slots = 0;  // experts that each of main's two transit areas holds
-    bool adaptive = true;
-    Hotness prior;                             // zeros without a profile
-    std::chrono::milliseconds patience{5000};  // with an owner that shows no progress, beyond what its work should take
-    std::optional<ops::FetchQuota> loans{};    // in place of those that follow from the measured rates
 };
 
 }  // namespace tandem::experts

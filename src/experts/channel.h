@@ -1,34 +1,35 @@
-// The host memory in which two owners meet. Rows go to the second owner, and a vector for each route comes back.
+// The pinned host memory through which two owners communicate. Main dispatches routes and activations, and the second
+// owner returns one output vector for each route.
 #pragma once
 
-#include "experts/layout.h"
+#include "experts/workload.h"
 #include "ops/arena.h"
 #include "ops/exchange/operations.h"
 
 namespace tandem::experts {
 
-struct Mailbox {
-    // In nanoseconds of each owner's own clock.
+struct Channel {
+    // Timestamps in nanoseconds, each by its owner's own clock.
     struct alignas(128) Clocks {
         uint64_t peer_wait[2], peer_done;
         alignas(64) uint64_t main_wait[2];
     };
 
-    Mailbox(const Workload& workload, unsigned input_forms, ops::Arena& arena)
+    Channel(const Workload& workload, unsigned input_forms, ops::Arena& arena)
         : broken(arena.take<uint32_t>(1)),
-          slips(arena.take<ops::DispatchMessage>(workload.layers.size())),
+          messages(arena.take<ops::DispatchMessage>(workload.layers.size())),
           clocks(arena.take<Clocks>(workload.layers.size())),
           kept(arena.take<int32_t>(size_t(workload.rows) * workload.routes)),
           sent(arena.take<int32_t>(size_t(workload.rows) * workload.routes)),
           input(arena.take_activations(workload.rows, workload.width(), input_forms)),
-          routes(arena.take<float>(size_t(workload.rows) * workload.routes * workload.width())) {}
+          outputs(arena.take<float>(size_t(workload.rows) * workload.routes * workload.width())) {}
 
-    uint32_t* broken;             // raised by whoever gives up
-    ops::DispatchMessage* slips;  // by layer, in decode
-    Clocks* clocks;               // likewise
-    int32_t *kept, *sent;         // in prefill, where the host divides the routes
+    uint32_t* broken;                // raised by the owner that gives up
+    ops::DispatchMessage* messages;  // one for each layer, in decode
+    Clocks* clocks;                  // one for each layer
+    int32_t *kept, *sent;            // in prefill, where the host divides the routes
     ops::Activations input;
-    float* routes;
+    float* outputs;  // [route][width]
 };
 
 inline ops::CopyRows copy_of_routes(int count, const int32_t* from, int32_t* to) {
