@@ -54,14 +54,14 @@ public:
     void on_shutdown() override { fail_with(shutting_down()); }
 
 private:
-    struct Task {
+    struct Submission {
         engine::Job job;
         std::shared_ptr<engine::Listener> listener;
     };
 
     struct Prepared {
         std::unique_ptr<ReplyWriter> writer;
-        std::deque<Task> tasks;
+        std::deque<Submission> submissions;
         bool streams = false, probes = false;
         std::optional<ApiError> refusal;
     };
@@ -74,24 +74,24 @@ private:
         prepared.streams = request.streams;
         prepared.probes = request.probes;
         if (request.conversation)
-            return add_task(request, text::render_prompt(model.tokenizer, *request.conversation, model.checkpoint),
-                            prepared);
+            return add_submission(
+                request, text::render_prompt(model.tokenizer, *request.conversation, model.checkpoint), prepared);
         if (request.prompts.size() * request.job.biases.size() > max_biases)
             refuse("logit_bias has more than {} entries for all prompts together", max_biases);
         for (std::vector<Token>& ids : request.prompts) {
             text::Prompt prompt;
             prompt.ids = std::move(ids);
             prompt.end_tokens = {model.tokenizer.eos()};
-            add_task(request, prompt, prepared);
+            add_submission(request, prompt, prepared);
         }
     }
 
     // This runs on a worker thread.
-    void add_task(const Request& request, const text::Prompt& prompt, Prepared& prepared) {
+    void add_submission(const Request& request, const text::Prompt& prompt, Prepared& prepared) {
         const ServedModel& model = service_.model;
         if (prompt.ids.size() > size_t(model.context))
             throw context_overflow(dialect_of(http_), prompt.ids.size(), model.context);
-        const auto choice = int(prepared.tasks.size());
+        const auto choice = int(prepared.submissions.size());
         engine::Job job = request.job;
         job.name = prepared.writer->id() + (request.prompts.size() > 1 ? fmt::format("[{}]", choice) : "");
         job.prompt = prompt.ids;
@@ -104,7 +104,7 @@ private:
                 fmt::format("{}: prompt: {}", job.name, printable(model.tokenizer.decode(job.prompt), SIZE_MAX)));
         ReplyListener::Outlets outlets{on_network_thread(&Exchange::on_update),
                                        on_network_thread(&Exchange::on_ending)};
-        prepared.tasks.push_back(
+        prepared.submissions.push_back(
             {std::move(job), std::make_shared<ReplyListener>(model.tokenizer, request, prompt, choice, outlets)});
     }
 
@@ -126,7 +126,7 @@ private:
             if (writer_ && writer_->streams_refusal(*prepared.refusal)) open(true, 0);
             return fail_with(*prepared.refusal);
         }
-        waiting_ = std::move(prepared.tasks);
+        waiting_ = std::move(prepared.submissions);
         const auto prompt_tokens = int(waiting_.front().job.prompt.size());
         if (prepared.probes && engine_is_full()) {
             open(false, prompt_tokens);
@@ -154,8 +154,8 @@ private:
     void submit() {
         try {
             for (; !waiting_.empty() && running_ < service_.plan.sequences; ++running_) {
-                const Task& task = waiting_.front();
-                tickets_.push_back(service_.scheduler.load()->submit(task.job, task.listener));
+                const Submission& next = waiting_.front();
+                tickets_.push_back(service_.scheduler.load()->submit(next.job, next.listener));
                 waiting_.pop_front();
             }
         } catch (const engine::QueueFull& full) {
@@ -215,7 +215,7 @@ private:
     const engine::Stopwatch clock_;
 
     std::unique_ptr<ReplyWriter> writer_;
-    std::deque<Task> waiting_;
+    std::deque<Submission> waiting_;
     std::vector<engine::Ticket> tickets_;
     int running_ = 0;
     Usage total_;

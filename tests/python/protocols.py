@@ -138,7 +138,7 @@ def add_message_event(answer, data):
 
 
 def streamed_answer(server, path, body):
-    """Joined from the deltas alone."""
+    """The answer, joined from the deltas alone."""
     add = {RESPONSES: add_response_event, MESSAGES: add_message_event}.get(path, add_chunk)
     answer = Answer()
     for event in events_of(server, path, body | {"stream_options": {"include_usage": True}}):

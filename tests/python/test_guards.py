@@ -19,7 +19,7 @@ def status_of(reply):
 
 
 def last_words(peer):
-    """The status and the error's message, after which the server must close."""
+    """Returns the status and the error's message, after which the server must close the connection."""
     with peer, peer.makefile("rb") as answer:
         head, _, body = answer.read().partition(b"\r\n\r\n")
     return int(head.split()[1]), json.loads(body)["error"]["message"]

@@ -1,4 +1,4 @@
-"""Waiting, leaving and shutting down."""
+"""Queueing, disconnects and shutdown."""
 
 import select
 import signal

@@ -38,7 +38,7 @@ grammar::CallSyntax Format::add_calls(grammar::ReplyRules& rules, const Conversa
     }
     const Node members = network.either({member("name", network.words(std::move(first_names), false))});
     // The model prefers to write the arguments first. Where the tools have different schemas that is ruled out,
-    // because a slip in the arguments would then force the name of another tool.
+    // because a mistake in the arguments would then force the name of another tool.
     if (std::ranges::count(arguments, arguments.front()) == std::ssize(arguments)) {
         const Node name = then_member("name", network.words(std::move(last_names), false));
         network.link(members, member("arguments", network.call(arguments.front(), name)));
