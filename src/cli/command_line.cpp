@@ -435,7 +435,9 @@ void add_pull(CLI::App& program, PullArguments& arguments) {
 void add_synth(CLI::App& program, SynthArguments& arguments) {
     Command command(program, "synth", "Write a GGUF with the real layout and random weights");
     models::SyntheticOptions& model = arguments.model;
-    command.text("--preset", "NAME", "tiny (36 MiB), slice (1.3 GiB) or full (80.8 GiB)", model.preset)->required();
+    command
+        .text("--preset", "NAME", "tiny (36 MiB), slice (1.3 GiB), full (80.8 GiB) or granite (1.3 GiB)", model.preset)
+        ->required();
     command.text("-o,--out", "FILE", "the file to write", arguments.out);
     command.flag("--list", "print the tensors and write nothing", arguments.list);
     command.parsed("--seed", "N", "default 1", model.seed, parse_number<uint64_t>);

@@ -8,7 +8,7 @@
 #include "base/format.h"
 #include "cli/commands.h"
 #include "cli/terminal.h"
-#include "models/deepseek4/config.h"
+#include "models/registry.h"
 #include "tandem/engine/model_file.h"
 
 namespace tandem::cli {
@@ -23,20 +23,10 @@ void print_metadata(const gguf::Metadata& metadata) {
         print(fmt::format("{}\t{}\t{}\n", shown(key), value.type_name(), shown(value.summary())));
 }
 
-void print_shape(const models::Config& config) {
-    const auto with_ratio = [&](int ratio) {
-        return std::ranges::count(config.layers, ratio, &models::LayerConfig::ratio);
-    };
-    print_fact("layers",
-               fmt::format("{} of width {}: {} with a window only, {} at ratio 4, {} at ratio 128",
-                           config.layers.size(), config.width, with_ratio(0), with_ratio(4), with_ratio(128)));
-    print_fact("attention", fmt::format("{} heads, a window of {}, an indexer of {} heads that keeps {} rows",
-                                        config.heads, config.window, config.index_heads, config.index_top_k));
-    print_fact("experts", fmt::format("{} of {} for each token, of width {}; {} layers route by hash",
-                                      config.experts_used, config.experts, config.expert_width,
-                                      std::ranges::count(config.layers, true, &models::LayerConfig::hash_routed)));
-    print_fact("vocabulary", std::to_string(config.vocabulary));
-    print_fact("context", std::to_string(config.max_context));
+void print_shape(const models::Architecture& model) {
+    for (const auto& [label, text] : model.describe()) print_fact(label, text);
+    print_fact("vocabulary", std::to_string(model.dimensions().vocabulary));
+    print_fact("context", std::to_string(model.dimensions().max_context));
 }
 
 void print_sizes(const gguf::Container& container, const engine::ModelFile& file) {
@@ -76,7 +66,7 @@ void inspect(const InspectArguments& arguments) {
     const engine::ModelFile file(container);
     print_fact("name", shown(file.title()) + (file.synthetic() ? ": random weights" : ""));
     print_fact("checkpoint", text::checkpoint_name(text::detect_checkpoint(container.metadata, arguments.model)));
-    print_shape(models::read_config(container));
+    print_shape(*models::open_architecture(container));
     print_sizes(container, file);
 }
 

@@ -9,7 +9,7 @@ namespace tandem::engine {
 // Before and after a step, the sequence holds all of the request's tokens except the last.
 struct BatchEntry {
     RequestState* request;
-    models::Sequence* sequence;
+    kv::Sequence* sequence;
 };
 
 struct StepReport {

@@ -12,24 +12,6 @@
 #include "ops/selftest/selftest.h"
 
 namespace tandem::engine {
-namespace {
-
-// Those of the experts come last.
-std::vector<gguf::TensorType> types_in(const models::Tensors& tensors) {
-    std::vector<gguf::TensorType> types;
-    const auto add = [&](models::TensorRef tensor) {
-        std::erase(types, tensor->type);
-        types.push_back(tensor->type);
-    };
-    add(tensors.output);
-    for (const models::LayerTensors& layer : tensors.layers)
-        for (const models::TensorRef tensor :
-             {layer.q_b, layer.output_a, layer.router, layer.experts.gate, layer.experts.up, layer.experts.down})
-            add(tensor);
-    return types;
-}
-
-}  // namespace
 
 void apply_profile(const std::string& name, Options& options) {
     options.profile = std::make_shared<hardware::Profile>(hardware::read_profile(name));
@@ -58,17 +40,10 @@ hardware::Machine machine_for(const Options& options) {
     return {};
 }
 
-uint64_t routed_expert_bytes(const models::Tensors& tensors) {
-    uint64_t bytes = 0;
-    for (const models::LayerTensors& layer : tensors.layers)
-        bytes += layer.experts.gate->bytes + layer.experts.up->bytes + layer.experts.down->bytes;
-    return bytes;
-}
-
 std::unique_ptr<ops::Backend> open_main(const hardware::Machine& machine, const Options& options,
-                                        const models::Tensors& tensors, uint64_t weight_bytes) {
+                                        const models::Architecture& model, uint64_t weight_bytes) {
     if (options.reference) return ops::reference::make_backend({options.cache_rounding});
-    const uint64_t least = weight_bytes - (options.expert_device == "none" ? 0 : routed_expert_bytes(tensors));
+    const uint64_t least = weight_bytes - (options.expert_device == "none" ? 0 : model.routed_expert_bytes());
     const std::string id =
         options.device == "auto" ? choose_main(machine, {least, weight_bytes}, options.expert_device) : options.device;
     const bool shares_cores =
@@ -87,14 +62,14 @@ void apply_tuning(ops::Backend& device, const Options& options, Plan& plan) {
         if (std::ranges::count(plan.notes, note) == 0) plan.notes.push_back(note);
 }
 
-void test_at_start(ops::Backend& device, const models::Tensors& tensors) {
+void test_at_start(ops::Backend& device, const models::Architecture& model) {
     if (device.is_host()) return;
     // Once is enough for a process that loads many models.
     static std::mutex mutex;
     static std::set<std::pair<std::string, std::vector<gguf::TensorType>>> passed;
     const std::lock_guard lock(mutex);
     const device::DeviceInfo info = device.info();
-    const std::vector<gguf::TensorType> types = types_in(tensors);
+    const std::vector<gguf::TensorType> types = model.matrix_types();
     if (passed.contains({info.id, types})) return;
     if (const std::vector<std::string> faults = selftest::run_short_form(device, types).faults; !faults.empty()) {
         std::string first_line = faults.front().substr(0, faults.front().find('\n'));

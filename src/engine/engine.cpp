@@ -10,8 +10,8 @@
 #include "engine/planner.h"
 #include "hardware/profile.h"
 #include "hardware/tuning_table.h"
-#include "models/codebooks.h"
-#include "models/deepseek4/synthetic/drafter.h"
+#include "models/affine.h"
+#include "models/registry.h"
 
 namespace tandem::engine {
 namespace {
@@ -21,25 +21,25 @@ static_assert(max_step_rows == ops::max_decode_rows);
 std::shared_ptr<const gguf::Container> open_drafter(const ModelFile& file, const Options& options) {
     check(options);
     if (options.draft == "none" || options.draft == "ngram") return nullptr;
-    if (options.draft == "synthetic")
-        return std::make_shared<gguf::Container>(
-            models::make_synthetic_drafter(file.contents().container, models::drafter_dialects().front()));
+    const gguf::Container& target = file.contents().container;
+    const models::Family& family = models::family_of(target);
+    if (family.make_synthetic_drafter == nullptr) refuse("{} has no draft model; use --draft ngram", family.title);
+    if (options.draft == "synthetic") return std::make_shared<gguf::Container>(family.make_synthetic_drafter(target));
     const std::filesystem::path path =
         options.draft == "mini" ? installed_model("mini-draft.gguf") : std::filesystem::path(options.draft);
     auto drafter = std::make_shared<gguf::Container>(gguf::open(path));
-    models::attach_codebooks(*drafter);
+    family.add_codebooks(*drafter);
     if (options.rocmfp2 == RocmFp2Reading::Affine) models::read_as_affine(*drafter);
     return drafter;
 }
 
-models::Config config_for(const ModelFile& file, const Options& options, const gguf::Container* drafter,
-                          models::Tensors& tensors) {
-    models::Config config = file.contents().config;
-    if (drafter != nullptr) models::add_drafter(*drafter, config, tensors);
-    if (options.expert_top_k.value_or(0) < 0 || options.expert_top_k > config.experts_used)
-        refuse("--expert-top-k must be from 1 to the model's {}, not {}", config.experts_used, *options.expert_top_k);
-    if (options.expert_top_k > 0) config.experts_used = *options.expert_top_k;
-    return config;
+std::shared_ptr<const models::Architecture> architecture_for(const ModelFile& file, const Options& options,
+                                                             const gguf::Container* drafter) {
+    const ModelFile::Contents& contents = file.contents();
+    const int own = contents.architecture->dimensions().experts_used, routes = options.expert_top_k.value_or(0);
+    if (routes < 0 || routes > own) refuse("--expert-top-k must be from 1 to the model's {}, not {}", own, routes);
+    if (drafter == nullptr && routes == 0) return contents.architecture;
+    return models::open_architecture(contents.container, {drafter, routes > 0 ? routes : own});
 }
 
 uint64_t bytes_in(const gguf::Container* file) {
@@ -72,11 +72,11 @@ std::vector<std::filesystem::path> input_files(const ModelFile& file, const Opti
 Runtime::Runtime(ModelFile opened, const Options& options)
     : file(options.rocmfp2 == RocmFp2Reading::Affine ? opened.as_affine() : std::move(opened)),
       drafter(open_drafter(file, options)),
-      tensors(file.contents().tensors),
-      config(config_for(file, options, drafter.get(), tensors)),
+      architecture(architecture_for(file, options, drafter.get())),
       machine(machine_for(options)),
-      backend(open_main(machine, options, tensors, bytes_in(&file.contents().container) + bytes_in(drafter.get()))),
-      plan(make_plan({file, config, tensors, options, machine, *backend}, second)),
+      backend(
+          open_main(machine, options, *architecture, bytes_in(&file.contents().container) + bytes_in(drafter.get()))),
+      plan(make_plan({file, *architecture, options, machine, *backend}, second)),
       counts_routes(options.count_routes) {
     if (second) second->file = std::make_shared<std::pair<ModelFile, std::shared_ptr<const void>>>(file, drafter);
     if (models::looks_affine(file.contents().container))
@@ -102,7 +102,7 @@ void Runtime::check_prompt(std::span<const Token> prompt) const {
     file.check_tokens(prompt);
 }
 
-void Runtime::prefill(models::Sequence& sequence, std::span<const Token> tokens) {
+void Runtime::prefill(kv::Sequence& sequence, std::span<const Token> tokens) {
     const models::Run run{&sequence, tokens};
     model->prefill({&run, 1});
 }
@@ -110,7 +110,7 @@ void Runtime::prefill(models::Sequence& sequence, std::span<const Token> tokens)
 void Runtime::report_chunk_logits(int chunk_begin, int from, int to, const LogitsCallback& on_logits) {
     for (int position = std::max(chunk_begin, from); position < to; position += max_step_rows) {
         const int count = std::min(max_step_rows, to - position);
-        model->draw(position - chunk_begin, count, {});
+        model->sample(position - chunk_begin, count, {});
         report_logits(position, count, on_logits);
     }
 }
@@ -131,14 +131,15 @@ void Engine::check_prompt(std::span<const Token> prompt) const { runtime_->check
 
 void Engine::load(const std::function<void(uint64_t, uint64_t)>& progress) {
     if (runtime_->model) fail("the model is already loaded");
-    const ModelFile::Contents& contents = file().contents();
-    test_at_start(*runtime_->backend, runtime_->tensors);
-    if (runtime_->second) test_at_start(*runtime_->second->backend, runtime_->tensors);
-    runtime_->model.emplace(runtime_->config, runtime_->tensors, *runtime_->backend, capacity_of(plan()), progress,
-                            runtime_->second);
+    const models::Architecture& model = *runtime_->architecture;
+    test_at_start(*runtime_->backend, model);
+    if (runtime_->second) test_at_start(*runtime_->second->backend, model);
+    runtime_->model.emplace(model, *runtime_->backend, capacity_of(plan()), progress, runtime_->second);
     if (runtime_->counts_routes) runtime_->model->count_routes();
-    runtime_->model->record_decode(plan().sequences > 1 ? max_step_rows : plan().draft == "none" ? 1 : max_draft_width);
-    runtime_->logits.resize(contents.config.vocabulary);
+    runtime_->model->capture_decode(plan().sequences > 1     ? max_step_rows
+                                    : plan().draft == "none" ? 1
+                                                             : max_draft_width);
+    runtime_->logits.resize(model.dimensions().vocabulary);
     runtime_->backend->wait();
 }
 
@@ -165,7 +166,8 @@ PlacementReport Engine::placement_report() const {
 
 std::string Engine::hotness() const {
     if (!runtime_->counts_routes) fail("routes were not counted");
-    return experts::format_hotness(runtime_->loaded().hotness(), file().contents().config.experts_used);
+    return experts::format_hotness(runtime_->loaded().hotness(),
+                                   file().contents().architecture->dimensions().experts_used);
 }
 
 uint64_t Engine::device_memory_in_use() const {
@@ -175,7 +177,7 @@ uint64_t Engine::device_memory_in_use() const {
 
 double Engine::distinct_experts() {
     models::Model& model = runtime_->loaded();
-    const auto layers = int(model.config().target_layers());
+    const int layers = runtime_->architecture->layers();
     size_t total = 0;
     for (int layer = 0; layer < layers; ++layer) {
         const std::vector<int32_t> routes = model.read_routes(layer);
@@ -195,7 +197,8 @@ std::vector<OperationTime> Engine::operation_times() {
         // Which of them each owner read is in the placement's report.
         if (plan().experts) times.back().bytes = 0;
         // The model counts an expert for each route, but one that several rows chose is read once.
-        const size_t counted = std::min(model.read_routes(0).size(), size_t(model.config().experts));
+        const size_t counted =
+            std::min(model.read_routes(0).size(), size_t(runtime_->architecture->dimensions().experts));
         times.back().bytes = uint64_t(double(times.back().bytes) * distinct_experts() / double(counted));
     }
     return times;

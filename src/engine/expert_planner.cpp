@@ -16,11 +16,11 @@ using experts::Hotness;
 using experts::PeerHolds;
 using experts::TwoOwners;
 
-experts::Workload workload_for(const Request& request, const Plan& plan) {
-    return models::workload_of(request.config, request.tensors, capacity_of(plan));
+experts::Workload workload_for(const PlanInputs& inputs, const Plan& plan) {
+    return models::workload_of(inputs.model, capacity_of(plan));
 }
 
-// Of main's memory, with `hot` experts in each layer.
+// The main device's memory for experts, with `hot` of them in each layer.
 uint64_t bytes_on_main(const experts::Workload& workload, int hot, int transit_slots) {
     experts::Assignment layout;
     layout.hot = top_of_each_layer(Hotness(int(workload.layers.size()), workload.experts()), hot);
@@ -28,30 +28,30 @@ uint64_t bytes_on_main(const experts::Workload& workload, int hot, int transit_s
     return TwoOwners::bytes_on_main(workload, layout);
 }
 
-std::unique_ptr<ops::Backend> open_second(const Request& request, const Plan& plan) {
-    const Options& options = request.options;
+std::unique_ptr<ops::Backend> open_second(const PlanInputs& inputs, const Plan& plan) {
+    const Options& options = inputs.options;
     const uint64_t room = options.hot_experts ? 0 : less(plan.budget_bytes, plan.total_bytes());
-    const uint64_t all = routed_expert_bytes(request.tensors);
-    const uint64_t cold = less(all - all / request.config.experts * options.hot_experts.value_or(0), room);
+    const uint64_t all = inputs.model.routed_expert_bytes();
+    const uint64_t cold = less(all - all / inputs.model.dimensions().experts * options.hot_experts.value_or(0), room);
     const std::string id =
-        options.expert_device == "auto" ? choose_second(request.machine, plan.device, cold) : options.expert_device;
-    return request.machine.open(id, options.threads.value_or(0),
-                                request.main.is_host() ? std::optional(1) : std::nullopt);
+        options.expert_device == "auto" ? choose_second(inputs.machine, plan.device, cold) : options.expert_device;
+    return inputs.machine.open(id, options.threads.value_or(0),
+                               inputs.main.is_host() ? std::optional(1) : std::nullopt);
 }
 
 class ExpertPlanner {
 public:
-    ExpertPlanner(const Request& request, const Profiles& profiles, Plan& plan)
-        : request_(request),
-          options_(request.options),
+    ExpertPlanner(const PlanInputs& inputs, const Profiles& profiles, Plan& plan)
+        : inputs_(inputs),
+          options_(inputs.options),
           profiles_(profiles),
           plan_(plan),
-          workload_(workload_for(request, plan)),
+          workload_(workload_for(inputs, plan)),
           expert_bytes_(workload_.expert_bytes()),
-          peer_(open_second(request, plan)),
-          of_peer_(request.machine, *peer_, options_.expert_device_memory),
+          peer_(open_second(inputs, plan)),
+          of_peer_(inputs.machine, *peer_, options_.expert_device_memory),
           one_memory_(of_peer_.device.id == plan.device ||
-                      (of_peer_.room.in_host_memory && Budget(request.machine, request.main, {}).room.in_host_memory)),
+                      (of_peer_.room.in_host_memory && Budget(inputs.machine, inputs.main, {}).room.in_host_memory)),
           zeros_(int(workload_.layers.size()), workload_.experts()) {}
 
     models::SecondOwner divide() {
@@ -90,7 +90,7 @@ private:
             policy_ = profiles_.decode || profiles_.prefill ? "the top of the profile" : "the lowest ids";
         } else if (profiles_.decode) {
             if (speed_ratio_ == 0)
-                speed_ratio_ = request_.machine.read_rate(request_.main) / request_.machine.read_rate(*peer_);
+                speed_ratio_ = inputs_.machine.read_rate(inputs_.main) / inputs_.machine.read_rate(*peer_);
             const experts::PathCosts costs{workload_.shared_bytes, workload_.routes, speed_ratio_};
             layout_.hot = by_hits_per_byte(profiles_.prefill.value_or(*profiles_.decode), expert_bytes_, budget,
                                            by_critical_path(*profiles_.decode, expert_bytes_, budget, costs));
@@ -167,7 +167,7 @@ private:
         experts.peer_bytes = needs.peer;
     }
 
-    const Request& request_;
+    const PlanInputs& inputs_;
     const Options& options_;
     const Profiles& profiles_;
     Plan& plan_;
@@ -184,25 +184,26 @@ private:
 
 }  // namespace
 
-Profiles::Profiles(const Request& request) {
+Profiles::Profiles(const PlanInputs& inputs) {
+    const int count_in_layer = inputs.model.dimensions().experts;
     const auto read = [&](const std::string& path) {
-        Hotness table = experts::read_hotness(path, int(request.config.target_layers()), request.config.experts);
+        Hotness table = experts::read_hotness(path, inputs.model.layers(), count_in_layer);
         // A profile has no rows for a drafter, so its experts count as the last layer's average one.
         uint64_t mean = 0;
-        for (const uint64_t count : table.counts.back()) mean += count / request.config.experts;
-        table.counts.resize(request.config.divided_layers(), std::vector(request.config.experts, mean));
+        for (const uint64_t count : table.counts.back()) mean += count / count_in_layer;
+        table.counts.resize(inputs.model.expert_layers().size(), std::vector(count_in_layer, mean));
         return table;
     };
-    if (request.options.hotness) prefill = read(*request.options.hotness);
-    if (request.options.decode_hotness) decode = read(*request.options.decode_hotness);
+    if (inputs.options.hotness) prefill = read(*inputs.options.hotness);
+    if (inputs.options.decode_hotness) decode = read(*inputs.options.decode_hotness);
 }
 
-uint64_t least_for_experts(const Request& request, const Plan& plan) {
-    return bytes_on_main(workload_for(request, plan), request.options.hot_experts.value_or(0), 1);
+uint64_t least_for_experts(const PlanInputs& inputs, const Plan& plan) {
+    return bytes_on_main(workload_for(inputs, plan), inputs.options.hot_experts.value_or(0), 1);
 }
 
-models::SecondOwner divide_experts(const Request& request, const Profiles& profiles, Plan& plan) {
-    return ExpertPlanner(request, profiles, plan).divide();
+models::SecondOwner divide_experts(const PlanInputs& inputs, const Profiles& profiles, Plan& plan) {
+    return ExpertPlanner(inputs, profiles, plan).divide();
 }
 
 }  // namespace tandem::engine

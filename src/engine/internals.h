@@ -16,8 +16,7 @@ struct ModelFile::Contents {
 
     gguf::Container container;
     std::filesystem::path path;  // empty for a model made in memory
-    models::Config config;
-    models::Tensors tensors;
+    std::shared_ptr<const models::Architecture> architecture;
 };
 
 // Shared by an engine and its sessions. Each member needs those above it.
@@ -29,16 +28,16 @@ struct Runtime {
     models::Model& loaded();
     void check_prompt(std::span<const Token> prompt) const;
     // Appends tokens in one step of prefill.
-    void prefill(models::Sequence& sequence, std::span<const Token> tokens);
-    // Of the last prefill, which began at `chunk_begin`: the logits of the positions in [from, to).
+    void prefill(kv::Sequence& sequence, std::span<const Token> tokens);
+    // Reports the logits of the positions in [from, to) of the last prefill, which began at `chunk_begin`.
     void report_chunk_logits(int chunk_begin, int from, int to, const LogitsCallback& on_logits);
-    // Of the rows that were last drawn for.
+    // Reports the logits of the rows that were last sampled for.
     void report_logits(int first_position, int count, const LogitsCallback& on_logits);
 
     ModelFile file;
     std::shared_ptr<const gguf::Container> drafter;  // null without one
-    models::Tensors tensors;  // both are the file's, with the drafter's layers and the routes that are asked for
-    models::Config config;
+    // It is the file's, with the drafter and the number of routes that the options ask for.
+    std::shared_ptr<const models::Architecture> architecture;
     hardware::Machine machine;
     std::unique_ptr<ops::Backend> backend;
     std::optional<models::SecondOwner> second;

@@ -2,14 +2,14 @@
 
 #include "base/error.h"
 #include "engine/internals.h"
-#include "models/codebooks.h"
-#include "models/synthetic/synthetic.h"
+#include "models/affine.h"
+#include "models/registry.h"
 
 namespace tandem::engine {
 namespace {
 
 gguf::Container with_codebooks(gguf::Container container) {
-    models::attach_codebooks(container);
+    models::family_of(container).add_codebooks(container);
     return container;
 }
 
@@ -18,8 +18,7 @@ gguf::Container with_codebooks(gguf::Container container) {
 ModelFile::Contents::Contents(gguf::Container opened, std::filesystem::path from)
     : container(with_codebooks(std::move(opened))),
       path(std::move(from)),
-      config(models::read_config(container)),
-      tensors(models::find_tensors(container, config)) {}
+      architecture(models::open_architecture(container)) {}
 
 ModelFile::ModelFile(std::string_view name)
     : contents_(std::make_shared<Contents>(models::open_model(name), models::is_synthetic(name) ? "" : name)) {}
@@ -37,11 +36,15 @@ ModelFile ModelFile::as_affine() const {
     return affine;
 }
 
-const std::string& ModelFile::title() const { return contents_->config.name; }
-bool ModelFile::synthetic() const { return title().starts_with("Synthetic DeepSeek"); }
-int ModelFile::vocabulary() const { return contents_->config.vocabulary; }
-int ModelFile::max_context() const { return contents_->config.max_context; }
-int ModelFile::first_selecting_position() const { return 4 * contents_->config.index_top_k + 3; }
+const std::string& ModelFile::title() const { return contents_->architecture->dimensions().name; }
+bool ModelFile::synthetic() const {
+    return title().starts_with("Synthetic ") && title().find(", seed ") != std::string::npos;
+}
+int ModelFile::vocabulary() const { return contents_->architecture->dimensions().vocabulary; }
+int ModelFile::max_context() const { return contents_->architecture->dimensions().max_context; }
+int ModelFile::first_selecting_position() const {
+    return contents_->architecture->first_selecting_position().value_or(max_context());
+}
 
 text::Checkpoint ModelFile::checkpoint() const {
     return text::detect_checkpoint(contents_->container.metadata, contents_->path);
@@ -62,26 +65,8 @@ void ModelFile::check_tokens(std::span<const Token> tokens) const {
 }
 
 uint64_t ModelFile::bytes_per_token(int position, std::optional<int> routes) const {
-    const auto bytes = [](std::initializer_list<models::TensorRef> tensors) {
-        uint64_t sum = 0;
-        for (const models::TensorRef tensor : tensors) sum += tensor != nullptr ? tensor->bytes : 0;
-        return sum;
-    };
-    const auto mix = [&](const models::MixTensors& of) { return bytes({of.fn, of.base, of.scale, of.norm}); };
-    const auto compressor = [&](const models::CompressorTensors& of) { return bytes({of.kv, of.gate, of.norm}); };
-    const auto mlp = [&](const models::MlpTensors& of) { return bytes({of.gate, of.up, of.down}); };
-
-    // Tables of which a token reads one row are left out.
-    const models::Config& config = contents_->config;
-    uint64_t total = mix(contents_->tensors.output_mix) + bytes({contents_->tensors.output});
-    for (const models::LayerTensors& layer : contents_->tensors.layers) {
-        total += mix(layer.attention_mix) + compressor(layer.compressor) + compressor(layer.index_compressor);
-        total += bytes({layer.q_a, layer.q_a_norm, layer.q_b, layer.kv, layer.kv_norm, layer.output_a, layer.output_b});
-        if (position >= first_selecting_position()) total += bytes({layer.index_q_b, layer.index_proj});
-        total += mix(layer.ffn_mix) + bytes({layer.router}) + mlp(layer.shared);
-        total += mlp(layer.experts) / config.experts * routes.value_or(config.experts_used);
-    }
-    return total;
+    const models::Architecture& model = *contents_->architecture;
+    return model.bytes_per_token(position, routes.value_or(model.dimensions().experts_used));
 }
 
 }  // namespace tandem::engine

@@ -11,21 +11,21 @@ namespace {
 constexpr int arithmetic_version = 1;
 constexpr uint64_t most_automatic_memory = uint64_t{8} << 30;
 
-// The state after a fixed text, past the first group of 128. It shows most changes that nobody announced: another
+// Hashes the state after a fixed text of more than a page. That shows most changes that nobody announced: another
 // compiler, GPU or drafter, or another reading of the weights.
 Digest arithmetic_of(Runtime& runtime) {
     const Plan& plan = runtime.plan;
     std::vector<Token> probe(std::min(plan.context, ops::page_tokens + 4));
-    for (size_t i = 0; i < probe.size(); ++i) probe[i] = Token((i * i * 131 + 7) % runtime.config.vocabulary);
-    const std::unique_ptr<models::Sequence> sequence = runtime.model->new_sequence();
+    for (size_t i = 0; i < probe.size(); ++i) probe[i] = Token((i * i * 131 + 7) % runtime.file.vocabulary());
+    const std::unique_ptr<kv::Sequence> sequence = runtime.model->new_sequence();
     for (std::span<const Token> rest = probe; !rest.empty();) {
         const size_t count = std::min<size_t>(rest.size(), plan.chunk);
         runtime.prefill(*sequence, rest.first(count));
         rest = rest.subspan(count);
     }
-    const models::StateLayout& layout = runtime.model->pool().layout();
+    const kv::StateSpec& spec = runtime.model->pool().spec();
     return Sha256()
-        .add(fmt::format("{}:{}:{}:", arithmetic_version, layout.ring_bytes, layout.page_bytes))
+        .add(fmt::format("{}:{}:{}:", arithmetic_version, spec.ring_bytes(), spec.page_bytes()))
         .add(sequence->live_state())
         .finish();
 }
@@ -47,16 +47,15 @@ void check(const ServingOptions& options) {
 }
 
 std::unique_ptr<kv::PrefixCache> open_cache(Runtime& runtime, const CacheOptions& options, const Log& log) {
-    const models::StateLayout& layout = runtime.loaded().pool().layout();
+    const kv::StateSpec& spec = runtime.loaded().pool().spec();
     const uint64_t memory =
         options.memory.value_or(std::min(ops::cpu::read_allowance().free_bytes / 4, most_automatic_memory));
-    if (!options.folder) return std::make_unique<kv::PrefixCache>(memory, Digest{}, layout, nullptr);
+    if (!options.folder) return std::make_unique<kv::PrefixCache>(memory, Digest{}, spec, nullptr);
 
     auto folder = std::make_unique<kv::Folder>(*options.folder);
     const kv::Origin origin = origin_of(runtime, folder->path());
     return std::make_unique<kv::PrefixCache>(
-        memory, origin.seed(), layout,
-        std::make_unique<kv::Disk>(std::move(folder), options.disk, origin, layout, log));
+        memory, origin.seed(), spec, std::make_unique<kv::Disk>(std::move(folder), options.disk, origin, spec, log));
 }
 
 }  // namespace tandem::engine

@@ -34,15 +34,15 @@ int halved(int size, int floor) { return std::min(size, std::max(size / 2, floor
 
 class Planner {
 public:
-    explicit Planner(const Request& request)
-        : request_(request),
-          options_(request.options),
-          budget_(request.machine, request.main, options_.device_memory),
-          gpu_(!request.main.is_host()),
-          wanted_{options_.max_context.value_or(std::min(request.file.max_context(), default_context)),
+    explicit Planner(const PlanInputs& inputs)
+        : inputs_(inputs),
+          options_(inputs.options),
+          budget_(inputs.machine, inputs.main, options_.device_memory),
+          gpu_(!inputs.main.is_host()),
+          wanted_{options_.max_context.value_or(std::min(inputs.file.max_context(), default_context)),
                   options_.chunk.value_or(gpu_ ? gpu_chunk : cpu_chunk)} {}
 
-    // Without its experts where it is for two owners.
+    // A plan for two owners does not have its experts yet.
     struct Choice {
         Plan plan;
         bool two_owners;
@@ -76,12 +76,12 @@ private:
         plan.batches = batches;
         plan.sequences = options_.sequences;
         plan.pool = pool_for(sizes.context);
-        plan.routes = request_.config.experts_used;
+        plan.routes = inputs_.model.dimensions().experts_used;
         plan.prefill = options_.prefill;
         plan.budget_bytes = budget_.bytes;
         plan.reserve_bytes = budget_.reserve;
         const models::MemoryPlan memory =
-            models::plan_memory(request_.config, request_.tensors, request_.main, capacity_of(plan), !two_owners);
+            models::plan_memory(inputs_.model, inputs_.main, capacity_of(plan), two_owners);
         plan.weight_bytes = memory.weights;
         plan.state_bytes = memory.state;
         plan.scratch_bytes = memory.scratch;
@@ -89,7 +89,7 @@ private:
     }
 
     [[nodiscard]] uint64_t needed(const Plan& plan, bool two_owners) const {
-        return plan.total_bytes() + (two_owners ? least_for_experts(request_, plan) : 0);
+        return plan.total_bytes() + (two_owners ? least_for_experts(inputs_, plan) : 0);
     }
 
     // Each round halves the automatic size that frees more, until the plan fits `bytes` or both are at the floor.
@@ -147,8 +147,8 @@ private:
         if (fits(context, chunk)) return "lower --max-ctx and --chunk";
         if (options_.hot_experts > 0) return "lower --hot-experts";
         if (gpu_) return two_owners ? "use --device cpu" : "leave out --expert-device none";
-        return request_.file.contents().path.empty() ? "write it to a file with `tandem synth`, which is mapped instead"
-                                                     : "free some memory";
+        return inputs_.file.contents().path.empty() ? "write it to a file with `tandem synth`, which is mapped instead"
+                                                    : "free some memory";
     }
 
     [[noreturn]] void refuse_as_too_large(const Plan& plan, bool two_owners) const {
@@ -157,7 +157,7 @@ private:
         std::string parts = fmt::format("{}weights {}, a context of {} {}, scratch {}", two_owners ? "dense " : "",
                                         format_bytes(plan.weight_bytes), plan.context, format_bytes(plan.state_bytes),
                                         format_bytes(plan.scratch_bytes));
-        if (two_owners) parts += ", experts " + format_bytes(least_for_experts(request_, plan));
+        if (two_owners) parts += ", experts " + format_bytes(least_for_experts(inputs_, plan));
         if (reserve > 0) parts += ", the driver " + format_bytes(reserve);
         refuse("the model does not fit {} ({}): it needs {} ({}) and {} {}; {}", plan.device, plan.device_name,
                format_bytes(needed(plan, two_owners) + reserve), parts,
@@ -165,21 +165,23 @@ private:
                remedy(plan, two_owners));
     }
 
-    const Request& request_;
+    const PlanInputs& inputs_;
     const Options& options_;
     Budget budget_;
     bool gpu_;
     Sizes wanted_;
 };
 
-void note_approximations(const Request& request, Plan& plan) {
-    if (plan.prefill == PrefillMode::Sparse)
-        plan.notes.emplace_back("sparse prefill may round otherwise than decode, which can change the text");
-    if (plan.prefill == PrefillMode::Dense)
+void note_approximations(const PlanInputs& inputs, Plan& plan) {
+    const std::optional<int> selects_from = inputs.model.first_selecting_position();
+    if (plan.prefill == PrefillMode::Dense && selects_from)
         plan.notes.push_back(fmt::format(
             "dense prefill attends to every compressed row, so it departs from the model beyond position {}",
-            request.file.first_selecting_position()));
-    if (const int own = request.file.contents().config.experts_used; plan.routes < own)
+            *selects_from));
+    else if (plan.prefill != PrefillMode::Exact)
+        plan.notes.push_back(fmt::format("{} prefill may round otherwise than decode, which can change the text",
+                                         name_of(plan.prefill)));
+    if (const int own = inputs.file.contents().architecture->dimensions().experts_used; plan.routes < own)
         plan.notes.push_back(
             fmt::format("--expert-top-k {} is an approximation: the model uses {} experts, and its answers change",
                         plan.routes, own));
@@ -204,27 +206,28 @@ models::Capacity capacity_of(const Plan& plan) {
     return {plan.context, plan.chunk, plan.sequences, plan.prefill, plan.batches, plan.pool};
 }
 
-Plan make_plan(const Request& request, std::optional<models::SecondOwner>& second) {
-    const Options& options = request.options;
-    if (options.max_context > request.file.max_context())
-        refuse("--max-ctx {} is beyond the model's context of {}", *options.max_context, request.file.max_context());
-    if (options.hot_experts.value_or(0) < 0 || options.hot_experts > request.config.experts)
-        refuse("--hot-experts must be from 0 to the model's {}, not {}", request.config.experts, *options.hot_experts);
-    const Profiles profiles(request);
+Plan make_plan(const PlanInputs& inputs, std::optional<models::SecondOwner>& second) {
+    const Options& options = inputs.options;
+    if (options.max_context > inputs.file.max_context())
+        refuse("--max-ctx {} is beyond the model's context of {}", *options.max_context, inputs.file.max_context());
+    const int experts = inputs.model.dimensions().experts;
+    if (options.hot_experts.value_or(0) < 0 || options.hot_experts > experts)
+        refuse("--hot-experts must be from 0 to the model's {}, not {}", experts, *options.hot_experts);
+    const Profiles profiles(inputs);
 
-    auto [plan, two_owners] = Planner(request).choose();
-    if (two_owners) second = divide_experts(request, profiles, plan);
+    auto [plan, two_owners] = Planner(inputs).choose();
+    if (two_owners) second = divide_experts(inputs, profiles, plan);
     if (!two_owners && (profiles.prefill || profiles.decode))
         plan.notes.emplace_back("one device has every expert, so the hotness table is not used");
-    Budget(request.machine, request.main, options.device_memory).note_pool(plan.total_bytes(), plan);
-    note_approximations(request, plan);
+    Budget(inputs.machine, inputs.main, options.device_memory).note_pool(plan.total_bytes(), plan);
+    note_approximations(inputs, plan);
     if (options.profile)
         std::tie(plan.profile, plan.profile_sha256) = std::pair(options.profile->name, options.profile->sha256);
-    plan.described = request.machine.is_described();
+    plan.described = inputs.machine.is_described();
     if (plan.described)
         plan.notes.emplace_back("the profile's devices are not here, so this plan is from its description");
     if (options.device == "auto" && plan.device == "cpu")
-        plan.notes.push_back("no GPU is in use: " + request.machine.list().without_gpu);
+        plan.notes.push_back("no GPU is in use: " + inputs.machine.list().without_gpu);
     return plan;
 }
 

@@ -8,17 +8,16 @@
 
 namespace tandem::engine {
 
-struct Request {
+struct PlanInputs {
     const ModelFile& file;
-    const models::Config& config;
-    const models::Tensors& tensors;
+    const models::Architecture& model;
     const Options& options;
     const hardware::Machine& machine;
     ops::Backend& main;
 };
 
 // Opens a second owner if one is asked for or needed. Refuses what does not fit, and names the option that helps.
-Plan make_plan(const Request& request, std::optional<models::SecondOwner>& second);
+Plan make_plan(const PlanInputs& inputs, std::optional<models::SecondOwner>& second);
 models::Capacity capacity_of(const Plan& plan);
 
 inline uint64_t less(uint64_t bytes, uint64_t taken) { return bytes - std::min(bytes, taken); }
@@ -38,15 +37,15 @@ struct Budget {
 };
 
 struct Profiles {
-    explicit Profiles(const Request& request);
+    explicit Profiles(const PlanInputs& inputs);
 
     std::optional<experts::Hotness> prefill, decode;
 };
 
 // Fills what a plan without experts leaves of its budget, and finds room for the rest.
-models::SecondOwner divide_experts(const Request& request, const Profiles& profiles, Plan& plan);
+models::SecondOwner divide_experts(const PlanInputs& inputs, const Profiles& profiles, Plan& plan);
 
 // The least that the main device needs beside a plan without experts.
-uint64_t least_for_experts(const Request& request, const Plan& plan);
+uint64_t least_for_experts(const PlanInputs& inputs, const Plan& plan);
 
 }  // namespace tandem::engine

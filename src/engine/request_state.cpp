@@ -33,9 +33,11 @@ int RequestState::max_rows() const {
     return std::min({runtime_.plan.context + 1 - int(tokens.size()), job_.max_tokens - generated(), max_draft_width});
 }
 
-bool RequestState::uses_model_drafter() const { return job_.speculates && !drafter && runtime_.config.drafter; }
+bool RequestState::uses_model_drafter() const {
+    return job_.speculates && !drafter && runtime_.architecture->drafter();
+}
 
-void RequestState::begin(int row) { append(0, runtime_.model->draw(row, 1, sampling).front()); }
+void RequestState::begin(int row) { append(0, runtime_.model->sample(row, 1, sampling).front()); }
 
 // Sampling again uses the same noise, so the second result also depends only on the logits, the seed and the position.
 ScoredToken RequestState::choose(int row, Token sampled) {
@@ -48,7 +50,7 @@ ScoredToken RequestState::choose(int row, Token sampled) {
     if (!job_.biases.empty()) {
         steered = raw;
         for (const TokenBias& bias : job_.biases) steered[bias.token] += bias.added;
-        sampled = model.redraw(row, steered);
+        sampled = model.resample(row, steered);
     }
     if (job_.guide) {
         if (const std::optional<Token> kept = job_.guide->review(sampled)) {
@@ -57,7 +59,7 @@ ScoredToken RequestState::choose(int row, Token sampled) {
             if (!reads_logits) model.read_logits(row, raw);
             if (steered.empty()) steered = raw;
             job_.guide->mask(steered);
-            sampled = model.redraw(row, steered);
+            sampled = model.resample(row, steered);
         }
         job_.guide->advance(sampled);
     }

@@ -32,8 +32,8 @@ struct ScheduledRequest {
     const Stopwatch clock;  // started when the request arrived
     std::optional<double> started_at, first_token_at;
 
-    std::unique_ptr<models::Sequence> sequence;     // null unless the request is running
-    std::optional<models::SavedState> swapped_out;  // its KV cache on the host, while it is pre-empted
+    std::unique_ptr<kv::Sequence> sequence;     // null unless the request is running
+    std::optional<kv::SavedState> swapped_out;  // its KV cache on the host, while it is pre-empted
     int swapped_length = 0;
     int times_passed = 0;  // how often a smaller request has overtaken it in the queue
 

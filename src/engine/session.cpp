@@ -46,7 +46,7 @@ struct Session::Implementation {
                              int& last_rows);
 
     std::shared_ptr<Runtime> runtime;
-    std::unique_ptr<models::Sequence> sequence;
+    std::unique_ptr<kv::Sequence> sequence;
 };
 
 PrefillReport Session::Implementation::run_chunks(std::span<const Token> prompt, const PrefillRequest& request,

@@ -1,1 +1,1 @@
-tandem_library(kv tandem_model_file tandem_ops)
+tandem_library(kv tandem_gguf tandem_ops)

@@ -9,7 +9,8 @@ using ops::page_tokens;
 
 // A conversation's next prompt may depart a few tokens before an entry's end.
 bool continues(const Prefix& later, const Entry& earlier) {
-    return later.length() > earlier.length() && later.shared_with(*earlier.prefix) >= std::max(earlier.earliest, 1);
+    const int least_shared = std::max({earlier.earliest, earlier.length() - rollback_slack, 1});
+    return later.length() > earlier.length() && later.shared_with(*earlier.prefix) >= least_shared;
 }
 
 template <class Entries>
@@ -66,8 +67,9 @@ void Catalogue::renew(const Digest& name, Mark mark) {
     if (mark == Mark::Shared || (mark == Mark::Prompt && entry->mark != Mark::Shared)) entry->mark = mark;
 }
 
-// The tokens that it saves, for each request since it was last of use. The place where a conversation will come back
-// counts in full, so a short request displaces a long conversation only when that is long forgotten.
+// An entry is worth the tokens that it saves, divided by the requests since its last use. The place where a
+// conversation will come back counts in full, so a short request displaces a long conversation only when that is long
+// forgotten.
 double Catalogue::worth(const Entry& entry) const {
     if (!entry.foreign.empty() && !entry.stale) return -1 / double(1 + entry.used);
     const bool in_full = entry.mark == Mark::Shared || (entry.mark == Mark::Prompt && !entry.continued);

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "base/sha256.h"
@@ -13,7 +14,7 @@
 namespace tandem::kv {
 
 using text::Token;
-using State = std::shared_ptr<const models::SavedState>;
+using State = std::shared_ptr<const SavedState>;
 
 // Tokens, and a name for each whole page of them that covers all before it too.
 struct Prefix {

@@ -29,13 +29,11 @@ std::string why_foreign(const Origin& found, const Origin& own) {
 
 }  // namespace
 
-Disk::Disk(std::unique_ptr<Folder> folder, uint64_t budget, const Origin& origin, const models::StateLayout& layout,
-           Log log)
+Disk::Disk(std::unique_ptr<Folder> folder, uint64_t budget, const Origin& origin, StateSpec spec, Log log)
     : folder_(std::move(folder)),
       files_(folder_->path()),
       origin_(origin),
-      ring_bytes_(layout.ring_bytes),
-      page_bytes_(layout.page_bytes),
+      spec_(std::move(spec)),
       log_(std::move(log)),
       catalogue_(budget, most_disk_entries) {
     scan();
@@ -105,7 +103,7 @@ bool Disk::renew(const Digest& name, Mark mark) {
     if (catalogue_.find(name) == nullptr) return false;
     catalogue_.renew(name, mark);
     // The file's time is what the next start knows of its use.
-    chores_.emplace_back([path = files_.entry_path(name)] {
+    queue_.emplace_back([path = files_.entry_path(name)] {
         std::error_code absent;
         fs::last_write_time(path, fs::file_time_type::clock::now(), absent);
     });
@@ -117,11 +115,11 @@ void Disk::put(Entry entry, bool insist) {
     const std::lock_guard lock(mutex_);
     if (waiting_writes_ >= most_waiting_writes && !insist) return;
     entry.own_bytes = entry_file_bytes(entry.length(), entry.state->rest.size());
-    entry.page_bytes = page_file_bytes(page_bytes_);
+    entry.page_bytes = page_file_bytes(spec_.page_bytes());
     delete_later(catalogue_.add(entry));
     if (catalogue_.find(entry.prefix->name) == nullptr) return;
     ++waiting_writes_;
-    chores_.emplace_back([this, entry] { write(entry); });
+    queue_.emplace_back([this, entry] { write(entry); });
     changed_.notify_all();
 }
 
@@ -133,7 +131,7 @@ void Disk::delete_later(const std::vector<Removed>& removed) {
         for (const Digest& page : each.pages) paths.push_back(files_.page_path(page));
     }
     if (paths.empty()) return;
-    chores_.emplace_back([paths] { std::ranges::for_each(paths, delete_file); });
+    queue_.emplace_back([paths] { std::ranges::for_each(paths, delete_file); });
     changed_.notify_all();
 }
 
@@ -163,18 +161,18 @@ void Disk::write(const Entry& entry) {
         catalogue_.drop_state(prefix.name);
 }
 
-State Disk::load(const Entry& entry, std::span<const models::SavedPage> known) {
+State Disk::load(const Entry& entry, int length, std::span<const SavedPage> known) {
     if (entry.state) return entry.state;
     const Prefix& prefix = *entry.prefix;
-    const auto state = std::make_shared<models::SavedState>();
+    const auto state = std::make_shared<SavedState>();
+    state->length = entry.length();
     state->earliest = entry.earliest;
+    const size_t needed = std::min<size_t>(prefix.pages.size(), divide_up(length, ops::page_tokens));
     state->pages.assign(known.begin(), known.end());
     try {
-        while (state->pages.size() < prefix.pages.size())
-            state->pages.push_back(files_.read_page(prefix.pages[state->pages.size()], page_bytes_));
-        state->rest = files_.read_rest(entry);
-        if (state->rest.size() != ring_bytes_ + (entry.length() % ops::page_tokens != 0 ? page_bytes_ : 0))
-            throw Damaged(gguf::display_name(files_.entry_path(prefix.name)) + " has another layout");
+        while (state->pages.size() < needed)
+            state->pages.push_back(files_.read_page(prefix.pages[state->pages.size()], spec_.page_bytes()));
+        state->rest = files_.read_rest(entry, spec_);
         return state;
     } catch (const Damaged& error) {
         log_(fmt::format("cache: {}; it is deleted", error.what()));
@@ -183,7 +181,7 @@ State Disk::load(const Entry& entry, std::span<const models::SavedPage> known) {
         return nullptr;
     }
     // A bad page takes every entry that has it along, so that it is deleted and written anew.
-    const size_t bad = state->pages.size();
+    const size_t bad = state->pages.size() < needed ? state->pages.size() : prefix.pages.size();
     const std::vector<Digest> doomed = inspect([&](const Catalogue& catalogue) {
         std::vector<Digest> names{prefix.name};
         for (const Entry& other : catalogue.entries())
@@ -199,12 +197,12 @@ State Disk::load(const Entry& entry, std::span<const models::SavedPage> known) {
 void Disk::work() {
     std::unique_lock lock(mutex_);
     while (true) {
-        changed_.wait(lock, [this] { return closing_ || !chores_.empty(); });
-        if (chores_.empty()) return;
-        std::function<void()> chore = std::move(chores_.front());
-        chores_.pop_front();
+        changed_.wait(lock, [this] { return closing_ || !queue_.empty(); });
+        if (queue_.empty()) return;
+        std::function<void()> job = std::move(queue_.front());
+        queue_.pop_front();
         lock.unlock();
-        std::exchange(chore, nullptr)();
+        std::exchange(job, nullptr)();
         lock.lock();
     }
 }

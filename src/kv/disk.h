@@ -7,6 +7,7 @@
 #include <mutex>
 #include <optional>
 #include <thread>
+#include <utility>
 
 #include "kv/files.h"
 #include "kv/folder.h"
@@ -19,8 +20,7 @@ using Log = std::function<void(std::string_view)>;
 class Disk {
 public:
     // Lists what earlier runs left, and deletes what is damaged, half written or beyond the budget.
-    Disk(std::unique_ptr<Folder> folder, uint64_t budget, const Origin& origin, const models::StateLayout& layout,
-         Log log);
+    Disk(std::unique_ptr<Folder> folder, uint64_t budget, const Origin& origin, StateSpec spec, Log log);
     // Waits for the writes.
     ~Disk();
 
@@ -36,9 +36,9 @@ public:
     bool renew(const Digest& name, Mark mark);
     // The entry must be new, and have its state. While many writes wait, it is left out unless `insist`.
     void put(Entry entry, bool insist);
-    // `known` are its first pages, if the caller has them. A failure is logged and gives null, and a damaged entry is
-    // deleted.
-    [[nodiscard]] State load(const Entry& entry, std::span<const models::SavedPage> known);
+    // Reads only the pages that hold the first `length` tokens. `known` are the entry's first pages, if the caller has
+    // them. A failure is logged and returns null, and a damaged entry is deleted.
+    [[nodiscard]] State load(const Entry& entry, int length, std::span<const SavedPage> known);
     void remove(const Digest& name);
 
 private:
@@ -50,14 +50,14 @@ private:
     std::unique_ptr<Folder> folder_;
     Files files_;
     Origin origin_;
-    size_t ring_bytes_, page_bytes_;
+    StateSpec spec_;
     Log log_;
     bool failing_ = false;  // the writing thread's
 
     mutable std::mutex mutex_;
     std::condition_variable changed_;
     Catalogue catalogue_;
-    std::deque<std::function<void()>> chores_;
+    std::deque<std::function<void()>> queue_;
     int waiting_writes_ = 0;
     bool closing_ = false;
     std::thread writer_;

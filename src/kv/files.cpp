@@ -28,7 +28,7 @@ struct PageHead {
 
 struct EntryHead {
     Magic magic = entry_magic;
-    uint32_t version = format_version;
+    uint32_t version = entry_version;
     Mark mark{};
     uint32_t length = 0, earliest = 0;
     uint64_t page_bytes = 0, rest_bytes = 0;
@@ -81,7 +81,8 @@ public:
     Head read_head() {
         Head head;
         read(std::span(&head, 1));
-        expect(head.magic == Head().magic && head.version == format_version, "it is not of this format");
+        expect(head.magic == Head().magic && head.version >= 1 && head.version <= Head().version,
+               "it is not of this format");
         return head;
     }
     void expect_size(uint64_t bytes) const { expect(file_.size() == bytes, "its size is wrong"); }
@@ -97,8 +98,8 @@ private:
 std::pair<EntryHead, std::vector<Token>> read_start(SectionReader& reader) {
     const auto head = reader.read_head<EntryHead>();
     reader.expect(head.mark <= Mark::Answer && head.length > 0 && head.length <= most_tokens &&
-                      head.earliest <= head.length && head.earliest + models::rollback_slack >= head.length &&
-                      head.page_bytes <= most_state_bytes && head.rest_bytes <= most_state_bytes,
+                      head.earliest <= head.length && head.page_bytes <= most_state_bytes &&
+                      head.rest_bytes <= most_state_bytes,
                   "a field is out of range");
     reader.expect_size(entry_file_bytes(int(head.length), head.rest_bytes));
     std::vector<Token> tokens(head.length);
@@ -121,7 +122,7 @@ void Files::write_page(const Digest& name, Bytes bytes) const {
     write_sections(page_path(name), {bytes_of(PageHead{.name = name}), bytes});
 }
 
-models::SavedPage Files::read_page(const Digest& name, size_t bytes) const {
+SavedPage Files::read_page(const Digest& name, size_t bytes) const {
     SectionReader reader(page_path(name));
     reader.expect(reader.read_head<PageHead>().name == name, "it holds another page");
     reader.expect_size(page_file_bytes(bytes));
@@ -150,13 +151,24 @@ std::pair<Entry, Origin> Files::read_entry(const fs::path& path) const {
     return {std::move(entry), head.origin};
 }
 
-std::vector<std::byte> Files::read_rest(const Entry& entry) const {
+std::vector<std::byte> Files::read_rest(const Entry& entry, const StateSpec& spec) const {
     SectionReader reader(entry_path(entry.prefix->name));
     const auto [head, tokens] = read_start(reader);
     reader.expect(Prefix(tokens, head.origin.seed()).name == entry.prefix->name && int(head.earliest) == entry.earliest,
                   "it holds another entry");
     std::vector<std::byte> rest(head.rest_bytes);
     reader.read(std::span(rest));
+
+    const int open_tokens = entry.length() % ops::page_tokens;
+    const size_t rings = spec.ring_bytes(), packed = spec.packed_bytes(open_tokens);
+    const bool has_whole_page = head.version == 1 && open_tokens > 0;
+    reader.expect(rest.size() == rings + (has_whole_page ? spec.page_bytes() : packed), "it has another layout");
+    reader.expect(rings == 0 || entry.earliest + rollback_slack >= entry.length(), "it reaches back too far");
+    if (has_whole_page) {
+        const std::vector<std::byte> page(rest.begin() + ptrdiff_t(rings), rest.end());
+        rest.resize(rings + packed);
+        spec.pack(page, open_tokens, std::span(rest).subspan(rings));
+    }
     return rest;
 }
 

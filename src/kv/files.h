@@ -8,9 +8,11 @@
 
 namespace tandem::kv {
 
-constexpr uint32_t format_version = 1;
+// The folder, its pages and its digests are of version 1. Entries of version 2 pack their last page, and those of
+// version 1 hold all of it.
+constexpr uint32_t format_version = 1, entry_version = 2;
 
-// Of a file that is absent or wrong, as opposed to one that cannot be read just now.
+// It is thrown for a file that is absent or wrong, as opposed to one that cannot be read just now.
 struct Damaged : RunError {
     using RunError::RunError;
 };
@@ -25,7 +27,7 @@ struct Origin {
     bool operator==(const Origin&) const = default;
 };
 
-// Of a file that holds so many bytes of state.
+// The size of a file that holds so many bytes of state.
 uint64_t page_file_bytes(uint64_t state_bytes);
 uint64_t entry_file_bytes(int tokens, uint64_t state_bytes);
 
@@ -39,15 +41,16 @@ public:
     [[nodiscard]] std::filesystem::path entry_path(const Digest& name) const;
 
     void write_page(const Digest& name, std::span<const std::byte> bytes) const;
-    [[nodiscard]] models::SavedPage read_page(const Digest& name, size_t bytes) const;
+    [[nodiscard]] SavedPage read_page(const Digest& name, size_t bytes) const;
 
     // The entry must have its state.
     void write_entry(const Entry& entry, const Origin& origin) const;
     // Reads no state.
     [[nodiscard]] std::pair<Entry, Origin> read_entry(const std::filesystem::path& path) const;
-    [[nodiscard]] std::vector<std::byte> read_rest(const Entry& entry) const;
+    // Returns SavedState::rest, whatever the entry's version.
+    [[nodiscard]] std::vector<std::byte> read_rest(const Entry& entry, const StateSpec& spec) const;
 
-    // For a small file of one digest.
+    // These serve small files that hold one digest.
     static void write_digest(const std::filesystem::path& path, const Digest& digest);
     [[nodiscard]] static Digest read_digest(const std::filesystem::path& path);
 

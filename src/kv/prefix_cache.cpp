@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace tandem::kv {
 namespace {
@@ -13,11 +14,10 @@ Usage usage_of(const Catalogue& catalogue) { return {catalogue.entries().size(),
 
 }  // namespace
 
-PrefixCache::PrefixCache(uint64_t memory_budget, const Digest& seed, const models::StateLayout& layout,
-                         std::unique_ptr<Disk> disk)
+PrefixCache::PrefixCache(uint64_t memory_budget, const Digest& seed, const StateSpec& spec, std::unique_ptr<Disk> disk)
     : has_memory_(memory_budget > 0),
       seed_(seed),
-      page_bytes_(layout.page_bytes),
+      page_bytes_(spec.page_bytes()),
       memory_(memory_budget, most_memory_entries),
       disk_(std::move(disk)) {}
 
@@ -38,8 +38,8 @@ int PrefixCache::available(std::span<const Token> prompt) const {
     return std::max(in(memory_), disk_ ? disk_->inspect(in) : 0);
 }
 
-std::span<const models::SavedPage> PrefixCache::known_pages(const Prefix& prefix) const {
-    std::span<const models::SavedPage> known;
+std::span<const SavedPage> PrefixCache::known_pages(const Prefix& prefix) const {
+    std::span<const SavedPage> known;
     for (const Entry& entry : memory_.entries()) {
         const size_t pages = prefix.shared_with(*entry.prefix) / ops::page_tokens;
         if (pages > known.size()) known = std::span(entry.state->pages).first(pages);
@@ -58,7 +58,7 @@ void PrefixCache::keep_in_memory(Entry entry) {
     }
 }
 
-Restored PrefixCache::restore(models::Sequence& sequence, std::span<const Token> prompt, int limit) {
+Restored PrefixCache::restore(Sequence& sequence, std::span<const Token> prompt, int limit) {
     const Prefix prefix(prompt, seed_);
     memory_.visit(prefix);
     if (disk_) disk_->visit(prefix);
@@ -73,12 +73,13 @@ Restored PrefixCache::restore(models::Sequence& sequence, std::span<const Token>
             return std::pair(match.entry != nullptr ? *match.entry : Entry(), match.length);
         });
         if (length <= restored.length || std::exchange(tried, found.prefix->name) == found.prefix->name) break;
-        const State loaded = disk_->load(found, known_pages(*found.prefix));
+        const State loaded = disk_->load(found, length, known_pages(*found.prefix));
         if (!loaded) continue;
         state = loaded;
         restored = {Source::Disk, length};
         disk_->renew(found.prefix->name, found.mark);
-        if (memory_.find(found.prefix->name) == nullptr)
+        const bool is_whole = state->pages.size() == found.prefix->pages.size();
+        if (is_whole && memory_.find(found.prefix->name) == nullptr)
             keep_in_memory({found.prefix, found.mark, found.earliest, 0, 0, state});
     }
     if (state) sequence.restore(prompt.first(restored.length), *state);
@@ -86,7 +87,7 @@ Restored PrefixCache::restore(models::Sequence& sequence, std::span<const Token>
     return restored;
 }
 
-// By the entry that has most in common with the prompt.
+// The entry that has most in common with the prompt explains the miss.
 void PrefixCache::explain(const Prefix& prompt, int limit, Restored& restored) const {
     int most = -1;
     const auto consider = [&](const Entry& entry, bool evicted) {
@@ -94,7 +95,7 @@ void PrefixCache::explain(const Prefix& prompt, int limit, Restored& restored) c
         if (entry.mark != Mark::Answer && entry.foreign.empty()) restored.parting = std::max(restored.parting, shared);
         const bool unusable = evicted || !entry.foreign.empty();
         // Every prompt starts alike, so an entry that cannot serve counts only if it would have served better.
-        if (unusable ? shared < entry.earliest || shared <= std::max(most, restored.length + models::rollback_slack)
+        if (unusable ? shared < entry.earliest || shared <= std::max(most, restored.length + rollback_slack)
                      : shared <= most)
             return;
         most = shared;
@@ -117,7 +118,7 @@ void PrefixCache::explain(const Prefix& prompt, int limit, Restored& restored) c
     if (most < 0) restored.miss = "nothing is cached for it, from token 0";
 }
 
-void PrefixCache::save(models::Sequence& sequence, Mark mark) {
+void PrefixCache::save(Sequence& sequence, Mark mark) {
     if (!enabled() || sequence.length() == 0) return;
     const auto prefix = std::make_shared<const Prefix>(sequence.tokens(), seed_);
     // A snapshot at the end of an answer may not reach back as far as a prompt's must.
@@ -134,7 +135,7 @@ void PrefixCache::save(models::Sequence& sequence, Mark mark) {
     if (!for_memory && !for_disk) return;
 
     const State state =
-        known != nullptr ? known->state : std::make_shared<models::SavedState>(sequence.save(known_pages(*prefix)));
+        known != nullptr ? known->state : std::make_shared<SavedState>(sequence.save(known_pages(*prefix)));
     const Entry entry{prefix, mark, state->earliest, 0, 0, state};
     if (for_disk) disk_->put(entry, false);
     if (for_memory) keep_in_memory(entry);

@@ -24,8 +24,7 @@ struct Usage {
 class PrefixCache {
 public:
     // `disk` may be null.
-    PrefixCache(uint64_t memory_budget, const Digest& seed, const models::StateLayout& layout,
-                std::unique_ptr<Disk> disk);
+    PrefixCache(uint64_t memory_budget, const Digest& seed, const StateSpec& spec, std::unique_ptr<Disk> disk);
     // Writes what the disk was too slow for.
     ~PrefixCache();
 
@@ -33,8 +32,8 @@ public:
     // How much of the prompt `restore` would find.
     [[nodiscard]] int available(std::span<const Token> prompt) const;
     // Gives an empty sequence as much of the prompt's first `limit` tokens as is cached.
-    Restored restore(models::Sequence& sequence, std::span<const Token> prompt, int limit);
-    void save(models::Sequence& sequence, Mark mark);
+    Restored restore(Sequence& sequence, std::span<const Token> prompt, int limit);
+    void save(Sequence& sequence, Mark mark);
 
     // The shortest entry on disk that other arithmetic wrote, and that a context of this length can rebuild.
     [[nodiscard]] std::optional<Entry> stale_entry(int context) const;
@@ -44,7 +43,7 @@ public:
     [[nodiscard]] Usage on_disk() const;
 
 private:
-    [[nodiscard]] std::span<const models::SavedPage> known_pages(const Prefix& prefix) const;
+    [[nodiscard]] std::span<const SavedPage> known_pages(const Prefix& prefix) const;
     void keep_in_memory(Entry entry);
     void explain(const Prefix& prompt, int limit, Restored& restored) const;
 

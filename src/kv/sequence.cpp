@@ -4,9 +4,8 @@
 #include <utility>
 
 #include "base/error.h"
-#include "ops/deepseek/operations.h"
 
-namespace tandem::models {
+namespace tandem::kv {
 
 using ops::page_tokens;
 
@@ -44,7 +43,7 @@ int Sequence::pages_for(int count) const {
 void Sequence::publish_pages(size_t first) {
     std::vector<std::byte*> table;
     for (const StatePool::Handle page : std::span(pages_).subspan(first)) table.push_back(page->memory);
-    if (!table.empty()) pool_.backend_.upload(slot_.page_table + first, table.data(), std::span(table).size_bytes());
+    if (!table.empty()) pool_.device_.upload(slot_.page_table + first, table.data(), std::span(table).size_bytes());
 }
 
 void Sequence::check_room(size_t count) const {
@@ -59,7 +58,7 @@ void Sequence::extend(std::span<const int32_t> tokens, std::vector<ops::Row>& ro
     size_t unchanged = pages_.size();
     if (shares_open_page()) {
         const auto own = pool_.take();
-        pool_.backend_.upload(own->memory, pool_.download(pages_.back())->data(), pool_.layout_.page_bytes);
+        pool_.device_.upload(own->memory, pool_.download(pages_.back())->data(), pool_.spec_.page_bytes());
         pool_.release(std::exchange(pages_.back(), own));
         --unchanged;
     }
@@ -75,8 +74,8 @@ void Sequence::extend(std::span<const int32_t> tokens, std::vector<ops::Row>& ro
 }
 
 SavedState Sequence::save(std::span<const SavedPage> known) {
-    const StateLayout& layout = pool_.layout_;
-    SavedState state{earliest(), {}, {}};
+    const StateSpec& spec = pool_.spec_;
+    SavedState state{length(), earliest(), {}, {}};
     for (size_t i = 0; i < tokens_.size() / page_tokens; ++i) {
         SavedPage copy = i < known.size() ? known[i] : pages_[i]->copy.lock();
         // In an approximate mode a known copy need not have this page's bytes, so the page remembers only its own.
@@ -86,21 +85,25 @@ SavedState Sequence::save(std::span<const SavedPage> known) {
         }
         state.pages.push_back(std::move(copy));
     }
-    const bool has_open_page = state.pages.size() < pages_.size();
-    state.rest.resize(layout.ring_bytes + (has_open_page ? layout.page_bytes : 0));
-    pool_.settle();
-    pool_.backend_.download(state.rest.data(), slot_.rings, layout.ring_bytes);
-    if (has_open_page)
-        pool_.backend_.download(&state.rest[layout.ring_bytes], pages_.back()->memory, layout.page_bytes);
+    state.rest.resize(spec.ring_bytes() + spec.packed_bytes(length() % page_tokens));
+    const std::span rest(state.rest);
+    if (spec.ring_bytes() > 0) {
+        pool_.flush();
+        pool_.device_.download(rest.data(), slot_.rings, spec.ring_bytes());
+        spec.clear_dead_slots(rest, earliest(), length());
+    }
+    if (state.pages.size() < pages_.size())
+        pool_.download_packed(pages_.back(), length() % page_tokens, rest.subspan(spec.ring_bytes()));
     return state;
 }
 
 void Sequence::restore(std::span<const int32_t> tokens, const SavedState& state) {
-    const StateLayout& layout = pool_.layout_;
+    const StateSpec& spec = pool_.spec_;
     const size_t pages = divide_up<size_t>(tokens.size(), page_tokens);
-    const bool needs_open_page = pages > state.pages.size();
-    if (std::ssize(tokens) < state.earliest || std::ssize(tokens) > pool_.context_ || pages > state.pages.size() + 1 ||
-        state.rest.size() < layout.ring_bytes + (needs_open_page ? layout.page_bytes : 0))
+    const bool needs_open_page = std::ssize(tokens) > state.length - state.length % page_tokens;
+    if (std::ssize(tokens) < state.earliest || std::ssize(tokens) > std::min(state.length, pool_.context_) ||
+        state.pages.size() + size_t(needs_open_page) < pages ||
+        state.rest.size() != spec.ring_bytes() + spec.packed_bytes(state.length % page_tokens))
         fail("a saved state cannot be restored to {} tokens", tokens.size());
     truncate(0);
     if (int(pages) > pool_.free_pages()) fail("the context pool has no room for {} tokens", tokens.size());
@@ -109,11 +112,14 @@ void Sequence::restore(std::span<const int32_t> tokens, const SavedState& state)
         pages_.push_back(pool_.take_holding(copy));
     if (needs_open_page) {
         pages_.push_back(pool_.take());
-        pool_.backend_.upload(pages_.back()->memory, &state.rest[layout.ring_bytes], layout.page_bytes);
+        pool_.upload_packed(pages_.back(), state.length % page_tokens,
+                            std::span(state.rest).subspan(spec.ring_bytes()));
     }
     publish_pages(0);
-    pool_.settle();
-    pool_.backend_.upload(slot_.rings, state.rest.data(), layout.ring_bytes);
+    if (spec.ring_bytes() > 0) {
+        pool_.flush();
+        pool_.device_.upload(slot_.rings, state.rest.data(), spec.ring_bytes());
+    }
     tokens_.assign(tokens.begin(), tokens.end());
     furthest_ = state.earliest + rollback_slack;
 }
@@ -123,27 +129,23 @@ ops::Row Sequence::last_row() const {
 }
 
 std::vector<std::byte> Sequence::live_state() const {
-    const StateLayout& layout = pool_.layout_;
-    std::vector<std::byte> copy(layout.ring_bytes + pages_.size() * layout.page_bytes);
-    pool_.settle();
-    pool_.backend_.download(copy.data(), slot_.rings, layout.ring_bytes);
-    std::vector<std::byte*> pages;
-    for (const StatePool::Handle page : pages_) {
-        pages.push_back(&copy[layout.ring_bytes + pages.size() * layout.page_bytes]);
-        pool_.backend_.download(pages.back(), page->memory, layout.page_bytes);
-    }
-    const ops::Row next{0, length(), length(), length(), copy.data(), pages.data()};
+    const StateSpec& spec = pool_.spec_;
+    std::vector<std::byte> rings(spec.ring_bytes());
+    pool_.flush();
+    if (!rings.empty()) pool_.device_.download(rings.data(), slot_.rings, rings.size());
+    std::vector<SavedPage> pages;
+    for (const auto page : pages_) pages.push_back(pool_.download(page));
 
     std::vector<std::byte> live;
-    const auto append = [&](const std::byte* entry, int bytes) { live.insert(live.end(), entry, entry + bytes); };
-    for (const LayerState& layer : layout.layers) {
-        for (const ops::deepseek::RingBuffer& ring : {layer.window, layer.projections, layer.index_projections})
-            for (int p = std::max(0, length() - (ring.slots - rollback_slack)); p < length(); ++p)
-                append(ring.ring_entry(next, p), ring.entry_bytes);
-        for (const ops::deepseek::Compressed& rows : {layer.keys, layer.index_keys})
-            for (int n = 0; n < rows.visible(length() - 1); ++n) append(rows.entry(next, n), rows.entry_bytes);
+    for (const StateSpec::Part& part : spec.parts()) {
+        const int capacity = part.is_ring() ? part.slots : page_tokens / part.tokens_per_entry;
+        for (int n = part.first_live(length()); n < part.end_live(length()); ++n) {
+            const std::byte* holder = part.is_ring() ? rings.data() : pages[n / capacity]->data();
+            const std::byte* entry = holder + part.offset + size_t(n % capacity) * part.entry_bytes;
+            live.insert(live.end(), entry, entry + part.entry_bytes);
+        }
     }
     return live;
 }
 
-}  // namespace tandem::models
+}  // namespace tandem::kv

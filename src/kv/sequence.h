@@ -6,13 +6,14 @@
 
 #include "kv/state_pool.h"
 
-namespace tandem::models {
+namespace tandem::kv {
 
 // A sequence's state in the host's memory, without its tokens.
 struct SavedState {
+    int length = 0;
     int earliest = 0;              // the least length that it can be restored to
     std::vector<SavedPage> pages;  // the whole ones
-    std::vector<std::byte> rest;   // the rings, then the last page if it is not whole
+    std::vector<std::byte> rest;   // the rings, then the last page, packed, if it is not whole
 };
 
 // It must not outlive its pool.
@@ -26,8 +27,11 @@ public:
     [[nodiscard]] std::span<const int32_t> tokens() const { return tokens_; }
     [[nodiscard]] int length() const { return int(tokens_.size()); }
 
-    // The rings reach back `rollback_slack` positions from the furthest ever written. Length 0 is always possible.
-    [[nodiscard]] int earliest() const { return std::max(furthest_ - rollback_slack, 0); }
+    // Ring buffers reach back `rollback_slack` positions from the furthest ever written. A model without any can return
+    // to every length, and every model to length 0.
+    [[nodiscard]] int earliest() const {
+        return pool_.spec_.ring_bytes() > 0 ? std::max(furthest_ - rollback_slack, 0) : 0;
+    }
     [[nodiscard]] bool can_truncate(int length) const;
     void truncate(int length);
 
@@ -40,7 +44,8 @@ public:
 
     // `known` are copies of its first pages that exist already, and are used in place of new ones.
     [[nodiscard]] SavedState save(std::span<const SavedPage> known = {});
-    // `tokens` are those that the state was saved with, or the first `earliest` or more of them.
+    // `tokens` are those that the state was saved with, or the first `earliest` or more of them. The state needs only
+    // the pages that hold those.
     void restore(std::span<const int32_t> tokens, const SavedState& state);
 
     [[nodiscard]] ops::Row last_row() const;
@@ -59,4 +64,4 @@ private:
     int furthest_ = 0;
 };
 
-}  // namespace tandem::models
+}  // namespace tandem::kv

@@ -2,15 +2,22 @@
 
 #include "base/error.h"
 
-namespace tandem::models {
+namespace tandem::kv {
 
-StatePool::StatePool(const Config& config, ops::Backend& backend, ops::Arena& arena, int sequences, int context,
-                     int pages)
-    : backend_(backend), layout_(config, backend), context_(context) {
-    for (int i = 0; i < sequences; ++i)
+size_t StatePool::bytes(const StateSpec& spec, const PoolSize& size) {
+    ops::Arena slot, page;
+    slot.take(spec.ring_bytes());
+    slot.take<std::byte*>(divide_up(size.context, ops::page_tokens));
+    page.take(spec.page_bytes());
+    return size.sequences * slot.used() + size.pages * page.used();
+}
+
+StatePool::StatePool(StateSpec spec, const PoolSize& size, device::Device& device, ops::Arena& arena)
+    : device_(device), spec_(std::move(spec)), context_(size.context) {
+    for (int i = 0; i < size.sequences; ++i)
         free_slots_.push_back(
-            {arena.take(layout_.ring_bytes), arena.take<std::byte*>(divide_up(context, ops::page_tokens))});
-    for (int i = 0; i < pages; ++i) free_.push_back({arena.take(layout_.page_bytes)});
+            {arena.take(spec_.ring_bytes()), arena.take<std::byte*>(divide_up(context_, ops::page_tokens))});
+    for (int i = 0; i < size.pages; ++i) free_.push_back({arena.take(spec_.page_bytes())});
 }
 
 StatePool::Handle StatePool::take() {
@@ -29,7 +36,7 @@ StatePool::Handle StatePool::take_holding(const SavedPage& copy) {
         return page;
     }
     const auto page = take();
-    backend_.upload(page->memory, copy->data(), layout_.page_bytes);
+    device_.upload(page->memory, copy->data(), spec_.page_bytes());
     remember(page, copy);
     return page;
 }
@@ -47,9 +54,22 @@ void StatePool::remember(Handle page, const SavedPage& copy) {
 }
 
 SavedPage StatePool::download(Handle page) const {
-    const auto copy = std::make_shared<std::vector<std::byte>>(layout_.page_bytes);
-    backend_.download(copy->data(), page->memory, copy->size());
+    const auto copy = std::make_shared<std::vector<std::byte>>(spec_.page_bytes());
+    device_.download(copy->data(), page->memory, copy->size());
     return copy;
 }
 
-}  // namespace tandem::models
+// A page has hundreds of live ranges, so one transfer of all of it is faster than one for each.
+void StatePool::download_packed(Handle page, int tokens, std::span<std::byte> packed) {
+    staging_.resize(spec_.page_bytes());
+    device_.download(staging_.data(), page->memory, staging_.size());
+    spec_.pack(staging_, tokens, packed);
+}
+
+void StatePool::upload_packed(Handle page, int tokens, std::span<const std::byte> packed) {
+    staging_.resize(spec_.page_bytes());
+    spec_.unpack(packed, tokens, staging_);
+    device_.upload(page->memory, staging_.data(), staging_.size());
+}
+
+}  // namespace tandem::kv

@@ -1,4 +1,4 @@
-// The device's memory for the state of all sequences: a slot for each, and pages that they share.
+// The KV cache of all sequences in device memory: ring buffers and a page table for each, and pages that they share.
 #pragma once
 
 #include <functional>
@@ -7,27 +7,37 @@
 #include <unordered_map>
 #include <vector>
 
-#include "kv/state_layout.h"
+#include "device/device.h"
+#include "kv/state_spec.h"
 #include "ops/arena.h"
 
-namespace tandem::models {
+namespace tandem::kv {
 
 // The host's copy of a whole page.
 using SavedPage = std::shared_ptr<const std::vector<std::byte>>;
+
+struct PoolSize {
+    int sequences;
+    int context;  // the most tokens in one sequence
+    int pages;
+};
 
 // A page that was saved or restored remembers its copy, also while it is free. Restoring that copy again then shares
 // the page, and moves no bytes.
 class StatePool {
 public:
-    StatePool(const Config& config, ops::Backend& backend, ops::Arena& arena, int sequences, int context, int pages);
+    // The memory that the constructor takes from its arena.
+    static size_t bytes(const StateSpec& spec, const PoolSize& size);
+
+    StatePool(StateSpec spec, const PoolSize& size, device::Device& device, ops::Arena& arena);
     StatePool(const StatePool&) = delete;
     StatePool& operator=(const StatePool&) = delete;
 
-    [[nodiscard]] const StateLayout& layout() const { return layout_; }
+    [[nodiscard]] const StateSpec& spec() const { return spec_; }
     [[nodiscard]] int free_pages() const { return int(free_.size()); }
 
-    // Finishes the writes to the rings that steps have put off. It runs before rings are copied either way.
-    std::function<void()> settle = [] {};
+    // Finishes the writes to the rings that steps have deferred. It runs before rings are copied either way.
+    std::function<void()> flush = [] {};
 
 private:
     friend class Sequence;
@@ -48,16 +58,20 @@ private:
     [[nodiscard]] Handle take();
     [[nodiscard]] Handle take_holding(const SavedPage& copy);
     void release(Handle page);
-    // A null copy makes it forget.
+    // A null copy marks the page as changed.
     void remember(Handle page, const SavedPage& copy);
     [[nodiscard]] SavedPage download(Handle page) const;
+    // These move the live part of a page that holds only so many tokens; see StateSpec::pack.
+    void download_packed(Handle page, int tokens, std::span<std::byte> packed);
+    void upload_packed(Handle page, int tokens, std::span<const std::byte> packed);
 
-    ops::Backend& backend_;
-    StateLayout layout_;
+    device::Device& device_;
+    StateSpec spec_;
     int context_;
+    std::vector<std::byte> staging_;  // one page on its way to or from the device
     std::vector<Slot> free_slots_;
     Pages used_, free_;  // the first free page is taken next
     std::unordered_map<const void*, Handle> by_copy_;
 };
 
-}  // namespace tandem::models
+}  // namespace tandem::kv

@@ -1,10 +1,11 @@
-# What a model's file must hold. It needs no back end.
-add_library(tandem_model_file STATIC codebooks.cpp deepseek4/config.cpp deepseek4/drafter.cpp deepseek4/tensors.cpp)
-target_link_libraries(tandem_model_file PUBLIC tandem_gguf tandem_quant)
+# The generators of random weights are a library of their own, so that sanitizer builds can optimise only them.
+file(GLOB generators CONFIGURE_DEPENDS synthetic/*.cpp)
+list(FILTER generators EXCLUDE REGEX "/synthetic\\.cpp$")
+add_library(tandem_synthetic STATIC ${generators})
+target_link_libraries(tandem_synthetic PUBLIC tandem_gguf tandem_quant)
+tandem_optimise_sanitized(tandem_synthetic)
 
-add_subdirectory(synthetic)
-
-add_library(tandem_models STATIC
-  capacity.cpp deepseek4/drafting.cpp deepseek4/forward.cpp model.cpp deepseek4/rope.cpp
-  deepseek4/weights.cpp deepseek4/workspace.cpp)
-target_link_libraries(tandem_models PUBLIC tandem_model_file tandem_experts tandem_kv)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(REMOVE_ITEM sources ${generators})
+add_library(tandem_models STATIC ${sources})
+target_link_libraries(tandem_models PUBLIC tandem_synthetic tandem_experts tandem_kv)

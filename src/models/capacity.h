@@ -1,10 +1,9 @@
-// What a loaded model must have room for, and the memory that follows from it.
+// What a loaded model must have room for.
 #pragma once
 
 #include <algorithm>
 
-#include "experts/workload.h"
-#include "models/deepseek4/tensors.h"
+#include "kv/state_pool.h"
 #include "tandem/base/prefill_mode.h"
 
 namespace tandem::models {
@@ -19,24 +18,11 @@ struct Capacity {
 
     [[nodiscard]] int batch_rows() const { return std::max(chunk, ops::max_decode_rows); }
     [[nodiscard]] int step_rows() const { return std::max(chunk * batches, ops::max_decode_rows); }
-    [[nodiscard]] int pages() const {
-        return pool > 0 ? divide_up(pool, ops::page_tokens) : sequences * divide_up(context, ops::page_tokens);
+    [[nodiscard]] kv::PoolSize pool_size() const {
+        return {sequences, context,
+                pool > 0 ? divide_up(pool, ops::page_tokens) : sequences * divide_up(context, ops::page_tokens)};
     }
     [[nodiscard]] bool approximate() const { return prefill != PrefillMode::Exact; }
 };
-
-// In bytes of the back end's memory. Weights that are used where they are mapped take none.
-struct MemoryPlan {
-    uint64_t weights = 0, state = 0, scratch = 0;
-
-    [[nodiscard]] uint64_t total() const { return weights + state + scratch; }
-};
-
-// Reads no weights and allocates nothing on the device. Refuses what the back end cannot run.
-MemoryPlan plan_memory(const Config& config, const Tensors& tensors, ops::Backend& backend, const Capacity& capacity,
-                       bool with_experts = true);
-
-ops::Limits limits_of(const Config& config, const Tensors& tensors, const Capacity& capacity);
-experts::Workload workload_of(const Config& config, const Tensors& tensors, const Capacity& capacity);
 
 }  // namespace tandem::models

@@ -1,70 +1,61 @@
-// Finding and checking tensors by name, for a model's file and a drafter's.
+// Finds a model's tensors by name, checks the shape and type that their role calls for, and adds them to its list of
+// weights.
 #pragma once
 
-#include <numeric>
 #include <string>
+#include <string_view>
 
-#include "base/error.h"
-#include "models/deepseek4/tensors.h"
+#include "formats/gguf/container.h"
+#include "models/weights.h"
 
 namespace tandem::models {
 
-// Finds the tensors under one prefix by name, and checks the shape and type that their role calls for.
+// The three matrices of a gated MLP, or of all routed experts of a layer.
+struct MlpTensors {
+    MatrixRef gate, up, down;
+};
+
 class Finder {
 public:
     using Shape = std::initializer_list<int>;
-    using TensorType = gguf::TensorType;
+    // Returns null for a tensor that is absent. A model whose converters disagree on names has its own.
+    using Search = const gguf::Tensor* (*)(const gguf::Container& file, std::string_view name);
 
-    Finder(const gguf::Container& file, std::string prefix) : file_(file), prefix_(std::move(prefix)) {}
+    Finder(const gguf::Container& file, WeightList& list, Search search = nullptr)
+        : file_(&file), list_(&list), search_(search) {}
 
-    [[nodiscard]] Finder under(std::string_view prefix) const { return {file_, prefix_ + std::string(prefix)}; }
+    // Each returns a finder that differs in one respect.
+    [[nodiscard]] Finder in_layer(int layer, std::string prefix) const;
+    [[nodiscard]] Finder under(std::string_view prefix) const;
+    [[nodiscard]] Finder read_from(int position) const;  // see WeightSpec
+    [[nodiscard]] Finder as(std::string role) const;     // in place of the role that follows from the name
 
-    [[nodiscard]] TensorRef matrix(std::string_view name, Shape shape) const {
-        const TensorRef tensor = shaped(name, shape);
-        return typed(tensor, tensor->type != TensorType::I32, "a float or quantised type");
-    }
+    // Each refuses a tensor that is missing, or that has the wrong shape or type.
+    [[nodiscard]] MatrixRef matrix(std::string_view name, Shape shape) const;
+    // A token looks up one of its rows.
+    [[nodiscard]] MatrixRef embedding(std::string_view name, Shape shape) const;
+    // ffn_gate_exps, ffn_up_exps and ffn_down_exps.
+    [[nodiscard]] MlpTensors experts(int width, int expert_width, int count) const;
+    // These two are stored as float32, whatever the file's type. The vector's values are multiplied by `scale`.
+    [[nodiscard]] VectorRef vector(std::string_view name, int size, float scale = 1) const;
+    [[nodiscard]] VectorRef float_matrix(std::string_view name, Shape shape) const;
+    // Only the first `kept` entries of each row are stored.
+    [[nodiscard]] ArrayRef<int32_t> integer_table(std::string_view name, Shape shape, int kept) const;
 
-    [[nodiscard]] TensorRef vector(std::string_view name, int size) const {
-        const TensorRef tensor = shaped(name, {size});
-        const TensorType type = tensor->type;
-        return typed(tensor, type == TensorType::F32 || type == TensorType::F16 || type == TensorType::BF16,
-                     "F32, F16 or BF16");
-    }
-
-    [[nodiscard]] TensorRef table(std::string_view name, Shape shape) const {
-        const TensorRef tensor = shaped(name, shape);
-        return typed(tensor, tensor->type == TensorType::I32, "I32");
-    }
+    // Adds values that are in no file.
+    [[nodiscard]] ArrayRef<uint64_t> constants(std::vector<uint64_t> values) const;
 
 private:
-    [[nodiscard]] TensorRef shaped(std::string_view name, Shape shape) const {
-        const std::string full_name = prefix_ + std::string(name);
-        const TensorRef tensor = find_tensor(file_, full_name);
-        if (tensor == nullptr) refuse("the model lacks the tensor {}", full_name);
-        const std::vector<uint64_t> dims(shape.begin(), shape.end());
-        // A matrix's rows may be given as groups of rows, and a single row as a vector.
-        const std::vector<uint64_t>& given = tensor->dims;
-        const bool same_rows =
-            dims.size() == 2 && given.size() <= 3 && given[0] == dims[0] &&
-            std::accumulate(given.begin() + 1, given.end(), uint64_t{1}, std::multiplies()) == dims[1];
-        if (given != dims && !same_rows) {
-            refuse("the tensor {} has the shape {}, but the model's sizes call for {}", full_name,
-                   gguf::format_shape(tensor->dims), gguf::format_shape(dims));
-        }
-        return tensor;
-    }
+    [[nodiscard]] const gguf::Tensor& shaped(std::string_view name, Shape shape) const;
+    [[nodiscard]] const gguf::Tensor& weights(std::string_view name, Shape shape) const;
+    [[nodiscard]] VectorRef floats(const gguf::Tensor& tensor, std::string_view name, float scale) const;
+    [[nodiscard]] WeightRef add(std::string_view name, WeightSpec spec) const;
 
-    static TensorRef typed(TensorRef tensor, bool fits, const char* wanted) {
-        if (!fits)
-            refuse("the tensor {} has the type {}, but needs {}", tensor->name, size_of(tensor->type).name, wanted);
-        return tensor;
-    }
-
-    const gguf::Container& file_;
-    std::string prefix_;
+    const gguf::Container* file_;
+    WeightList* list_;
+    Search search_;
+    int layer_ = WeightSpec::no_layer, read_from_ = 0;
+    std::string layer_prefix_, prefix_, role_;
 };
-
-LayerTensors find_layer(const Finder& find, const Config& config, const LayerConfig& layer);
-MixTensors find_output_mix(const Finder& find, std::string_view prefix, std::string_view norm, int width);
 
 }  // namespace tandem::models

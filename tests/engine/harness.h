@@ -31,6 +31,9 @@ protected:
 
 // The fewest layers that have every kind of attention and of routing.
 inline const models::SyntheticOptions small_model{.layers = 4};
+// These two have grouped-query attention, with heads of 64 in groups of two and heads of 128 in groups of three.
+inline const models::SyntheticOptions small_granite{.preset = "granite-tiny"};
+inline const models::SyntheticOptions small_granite_128{.preset = "granite-tiny-128"};
 
 Tokens random_tokens(int count, uint64_t seed = 1, int vocabulary = 384);
 engine::Engine load_engine(const models::SyntheticOptions& model, const engine::Options& options);

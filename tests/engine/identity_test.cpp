@@ -102,6 +102,32 @@ TEST_P(Identity, RollbackThenOtherTokens) {
     EXPECT_TRUE(rig.identical(with_rollbacks(rig, tokens, 1), rig.decoded(tokens)));
 }
 
+TEST_P(Identity, GraniteInRowsChunksRollbacksAndSharedSteps) {
+    for (const models::SyntheticOptions& model : {small_granite, small_granite_128}) {
+        SCOPED_TRACE(model.preset);
+        Rig rig = make_rig(model, {.context = short_length + ops::max_decode_rows, .chunk = 129, .sequences = 2});
+        const Tokens tokens = random_tokens(short_length);
+        expect_exact_prefill_is_decode(rig, tokens, {8, 129}, 50);
+        EXPECT_TRUE(rig.identical(with_rollbacks(rig, tokens, 1), rig.decoded(tokens))) << "rollback";
+        expect_sharing_is_invisible(rig, 80, 45);
+    }
+}
+
+TEST_P(LongIdentity, GraniteOverManyPagesAndInSeveralBatches) {
+    const Tokens tokens = random_tokens(1100);
+    Rig narrow = make_rig(small_granite, {.context = 1100});
+    Rig wide = make_rig(small_granite, {.context = 32768, .chunk = 300, .batches = 3});
+    EXPECT_TRUE(wide.identical(cut_at_random(wide, tokens, 900, true, 1), narrow.decoded(tokens)));
+}
+
+TEST_P(LargeIdentity, GraniteAtTheRealWidths) {
+    for (const char* preset : {"granite", "granite-3b"}) {
+        SCOPED_TRACE(preset);
+        Rig rig = make_rig({.preset = preset, .layers = 2}, {.context = 600, .chunk = 512});
+        expect_exact_prefill_is_decode(rig, random_tokens(600), {5, 129, 512}, 300);
+    }
+}
+
 TEST_P(LongIdentity, OneToEightRows) {
     for (const auto experts : {models::SyntheticExperts::Q2, models::SyntheticExperts::Q4}) {
         Rig rig = make_rig({.experts = experts}, {.context = 270});
@@ -195,6 +221,13 @@ std::vector<ops::cpu::Options> each_instruction_set() {
 }
 
 TEST(CpuIdentity, ThreadCounts) { expect_the_same_on({{1, {}}, {2, {}}, {3, {}}, {7, {}}}, small_model); }
+
+TEST(CpuIdentity, GraniteOnAnyThreadsAndInstructionSet) {
+    std::vector<ops::cpu::Options> variants = each_instruction_set();
+    variants.push_back({3, {}});
+    expect_the_same_on(variants, small_granite);
+    expect_the_same_on(variants, small_granite_128);
+}
 
 TEST(LongCpuIdentity, InstructionSets) {
     expect_the_same_on(each_instruction_set(), small_model);

@@ -7,8 +7,8 @@
 
 #include "base/program.h"
 #include "engine/harness.h"
-#include "models/deepseek4/drafter.h"
 #include "models/model.h"
+#include "models/registry.h"
 #include "ops/backends/devices/devices.h"
 #include "ops/backends/reference/reference.h"
 #include "support/files.h"
@@ -37,14 +37,12 @@ struct OracleErrors {
     explicit OracleErrors(std::unique_ptr<ops::Backend> device) {
         const gguf::Container oracle = gguf::open(mini_data("oracle.gguf")), file = models::open_model("mini");
         const gguf::Container draft_file = gguf::open(installed_model("mini-draft.gguf"));
-        models::Config config = models::read_config(file);
-        models::Tensors tensors = models::find_tensors(file, config);
-        models::add_drafter(draft_file, config, tensors);
+        const auto architecture = models::open_architecture(file, {&draft_file});
         const Tokens tokens = values_of<int32_t>(oracle, "tokens");
-        models::Model model(config, tensors, *device, {.context = int(tokens.size()), .chunk = int(tokens.size())}, {});
-        const size_t width = config.vocabulary;
+        models::Model model(*architecture, *device, {.context = int(tokens.size()), .chunk = int(tokens.size())}, {});
+        const size_t width = architecture->dimensions().vocabulary;
         const auto prefilled = [&](size_t length) {
-            std::unique_ptr<models::Sequence> sequence = model.new_sequence();
+            std::unique_ptr<kv::Sequence> sequence = model.new_sequence();
             const models::Run run{sequence.get(), std::span(tokens).first(length)};
             model.prefill({&run, 1});
             return sequence;
@@ -52,9 +50,9 @@ struct OracleErrors {
 
         const auto logits = values_of<float>(oracle, "logits");
         std::vector<float> row(width);
-        std::unique_ptr<models::Sequence> whole = prefilled(tokens.size());
+        std::unique_ptr<kv::Sequence> whole = prefilled(tokens.size());
         for (size_t i = 0; const int32_t position : values_of<int32_t>(oracle, "positions")) {
-            model.draw(position, 1, {});
+            model.sample(position, 1, {});
             model.read_logits(0, row);
             target = std::max(target, relative_error(row, std::span(logits).subspan(i++ * width, width)));
         }

@@ -9,11 +9,11 @@ namespace {
 
 class PrefixCaching : public DeviceTest {
 protected:
-    static engine::Engine load(engine::Options options = {}) {
+    static engine::Engine load(engine::Options options = {}, const models::SyntheticOptions& model = small_model) {
         options.device = device();
         options.sequences = 4;
         options.max_context = 1024;
-        return load_engine(small_model, options);
+        return load_engine(model, options);
     }
 
     static void expect_restores_are_invisible(engine::Engine engine, std::initializer_list<int> lengths) {
@@ -53,6 +53,43 @@ TEST_P(PrefixCaching, ColdCachedAndRestoredAreIdentical) {
 TEST_P(LargePrefixCaching, ColdCachedAndRestoredAreIdenticalWithADrafterAndTwoOwners) {
     expect_restores_are_invisible(load({.hot_experts = 4, .draft = "synthetic", .draft_width = 4}),
                                   {126, 127, 128, 129, 130, 131, 255, 256, 257, 513, 514, 515});
+}
+
+TEST_P(PrefixCaching, ColdCachedAndRestoredAreIdenticalForGranite) {
+    expect_restores_are_invisible(load({}, small_granite), {41, 127, 128, 129});
+    expect_restores_are_invisible(load({.hot_experts = 4, .draft = "ngram"}, small_granite_128), {126, 256});
+}
+
+TEST_P(PrefixCaching, AModelWithoutRingBuffersResumesAtAnyToken) {
+    engine::Engine engine = load({}, small_granite);
+    const Tokens text = random_tokens(400);
+    for (const int shared : {5, 128, 200, 390}) {
+        const TemporaryFolder folder;
+        const engine::ServingOptions options{.cache = {.folder = folder / "cache"}};
+        const engine::Job job = job_for(joined(first_of(text, shared), Tokens{text[shared] ^ 1, 8}));
+        const Heard cold = Served(engine).ask_uncached(job);
+        Served(engine, options).ask(job_for(text, 1));
+        Served in_memory(engine);
+        in_memory.ask(job_for(text, 1));
+        for (const Heard& resumed : {in_memory.ask(job), Served(engine, options).ask(job)}) {
+            EXPECT_EQ(resumed.outcome->cached, shared);
+            EXPECT_TRUE(same_answer(resumed, cold)) << shared;
+        }
+    }
+}
+
+TEST_P(PrefixCaching, ASnapshotStoresOnlyItsOwnTokens) {
+    // A token has its id, and binary16 keys and values for 4 KV heads of 64 in each of 3 layers.
+    constexpr uint64_t token_bytes = 4 + 3 * 4 * 64 * 2 * 2;
+    engine::Engine engine = load({}, small_granite);
+    Served served(engine);
+    const Tokens text = random_tokens(270);
+    served.ask(job_for(first_of(text, 260), 1));
+    const uint64_t first = served->statistics().cache.memory_bytes;
+    EXPECT_EQ(first, 260 * (token_bytes + 4));
+    // The second shares the two whole pages, and has 14 tokens beyond them.
+    served.ask(job_for(text, 1));
+    EXPECT_EQ(served->statistics().cache.memory_bytes - first, 14 * token_bytes + 270 * 4);
 }
 
 TEST_P(PrefixCaching, RequestsThatShareAPageDoNotWriteToIt) {

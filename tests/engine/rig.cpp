@@ -5,8 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "models/deepseek4/synthetic/drafter.h"
-#include "ops/deepseek/operations.h"
+#include "models/registry.h"
 
 namespace tandem::test {
 namespace {
@@ -41,36 +40,31 @@ std::span<const int32_t> next_tokens(const Track& track, std::span<const int32_t
 Rig::Rig(const models::SyntheticOptions& options, std::unique_ptr<ops::Backend> backend,
          const models::Capacity& capacity, std::optional<models::SecondOwner> second, bool with_drafter)
     : container_(std::make_shared<gguf::Container>(models::make_synthetic(options))),
-      config_([&] {
-          models::Config config = models::read_config(*container_);
-          tensors_ = models::find_tensors(*container_, config);
-          if (!with_drafter) return config;
-          drafter_ = models::make_synthetic_drafter(*container_, models::drafter_dialects().front());
-          models::add_drafter(drafter_, config, tensors_);
-          return config;
-      }()),
+      drafter_(with_drafter ? models::family_of(*container_).make_synthetic_drafter(*container_) : gguf::Container()),
+      architecture_(models::open_architecture(*container_, {with_drafter ? &drafter_ : nullptr})),
+      vocabulary_(architecture_->dimensions().vocabulary),
       backend_(std::move(backend)),
-      layout_(config_, *backend_),
-      model_(config_, tensors_, *backend_, capacity, {}, holding(std::move(second), container_)),
+      model_(*architecture_, *backend_, capacity, {}, holding(std::move(second), container_)),
       context_(capacity.context) {}
 
 Track Rig::start() {
+    const kv::StateSpec& spec = model_.pool().spec();
     Track track{model_.new_sequence()};
     std::vector<ops::Row> rows;
     track.sequence->extend(Tokens(context_), rows);
     std::vector<std::byte*> pages(divide_up(context_, ops::page_tokens));
     backend_->download(pages.data(), rows.front().pages, pages.size() * sizeof(std::byte*));
-    const std::vector<std::byte> not_numbers(std::max(layout_.ring_bytes, layout_.page_bytes), std::byte{0xff});
-    backend_->upload(rows.front().rings, not_numbers.data(), layout_.ring_bytes);
-    for (std::byte* page : pages) backend_->upload(page, not_numbers.data(), layout_.page_bytes);
+    const std::vector<std::byte> not_numbers(std::max(spec.ring_bytes(), spec.page_bytes()), std::byte{0xff});
+    if (spec.ring_bytes() > 0) backend_->upload(rows.front().rings, not_numbers.data(), spec.ring_bytes());
+    for (std::byte* page : pages) backend_->upload(page, not_numbers.data(), spec.page_bytes());
     track.sequence->truncate(0);
     return track;
 }
 
 void Rig::keep_logits(Track& track, int first_row, int count) {
     for (int row = first_row; row < first_row + count; ++row) {
-        track.logits.resize(track.logits.size() + config_.vocabulary);
-        model_.read_logits(row, std::span(track.logits).last(config_.vocabulary));
+        track.logits.resize(track.logits.size() + vocabulary_);
+        model_.read_logits(row, std::span(track.logits).last(vocabulary_));
     }
 }
 
@@ -86,7 +80,7 @@ void Rig::prefill(const std::vector<Track*>& tracks, const std::vector<std::span
     for (size_t i = 0; i < tracks.size(); ++i) {
         for (const int end = row + int(tokens[i].size()); row < end;) {
             const int count = std::min(ops::max_decode_rows, end - row);
-            model_.draw(row, count, {});
+            model_.sample(row, count, {});
             keep_logits(*tracks[i], 0, count);
             row += count;
         }
@@ -95,7 +89,7 @@ void Rig::prefill(const std::vector<Track*>& tracks, const std::vector<std::span
 
 void Rig::truncate(Track& track, int length) const {
     track.sequence->truncate(length);
-    track.logits.resize(size_t(length) * config_.vocabulary);
+    track.logits.resize(size_t(length) * vocabulary_);
 }
 
 Outcome Rig::finish(Track track) {
@@ -115,7 +109,7 @@ Outcome Rig::prefilled(std::span<const int32_t> tokens, int chunk) {
 }
 
 std::string Rig::compare_logits(const Outcome& got, const Outcome& want) const {
-    const size_t width = config_.vocabulary;
+    const size_t width = vocabulary_;
     std::string first;
     int differing = 0;
     for (int position = 0; position < want.length; ++position) {
@@ -135,28 +129,15 @@ std::string Rig::compare_state(const Outcome& got, const Outcome& want) const {
     std::string report = "\nthe state differs";
     size_t offset = 0;
     int parts_shown = 0;
-    const auto compare = [&](size_t layer, const char* part, int first, int end, size_t entry_bytes) {
+    for (const kv::StateSpec::Part& part : model_.pool().spec().parts()) {
+        const int first = part.first_live(want.length), end = part.end_live(want.length);
         int differing = 0, first_differing = 0;
-        for (int entry = first; entry < end; ++entry, offset += entry_bytes)
-            if (std::memcmp(&got.state[offset], &want.state[offset], entry_bytes) != 0 && differing++ == 0)
+        for (int entry = first; entry < end; ++entry, offset += part.entry_bytes)
+            if (std::memcmp(&got.state[offset], &want.state[offset], part.entry_bytes) != 0 && differing++ == 0)
                 first_differing = entry;
         if (differing > 0 && parts_shown++ < 4)
-            report += fmt::format("; layer {} {} {} ({} of {})", layer, part, first_differing, differing, end - first);
-    };
-    for (size_t i = 0; i < layout_.layers.size(); ++i) {
-        const auto ring = [&](const char* part, const ops::deepseek::RingBuffer& of) {
-            compare(i, part, std::max(0, want.length - (of.slots - models::rollback_slack)), want.length,
-                    of.entry_bytes);
-        };
-        const auto paged = [&](const char* part, const ops::deepseek::Compressed& of) {
-            compare(i, part, 0, of.visible(want.length - 1), of.entry_bytes);
-        };
-        const models::LayerState& layer = layout_.layers[i];
-        ring("window at position", layer.window);
-        ring("projections at position", layer.projections);
-        ring("index projections at position", layer.index_projections);
-        paged("compressed key", layer.keys);
-        paged("index key", layer.index_keys);
+            report += fmt::format("; layer {} {} at {} {} ({} of {})", part.layer, part.name,
+                                  part.is_ring() ? "position" : "entry", first_differing, differing, end - first);
     }
     return report;
 }

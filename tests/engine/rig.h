@@ -8,7 +8,7 @@ namespace tandem::test {
 
 // A sequence, and the logits of each of its positions.
 struct Track {
-    std::unique_ptr<models::Sequence> sequence;
+    std::unique_ptr<kv::Sequence> sequence;
     std::vector<float> logits{};
 };
 
@@ -48,10 +48,9 @@ private:
 
     std::shared_ptr<const gguf::Container> container_;
     gguf::Container drafter_;
-    models::Tensors tensors_;
-    models::Config config_;
+    std::unique_ptr<models::Architecture> architecture_;
+    int vocabulary_;
     std::unique_ptr<ops::Backend> backend_;
-    models::StateLayout layout_;
     models::Model model_;
     int context_;
 };

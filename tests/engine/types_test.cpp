@@ -197,8 +197,8 @@ TEST_P(WeightTypes, DraftersOfThePublishedTypesChangeNoText) {
                                               {0, ROCMFP4_FAST, ROCMFP4_FAST, F16, F16},
                                               {0, ROCMFP4_FAST, ROCMFP4_FAST, ROCMFP4_FAST, ROCMFP4_FAST},
                                               {2, MXFP4, Q8_0, BF16, F32}}) {
-        gguf::Container drafter = models::make_synthetic_drafter(models::make_synthetic(small_model),
-                                                                 models::drafter_dialects()[published.dialect]);
+        gguf::Container drafter = models::deepseek4::make_synthetic_drafter(
+            models::make_synthetic(small_model), models::deepseek4::drafter_dialects()[published.dialect]);
         for (gguf::Tensor& tensor : drafter.tensors) {
             if (tensor.dims.size() == 1) continue;
             const TensorType type = published.type_of(tensor.name);

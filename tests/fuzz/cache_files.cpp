@@ -5,14 +5,12 @@
 
 #include "fuzz/targets.h"
 #include "kv/disk.h"
-#include "models/synthetic/synthetic.h"
-#include "ops/backends/reference/reference.h"
 #include "support/files.h"
 
 namespace tandem::fuzz {
 namespace {
 
-constexpr size_t entry_head_bytes = 136, ring_bytes = 24, page_bytes = 16;
+constexpr size_t entry_head_bytes = 136, ring_bytes = 24, page_bytes = 512 + 16;
 
 std::string sealed(std::initializer_list<std::string_view> sections) {
     std::string file;
@@ -30,17 +28,17 @@ std::string_view take(std::string_view& input, size_t bytes) {
     return taken;
 }
 
-models::StateLayout small_layout() {
-    models::StateLayout layout({}, *ops::reference::make_backend({}));
-    layout.ring_bytes = ring_bytes;
-    layout.page_bytes = page_bytes;
-    return layout;
+kv::StateSpec small_state() {
+    kv::StateSpec spec;
+    spec.add_ring("window", 0, 2, 4);
+    spec.add_paged("keys", 0, 8, 64);
+    return spec;
 }
 
 // An input is a place to damage after sealing (0 for none), a page, and the entry's three sections.
 bool run_cache(std::string_view input) {
     static const test::TemporaryFolder temporary;
-    static const models::StateLayout layout = small_layout();
+    static const kv::StateSpec spec = small_state();
     if (input.size() < 1 + page_bytes + entry_head_bytes) return false;
     const size_t damaged = uint8_t(take(input, 1)[0]);
     const std::string_view page = take(input, page_bytes), head = take(input, entry_head_bytes);
@@ -60,26 +58,27 @@ bool run_cache(std::string_view input) {
         test::write_file(files.page_path(name),
                          sealed({std::string("TANDPAGE\1\0\0\0\0\0\0\0", 16).append(name.begin(), name.end()), page}));
 
-    kv::Disk disk(std::move(folder), 1 << 20, {}, layout, [](std::string_view) {});
+    kv::Disk disk(std::move(folder), 1 << 20, {}, spec, [](std::string_view) {});
     const kv::Entry found = disk.inspect([&](const kv::Catalogue& catalogue) {
         const kv::Entry* best = catalogue.best(prefix, prefix.length()).entry;
         return best != nullptr ? *best : kv::Entry();
     });
-    const kv::State state = found.prefix ? disk.load(found, {}) : nullptr;
+    const kv::State state = found.prefix ? disk.load(found, found.length(), {}) : nullptr;
     if (!state) return false;
     require(damaged == 0, "a damaged file is a miss");
     require(state->earliest >= 0 && state->earliest <= prefix.length() && state->pages.size() == tokens.size() / 128 &&
-                state->rest.size() == ring_bytes + (tokens.size() % 128 > 0 ? page_bytes : 0),
+                state->rest.size() == ring_bytes + spec.packed_bytes(prefix.length() % 128),
             "a state that is served has the shape of its tokens");
     return true;
 }
 
 std::vector<std::string> cache_seeds() {
     std::vector<std::string> seeds;
-    for (const uint32_t length : {3U, 128U, 130U}) {
-        const uint64_t rest = ring_bytes + (length % 128 > 0 ? page_bytes : 0);
+    for (const auto& [version, length] : {std::pair(1U, 3U), {1U, 128U}, {1U, 130U}, {2U, 70U}, {2U, 130U}}) {
+        const uint64_t packed = small_state().packed_bytes(int(length % 128));
+        const uint64_t rest = ring_bytes + (version == 1 && packed > 0 ? page_bytes : packed);
         std::string& seed = seeds.emplace_back(std::string(1 + page_bytes, 0) + "TANDENTR");
-        for (const uint32_t field : {1U, 2U, length, length - 2}) gguf::append(seed, field);
+        for (const uint32_t field : {version, 2U, length, length - 2}) gguf::append(seed, field);
         for (const uint64_t field : {uint64_t{page_bytes}, rest}) gguf::append(seed, field);
         seed.append(sizeof(kv::Origin), 0).append(size_t{4} * length + rest, 1);
     }

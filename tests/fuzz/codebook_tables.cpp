@@ -2,7 +2,8 @@
 #include <array>
 
 #include "fuzz/targets.h"
-#include "models/codebooks.h"
+#include "models/deepseek4/codebooks.h"
+#include "models/deepseek4/family.h"
 
 namespace tandem::fuzz {
 namespace {
@@ -31,7 +32,7 @@ bool run_codebooks(std::string_view input) {
     const size_t table = uint8_t(input[0]) % table_keys.size();
     gguf::Container model = needing(table);
     model.metadata.set(table_keys.at(table), std::vector<uint8_t>(input.begin() + 1, input.end()));
-    if (!accepts([&] { models::attach_codebooks(model); })) return false;
+    if (!accepts([&] { models::deepseek4::family().add_codebooks(model); })) return false;
     for (const gguf::Tensor& tensor : model.tensors)
         require(tensor.codebooks.size() == matrices_in(tensor), "each matrix has its codebooks");
     return true;
@@ -43,7 +44,7 @@ std::vector<std::string> codebook_seeds() {
         gguf::Container model = needing(table);
         for (gguf::Tensor& tensor : model.tensors)
             tensor.codebooks.assign(matrices_in(tensor), {true, {{0x3f80}, {0xbf80}}});
-        models::embed_codebooks(model);
+        models::deepseek4::embed_codebooks(model);
         seeds.push_back(char(table) + model.metadata.find(table_keys.at(table))->encoded);
     }
     return seeds;

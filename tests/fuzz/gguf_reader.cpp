@@ -5,8 +5,7 @@
 
 #include "formats/gguf/header.h"
 #include "fuzz/targets.h"
-#include "models/deepseek4/tensors.h"
-#include "models/synthetic/synthetic.h"
+#include "models/registry.h"
 #include "tandem/text/tokenizer.h"
 
 namespace tandem::fuzz {
@@ -30,7 +29,7 @@ void read_model(std::string_view file) {
         const text::Tokenizer tokenizer(container.metadata);
         (void)tokenizer.decode(tokenizer.encode("Tandem, 284 <think>é\n", text::AddedTokens::Recognised));
     });
-    (void)models::find_tensors(container, models::read_config(container));
+    (void)models::open_architecture(container);
 }
 
 bool run_gguf(std::string_view input) {
@@ -46,7 +45,8 @@ bool run_gguf(std::string_view input) {
 
 std::vector<std::string> gguf_seeds() {
     return {gguf::lay_out(models::make_synthetic({.layers = 1})).header,
-            gguf::lay_out(models::make_synthetic({.layers = 4})).header};
+            gguf::lay_out(models::make_synthetic({.layers = 4})).header,
+            gguf::lay_out(models::make_synthetic({.preset = "granite-tiny", .layers = 1})).header};
 }
 
 }  // namespace

@@ -51,7 +51,7 @@ TEST(SelfTest, AGpuThatFailsTheShortFormIsRefused) {
     const engine::ModelFile tiny("synthetic:tiny");
     const auto refusal_with = [&](const char* broken) {
         FaultyDevice device(broken);
-        return refusal([&] { engine::test_at_start(device, tiny.contents().tensors); });
+        return refusal([&] { engine::test_at_start(device, *tiny.contents().architecture); });
     };
     for (const char* broken : {"multiply", "run_experts", "mix_streams", "store_keys", "select_keys", "attend", "route",
                                "sample", "fetch_experts", "copy_rows", "raise"})

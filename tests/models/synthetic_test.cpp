@@ -166,10 +166,10 @@ TEST(Synthetic, TakesATokenizerFromAnotherFile) {
     const gguf::Container model = make_synthetic(options);
     EXPECT_EQ(model.metadata.strings("tokenizer.ggml.tokens"), source.metadata.strings("tokenizer.ggml.tokens"));
     EXPECT_FALSE(model.metadata.contains("tokenizer.ggml.merges"));
-    const Config config = read_config(model);
+    const deepseek4::Config config = deepseek4::read_config(model);
     EXPECT_THAT(config.name, HasSubstr("Synthetic"));
     EXPECT_EQ(config.vocabulary, 3);
-    const gguf::Tensor& head = *find_tensors(model, config).output;
+    const gguf::Tensor& head = *find_tensors(model, config).output.tensor;
     const uint64_t row = head.bytes / 3;
     for (const uint64_t token : {0, 1, 2}) {
         EXPECT_EQ(read_range(head, token * row, row) == std::string(row, '\0'), token == 1) << "token " << token;
@@ -178,7 +178,8 @@ TEST(Synthetic, TakesATokenizerFromAnotherFile) {
 
 TEST(Synthetic, RefusesBadOptions) {
     EXPECT_EQ(refusal([] { open_model("synthetic:huge"); }),
-              "there is no synthetic model 'huge'; choose tiny, slice or full");
+              "there is no synthetic model 'huge'; choose tiny, slice, full, granite, granite-3b, granite-tiny or "
+              "granite-tiny-128");
     EXPECT_THAT(refusal([] { open_model("synthetic:tiny:all-i32"); }), HasSubstr("no synthetic types 'all-i32'"));
     EXPECT_THAT(refusal([] { make_synthetic({.layers = 0}); }), HasSubstr("layer count must be from 1 to 256, not 0"));
     EXPECT_THAT(refusal([] { make_synthetic({.expert_count = 5}); }), HasSubstr("expert count must be from 6"));

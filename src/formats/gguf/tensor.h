@@ -29,7 +29,7 @@ struct Tensor {
     const std::byte* mapped = nullptr;
     // Copies any byte range, without touching the mapping. Threads may call it at once.
     std::function<void(uint64_t offset, std::span<std::byte> out)> read;
-    // For a mixed type: of each expert, or one for the whole tensor. models/codebooks.h finds them.
+    // For a mixed type: of each expert, or one for the whole tensor. The model's family finds them.
     std::vector<Codebooks> codebooks{};
     bool resident = false;  // its file lies in memory, as in /dev/shm
 };

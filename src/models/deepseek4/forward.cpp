@@ -1,153 +1,135 @@
 #include "models/deepseek4/forward.h"
 
-#include <array>
-#include "ops/deepseek/operations.h"
-
-namespace tandem::models {
-namespace {
+namespace tandem::models::deepseek4 {
 
 using namespace ops;
 using namespace ops::deepseek;
 
-// The products that read one input. A matrix that the layer does not have is left out.
-class Products {
-public:
-    Products& add(const Matrix& matrix, FloatRows out, int groups = 1) {
-        if (matrix.outputs > 0) list_.at(count_++) = {matrix, out, groups};
-        return *this;
-    }
-    // An entry of a compressor's projections is its values, then its scores.
-    Products& add(const CompressorWeights& compressor, float* entries) {
-        const int channels = compressor.kv.outputs;
-        return add(compressor.kv, {entries, 2 * channels}).add(compressor.gate, {entries + channels, 2 * channels});
-    }
-    [[nodiscard]] Multiply of(const Activations& input, int rows) const {
-        return {rows, input, {list_.data(), count_}};
-    }
-
-private:
-    std::array<Product, max_products> list_{};
-    size_t count_ = 0;
-};
+namespace {
 
 RingBuffer with_fresh(RingBuffer ring, void* entries) {
     ring.fresh = static_cast<std::byte*>(entries);
     return ring;
 }
 
+// An entry of a compressor's projections is its values, then its scores.
+Product values_of(const Matrix& kv, float* entries) { return {kv, {entries, 2 * kv.outputs}}; }
+Product scores_of(const Matrix& gate, float* entries) { return {gate, {entries + gate.outputs, 2 * gate.outputs}}; }
+
 }  // namespace
 
-void Forward::embed(size_t first_layer) const {
-    const bool drafts = in_drafter(first_layer);
-    ops.run(
-        Embed{rows, drafts ? weights.drafter.embedding : weights.embedding, work.streams, stream_count, 1, !drafts});
-    ops.run(mix({}, weights.layers[first_layer].attention_mix, work.attention_input));
+Forward::Forward(const Config& config, const Tensors& tensors, const Binding& binding)
+    : config_(config),
+      tensors_(tensors),
+      w_(binding.weights),
+      step_(binding.step),
+      state_(config, binding.device),
+      work_(config, tensors, binding) {}
+
+void Forward::start(const Batch& batch, MatrixRef embedding, int first_layer) const {
+    const Carried carried = work_.carried.from_row(batch.first_row);
+    batch.ops.run(Embed{batch.rows, w_[embedding], carried.streams, stream_count, 1, !in_drafter(first_layer)});
+    batch.ops.run(mix(batch, {}, tensors_.layers[first_layer].attention_mix, carried.attention_input));
 }
 
-void Forward::run_layer(size_t layer) const {
-    ops.run(mix(attention(layer), weights.layers[layer].ffn_mix, work.ffn_input));
-    MixStreams next = mix(mixture_of_experts(layer), weights.output_mix, work.head_input);
-    if (layer + 1 != config.target_layers() && layer + 1 < weights.layers.size()) {
-        next.weights = weights.layers[layer + 1].attention_mix;
-        next.out = work.attention_input;
-    } else if (in_drafter(layer)) {
-        next.weights = weights.drafter.output_mix;
-        next.out = work.draft.head_input;
-        next.collapsed = work.draft.features;
-    }
-    for (size_t tap = 0; config.drafter && tap < config.drafter->taps.size(); ++tap) {
-        if (size_t(config.drafter->taps[tap]) != layer) continue;
-        next.mean = {work.draft.taps.data + tap * config.width, work.draft.taps.stride};
-        next.mean_rows = taps_all ? nullptr : work.draft.tap_of_row;
-    }
-    ops.run(next);
+MixStreams Forward::run_sublayers(const Batch& batch, int layer) const {
+    const Carried carried = work_.carried.from_row(batch.first_row);
+    batch.ops.run(mix(batch, attention(batch, layer), tensors_.layers[layer].ffn_mix, work_.ffn_input));
+    const SublayerOutput experts = mixture_of_experts(batch, layer);
+    const bool is_last = layer + 1 == config_.target_layers() || layer + 1 == std::ssize(config_.layers);
+    return is_last ? mix(batch, experts, tensors_.output_mix, carried.head_input)
+                   : mix(batch, experts, tensors_.layers[layer + 1].attention_mix, carried.attention_input);
 }
 
-void Forward::run_head() const {
-    ops.run(Products().add(weights.output, work.logits).of(work.head_input, rows.count));
-    ops.run(Sample{rows, work.logits, config.vocabulary, work.sampling, work.tokens->drawn});
+void Forward::compute_logits(const Batch& batch) const {
+    batch.multiply_exactly(work_.carried.head_input.from_row(batch.first_row), {{w_[tensors_.output], step_.logits}});
 }
 
-MixStreams Forward::mix(const SublayerOutput& finished, const MixWeights& next, const Activations& input) const {
-    return {rows.count,         work.streams,           work.mixing, finished, next, config.norm_epsilon,
-            config.mix_epsilon, config.sinkhorn_rounds, input};
+MixWeights Forward::mix_weights(const MixTensors& mix) const {
+    return {w_[mix.fn], w_[mix.base], w_[mix.scale], w_[mix.norm], int(mix.base->dims[0])};
 }
 
-void Forward::multiply(Multiply op, Dependency after) const {
-    if (op.products.empty()) return;
-    op.approximate = approximate;
-    op.after = after;
-    ops.run(op);
+const uint64_t* Forward::frequencies(int layer) const {
+    return w_[config_.layers[layer].ratio == 0 ? tensors_.plain_frequencies : tensors_.yarn_frequencies];
 }
 
-SublayerOutput Forward::attention(size_t layer) const {
-    const LayerWeights& w = weights.layers[layer];
-    const LayerState& kept = state.layers[layer];
-    const float epsilon = config.norm_epsilon;
-    const RingBuffer window = with_fresh(kept.window, work.keys);
-    const Compressor compressor{with_fresh(kept.projections, work.projections), w.compressor.position_bias,
-                                w.compressor.norm, kept.keys};
-    const Compressor indexer{with_fresh(kept.index_projections, work.index_projections),
-                             w.index_compressor.position_bias, w.index_compressor.norm, kept.index_keys};
+MixStreams Forward::mix(const Batch& batch, const SublayerOutput& finished, const MixTensors& next,
+                        const Activations& input) const {
+    const Carried carried = work_.carried.from_row(batch.first_row);
+    return {batch.rows.count,     carried.streams,     carried.mixing,          finished, mix_weights(next),
+            config_.norm_epsilon, config_.mix_epsilon, config_.sinkhorn_rounds, input};
+}
+
+SublayerOutput Forward::attention(const Batch& batch, int layer) const {
+    const LayerTensors& t = tensors_.layers[layer];
+    const LayerState& kept = state_.layers[layer];
+    Operations& ops = batch.ops;
+    const Rows& rows = batch.rows;
+    const Activations input = work_.carried.attention_input.from_row(batch.first_row);
+    const float epsilon = config_.norm_epsilon;
+    const RingBuffer window = with_fresh(kept.window, work_.keys);
+    const Compressor compressor{with_fresh(kept.projections, work_.projections), w_[t.compressor.ape],
+                                w_[t.compressor.norm], kept.keys};
+    const Compressor indexer{with_fresh(kept.index_projections, work_.index_projections), w_[t.index_compressor.ape],
+                             w_[t.index_compressor.norm], kept.index_keys};
     // While every compressed row would be selected, the indexer needs no query.
-    const bool selecting = selects && kept.index_keys.visible(rows.context - 1) > config.index_top_k;
+    const bool selecting =
+        batch.mode != PrefillMode::Dense && kept.index_keys.visible(rows.context - 1) > config_.index_top_k;
 
-    // Short operations come first, so that the long products that do not need them can run beside them.
+    // Short operations come first, so that with PDL the long GEMVs that do not depend on them run beside them.
     const Dependency mixed = ops.now();
-    multiply(
-        Products().add(w.q_a, work.low_rank_query).add(w.kv, work.projected_key).of(work.attention_input, rows.count));
-    ops.run(Quantise{rows.count, work.low_rank_query, w.q_norm, epsilon, work.query_input});
+    batch.multiply(input, {{w_[t.q_a], work_.low_rank_query}, {w_[t.kv], work_.projected_key}});
+    ops.run(Quantise{rows.count, work_.low_rank_query, w_[t.q_a_norm], epsilon, work_.query_input});
     const Dependency query_normed = ops.now();
-    multiply(Products()
-                 .add(w.compressor, work.projections)
-                 .add(w.index_compressor, work.index_projections)
-                 .add(selecting ? w.index_proj : Matrix{}, work.index_weights)
-                 .of(work.attention_input, rows.count),
-             mixed);
-    ops.run(StoreKeys{rows, work.projected_key, w.kv_norm, window, compressor, indexer, w.frequencies, epsilon});
+    batch.multiply(input,
+                   {values_of(w_[t.compressor.kv], work_.projections),
+                    scores_of(w_[t.compressor.gate], work_.projections),
+                    values_of(w_[t.index_compressor.kv], work_.index_projections),
+                    scores_of(w_[t.index_compressor.gate], work_.index_projections),
+                    {selecting ? w_[t.index_proj] : Matrix{}, work_.index_weights}},
+                   mixed);
+    ops.run(
+        StoreKeys{rows, work_.projected_key, w_[t.kv_norm], window, compressor, indexer, frequencies(layer), epsilon});
     if (selecting) {
-        multiply(Products().add(w.index_q_b, work.index_queries).of(work.query_input, rows.count), query_normed);
-        ops.run(SelectKeys{rows, work.index_queries, work.index_weights, config.index_heads, kept.index_keys,
-                           w.frequencies, config.index_top_k, work.selected});
+        batch.multiply(work_.query_input, {{w_[t.index_q_b], work_.index_queries}}, query_normed);
+        ops.run(SelectKeys{rows, work_.index_queries, work_.index_weights, config_.index_heads, kept.index_keys,
+                           frequencies(layer), config_.index_top_k, work_.selected});
     }
-    multiply(Products().add(w.q_b, work.queries).of(work.query_input, rows.count), query_normed);
-    ops.run(Attend{rows, work.queries, config.heads, w.sinks, window, config.window, kept.keys,
-                   selecting ? work.selected : nullptr, config.index_top_k, w.frequencies, epsilon, work.heads_output,
-                   in_drafter(layer)});
+    batch.multiply(work_.query_input, {{w_[t.q_b], work_.queries}}, query_normed);
+    ops.run(Attend{rows, work_.queries, config_.heads, w_[t.sinks], window, config_.window, kept.keys,
+                   selecting ? work_.selected : nullptr, config_.index_top_k, frequencies(layer), epsilon,
+                   work_.heads_output, in_drafter(layer)});
     const Dependency attended = ops.now();
     if (!in_drafter(layer)) ops.run(AppendKv{rows, {window, compressor.projections, indexer.projections}});
 
-    multiply(Products().add(w.output_a, work.low_rank_output, config.output_groups).of(work.heads_output, rows.count),
-             attended);
-    ops.run(Quantise{rows.count, work.low_rank_output, nullptr, epsilon, work.low_rank_input});
-    multiply(Products().add(w.output_b, work.sublayer_output).of(work.low_rank_input, rows.count));
-    return {work.sublayer_output.data};
+    batch.multiply(work_.heads_output, {{w_[t.output_a], work_.low_rank_output, config_.output_groups}}, attended);
+    ops.run(Quantise{rows.count, work_.low_rank_output, nullptr, epsilon, work_.low_rank_input});
+    batch.multiply(work_.low_rank_input, {{w_[t.output_b], work_.sublayer_output}});
+    return {work_.sublayer_output.data};
 }
 
-SublayerOutput Forward::mixture_of_experts(size_t layer) const {
-    const LayerWeights& w = weights.layers[layer];
-    const LayerConfig& limits = config.layers[layer];
-    int32_t* chosen = work.chosen_in(layer);
-    RunExperts routed{rows.count,          work.ffn_input,      chosen,
-                      config.experts_used, w.experts.gate,      w.experts.up,
-                      w.experts.down,      limits.expert_clamp, work.route_outputs};
+SublayerOutput Forward::mixture_of_experts(const Batch& batch, int layer) const {
+    const LayerTensors& t = tensors_.layers[layer];
+    const LayerConfig& clamps = config_.layers[layer];
+    Operations& ops = batch.ops;
+    const int rows = batch.rows.count, used = config_.experts_used;
+    int32_t* chosen = step_.chosen_in(layer) + size_t(batch.first_row) * used;
 
-    multiply(Products()
-                 .add(w.router, work.router_logits)
-                 .add(w.shared.gate, work.shared_gate)
-                 .add(w.shared.up, work.shared_up)
-                 .of(work.ffn_input, rows.count));
-    ops.run(Activate{rows.count, work.shared_gate, work.shared_up, limits.shared_clamp, work.shared_hidden});
+    batch.multiply(work_.ffn_input, {{w_[t.router], work_.router_logits},
+                                     {w_[t.shared.gate], work_.shared_gate},
+                                     {w_[t.shared.up], work_.shared_up}});
+    ops.run(Activate{rows, work_.shared_gate, work_.shared_up, clamps.shared_clamp, work_.shared_hidden});
     const Dependency activated = ops.now();
-    ops.run(Route{rows, work.router_logits, config.experts_in(layer), config.experts_used, w.route_table, w.router_bias,
-                  config.route_scale, config.normalise_routes, chosen, work.route_weights});
-    const bool divided = owners != nullptr && layer < config.divided_layers();
-    if (divided) routed = owners->dispatch(ops, int(layer), routed);
+    ops.run(Route{batch.rows, work_.router_logits, config_.experts_in(layer), used, w_[t.route_table],
+                  w_[t.router_bias], config_.route_scale, config_.normalise_routes, chosen, work_.route_weights});
+    RunExperts routed =
+        batch.dispatch(layer, {rows, work_.ffn_input, chosen, used, w_[t.experts.gate], w_[t.experts.up],
+                               w_[t.experts.down], clamps.expert_clamp, work_.route_outputs});
     routed.after = ops.now();
-    multiply(Products().add(w.shared.down, work.sublayer_output).of(work.shared_hidden, rows.count), activated);
+    batch.multiply(work_.shared_hidden, {{w_[t.shared.down], work_.sublayer_output}}, activated);
     ops.run(routed);
-    if (divided) owners->combine(ops, int(layer), routed);
-    return {work.sublayer_output.data, work.route_outputs, work.route_weights, config.experts_used};
+    batch.combine(layer, routed);
+    return {work_.sublayer_output.data, work_.route_outputs, work_.route_weights, used};
 }
 
-}  // namespace tandem::models
+}  // namespace tandem::models::deepseek4

@@ -1,45 +1,41 @@
-// The forward pass. Decode, several sequences and prefill differ only in their rows.
+// The forward pass of DeepSeek V4 Flash.
 #pragma once
 
-#include "experts/two_owners.h"
-#include "kv/state_layout.h"
-#include "models/deepseek4/workspace.h"
-#include "ops/deepseek/operations.h"
+#include "models/deepseek4/buffers.h"
+#include "models/deepseek4/state.h"
 
-namespace tandem::models {
+namespace tandem::models::deepseek4 {
 
-struct Forward {
-    const Config& config;
-    const Weights& weights;
-    const StateLayout& state;
-    ops::Operations& ops;
-    experts::TwoOwners* owners;  // null where the device has every expert
-    Workspace work;              // both of one batch
-    ops::Rows rows{};
-    bool approximate = false;  // lets the layers' dense products round otherwise than decode
-    bool selects = true;       // false attends to every compressed row, which departs from the model
-    bool taps_all = true;      // false taps only the rows that `tap_of_row` names
+class Forward : public Network {
+public:
+    Forward(const Config& config, const Tensors& tensors, const Binding& binding);
 
-    // From the rows' tokens to the input of the first layer.
-    void embed(size_t first_layer = 0) const;
-    // From there to the input of the next layer, or of the output head.
-    void run_layer(size_t layer) const;
-    // Logits and a drawn token for each row, of at most `max_decode_rows`.
-    void run_head() const;
+    void embed(const Batch& batch) const override { start(batch, tensors_.embedding, 0); }
+    void run_layer(const Batch& batch, int layer) const override { batch.ops.run(run_sublayers(batch, layer)); }
+    void compute_logits(const Batch& batch) const override;
 
-    // In drafting.cpp. Gives the drafter its keys for the tapped rows.
-    void extend_drafter(const ops::Rows& tapped) const;
-    // After `run_head` of one run: drafts the block that follows the rows that are kept.
-    void draft() const;
+protected:
+    // A drafter's layers are ordinary ones, so it reuses these.
+    void start(const Batch& batch, MatrixRef embedding, int first_layer) const;
+    // Runs a layer but for its last hyper-connection, which it returns so that a drafter can tap it.
+    [[nodiscard]] ops::deepseek::MixStreams run_sublayers(const Batch& batch, int layer) const;
+    [[nodiscard]] ops::deepseek::MixWeights mix_weights(const MixTensors& mix) const;
+    [[nodiscard]] const uint64_t* frequencies(int layer) const;
+    [[nodiscard]] bool in_drafter(int layer) const { return layer >= config_.target_layers(); }
+
+    const Config& config_;
+    const Tensors& tensors_;
+    const Weights& w_;
+    const StepBuffers& step_;
+    State state_;
 
 private:
-    void multiply(ops::Multiply op, ops::Dependency after = {}) const;
-    [[nodiscard]] bool in_drafter(size_t layer) const { return layer >= config.target_layers(); }
-    [[nodiscard]] ops::deepseek::MixStreams mix(const ops::SublayerOutput& finished,
-                                                const ops::deepseek::MixWeights& next,
-                                                const ops::Activations& input) const;
-    [[nodiscard]] ops::SublayerOutput attention(size_t layer) const;
-    [[nodiscard]] ops::SublayerOutput mixture_of_experts(size_t layer) const;
+    [[nodiscard]] ops::deepseek::MixStreams mix(const Batch& batch, const ops::SublayerOutput& finished,
+                                                const MixTensors& next, const ops::Activations& input) const;
+    [[nodiscard]] ops::SublayerOutput attention(const Batch& batch, int layer) const;
+    [[nodiscard]] ops::SublayerOutput mixture_of_experts(const Batch& batch, int layer) const;
+
+    Buffers work_;
 };
 
-}  // namespace tandem::models
+}  // namespace tandem::models::deepseek4

@@ -5,21 +5,18 @@
 #include <string>
 
 #include "base/error.h"
-#include "models/finder.h"
 
-namespace tandem::models {
+namespace tandem::models::deepseek4 {
 namespace {
 
-constexpr int kStreams = FixedSizes::kStreams;
-
 std::string early_name(std::string name) {
-    constexpr std::pair<std::string_view, std::string_view> kRenamed[] = {
+    constexpr std::pair<std::string_view, std::string_view> renamed[] = {
         {"output_hc_", "hc_head_"},
         {"attn_kv.", "attn_kv_latent."},
         {"attn_compressor_", "attn_compress_"},
         {"indexer_compressor_", "indexer.compress_"},
     };
-    for (const auto& [today, early] : kRenamed) {
+    for (const auto& [today, early] : renamed) {
         if (const size_t at = name.find(today); at != std::string::npos) name.replace(at, today.size(), early);
     }
     for (const std::string_view without_suffix : {"hc_", "attn_sinks.", "tid2eid.", "exp_probs_b.", "_ape."}) {
@@ -30,11 +27,11 @@ std::string early_name(std::string name) {
 
 // Kernels index experts by these entries without a check of their own.
 void check_route_table(const gguf::Tensor& table, const Config& config) {
-    constexpr uint64_t kChunk = 1 << 16;
+    constexpr uint64_t chunk = 1 << 16;
     const uint64_t total = table.bytes / sizeof(int32_t);
     std::vector<int32_t> entries;
-    for (uint64_t first = 0; first < total; first += kChunk) {
-        entries.resize(std::min(kChunk, total - first));
+    for (uint64_t first = 0; first < total; first += chunk) {
+        entries.resize(std::min(chunk, total - first));
         table.read(first * sizeof(int32_t), std::as_writable_bytes(std::span(entries)));
         for (size_t i = 0; i < entries.size(); ++i) {
             if (entries[i] >= 0 && entries[i] < config.experts) continue;
@@ -44,16 +41,17 @@ void check_route_table(const gguf::Tensor& table, const Config& config) {
     }
 }
 
-MixTensors find_mix(const Finder& find, int width, int outputs, int scales, TensorRef norm) {
-    return {.fn = find.matrix("fn.weight", {kStreams * width, outputs}),
+MixTensors find_mix(const Finder& find, int width, int outputs, int scales, VectorRef norm) {
+    return {.fn = find.float_matrix("fn.weight", {stream_count * width, outputs}),
             .base = find.vector("base.weight", outputs),
             .scale = find.vector("scale.weight", scales),
             .norm = norm};
 }
 
-// A weight to read each stream, one to write each, and the matrix that mixes them, with a scale for each of the three.
+// Its outputs are a weight to read each stream, one to write each, and the matrix that mixes them. Each part has a
+// scale.
 MixTensors find_sublayer_mix(const Finder& find, const std::string& sublayer, int width) {
-    return find_mix(find.under("hc_" + sublayer + "_"), width, 2 * kStreams + kStreams * kStreams, 3,
+    return find_mix(find.under("hc_" + sublayer + "_"), width, 2 * stream_count + stream_count * stream_count, 3,
                     find.vector(sublayer + "_norm.weight", width));
 }
 
@@ -61,44 +59,44 @@ CompressorTensors find_compressor(const Finder& find, int width, int ratio, int 
     const int outputs = ratio == 4 ? 2 * head : head;  // at ratio 4 each token feeds two overlapping groups
     return {.kv = find.matrix("kv.weight", {width, outputs}),
             .gate = find.matrix("gate.weight", {width, outputs}),
-            .ape = find.matrix("ape.weight", {outputs, ratio}),
+            .ape = find.read_from(WeightSpec::never).float_matrix("ape.weight", {outputs, ratio}),
             .norm = find.vector("norm.weight", head)};
 }
 
 void find_attention(const Finder& find, const Config& config, int ratio, LayerTensors& layer) {
-    constexpr int kHead = FixedSizes::kHead, index_head = FixedSizes::index_head;
-    const int width = config.width, queries = config.heads * kHead,
+    const int width = config.width, queries = config.heads * head_width,
               low_rank = config.output_groups * config.output_rank;
     layer.attention_mix = find_sublayer_mix(find, "attn", width);
     layer.q_a = find.matrix("attn_q_a.weight", {width, config.query_rank});
     layer.q_a_norm = find.vector("attn_q_a_norm.weight", config.query_rank);
     layer.q_b = find.matrix("attn_q_b.weight", {config.query_rank, queries});
-    layer.kv = find.matrix("attn_kv.weight", {width, kHead});
-    layer.kv_norm = find.vector("attn_kv_a_norm.weight", kHead);
+    layer.kv = find.matrix("attn_kv.weight", {width, head_width});
+    layer.kv_norm = find.vector("attn_kv_a_norm.weight", head_width);
     layer.sinks = find.vector("attn_sinks.weight", config.heads);
     layer.output_a = find.matrix("attn_output_a.weight", {queries / config.output_groups, low_rank});
     layer.output_b = find.matrix("attn_output_b.weight", {low_rank, width});
-    if (ratio != 0) layer.compressor = find_compressor(find.under("attn_compressor_"), width, ratio, kHead);
+    if (ratio != 0) layer.compressor = find_compressor(find.under("attn_compressor_"), width, ratio, head_width);
     if (ratio == 4) {
-        layer.index_compressor = find_compressor(find.under("indexer_compressor_"), width, ratio, index_head);
-        layer.index_q_b = find.matrix("indexer.attn_q_b.weight", {config.query_rank, config.index_heads * index_head});
-        layer.index_proj = find.matrix("indexer.proj.weight", {width, config.index_heads});
+        layer.index_compressor = find_compressor(find.under("indexer_compressor_"), width, ratio, index_width);
+        const Finder for_selection = find.read_from(config.first_selecting_position());
+        layer.index_q_b =
+            for_selection.matrix("indexer.attn_q_b.weight", {config.query_rank, config.index_heads * index_width});
+        layer.index_proj = for_selection.matrix("indexer.proj.weight", {width, config.index_heads});
     }
 }
 
-void find_experts(const Finder& find, const Config& config, bool hash_routed, LayerTensors& layer) {
-    const int width = config.width, hidden = config.expert_width, experts = config.experts;
+void find_experts(const Finder& find, const Config& config, int index, int routes, LayerTensors& layer) {
+    const int width = config.width, hidden = config.expert_width, experts = config.experts_in(index);
     layer.ffn_mix = find_sublayer_mix(find, "ffn", width);
     layer.router = find.matrix("ffn_gate_inp.weight", {width, experts});
-    if (hash_routed) {
-        layer.route_table = find.table("ffn_gate_tid2eid.weight", {config.experts_used, config.vocabulary});
-        check_route_table(*layer.route_table, config);
+    if (config.layers[index].hash_routed) {
+        layer.route_table =
+            find.integer_table("ffn_gate_tid2eid.weight", {config.experts_used, config.vocabulary}, routes);
+        check_route_table(*layer.route_table.tensor, config);
     } else {
         layer.router_bias = find.vector("exp_probs_b.bias", experts);
     }
-    layer.experts = {.gate = find.matrix("ffn_gate_exps.weight", {width, hidden, experts}),
-                     .up = find.matrix("ffn_up_exps.weight", {width, hidden, experts}),
-                     .down = find.matrix("ffn_down_exps.weight", {hidden, width, experts})};
+    layer.experts = find.experts(width, hidden, experts);
     layer.shared = {.gate = find.matrix("ffn_gate_shexp.weight", {width, hidden}),
                     .up = find.matrix("ffn_up_shexp.weight", {width, hidden}),
                     .down = find.matrix("ffn_down_shexp.weight", {hidden, width})};
@@ -106,31 +104,35 @@ void find_experts(const Finder& find, const Config& config, bool hash_routed, La
 
 }  // namespace
 
-TensorRef find_tensor(const gguf::Container& file, std::string_view name) {
-    const TensorRef tensor = file.find(name);
+const gguf::Tensor* find_tensor(const gguf::Container& file, std::string_view name) {
+    const gguf::Tensor* tensor = file.find(name);
     return tensor != nullptr ? tensor : file.find(early_name(std::string(name)));
 }
 
-LayerTensors find_layer(const Finder& find, const Config& config, const LayerConfig& layer) {
+LayerTensors find_layer(const Finder& find, const Config& config, int layer, int routes) {
     LayerTensors tensors;
-    find_attention(find, config, layer.ratio, tensors);
-    find_experts(find, config, layer.hash_routed, tensors);
+    find_attention(find, config, config.layers[layer].ratio, tensors);
+    find_experts(find, config, layer, routes, tensors);
     return tensors;
 }
 
 MixTensors find_output_mix(const Finder& find, std::string_view prefix, std::string_view norm, int width) {
-    return find_mix(find.under(prefix), width, kStreams, 1, find.vector(norm, width));
+    return find_mix(find.under(prefix), width, stream_count, 1, find.vector(norm, width));
 }
 
-Tensors find_tensors(const gguf::Container& file, const Config& config) {
-    const Finder find(file, "");
+Tensors find_tensors(const gguf::Container& file, const Config& config, std::optional<int> routes) {
     Tensors tensors;
-    tensors.embedding = find.matrix("token_embd.weight", {config.width, config.vocabulary});
-    tensors.output = find.matrix("output.weight", {config.width, config.vocabulary});
+    const Finder find(file, tensors.list, find_tensor);
+    tensors.plain_frequencies = find.constants(rope_frequencies(rotated_width, config.rope.base));
+    tensors.yarn_frequencies =
+        find.constants(yarn_frequencies(rotated_width, config.rope.compressed_base, config.rope.yarn));
+    tensors.embedding = find.embedding("token_embd.weight", {config.width, config.vocabulary});
+    for (int i = 0; i < std::ssize(config.layers); ++i)
+        tensors.layers.push_back(
+            find_layer(find.in_layer(i, fmt::format("blk.{}.", i)), config, i, routes.value_or(config.experts_used)));
     tensors.output_mix = find_output_mix(find, "output_hc_", "output_norm.weight", config.width);
-    for (size_t i = 0; i < config.layers.size(); ++i)
-        tensors.layers.push_back(find_layer(find.under(fmt::format("blk.{}.", i)), config, config.layers[i]));
+    tensors.output = find.matrix("output.weight", {config.width, config.vocabulary});
     return tensors;
 }
 
-}  // namespace tandem::models
+}  // namespace tandem::models::deepseek4

@@ -48,7 +48,7 @@ struct BlockScales {
     }
 };
 
-// A unit is four values, drawn from a symmetric table so that the mean is exactly zero.
+// A unit is four values, attemptn from a symmetric table so that the mean is exactly zero.
 Generator random_f16(uint64_t key, double sigma) {
     std::vector<uint16_t> table(4096);
     for (uint64_t i = 0; i < 2048; ++i) {
@@ -77,8 +77,8 @@ Generator random_floats(uint64_t key, double sigma) {
 
 // Quantisers never emit -128, so such a byte becomes 0: it loses its top bit unless one of its low seven is set.
 constexpr uint64_t without_minus_128(uint64_t bytes) {
-    constexpr uint64_t kLow = 0x7f * byte_ones;
-    return bytes & (((bytes & kLow) + kLow) | kLow);
+    constexpr uint64_t low_bits = 0x7f * byte_ones;
+    return bytes & (((bytes & low_bits) + low_bits) | low_bits);
 }
 
 // In each block type, the divisor of sigma is the RMS of a block under a scale of 1.
@@ -123,9 +123,9 @@ Generator random_q4_k(uint64_t key, double sigma) {
         const uint64_t bits = word(key, 18 * block + 1);
         std::array<uint64_t, 8> scale{}, offset{};
         for (int group = 0; group < 8; ++group) {
-            const uint64_t draw = bits >> 8 * group & 255;
-            scale[group] = 16 + (draw & 31);
-            offset[group] = scale[group] + 2 * (draw >> 5) - 7;
+            const uint64_t byte = bits >> 8 * group & 255;
+            scale[group] = 16 + (byte & 31);
+            offset[group] = scale[group] + 2 * (byte >> 5) - 7;
         }
         for (int i = 0; i < 4; ++i) {
             out[4 + i] = static_cast<std::byte>(scale[i] | (scale[i + 4] >> 4) << 6);
@@ -182,8 +182,8 @@ Generator random_vector(uint64_t key, double sigma, std::function<double(uint64_
 Generator random_routes(uint64_t key, uint32_t used, uint32_t experts) {
     return each_unit(used * sizeof(int32_t), [=](std::byte* out, uint64_t token) {
         std::array<int32_t, max_unit_bytes / sizeof(int32_t)> row{};
-        for (uint64_t draw = 0, chosen = 0; chosen < used; ++draw) {
-            const auto expert = static_cast<int32_t>(word(word(key, token), draw) % experts);
+        for (uint64_t attempt = 0, chosen = 0; chosen < used; ++attempt) {
+            const auto expert = static_cast<int32_t>(word(word(key, token), attempt) % experts);
             if (std::count(row.begin(), row.begin() + chosen, expert) == 0) row[chosen++] = expert;
         }
         std::memcpy(out, row.data(), used * sizeof(int32_t));

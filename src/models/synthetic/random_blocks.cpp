@@ -15,7 +15,7 @@ namespace {
 
 using gguf::TensorType;
 
-constexpr uint64_t kSegment = 256, segment_words = 34;
+constexpr uint64_t segment_weights = 256, segment_words = 34;
 constexpr uint64_t fixed_every = 8;
 constexpr double book_rms = 1.3;
 
@@ -25,7 +25,7 @@ double scale_factor(uint64_t pick) { return double(49 + 2 * pick) / 64; }
 // `finish(segment, draws)` gets the segment's random bytes, and a key for further draws.
 template <class Finish>
 Generator each_segment(TensorType type, uint64_t key, Finish finish) {
-    const uint64_t bytes = gguf::row_bytes(type, kSegment);
+    const uint64_t bytes = gguf::row_bytes(type, segment_weights);
     return {bytes, [=](std::byte* out, uint64_t first, uint64_t count) {
                 uint64_t words[segment_words];
                 for (uint64_t i = 0; i < count; ++i) {
@@ -57,17 +57,17 @@ Generator with_half_scales(TensorType type, uint64_t key, double centre) {
     }
     const gguf::TypeSize size = gguf::size_of(type);
     return each_segment(type, key, [=](uint8_t* segment, uint64_t draws) {
-        for (uint64_t block = 0; block < kSegment / size.block_weights; ++block, draws >>= 5)
+        for (uint64_t block = 0; block < segment_weights / size.block_weights; ++block, draws >>= 5)
             put_half_scale(type, segment + block * size.block_bytes, scales[draws & 31], offsets[draws & 31]);
     });
 }
 
 double rms_at_scale_one(TensorType type) {
-    constexpr uint64_t kSegments = 16;
+    constexpr uint64_t sampled_segments = 16;
     const Generator sample = with_half_scales(type, 0, 1);
-    std::vector<std::byte> blocks(kSegments * sample.unit_bytes);
-    sample.fill(blocks.data(), 0, kSegments);
-    std::vector<float> weights(kSegments * kSegment);
+    std::vector<std::byte> blocks(sampled_segments * sample.unit_bytes);
+    sample.fill(blocks.data(), 0, sampled_segments);
+    std::vector<float> weights(sampled_segments * segment_weights);
     quant::dequantise(type, blocks.data(), weights);
     double squares = 0;
     for (const double weight : weights) squares += weight * weight;
@@ -185,7 +185,8 @@ Generator random_mixed_blocks(TensorType type, uint64_t key, double sigma, uint6
     const Generator learned = random_blocks(type, key, sigma);
     const Generator fixed =
         random_blocks(type == TensorType::ROCMFP3_MIX ? TensorType::ROCMFP3 : TensorType::ROCMFP2, key, sigma);
-    return {learned.unit_bytes, [=, units = matrix_weights / kSegment](std::byte* out, uint64_t first, uint64_t count) {
+    return {learned.unit_bytes,
+            [=, units = matrix_weights / segment_weights](std::byte* out, uint64_t first, uint64_t count) {
                 for (uint64_t at = first, end = 0; at < first + count; at = end) {
                     end = std::min(first + count, (at / units + 1) * units);
                     (has_fixed_levels(at / units) ? fixed : learned)

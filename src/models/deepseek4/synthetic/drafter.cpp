@@ -6,7 +6,7 @@
 #include "models/deepseek4/tensors.h"
 #include "models/synthetic/generator.h"
 
-namespace tandem::models {
+namespace tandem::models::deepseek4 {
 namespace {
 
 constexpr int drafter_layers = 3, markov_rank = 256;
@@ -21,7 +21,7 @@ void describe_drafter(const Config& config, const DrafterDialect& dialect, gguf:
     keys.set(dialect.block_size, uint32_t{5});
     keys.set(dialect.mask_token, uint32_t(config.vocabulary - 1));
     keys.set(dialect.taps, taps);
-    keys.set(prefix + "hyper_connection.count", uint32_t{FixedSizes::kStreams});
+    keys.set(prefix + "hyper_connection.count", uint32_t{stream_count});
     keys.set(prefix + "dflash.dspark.enabled", uint32_t{1});
 }
 
@@ -35,7 +35,7 @@ gguf::Container make_synthetic_drafter(const gguf::Container& target, const Draf
     describe_drafter(config, dialect, drafter.metadata);
 
     const auto named = [](const char* name) { return fmt::format(fmt::runtime(name), drafter_layers - 1); };
-    const auto borrow = [&](const std::string& from, const std::string& to) {
+    const auto reuse = [&](const std::string& from, const std::string& to) {
         for (const gguf::Tensor& tensor : target.tensors) {
             if (!tensor.name.starts_with(from)) continue;
             if (tensor.name.find("compressor") != std::string::npos || tensor.name.find("indexer") != std::string::npos)
@@ -45,13 +45,13 @@ gguf::Container make_synthetic_drafter(const gguf::Container& target, const Draf
         }
     };
     for (int layer = 0, source = int(config.layers.size()) - 1; layer < drafter_layers; ++layer) {
-        borrow(fmt::format("blk.{}.", source), fmt::format("{}{}.", dialect.layer_prefix, layer));
+        reuse(fmt::format("blk.{}.", source), fmt::format("{}{}.", dialect.layer_prefix, layer));
         if (source > 0 && !config.layers[source - 1].hash_routed) --source;
     }
     for (const std::string part : {"fn.weight", "base.weight", "scale.weight"})
         drafter.tensors.emplace_back(*find_tensor(target, "output_hc_" + part)).name = named(dialect.output_mix) + part;
-    borrow("output_norm.weight", named(dialect.output_norm));
-    borrow("output_norm.weight", dialect.context_norm);
+    reuse("output_norm.weight", named(dialect.output_norm));
+    reuse("output_norm.weight", dialect.context_norm);
 
     uint64_t key = 0;
     const auto random = [&](const char* name, gguf::TensorType type, uint64_t inputs, uint64_t outputs, double sigma) {
@@ -66,4 +66,4 @@ gguf::Container make_synthetic_drafter(const gguf::Container& target, const Draf
     return drafter;
 }
 
-}  // namespace tandem::models
+}  // namespace tandem::models::deepseek4

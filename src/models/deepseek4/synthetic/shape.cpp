@@ -3,38 +3,27 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/format.h"
+#include "models/synthetic/builder.h"
 
-namespace tandem::models::synthetic {
+namespace tandem::models::deepseek4 {
 namespace {
 
 Shape preset(const std::string& name) {
     if (name == "full") return {};
     if (name == "slice") return {.layers = 5, .vocabulary = 1024, .experts = 16};
-    if (name == "tiny") {
-        return {.layers = 6,
-                .width = 512,
-                .vocabulary = 384,
-                .heads = 8,
-                .output_groups = 2,
-                .query_rank = 256,
-                .output_rank = 128,
-                .experts = 16,
-                .expert_width = 256,
-                .window = 32,
-                .index_heads = 16,
-                .top_k = 8,
-                .yarn_context = 256};
-    }
-    refuse("there is no synthetic model '{}'; choose tiny, slice or full", printable(name));
-}
-
-void replace(uint32_t& size, std::optional<int> wanted, const char* what, int low, int high) {
-    if (!wanted) return;
-    if (*wanted < low || *wanted > high) {
-        refuse("a synthetic model's {} must be from {} to {}, not {}", what, low, high, *wanted);
-    }
-    size = *wanted;
+    return {.layers = 6,
+            .width = 512,
+            .vocabulary = 384,
+            .heads = 8,
+            .output_groups = 2,
+            .query_rank = 256,
+            .output_rank = 128,
+            .experts = 16,
+            .expert_width = 256,
+            .window = 32,
+            .index_heads = 16,
+            .top_k = 8,
+            .yarn_context = 256};
 }
 
 }  // namespace
@@ -49,9 +38,9 @@ Shape shape_of(const SyntheticOptions& options) {
     shape.types = type_mix(!options.types.empty()                    ? options.types
                            : options.experts == SyntheticExperts::Q4 ? "q4"
                                                                      : "q2");
-    replace(shape.layers, options.layers, "layer count", 1, 256);
-    replace(shape.experts, options.expert_count, "expert count", Shape::experts_used, 1024);
-    replace(shape.top_k, options.top_k, "top-k", 1, 65536);
+    synthetic::replace_size(shape.layers, options.layers, "layer count", 1, 256);
+    synthetic::replace_size(shape.experts, options.expert_count, "expert count", Shape::experts_used, 1024);
+    synthetic::replace_size(shape.top_k, options.top_k, "top-k", 1, 65536);
     return shape;
 }
 
@@ -82,11 +71,11 @@ gguf::Metadata describe(const Shape& shape) {
     keys.set("deepseek4.attention.layer_norm_rms_epsilon", 1e-6f);
     keys.set("deepseek4.expert_used_count", Shape::experts_used);
     keys.set("deepseek4.expert_gating_func", 4U);  // sqrt(softplus)
-    keys.set("deepseek4.attention.key_length", Shape::kHead);
-    keys.set("deepseek4.attention.value_length", Shape::kHead);
+    keys.set("deepseek4.attention.key_length", uint32_t{head_width});
+    keys.set("deepseek4.attention.value_length", uint32_t{head_width});
     if (shape.types.file_type != 0) keys.set("general.file_type", shape.types.file_type);
     keys.set("deepseek4.vocab_size", shape.vocabulary);
-    keys.set("deepseek4.rope.dimension_count", Shape::kRope);
+    keys.set("deepseek4.rope.dimension_count", uint32_t{rotated_width});
     keys.set("deepseek4.attention.q_lora_rank", shape.query_rank);
     keys.set("deepseek4.attention.output_lora_rank", shape.output_rank);
     keys.set("deepseek4.attention.output_group_count", shape.output_groups);
@@ -101,14 +90,14 @@ gguf::Metadata describe(const Shape& shape) {
     keys.set("deepseek4.swiglu_clamp_exp", std::vector<float>(shape.layers, 10.0f));
     keys.set("deepseek4.attention.sliding_window", shape.window);
     keys.set("deepseek4.attention.indexer.head_count", shape.index_heads);
-    keys.set("deepseek4.attention.indexer.key_length", Shape::index_head);
+    keys.set("deepseek4.attention.indexer.key_length", uint32_t{index_width});
     keys.set("deepseek4.attention.indexer.top_k", shape.top_k);
     keys.set("deepseek4.nextn_predict_layers", 1U);
-    keys.set("deepseek4.hyper_connection.count", Shape::kStreams);
+    keys.set("deepseek4.hyper_connection.count", uint32_t{stream_count});
     keys.set("deepseek4.hyper_connection.sinkhorn_iterations", 20U);
     keys.set("deepseek4.hyper_connection.epsilon", 1e-6f);
     keys.set("general.quantization_version", 2U);
     return keys;
 }
 
-}  // namespace tandem::models::synthetic
+}  // namespace tandem::models::deepseek4

@@ -5,18 +5,16 @@
 #include <string>
 
 #include "models/deepseek4/config.h"
+#include "models/deepseek4/synthetic/type_mix.h"
 #include "models/synthetic/synthetic.h"
-#include "models/synthetic/type_mix.h"
 #include "tandem/gguf/metadata.h"
 
-namespace tandem::models::synthetic {
+namespace tandem::models::deepseek4 {
+
+constexpr std::string_view synthetic_presets[] = {"tiny", "slice", "full"};
 
 // The defaults are the real model's.
 struct Shape {
-    static constexpr uint32_t kHead = FixedSizes::kHead;
-    static constexpr uint32_t kRope = FixedSizes::kRope;
-    static constexpr uint32_t index_head = FixedSizes::index_head;
-    static constexpr uint32_t kStreams = FixedSizes::kStreams;
     static constexpr uint32_t experts_used = 6;
     static constexpr uint32_t hash_layers = 3;
 
@@ -43,7 +41,7 @@ struct Shape {
 
 Shape shape_of(const SyntheticOptions& options);
 
-// Every key but the tokenizer's, in the order and with the types of the community's q2 file.
+// Returns every key but the tokenizer's, in the order and with the types of the community's q2 file.
 gguf::Metadata describe(const Shape& shape);
 
-}  // namespace tandem::models::synthetic
+}  // namespace tandem::models::deepseek4

@@ -1,15 +1,12 @@
 #include "models/deepseek4/synthetic/vocabulary.h"
 
-#include <string>
+#include <fmt/core.h>
 
-#include "base/error.h"
-#include "formats/gguf/container.h"
-#include "formats/gguf/file.h"
-
-namespace tandem::models::synthetic {
+namespace tandem::models::deepseek4 {
 namespace {
 
-constexpr int32_t kNormal = 1, kControl = 3, user_defined = 4;
+using synthetic::control_token;
+using synthetic::user_defined_token;
 
 struct ChatToken {
     uint32_t offset;
@@ -18,16 +15,16 @@ struct ChatToken {
 };
 
 constexpr ChatToken chat_tokens[] = {
-    {3, "<｜User｜>", kControl},
-    {4, "<｜Assistant｜>", kControl},
-    {5, "<|EOT|>", kControl},
-    {21, "<think>", user_defined},
-    {22, "</think>", user_defined},
-    {25, "｜DSML｜", user_defined},
-    {28, "<｜latest_reminder｜>", kControl},
+    {3, "<｜User｜>", control_token},
+    {4, "<｜Assistant｜>", control_token},
+    {5, "<|EOT|>", control_token},
+    {21, "<think>", user_defined_token},
+    {22, "</think>", user_defined_token},
+    {25, "｜DSML｜", user_defined_token},
+    {28, "<｜latest_reminder｜>", control_token},
 };
 
-// For other programs that load the file. Plain turns only: no tools, no thinking mode.
+// The template is for other programs that load the file. It has plain turns only, without tools or thinking.
 constexpr std::string_view chat_template =
     "{{ bos_token }}{% for m in messages %}"
     "{% if m['role'] == 'user' %}{{ '<｜User｜>' + m['content'] }}"
@@ -35,85 +32,30 @@ constexpr std::string_view chat_template =
     "{% else %}{{ m['content'] }}{% endif %}{% endfor %}"
     "{% if add_generation_prompt %}{{ '<｜Assistant｜></think>' }}{% endif %}";
 
-// The printable bytes as themselves, then the code points that stand in for the other 68.
-void add_bytes(std::vector<std::string>& tokens) {
-    for (uint32_t code = 33; code < 256 + 68; ++code) {
-        if ((code >= 127 && code <= 160) || code == 173) continue;
-        tokens.push_back(code < 128
-                             ? std::string(1, static_cast<char>(code))
-                             : std::string{static_cast<char>(0xc0 | code >> 6), static_cast<char>(0x80 | (code & 63))});
-    }
-}
-
-// Strings of letters, shortest first, up to the id `end`. Returns the merges that make them.
-std::vector<std::string> add_words(std::vector<std::string>& tokens, uint32_t end) {
-    constexpr std::string_view kLetters = "etaoinshrdlcumwfgypbvkjxqz";
-    std::vector<std::string> merges, stems = {"Ġ"};
-    for (const char letter : kLetters) stems.emplace_back(1, letter);
-    for (size_t i = 0; tokens.size() < end; ++i) {
-        const std::string stem = stems[i / kLetters.size()];
-        const char letter = kLetters[i % kLetters.size()];
-        merges.push_back(stem + ' ' + letter);
-        tokens.push_back(stem + letter);
-        stems.push_back(tokens.back());
-    }
-    return merges;
-}
-
-template <class Integer>
-std::vector<bool> find_special(const std::vector<Integer>& types) {
-    std::vector<bool> special(types.size());
-    for (size_t i = 0; i < types.size(); ++i) special[i] = types[i] != kNormal;
-    return special;
-}
-
 }  // namespace
 
-Vocabulary make_vocabulary(uint32_t size) {
+synthetic::Vocabulary make_vocabulary(uint32_t size) {
     const bool real = size == 129280;
     const uint32_t first_added = real ? 128000 : size - 32;
     const uint32_t first_chat = real ? 128800 : first_added;
 
-    std::vector<std::string> tokens = {"<｜begin▁of▁sentence｜>", "<｜end▁of▁sentence｜>", "<｜▁pad▁｜>"};
-    std::vector<int32_t> types(tokens.size(), kControl);
-    add_bytes(tokens);
-    const std::vector<std::string> merges = add_words(tokens, first_added);
-    types.resize(first_added, kNormal);
-    while (tokens.size() < size) tokens.push_back(fmt::format("<｜place▁holder▁no▁{}｜>", tokens.size() - first_added));
-    types.resize(size, kControl);
-    for (const ChatToken& token : chat_tokens) {
-        tokens[first_chat + token.offset] = token.text;
-        types[first_chat + token.offset] = token.type;
-    }
+    synthetic::VocabularyBuilder tokens;
+    for (const char* text : {"<｜begin▁of▁sentence｜>", "<｜end▁of▁sentence｜>", "<｜▁pad▁｜>"})
+        tokens.add(text, control_token);
+    tokens.add_text(first_added);
+    while (tokens.size() < size)
+        tokens.add(fmt::format("<｜place▁holder▁no▁{}｜>", tokens.size() - first_added), control_token);
+    for (const ChatToken& token : chat_tokens) tokens.replace(first_chat + token.offset, token.text, token.type);
 
-    gguf::Metadata keys;
-    keys.set("tokenizer.ggml.model", "gpt2");
-    keys.set("tokenizer.ggml.pre", "joyai-llm");
-    keys.set("tokenizer.ggml.tokens", tokens);
-    keys.set("tokenizer.ggml.token_type", types);
-    keys.set("tokenizer.ggml.merges", merges);
+    synthetic::Vocabulary vocabulary = tokens.finish("joyai-llm");
+    gguf::Metadata& keys = vocabulary.keys;
     keys.set("tokenizer.ggml.bos_token_id", 0U);
     keys.set("tokenizer.ggml.eos_token_id", 1U);
     keys.set("tokenizer.ggml.padding_token_id", 1U);
     keys.set("tokenizer.ggml.add_bos_token", false);
     keys.set("tokenizer.ggml.add_eos_token", false);
     keys.set("tokenizer.chat_template", chat_template);
-    return {std::move(keys), find_special(types)};
+    return vocabulary;
 }
 
-Vocabulary borrow_vocabulary(const std::filesystem::path& path) {
-    const gguf::Container source = gguf::open(path);
-    const auto tokens = source.metadata.strings("tokenizer.ggml.tokens");
-    if (!tokens || tokens->empty()) refuse("{} holds no tokenizer", gguf::display_name(path));
-    const auto types = source.metadata.integers("tokenizer.ggml.token_type").value_or(std::vector<int64_t>());
-    if (types.size() != tokens->size()) {
-        refuse("{} has {} tokens but {} token types", gguf::display_name(path), tokens->size(), types.size());
-    }
-    gguf::Metadata keys;
-    for (const auto& [key, value] : source.metadata.entries()) {
-        if (key.starts_with("tokenizer.")) keys.set(key, value);
-    }
-    return {std::move(keys), find_special(types)};
-}
-
-}  // namespace tandem::models::synthetic
+}  // namespace tandem::models::deepseek4

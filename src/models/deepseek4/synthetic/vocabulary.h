@@ -1,23 +1,12 @@
-// The tokenizer of a synthetic model.
+// The tokenizer of a synthetic DeepSeek V4.
 #pragma once
 
-#include <cstdint>
-#include <filesystem>
-#include <vector>
+#include "models/synthetic/vocabulary.h"
 
-#include "tandem/gguf/metadata.h"
+namespace tandem::models::deepseek4 {
 
-namespace tandem::models::synthetic {
+// Ids have the real order: 3 control tokens, 256 bytes, merged tokens, then added tokens. At the real size the chat
+// tokens have their real ids, and a smaller vocabulary keeps their order in its last 32.
+synthetic::Vocabulary make_vocabulary(uint32_t size);
 
-struct Vocabulary {
-    gguf::Metadata keys;        // those under "tokenizer."
-    std::vector<bool> special;  // for each token, whether it is anything but plain text
-};
-
-// A byte-level BPE with the real order of ids: 3 control tokens, 256 bytes, merged tokens, then added tokens. At the
-// real size the chat tokens have their real ids; a smaller vocabulary keeps their order in its last 32.
-Vocabulary make_vocabulary(uint32_t size);
-
-Vocabulary borrow_vocabulary(const std::filesystem::path& path);
-
-}  // namespace tandem::models::synthetic
+}  // namespace tandem::models::deepseek4

@@ -2,14 +2,10 @@
 // mechanism of the forward pass move the logits, so that a bug in any of them shows.
 #pragma once
 
-#include <vector>
-
-#include "formats/gguf/tensor.h"
 #include "models/deepseek4/synthetic/shape.h"
 
-namespace tandem::models::synthetic {
+namespace tandem::models::deepseek4 {
 
-// Special tokens get the logit 0, so greedy decoding never ends early or enters a tool call.
-std::vector<gguf::Tensor> make_weights(const Shape& shape, const std::vector<bool>& special_tokens);
+gguf::Container make_synthetic_model(const SyntheticOptions& options);
 
-}  // namespace tandem::models::synthetic
+}  // namespace tandem::models::deepseek4

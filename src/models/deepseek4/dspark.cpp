@@ -1,0 +1,180 @@
+#include "models/deepseek4/dspark.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+namespace tandem::models::deepseek4 {
+
+using namespace ops;
+using namespace ops::deepseek;
+
+namespace {
+
+constexpr int most_deferred_taps = 64;
+
+FloatRows row_of(FloatRows all, int row, int column = 0) {
+    return {all.data + size_t(row) * all.stride + column, all.stride};
+}
+
+void multiply_one(Operations& ops, const Matrix& matrix, int rows, const Activations& input, FloatRows out) {
+    const Product product{matrix, out};
+    ops.run(Multiply{rows, input, {&product, 1}});
+}
+
+}  // namespace
+
+ForwardWithDspark::ForwardWithDspark(const Config& config, const Tensors& tensors, const Binding& binding)
+    : Forward(config, tensors, binding),
+      sizes_(*config.drafter),
+      heads_(tensors.drafter),
+      capacity_(binding.capacity),
+      max_tapped_rows_(std::min(capacity_.step_rows(), capacity_.sequences * (config.window + kv::rollback_slack))) {
+    Arena& arena = binding.arena;
+    const auto input_of = [&](MatrixRef matrix, int rows) {
+        return arena.take_activations(rows, w_[matrix].inputs, w_.input_forms({matrix}));
+    };
+    tapped_ = arena.take<Row>(max_tapped_rows_);
+    tap_of_row_ = arena.take<int32_t>(capacity_.step_rows());
+    taps_ = arena.take_rows(max_tapped_rows_, w_[heads_.projection].inputs);
+
+    unsigned key_forms = 0;
+    for (const LayerTensors& layer : std::span(tensors.layers).last(sizes_.layers))
+        key_forms |= w_.input_forms({layer.kv});
+    taps_input_ = input_of(heads_.projection, max_tapped_rows_);
+    context_ = arena.take_rows(max_tapped_rows_, config.width);
+    context_input_ = arena.take_activations(max_tapped_rows_, config.width, key_forms);
+    projected_keys_ = arena.take_rows(max_tapped_rows_, sizes_.layers * head_width);
+    keys_ = arena.take(size_t(sizes_.layers) * max_tapped_rows_ * key_bytes(binding.device));
+
+    draft_rows_ = arena.take<Row>(sizes_.block);
+    features_ = arena.take_rows(sizes_.block, config.width + w_[heads_.markov_table].inputs);
+    logits_ = arena.take_rows(sizes_.block, config.vocabulary);
+    markov_logits_ = arena.take_rows(sizes_.block, config.vocabulary);
+    head_input_ = input_of(heads_.output, sizes_.block);
+    markov_input_ = input_of(heads_.markov_output, 1);
+    if (heads_.confidence) confidence_input_ = input_of(heads_.confidence, sizes_.block);
+}
+
+void ForwardWithDspark::run_layer(const Batch& batch, int layer) const {
+    MixStreams next = run_sublayers(batch, layer);
+    if (layer + 1 == std::ssize(config_.layers)) {
+        next.weights = mix_weights(heads_.output_mix);
+        next.out = head_input_;
+        next.collapsed = features_;
+    }
+    if (const auto tap = std::ranges::find(sizes_.taps, layer); tap != sizes_.taps.end()) {
+        next.mean = row_of(taps_, 0, int(tap - sizes_.taps.begin()) * config_.width);
+        next.mean_rows = batch.drafts ? nullptr : tap_of_row_ + batch.first_row;
+    }
+    batch.ops.run(next);
+}
+
+// A step that makes no drafts only collects its taps, so a paused drafter's projection is read once for many steps.
+void ForwardWithDspark::before_decode(Backend& backend, std::span<const Row> rows, bool drafts) {
+    if (drafts) return flush(backend);
+    // Within a window, no two deferred rows need the same slot of a ring buffer.
+    const auto room = size_t(std::min({config_.window, most_deferred_taps, max_tapped_rows_, capacity_.batch_rows()}));
+    const auto is_rewritten = [&](const Row& deferred) {
+        return std::ranges::any_of(
+            rows, [&](const Row& row) { return row.rings == deferred.rings && row.position <= deferred.position; });
+    };
+    if (deferred_.size() + rows.size() > room || std::ranges::any_of(deferred_, is_rewritten)) flush(backend);
+    std::array<int32_t, max_decode_rows> tap_of_row{};
+    std::iota(tap_of_row.begin(), tap_of_row.end(), int32_t(deferred_.size()));
+    backend.upload(tap_of_row_, tap_of_row.data(), sizeof tap_of_row);
+    deferred_.insert(deferred_.end(), rows.begin(), rows.end());
+}
+
+// The ring buffers hold only the end of a run, so no other rows are tapped.
+void ForwardWithDspark::before_prefill(Backend& backend, std::span<const Row> rows) {
+    flush(backend);
+    std::vector<Row> tapped;
+    std::vector<int32_t> tap_of_row(rows.size(), -1);
+    for (size_t index = rows.size(), from_end = 0; index-- > 0; ++from_end) {
+        if (index + 1 < rows.size() && rows[index].rings != rows[index + 1].rings) from_end = 0;
+        if (from_end >= size_t(config_.window) + kv::rollback_slack) continue;
+        tap_of_row[index] = int32_t(tapped.size());
+        tapped.push_back(rows[index]);
+    }
+    backend.upload(tapped_, tapped.data(), std::span(tapped).size_bytes());
+    backend.upload(tap_of_row_, tap_of_row.data(), std::span(tap_of_row).size_bytes());
+    prefill_taps_ = int(tapped.size());
+}
+
+void ForwardWithDspark::after_prefill(Operations& ops) const {
+    store_keys(ops, {tapped_, prefill_taps_, capacity_.context});
+}
+
+void ForwardWithDspark::flush(Backend& backend) {
+    if (deferred_.empty()) return;
+    backend.upload(tapped_, deferred_.data(), std::span(deferred_).size_bytes());
+    store_keys(backend, {tapped_, int(deferred_.size()), capacity_.context});
+    deferred_.clear();
+}
+
+void ForwardWithDspark::store_keys(Operations& ops, const Rows& tapped) const {
+    const float epsilon = config_.norm_epsilon;
+    ops.run(Quantise{tapped.count, taps_, nullptr, epsilon, taps_input_});
+    multiply_one(ops, w_[heads_.projection], tapped.count, taps_input_, context_);
+    ops.run(Quantise{tapped.count, context_, w_[heads_.context_norm], epsilon, context_input_});
+
+    const int first = config_.target_layers();
+    Product keys[max_products];
+    for (int i = 0; i < sizes_.layers; ++i)
+        keys[i] = {w_[tensors_.layers[first + i].kv], row_of(projected_keys_, 0, i * head_width)};
+    ops.run(Multiply{tapped.count, context_input_, {keys, size_t(sizes_.layers)}});
+    AppendKv append{tapped, {}};
+    for (int i = 0; i < sizes_.layers; ++i) {
+        RingBuffer& window = append.recent[i] = state_.layers[first + i].window;
+        window.fresh = keys_ + size_t(i) * max_tapped_rows_ * window.entry_bytes;
+        const float* norm = w_[tensors_.layers[first + i].kv_norm];
+        ops.run(StoreKeys{tapped, keys[i].out, norm, window, {}, {}, frequencies(first + i), epsilon});
+    }
+    ops.run(append);
+}
+
+void ForwardWithDspark::draft(const Batch& batch) const {
+    Operations& ops = batch.ops;
+    const int block = sizes_.block;
+    int32_t* chain = step_.tokens->chain;
+
+    ops.run(Accept{batch.rows, step_.tokens->sampled, sizes_.mask_token, block, draft_rows_, chain});
+    Batch drafts = batch;
+    drafts.rows = {draft_rows_, block, batch.rows.context + block};
+    start(drafts, heads_.embedding, config_.target_layers());
+    for (int layer = config_.target_layers(); layer < std::ssize(config_.layers); ++layer) run_layer(drafts, layer);
+    multiply_one(ops, w_[heads_.output], block, head_input_, logits_);
+
+    // Each draft is sampled with the noise that the target will use at its position, so they agree as often as they
+    // can.
+    for (int j = 0; j < block; ++j) {
+        const FloatRows markov_row = row_of(features_, j, config_.width), added = row_of(markov_logits_, j);
+        ops.run(LookUp{w_[heads_.markov_table], chain + j, markov_row.data});
+        ops.run(Quantise{1, markov_row, nullptr, 0, markov_input_});
+        multiply_one(ops, w_[heads_.markov_output], 1, markov_input_, added);
+        const Rows one_row{draft_rows_ + j, 1, drafts.rows.context};
+        ops.run(Sample{one_row, row_of(logits_, j), config_.vocabulary, step_.sampling + max_decode_rows, chain + j + 1,
+                       added.data});
+    }
+    if (!heads_.confidence) return;
+    ops.run(Quantise{block, features_, nullptr, 0, confidence_input_});
+    multiply_one(ops, w_[heads_.confidence], block, confidence_input_, {step_.tokens->confidences[0], 4});
+}
+
+std::vector<float> ForwardWithDspark::confidences(const StepTokens& tokens) const {
+    std::vector<float> chances;
+    for (int i = 0; i < sizes_.block && heads_.confidence; ++i)
+        chances.push_back(1 / (1 + std::exp(-tokens.confidences[i][0] - heads_.confidence_bias)));
+    return chances;
+}
+
+void ForwardWithDspark::read_logits(device::Device& device, int row, std::span<float> out) const {
+    std::vector<float> added(out.size());
+    device.download(out.data(), row_of(logits_, row).data, out.size_bytes());
+    device.download(added.data(), row_of(markov_logits_, row).data, out.size_bytes());
+    std::ranges::transform(out, added, out.begin(), std::plus());
+}
+
+}  // namespace tandem::models::deepseek4

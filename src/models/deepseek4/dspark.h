@@ -1,0 +1,51 @@
+// The DSpark drafter, around the forward pass. It taps the hidden states after a few of the target's layers. Its whole
+// state is one key in each of its own layers for each recent position, made from those taps. The keys of rejected rows
+// land in the ring buffers' slack, so it needs no rollback.
+#pragma once
+
+#include "models/deepseek4/forward.h"
+
+namespace tandem::models::deepseek4 {
+
+class ForwardWithDspark final : public Forward, public Drafter {
+public:
+    ForwardWithDspark(const Config& config, const Tensors& tensors, const Binding& binding);
+
+    void run_layer(const Batch& batch, int layer) const override;
+    [[nodiscard]] Drafter* drafter() override { return this; }
+
+    void before_decode(ops::Backend& backend, std::span<const ops::Row> rows, bool drafts) override;
+    void before_prefill(ops::Backend& backend, std::span<const ops::Row> rows) override;
+    void flush(ops::Backend& backend) override;
+    void after_decode(const Batch& batch) const override { store_keys(batch.ops, batch.rows); }
+    void after_prefill(ops::Operations& ops) const override;
+    void draft(const Batch& batch) const override;
+
+    [[nodiscard]] std::vector<float> confidences(const StepTokens& tokens) const override;
+    void read_logits(device::Device& device, int row, std::span<float> out) const override;
+
+private:
+    // Turns the taps of these rows into the drafter's keys.
+    void store_keys(ops::Operations& ops, const ops::Rows& tapped) const;
+
+    const DrafterConfig& sizes_;
+    const DrafterTensors& heads_;
+    const Capacity& capacity_;
+
+    int max_tapped_rows_;
+    ops::Row* tapped_;
+    int32_t* tap_of_row_;  // for each row of the step, its place among the taps or -1
+    ops::FloatRows taps_, context_, projected_keys_;
+    ops::Activations taps_input_, context_input_;
+    std::byte* keys_;
+
+    ops::Row* draft_rows_;
+    ops::FloatRows features_;  // a row is the hidden state, then the Markov row
+    ops::FloatRows logits_, markov_logits_;
+    ops::Activations head_input_, markov_input_, confidence_input_;
+
+    int prefill_taps_ = 0;
+    std::vector<ops::Row> deferred_;  // rows whose taps wait for their keys
+};
+
+}  // namespace tandem::models::deepseek4

@@ -1,0 +1,94 @@
+// A model's forward pass, bound to memory. Decode, verification and prefill differ only in their rows.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "experts/two_owners.h"
+#include "models/capacity.h"
+#include "models/weights.h"
+
+namespace tandem::models {
+
+// What the host reads after a step, in one copy.
+struct StepTokens {
+    int32_t sampled[ops::max_decode_rows];
+    int32_t chain[ops::max_decode_rows];         // the last token kept, then the drafts
+    float confidences[ops::max_decode_rows][4];  // of the drafts; a row of an output is at least four floats wide
+};
+
+// The device memory that the host writes before a step or reads after it, whatever the model.
+struct StepBuffers {
+    ops::Row* rows;
+    int32_t* chosen;  // the routes of every row, for each layer
+    size_t chosen_stride;
+    ops::FloatRows logits;       // of at most `max_decode_rows`
+    ops::RowSampling* sampling;  // for each of those rows, and then for a drafter
+    StepTokens* tokens;
+
+    [[nodiscard]] int32_t* chosen_in(int layer) const { return chosen + layer * chosen_stride; }
+};
+
+// Some consecutive rows of a step, and how to compute them.
+struct Batch {
+    ops::Operations& ops;
+    experts::TwoOwners* owners;  // null where the main device has every expert
+    ops::Rows rows;
+    int first_row = 0;                      // in the step
+    PrefillMode mode = PrefillMode::Exact;  // decode is always exact
+    bool drafts = false;                    // the drafter runs in the same step
+
+    // One launch for the products that read one input. Matrices that the layer does not have are left out.
+    void multiply(const ops::Activations& input, std::initializer_list<ops::Product> products,
+                  ops::Dependency after = {}) const;
+    // The same, but never with approximate arithmetic.
+    void multiply_exactly(const ops::Activations& input, std::initializer_list<ops::Product> products) const;
+
+    // Sends a layer's cold routes to their owner, and returns the part that is left for the main device.
+    [[nodiscard]] ops::RunExperts dispatch(int layer, const ops::RunExperts& routed) const;
+    // Takes what `dispatch` returned. Afterwards its output has every route.
+    void combine(int layer, const ops::RunExperts& routed) const;
+
+private:
+    [[nodiscard]] bool divides(int layer) const;
+};
+
+// A draft model that reads the target's hidden states and keeps its own state beside the target's.
+class Drafter {
+public:
+    virtual ~Drafter() = default;
+
+    // The host calls one of these before a step is queued or its graph replayed.
+    virtual void before_decode(ops::Backend& backend, std::span<const ops::Row> rows, bool drafts) = 0;
+    virtual void before_prefill(ops::Backend& backend, std::span<const ops::Row> rows) = 0;
+    // Finishes the updates of its state that earlier steps deferred.
+    virtual void flush(ops::Backend& backend) = 0;
+
+    // These queue operations. Each updates its state from the step that the target has just run.
+    virtual void after_decode(const Batch& batch) const = 0;
+    virtual void after_prefill(ops::Operations& ops) const = 0;
+    // Drafts the block that follows the rows of one run that the sampled tokens confirm, into StepTokens.
+    virtual void draft(const Batch& batch) const = 0;
+
+    // The chance that each draft is accepted, or nothing if it has no head for that.
+    [[nodiscard]] virtual std::vector<float> confidences(const StepTokens& tokens) const = 0;
+    virtual void read_logits(device::Device& device, int row, std::span<float> out) const = 0;
+};
+
+// Its functions only queue operations, so a graph that captures them serves later steps too.
+class Network {
+public:
+    virtual ~Network() = default;
+
+    // From the rows' tokens to the input of the first layer.
+    virtual void embed(const Batch& batch) const = 0;
+    // From there to the input of the next layer, or of the output head. In prefill every batch of a step passes a
+    // layer before any starts the next.
+    virtual void run_layer(const Batch& batch, int layer) const = 0;
+    // Writes StepBuffers::logits, for at most `max_decode_rows`.
+    virtual void compute_logits(const Batch& batch) const = 0;
+
+    [[nodiscard]] virtual Drafter* drafter() { return nullptr; }
+};
+
+}  // namespace tandem::models

@@ -1,0 +1,1 @@
+tandem_test(kv tandem_kv)

@@ -1,0 +1,47 @@
+// Which bytes of a sequence's state are live.
+#include "kv/state_spec.h"
+
+#include <gmock/gmock.h>
+
+namespace tandem::kv {
+namespace {
+
+std::vector<std::byte> counting_bytes(size_t count) {
+    std::vector<std::byte> bytes(count);
+    for (size_t i = 0; i < count; ++i) bytes[i] = std::byte(1 + i % 251);
+    return bytes;
+}
+
+TEST(StateSpec, PacksOnlyTheEntriesThatItsTokensComplete) {
+    StateSpec spec;
+    const StateSpec::Part each = spec.add_paged("keys", 0, 3, 1), pooled = spec.add_paged("pooled", 0, 5, 4);
+    const std::vector<std::byte> page = counting_bytes(spec.page_bytes());
+    ASSERT_EQ(spec.packed_bytes(7), 7U * 4 + 7 * 3 + 5);
+    std::vector<std::byte> packed(spec.packed_bytes(7)), unpacked(page.size());
+    spec.pack(page, 7, packed);
+    spec.unpack(packed, 7, unpacked);
+    for (size_t i = 0; i < page.size(); ++i) {
+        const bool live =
+            i < 28 || (i >= each.offset && i < each.offset + 21) || (i >= pooled.offset && i < pooled.offset + 5);
+        ASSERT_EQ(unpacked[i], live ? page[i] : std::byte{}) << i;
+    }
+}
+
+TEST(StateSpec, ClearsTheSlotsThatNoRestorableLengthReads) {
+    StateSpec spec;
+    ASSERT_EQ(spec.add_ring("window", 0, 1, 4).slots, 12);
+    const auto live_slots = [&](int earliest, int length) {
+        std::vector<std::byte> rings = counting_bytes(spec.ring_bytes());
+        spec.clear_dead_slots(rings, earliest, length);
+        std::string slots;
+        for (const std::byte slot : rings) slots += slot != std::byte{} ? 'x' : '.';
+        return slots;
+    };
+    EXPECT_EQ(live_slots(0, 5), "xxxxx.......");
+    EXPECT_EQ(live_slots(12, 20), "xxxxxxxxxxxx");
+    // Three rows were rolled back, so positions 8 to 16 are live.
+    EXPECT_EQ(live_slots(12, 17), "xxxxx...xxxx");
+}
+
+}  // namespace
+}  // namespace tandem::kv
