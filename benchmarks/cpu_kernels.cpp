@@ -1,5 +1,6 @@
-// The hot CPU kernels at the real model's sizes, on one thread, for each vector instruction set that the processor has.
-// Their weights may stay in the last cache, so this measures the arithmetic; `tandem bench` includes the memory.
+// Times the main CPU kernels at DeepSeek V4 Flash's sizes, on one thread, for each vector instruction set that is
+// present. Their weights may stay in the last-level cache, so this measures the arithmetic; `tandem bench` includes the
+// memory.
 #include <benchmark/benchmark.h>
 
 #include "ops/backends/cpu/cpu.h"
@@ -53,7 +54,7 @@ void mix_streams(benchmark::State& state, InstructionSet instruction_set) {
     measure(state, instruction_set, mix_case({rows_of(state), width, 6}));
 }
 
-// For decode, a verifying step and prefill.
+// Each case runs with the rows of decode, of a verify step and of prefill.
 void add_cases(InstructionSet instruction_set) {
     const auto add = [&](const std::string& name, auto function, auto... arguments) {
         const std::string whole = fmt::format("{}/{}", name, ops::cpu::name_of(instruction_set));
@@ -66,7 +67,8 @@ void add_cases(InstructionSet instruction_set) {
     };
     for (const TensorType type : {Q8_0, F16, Q6_K, ROCMFP4_FAST})
         add(fmt::format("dense/{}", gguf::size_of(type).name), dense, type);
-    for (const auto& [gate, down] : {std::pair{IQ2_XXS, Q2_K}, {IQ2_S, IQ3_XXS}, {MXFP4, MXFP4}, {ROCMFP2, ROCMFP3}})
+    for (const auto& [gate, down] :
+         {std::pair{IQ2_XXS, Q2_K}, {IQ2_S, IQ3_XXS}, {MXFP4, MXFP4}, {Q8_0, Q8_0}, {ROCMFP2, ROCMFP3}})
         add(fmt::format("experts/{}+{}", gguf::size_of(gate).name, gguf::size_of(down).name), experts, gate, down);
     // A thread has all the heads of a row in prefill, and in decode perhaps four.
     for (const int heads : {4, 64}) add(fmt::format("attend/heads:{}", heads), attend, heads);

@@ -32,7 +32,8 @@ Backend& reference_device() {
 }
 
 Backend& one_cpu_thread() {
-    return opened_once("one thread", [] { return cpu::make_backend({1, std::nullopt}); });
+    // Its read pattern is not that of the other devices, so both are tested on any processor.
+    return opened_once("one thread", [] { return cpu::make_backend({1, {}, {}, cpu::ReadPattern::OneStream}); });
 }
 
 std::string test_name(cpu::InstructionSet instruction_set) {
@@ -63,7 +64,9 @@ void Operation::SetUp() {
     }
     for (const auto instruction_set : cpu::supported_instruction_sets())
         if (test_name(instruction_set) == GetParam())
-            device_ = &opened_once(GetParam(), [&] { return cpu::make_backend({cpu_threads, instruction_set}); });
+            device_ = &opened_once(GetParam(), [&] {
+                return cpu::make_backend({cpu_threads, instruction_set, {}, cpu::ReadPattern::SeveralStreams});
+            });
 }
 
 bool Operation::is_quick() {

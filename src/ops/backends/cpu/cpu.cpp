@@ -9,6 +9,7 @@
 #include "ops/core/cpu/weights.h"
 #include "ops/deepseek/cpu/family.h"
 #include "ops/exchange/host/exchange.h"
+#include "ops/gqa/cpu/family.h"
 
 namespace tandem::ops::cpu {
 namespace {
@@ -32,10 +33,12 @@ class CpuBackend final : public HostBackend {
 public:
     CpuBackend(const Options& options, const Topology& topology)
         : name_(topology.name),
-          workers_(plan_pool(options, topology), choose_instruction_set(options.instruction_set)) {
+          workers_(plan_pool(options, topology), choose_instruction_set(options.instruction_set),
+                   options.read_pattern) {
         add_core_kernels(kernels_, workers_);
         add_exchange_host_kernels(kernels_);
         deepseek::cpu::add_kernels(kernels_, workers_);
+        gqa::cpu::add_kernels(kernels_, workers_);
     }
 
     [[nodiscard]] DeviceInfo info() const override { return describe(name_); }

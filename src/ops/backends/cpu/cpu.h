@@ -6,6 +6,7 @@
 
 #include "ops/backend.h"
 #include "ops/backends/cpu/instruction_set.h"
+#include "ops/backends/cpu/read_pattern.h"
 
 namespace tandem::ops::cpu {
 
@@ -14,6 +15,7 @@ struct Options {
     std::optional<InstructionSet> instruction_set;  // the fastest, if absent
     // Of two pools in one process, which this is. It gets that half of the cores, and of `threads`.
     std::optional<int> half{};
+    ReadPattern read_pattern = fastest_read_pattern();
 };
 
 // Refuses an instruction set that the processor lacks.

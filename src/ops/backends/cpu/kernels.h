@@ -16,8 +16,8 @@ constexpr int lanes = 16;
 struct Workspace {
     static constexpr size_t capacity = size_t(768) << 10;
 
-    uint64_t packed_job;  // the ProductJob::serial whose input `bytes` still holds
-    const void* fetched;  // the weights after those of the last streaming task
+    uint64_t packed_job;     // the ProductJob::serial whose input `bytes` still holds
+    const void* prefetched;  // the weights after those of the last streaming task
     alignas(64) std::byte bytes[capacity];
 };
 

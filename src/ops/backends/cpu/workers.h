@@ -6,16 +6,21 @@
 #include "device/cpu/pages.h"
 #include "device/cpu/thread_pool.h"
 #include "ops/backends/cpu/kernels.h"
+#include "ops/backends/cpu/read_pattern.h"
 
 namespace tandem::ops::cpu {
 
 class Workers {
 public:
-    Workers(const ThreadPlan& plan, InstructionSet instruction_set)
-        : pool_(plan), instruction_set_(instruction_set), workspaces_(allocate_pages(size() * sizeof(Workspace))) {}
+    Workers(const ThreadPlan& plan, InstructionSet instruction_set, ReadPattern read_pattern)
+        : pool_(plan),
+          instruction_set_(instruction_set),
+          read_pattern_(read_pattern),
+          workspaces_(allocate_pages(size() * sizeof(Workspace))) {}
 
     [[nodiscard]] int size() const { return pool_.size(); }
     [[nodiscard]] InstructionSet instruction_set() const { return instruction_set_; }
+    [[nodiscard]] ReadPattern read_pattern() const { return read_pattern_; }
     ThreadPool& pool() { return pool_; }
 
     // For ProductJob::serial.
@@ -46,6 +51,7 @@ public:
 private:
     ThreadPool pool_;
     InstructionSet instruction_set_;
+    ReadPattern read_pattern_;
     Memory workspaces_;
     uint64_t serial_ = 0;
 };

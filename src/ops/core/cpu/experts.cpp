@@ -15,10 +15,10 @@ constexpr unsigned every_form = floats | int8_by_32 | int8_by_256;
 }  // namespace
 
 struct Experts::Layout {
-    int32_t* ends;        // [experts], of each one's run in the two sorted lists
+    int32_t* ends;        // [experts]: where each expert's entries end in the two sorted lists
     int32_t* routes;      // sorted by expert
-    int32_t* input_rows;  // of the sorted routes
-    FloatRows gate, up;   // of one wave
+    int32_t* input_rows;  // the input row of each sorted route
+    FloatRows gate, up;   // the projections of one wave
     Activations hidden;
 
     Layout(Arena& arena, int route_count, int expert_width, unsigned hidden_forms)
@@ -75,7 +75,7 @@ void Experts::run(const RunExperts& op) {
     const int count = layout.sort_routes(op);
     for (Range wave{0, 0}; wave.end < count;) {
         wave = {wave.end, std::min(wave.end + wave_routes, count)};
-        // An expert is cut only if it fills a wave by itself.
+        // An expert's routes are split between waves only if they fill a wave by themselves.
         const int32_t* next = std::upper_bound(layout.ends, layout.ends + op.gate.count, wave.end);
         if (next != layout.ends && next[-1] > wave.begin) wave.end = next[-1];
         run_wave(op, layout, wave);

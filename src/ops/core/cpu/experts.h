@@ -1,4 +1,4 @@
-// The routed experts, in the file's layout. It needs only workers, so it can also serve beside another main device.
+// Runs the routed experts on the CPU, with their weights in the file's layout.
 #pragma once
 
 #include "ops/core/cpu/products.h"
@@ -26,7 +26,7 @@ private:
     Scratch scratch_;
 };
 
-// The step between gate and up and down, which the shared expert takes too.
+// Applies SwiGLU and quantises the result for the down projection. The shared expert uses it too.
 void activate(Workers& workers, const Activate& op);
 
 }  // namespace tandem::ops::cpu

@@ -41,6 +41,10 @@ public:
         workers_.run(op.rows, [&](int row, Workspace& workspace) { kernels_.quantise(op, row, workspace); });
     }
 
+    void run(const AddNorm& op) {
+        workers_.run(op.rows, [&](int row, Workspace& workspace) { kernels_.add_norm(op, row, workspace); });
+    }
+
     void run(const Route& op) {
         workers_.run(op.rows.count, [&](int row, Workspace&) { kernels_.route(op, row); });
     }
@@ -95,7 +99,7 @@ void add_core_kernels(KernelTable& table, Workers& workers) {
     const auto run = [&family = table.add_state<CoreFamily>(workers)](const auto& op) { family.run(op); };
     table.add<Embed>(run);
     table.add<LookUp>(look_up_on_host);
-    table.add_checked<Multiply, Quantise, Route, Activate, RunExperts, Sample>(run);
+    table.add_checked<Multiply, Quantise, AddNorm, Route, Activate, RunExperts, Sample>(run);
 }
 
 }  // namespace tandem::ops::cpu

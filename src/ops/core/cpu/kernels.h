@@ -3,6 +3,7 @@
 
 #include "formats/quant/types.h"
 #include "ops/backends/cpu/kernels.h"
+#include "ops/backends/cpu/read_pattern.h"
 #include "ops/core/operations.h"
 
 namespace tandem::ops::cpu {
@@ -31,6 +32,7 @@ struct ProductJob {
     FloatRows out;
     const int32_t* output_rows = nullptr;
     uint64_t serial = 0;  // never 0 or repeated among the jobs that one workspace sees
+    ReadPattern read_pattern = ReadPattern::SeveralStreams;
 
     [[nodiscard]] TANDEM_PORTABLE size_t input_offset(int row) const {
         return size_t(input_rows != nullptr ? input_rows[row] : row) * input.width + first_column;
@@ -38,11 +40,16 @@ struct ProductJob {
     [[nodiscard]] TANDEM_PORTABLE float* out_row(int row) const {
         return out.data + size_t(output_rows != nullptr ? output_rows[row] : row) * out.stride;
     }
+    // How far ahead a GEMV prefetches the file's layout: whole strips, and more than one where one is too short to
+    // cover the latency of memory.
+    [[nodiscard]] TANDEM_PORTABLE size_t prefetch_distance(size_t strip_bytes) const {
+        return read_pattern == ReadPattern::OneStream ? round_up(size_t{12} << 10, strip_bytes) : strip_bytes;
+    }
 };
 
 // The IQ2_XXS grid and signs, as each of the two unpackers in kernels/ reads them.
 struct alignas(64) Iq2ByteTables {
-    uint8_t levels[2][256];  // of an octet's first and last four weights
+    uint8_t levels[2][256];  // the levels of an octet's first and last four weights
     uint8_t codes[4][64];    // of weights j and j + 4
 };
 struct alignas(64) Iq2NibbleTables {
@@ -63,18 +70,19 @@ struct alignas(64) StagedGrids {
 const StagedGrids& staged_grids();
 
 struct Kernels {
-    // Outputs begin at a multiple of 16. A job of at most `max_decode_rows` is given all its rows, and a task of a
-    // larger job at most `max_tile_rows` by `max_tile_outputs`.
+    // Outputs begin at a multiple of 16. A GEMV, which has at most `max_decode_rows`, gets all its rows in each task.
+    // A task of a GEMM is at most `max_tile_rows` by `max_tile_outputs`.
     void (*multiply_quantised)(const ProductJob& job, Range rows, Range outputs, Workspace& workspace);
     void (*multiply_floats)(const ProductJob& job, Range rows, Range outputs);
 
-    // Columns are whole segments.
+    // Column ranges are whole segments.
     void (*quantise)(const Quantise& op, int row, Workspace& workspace);
+    void (*add_norm)(const AddNorm& op, int row, Workspace& workspace);
     void (*activate)(const Activate& op, int row, Range columns);
     void (*route)(const Route& op, int row);
 
     // Reads every byte of a whole number of 4 KiB pages, as equal `streams` side by side, with or without prefetching.
-    uint32_t (*checksum)(const std::byte* data, size_t bytes, int streams, bool fetch);
+    uint32_t (*checksum)(const std::byte* data, size_t bytes, int streams, bool prefetches);
 };
 
 TANDEM_KERNEL_TABLES

@@ -7,10 +7,11 @@ namespace {
 
 constexpr size_t batch_jobs = 512;
 
-// Weights of one streaming task: a few microseconds, which is how long the last thread may keep the others waiting.
+// A GEMV task reads this many bytes of weights. That takes a few microseconds, which is how long the last thread may
+// keep the others waiting.
 constexpr size_t stream_task_bytes = size_t{16} << 10;
 
-// Inputs of one tiled task of floats. They are read again for every 16 outputs, so they must stay in the cache.
+// A float GEMM task reads its inputs again for every 16 outputs, so they are limited to what stays in the cache.
 constexpr size_t float_task_bytes = size_t{768} << 10;
 
 constexpr int min_tile_outputs = 64;
@@ -45,6 +46,7 @@ void ProductBatch::add(const ProductJob& job) {
     if (entries_.size() == batch_jobs) run();
     entries_.push_back({job});
     entries_.back().job.serial = workers_.next_serial();
+    entries_.back().job.read_pattern = workers_.read_pattern();
 }
 
 int ProductBatch::cut(int tile_outputs) {

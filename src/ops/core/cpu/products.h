@@ -6,10 +6,10 @@
 
 namespace tandem::ops::cpu {
 
-// The Form that weights of a type read.
+// Gives the form of activations that weights of this type are multiplied by.
 Form form_for(gguf::TensorType type);
 
-// Products that do not depend on each other, run as one loop so that no thread waits between them.
+// Runs independent products as one parallel loop, so that no thread waits between them.
 class ProductBatch {
 public:
     explicit ProductBatch(Workers& workers);
@@ -25,7 +25,7 @@ private:
         int first_task = 0;
     };
 
-    // Gives the number of tasks.
+    // Cuts the jobs into tasks, and gives their number.
     int cut(int tile_outputs);
     void run_task(int task, Workspace& workspace) const;
 

@@ -1,4 +1,4 @@
-// Where weights live, and how they get there.
+// Loads weights for the CPU, and chooses their layout.
 //
 // Experts and look-up tables are most of a model. They keep the file's layout and are used where they are mapped.
 // Dense matrices are read at every step, so they are copied into huge pages: Q8_0 as InterleavedSegment, with the last
@@ -14,7 +14,7 @@ inline bool is_interleaved(gguf::TensorType type, Use use) {
     return use == Use::Product && type == gguf::TensorType::Q8_0;
 }
 
-// Refuses rows wider than a thread's workspace can hold the inputs of.
+// Refuses a matrix whose input rows would not fit a thread's workspace.
 void check_product_width(const char* operation, std::string_view matrix, uint64_t inputs);
 
 size_t stored_bytes(const gguf::Tensor& tensor, Use use);

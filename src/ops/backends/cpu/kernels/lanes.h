@@ -33,9 +33,11 @@ struct Vector {
 using Floats = Vector<native::Floats>;
 using Words = Vector<native::Words>;  // also 16 signed integers, 32 shorts or 64 bytes
 
-#define TANDEM_EACH_PART(Result, expression)                       \
-    Result result;                                                 \
-    for (int p = 0; p < parts; ++p) result.part[p] = (expression); \
+// The loop is unrolled at every optimisation level. Where it stays a loop, GCC 12 can give two live vectors the same
+// stack slot.
+#define TANDEM_EACH_PART(Result, expression)                                               \
+    Result result;                                                                         \
+    _Pragma("GCC unroll 4") for (int p = 0; p < parts; ++p) result.part[p] = (expression); \
     return result
 
 template <class N>

@@ -19,9 +19,9 @@ TANDEM_PORTABLE native::Floats load_weights(quant::BF16 /*type*/, const uint8_t*
     return native::Floats(native::load_shorts(from) << 16);
 }
 
-// Continues the sums over `width` columns. With `Fetch`, the bytes `lead` after the weights are prefetched.
+// Continues the sums over `width` columns. With `Prefetches`, the bytes `lead` after the weights are prefetched.
 // Lanes are independent, so a tile too large for the registers is walked once for each of a vector's parts.
-template <class T, int Rows, bool Fetch>
+template <class T, int Rows, bool Prefetches>
 TANDEM_PORTABLE void add_dots(const uint8_t* const (&weights)[dot_outputs], const float* const (&inputs)[Rows],
                               Range columns, ptrdiff_t lead, Floats (&sums)[Rows][dot_outputs]) {
     constexpr int together = Rows == 1 ? parts : 1;
@@ -36,7 +36,7 @@ TANDEM_PORTABLE void add_dots(const uint8_t* const (&weights)[dot_outputs], cons
         for (int s = 0; s < count; ++s) held[s] = sum_of(s);
 #pragma GCC unroll 1
         for (ptrdiff_t at = columns.begin; at < columns.end; at += lanes) {
-            if (Fetch && first == 0)
+            if (Prefetches && first == 0)
                 for (const uint8_t* row : weights) prefetch(row + lead + at * T::bytes, cache_line);
             native::Floats weight{};
 #pragma GCC unroll 32

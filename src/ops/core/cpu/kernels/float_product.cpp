@@ -1,7 +1,6 @@
 // out = weights · input for F32, F16 and BF16 weights in the file's layout, in the order of dot_tile.h.
-//
-// A block of weight rows meets all the task's input rows in turn, so the weights come from memory once. A tile of input
-// rows meets the block a chunk of columns at a time, so that the inputs are read from the first-level cache.
+// A block of weight rows is multiplied by all the task's input rows, so the weights come from memory once. Each tile of
+// input rows is walked in chunks of columns, so that the inputs are read from the first-level cache.
 #include "ops/core/cpu/kernels/dot_tile.h"
 #include "ops/core/cpu/kernels/entries.h"
 
@@ -12,9 +11,9 @@ constexpr int widest_tile = vector_registers >= 32 ? 6 : 3;
 constexpr int block_outputs = 4 * dot_outputs;
 constexpr int chunk_columns = 512;
 
-// Only the first tile of rows fetches weights: the next chunk, and at the end the first of the next block.
+// Only the first tile of rows prefetches weights: the next chunk, and at the end the first of the next block.
 template <class T, int Rows>
-[[gnu::noinline]] void multiply_tile(const ProductJob& job, int first_row, Range outputs, bool fetch) {
+[[gnu::noinline]] void multiply_tile(const ProductJob& job, int first_row, Range outputs, bool prefetches) {
     const ptrdiff_t row_bytes = ptrdiff_t(job.inputs) * T::bytes;
     const auto* matrix = reinterpret_cast<const uint8_t*>(job.weights);
     const float* inputs[Rows];
@@ -31,7 +30,7 @@ template <class T, int Rows>
             const uint8_t* weights[dot_outputs];
             for (int o = 0; o < dot_outputs; ++o)
                 weights[o] = matrix + smaller(outputs.begin + tile * dot_outputs + o, outputs.end - 1) * row_bytes;
-            if (fetch) {
+            if (prefetches) {
                 add_dots<T, Rows, true>(weights, inputs, columns, lead, sums[tile]);
             } else {
                 add_dots<T, Rows, false>(weights, inputs, columns, 0, sums[tile]);
@@ -47,10 +46,10 @@ template <class T, int Rows>
 
 // Takes tiles of `Rows` while they fit, and leaves the rest to narrower ones.
 template <class T, int Rows>
-void multiply_rows(const ProductJob& job, Range rows, Range outputs, bool fetch) {
-    for (; rows.size() >= Rows; rows.begin += Rows, fetch = false)
-        multiply_tile<T, Rows>(job, rows.begin, outputs, fetch);
-    if constexpr (Rows > 1) multiply_rows<T, (Rows > 2 ? 2 : 1)>(job, rows, outputs, fetch);
+void multiply_rows(const ProductJob& job, Range rows, Range outputs, bool prefetches) {
+    for (; rows.size() >= Rows; rows.begin += Rows, prefetches = false)
+        multiply_tile<T, Rows>(job, rows.begin, outputs, prefetches);
+    if constexpr (Rows > 1) multiply_rows<T, (Rows > 2 ? 2 : 1)>(job, rows, outputs, prefetches);
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
-// Interleaved Q8_0 weights times one input row: most of what decode reads. The arithmetic is that of quantised_sums.h.
-//
-// A core reads several streams faster than one, so it takes neighbouring segments side by side, a group of each in
-// turn. Their values are still added in ascending order.
+// GEMV for interleaved Q8_0 weights and one input row, by ReadPattern::SeveralStreams. The arithmetic is that of
+// quantised_sums.h.
+// It reads neighbouring segments side by side, one group of each at a time. Their values are still added in ascending
+// order.
 #pragma once
 
 #include "ops/core/cpu/kernels/output_tile.h"

@@ -1,5 +1,5 @@
-// IQ2_XXS weights times one input row, for AVX-512: most of what a CPU's experts do in decode. The arithmetic is that
-// of quantised_sums.h.
+// GEMV for IQ2_XXS weights and one input row on AVX-512, which is most of the experts' work in decode of a 2-bit file.
+// The arithmetic is that of quantised_sums.h.
 //
 // A lane is a group here, not a row: a vector is two segments of one row, as they lie in the file. That saves
 // transposing the weights, and only the groups' integer sums are transposed, as they are added.
@@ -40,7 +40,7 @@ public:
         }
     }
 
-    // Fetches each next strip of 16 rows meanwhile, as two streams.
+    // Prefetches the next strip of 16 rows as two streams, while it multiplies the present one.
     [[gnu::noinline]] static void multiply(const ProductJob& job, Range outputs, const InputPair* inputs) {
         const int pairs = job.inputs / (2 * segment_width);
         const size_t row_bytes = pairs * pair_bytes;

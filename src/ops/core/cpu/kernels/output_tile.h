@@ -12,7 +12,7 @@ constexpr int tile_rows = vector_registers >= 32 ? 3 : 4;
 constexpr int tile_outputs = tile_vectors * lanes;
 static_assert(max_tile_rows % tile_rows == 0 && max_tile_outputs % tile_outputs == 0);
 
-// [strips of `tile_outputs`][rows, in whole tiles]
+// The running sums of a GEMM task, as [columns of `tile_outputs`][rows, padded to whole tiles].
 using TileTotals = Floats[max_tile_outputs / tile_outputs * max_tile_rows][tile_vectors];
 
 TANDEM_PORTABLE void store_outputs(float* to, const Floats& values, int count) {

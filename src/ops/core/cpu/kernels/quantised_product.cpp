@@ -1,8 +1,8 @@
 // out = weights · input for quantised weights: 0 plus the value of each segment, ascending (see quantised_sums.h).
-//
-// A few rows stream: weights go from memory through registers once, in address order, and memory sets the speed.
-// More rows are tiled: a segment of a strip of outputs is unpacked into the first-level cache and meets every row of
-// the task, while the running sums wait in the second level. There the byte multipliers set the speed.
+// A strip is 16 adjacent weight rows. A GEMV passes the strips from memory through registers once, in address order, so
+// memory limits its speed. A GEMM unpacks one segment of a few strips into the first-level cache and multiplies it by
+// every row of the task, while the running sums wait in the second level. The integer multipliers limit its speed.
+#include "ops/core/cpu/kernels/byte_tile.h"
 #include "ops/core/cpu/kernels/entries.h"
 #include "ops/core/cpu/kernels/interleaved_row.h"
 #include "ops/core/cpu/kernels/output_tile.h"
@@ -10,6 +10,12 @@
 #include "ops/core/cpu/kernels/staged.h"
 #ifdef TANDEM_KERNELS_AVX512
 #include "ops/core/cpu/kernels/iq2_row.h"
+#endif
+#ifdef TANDEM_KERNELS_AVX2
+#include "ops/core/cpu/kernels/q8_tile_avx2.h"
+#endif
+#if defined(TANDEM_KERNELS_AVX2) || defined(TANDEM_KERNELS_AVX512)
+#include "ops/core/cpu/kernels/q8_row.h"
 #endif
 
 namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
@@ -26,7 +32,7 @@ public:
 
     [[nodiscard]] size_t row_bytes() const { return row_bytes_; }
 
-    // In the interleaved layout, an output's share of its strip's segment.
+    // In the interleaved layout an output has no bytes of its own, so this gives its sixteenth of the strip's segment.
     [[nodiscard]] const uint8_t* at(int output, int segment) const {
         if constexpr (!U::interleaved) return first_ + output * row_bytes_ + segment * U::segment_bytes;
         return first_ + (output - output % lanes) * row_bytes_ + (segment * lanes + output % lanes) * U::segment_bytes;
@@ -59,6 +65,7 @@ struct StreamSink {
     const InputSegment* inputs;
     int rows;
     Words* running;  // [rows]
+    ReadPattern read_pattern;
     const uint8_t *ahead, *other_ahead;
     Words first_sum, codes[U::group_words];
 
@@ -68,8 +75,13 @@ struct StreamSink {
     }
 
     TANDEM_PORTABLE void finish(int g, const Words& scale) {
-        // A core reads two streams faster than one, so the halves of the next strip take turns.
-        prefetch<U::interleaved ? CacheLevel::Second : CacheLevel::First>(ahead, group_bytes);
+        if (read_pattern == ReadPattern::OneStream) {
+            // The interleaved layout is read in address order, so one line is enough to lead the hardware prefetcher.
+            prefetch(ahead, U::interleaved ? cache_line : group_bytes);
+        } else {
+            prefetch<U::interleaved ? CacheLevel::Second : CacheLevel::First>(ahead, group_bytes);
+        }
+        // In the file's layout, the two halves of a strip are prefetched alternately.
         const uint8_t* next = ahead + group_bytes;
         ahead = U::interleaved ? next : other_ahead;
         other_ahead = next;
@@ -91,18 +103,20 @@ template <class U, int MaxRows>
     const int rows = MaxRows == 1 ? 1 : job.rows, segments = job.inputs / segment_width;
     const U unpacker;
     Weights<U> weights(job);
-    // The file's layout is read 16 rows at a time, which the processor cannot foresee: fetch the whole next strip.
-    const size_t lead = U::interleaved ? sizeof(InterleavedSegment) : lanes * weights.row_bytes();
+    // The file's layout is read 16 rows at a time, which no hardware prefetcher follows, so whole strips are
+    // prefetched.
+    const size_t strip_bytes = lanes * weights.row_bytes();
+    const size_t lead = U::interleaved ? sizeof(InterleavedSegment) : job.prefetch_distance(strip_bytes);
     Floats totals[MaxRows];
     Words running[MaxRows];
     for (int row = 0; row < MaxRows; ++row) {
         totals[row] = {};
         running[row] = {};
     }
-    StreamSink<U, MaxRows> sink{inputs, rows, running, {}, {}, {}, {}};
+    StreamSink<U, MaxRows> sink{inputs, rows, running, job.read_pattern, {}, {}, {}, {}};
     for (int output = outputs.begin; output < outputs.end; output += lanes) {
         sink.ahead = weights.at(output, 0) + lead;
-        sink.other_ahead = sink.ahead + lead / 2;
+        sink.other_ahead = sink.ahead + strip_bytes / 2;
         for (int segment = 0; segment < segments; ++segment) {
             sink.inputs = inputs + ptrdiff_t(segment) * rows;
             SegmentScales scales;
@@ -123,14 +137,22 @@ template <class U, int MaxRows>
 
 template <class U>
 void multiply_streaming(const ProductJob& job, Range outputs, Workspace& workspace) {
-    // Nothing has fetched the first strip of a thread's run.
-    if (const Weights<U> weights(job); !U::interleaved) {
-        if (weights.at(outputs.begin, 0) != workspace.fetched)
-            prefetch(weights.at(outputs.begin, 0), lanes * weights.row_bytes());
-        workspace.fetched = weights.at(outputs.end, 0);
-    }
     const bool packed = workspace.packed_job == job.serial;
     workspace.packed_job = job.serial;
+#if defined(TANDEM_KERNELS_AVX2) || defined(TANDEM_KERNELS_AVX512)
+    if (std::is_same_v<U, Unpacker<quant::Q8_0>> && job.rows == 1) {
+        auto& memory = memory_of<Q8Row::Memory>(workspace);
+        for (int segment = 0; segment < job.inputs / segment_width && !packed; ++segment)
+            pack_input<U>(job, 0, segment, memory.inputs[segment]);
+        return Q8Row::multiply(job, outputs, memory);
+    }
+#endif
+    // No earlier task has prefetched the start of a thread's range.
+    if (const Weights<U> weights(job); !U::interleaved) {
+        if (weights.at(outputs.begin, 0) != workspace.prefetched)
+            prefetch(weights.at(outputs.begin, 0), job.prefetch_distance(lanes * weights.row_bytes()));
+        workspace.prefetched = weights.at(outputs.end, 0);
+    }
 #ifdef TANDEM_KERNELS_AVX512
     if (std::is_same_v<typename U::Type, quant::IQ2_XXS> && Iq2Row::takes(job)) {
         auto* pairs = memory_of<Iq2Row::InputPair[max_product_inputs / segment_width / 2]>(workspace);
@@ -142,7 +164,8 @@ void multiply_streaming(const ProductJob& job, Range outputs, Workspace& workspa
     for (int row = 0; row < job.rows && !packed; ++row)
         for (int segment = 0; segment < job.inputs / segment_width; ++segment)
             pack_input<U>(job, row, segment, inputs[segment * job.rows + row]);
-    if (U::interleaved && job.rows == 1 && job.inputs % (segments_abreast * segment_width) == 0) {
+    if (U::interleaved && job.rows == 1 && job.read_pattern == ReadPattern::SeveralStreams &&
+        job.inputs % (segments_abreast * segment_width) == 0) {
         stream_interleaved_row(job, outputs, inputs);
     } else if (job.rows == 1) {
         stream<U, 1>(job, outputs, inputs);
@@ -151,81 +174,42 @@ void multiply_streaming(const ProductJob& job, Range outputs, Workspace& workspa
     }
 }
 
-struct WeightTile {
-    Words codes[segment_words][tile_vectors];
-    Words group_scales[segment_words / 4][tile_vectors];
-    SegmentScales scales[tile_vectors];
-};
+#ifdef TANDEM_KERNELS_AVX2
+template <class U>
+using TileFor = std::conditional_t<U::signed_codes, WinogradTile<U>, ByteTile<U>>;
+#else
+template <class U>
+using TileFor = ByteTile<U>;
+#endif
 
+template <class U>
 struct TileMemory {
-    WeightTile weights;
-    InputSegment inputs[max_tile_rows];
+    TileFor<U> weights;
+    typename TileFor<U>::Input inputs[max_tile_rows];
     TileTotals totals;
 };
 
 template <class U>
-struct TileSink {
-    WeightTile& tile;
-    int vector;
-
-    TANDEM_PORTABLE void take(int g, int i, const Words& word) const {
-        store(&tile.codes[g * U::group_words + i][vector], word);
-    }
-    TANDEM_PORTABLE void finish(int g, const Words& scale) const { store(&tile.group_scales[g][vector], scale); }
-};
-
-template <class U>
-[[gnu::noinline]] void add_tile(const WeightTile& tile, const InputSegment* inputs, Floats (*totals)[tile_vectors]) {
-    constexpr int count = tile_rows * tile_vectors;  // sum s is of row s / tile_vectors and vector s % tile_vectors
-    Words running[count];
-#pragma GCC unroll 16
-    for (Words& value : running) value = {};
-#pragma GCC unroll 1
-    for (int g = 0; g < U::groups; ++g) {
-        Words sums[count];
-#pragma GCC unroll 16
-        for (int s = 0; s < count; ++s) sums[s] = start_group<U>(inputs[s / tile_vectors], g);
-#pragma GCC unroll 8
-        for (int i = 0; i < U::group_words; ++i) {
-            Words codes[tile_vectors];
-#pragma GCC unroll 4
-            for (int v = 0; v < tile_vectors; ++v) codes[v] = settled(tile.codes[g * U::group_words + i][v]);
-#pragma GCC unroll 16
-            for (int s = 0; s < count; ++s)
-                sums[s] = add_word<U>(sums[s], codes[s % tile_vectors], inputs[s / tile_vectors], g, i);
-        }
-#pragma GCC unroll 16
-        for (int s = 0; s < count; ++s)
-            running[s] = finish_group<U>(running[s], sums[s], tile.group_scales[g][s % tile_vectors],
-                                         inputs[s / tile_vectors], g);
-    }
-#pragma GCC unroll 16
-    for (int s = 0; s < count; ++s) {
-        Floats& total = totals[s / tile_vectors][s % tile_vectors];
-        total = total + segment_value<U>(running[s], tile.scales[s % tile_vectors], inputs[s / tile_vectors]);
-    }
-}
-
-template <class U>
-void pack_rows(const ProductJob& job, Range rows, int segment, InputSegment* inputs) {
+void pack_rows(const ProductJob& job, Range rows, int segment, typename TileFor<U>::Input* inputs) {
     constexpr int lead = 8;
     for (int row = rows.begin; row < rows.end; ++row) {
         const size_t ahead = job.input_offset(smaller(row + lead, rows.end - 1)) + size_t(segment) * segment_width;
         prefetch(rounded_input<U>(job).codes + ahead, segment_width);
-        pack_input<U>(job, row, segment, inputs[row - rows.begin]);
+        TileFor<U>::pack(job, row, segment, inputs[row - rows.begin]);
     }
 }
 
 template <class U>
 void multiply_tiled(const ProductJob& job, Range rows, Range outputs, Workspace& workspace) {
-    auto& memory = memory_of<TileMemory>(workspace);
+    auto& memory = memory_of<TileMemory<U>>(workspace);
     workspace.packed_job = 0;
     const int padded_rows = round_up(rows.size(), tile_rows), strips = divide_up(outputs.size(), tile_outputs);
     const int segments = job.inputs / segment_width;
-    const int fetches = divide_up(tile_outputs, padded_rows / tile_rows);  // of the next tile's rows, with each step
+    // Each tile of input rows prefetches this many of the next tile's weight rows.
+    const int prefetches = divide_up(tile_outputs, padded_rows / tile_rows);
     const U unpacker;
     Weights<U> weights(job);
-    memset(memory.inputs + rows.size(), 0, (padded_rows - rows.size()) * sizeof(InputSegment));
+    memset(memory.inputs + rows.size(), 0, (padded_rows - rows.size()) * sizeof memory.inputs[0]);
     memset(memory.totals, 0, sizeof memory.totals[0] * strips * padded_rows);
 
     for (int segment = 0; segment < segments; ++segment) {
@@ -233,16 +217,15 @@ void multiply_tiled(const ProductJob& job, Range rows, Range outputs, Workspace&
         for (int strip = 0; strip < strips; ++strip) {
             const int first = outputs.begin + strip * tile_outputs;
             for (int vector = 0; vector < tile_vectors; ++vector) {
-                TileSink<U> sink{memory.weights, vector};
                 const int output = first + vector * lanes < outputs.end ? first + vector * lanes : first;
-                unpacker.unpack(weights.blocks(output, segment), memory.weights.scales[vector], sink);
+                memory.weights.unpack(unpacker, weights.blocks(output, segment), vector);
             }
             const bool last = strip + 1 == strips;
             const int next_first = last ? outputs.begin : first + tile_outputs, next_segment = segment + int(last);
-            for (int row = 0, fetched = 0; row < padded_rows; row += tile_rows) {
-                for (const int end = smaller(fetched + fetches, tile_outputs); fetched < end; ++fetched)
-                    prefetch(weights.at(next_first + fetched, next_segment), U::segment_bytes + cache_line - 1);
-                add_tile<U>(memory.weights, memory.inputs + row, memory.totals + strip * padded_rows + row);
+            for (int row = 0, prefetched = 0; row < padded_rows; row += tile_rows) {
+                for (const int end = smaller(prefetched + prefetches, tile_outputs); prefetched < end; ++prefetched)
+                    prefetch(weights.at(next_first + prefetched, next_segment), U::segment_bytes + cache_line - 1);
+                memory.weights.add(memory.inputs + row, memory.totals + strip * padded_rows + row);
             }
         }
     }

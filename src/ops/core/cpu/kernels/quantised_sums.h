@@ -1,5 +1,5 @@
 // The arithmetic of a quantised product for one segment, one input row and 16 outputs, as docs/arithmetic.md fixes it.
-// The streaming and the tiled kernel both go through these functions.
+// The general GEMV and GEMM kernels both call these functions.
 #pragma once
 
 #ifdef TANDEM_KERNELS_AVX512
@@ -13,7 +13,7 @@ namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
 // One segment of one input row, in the order of an unpacker's codes.
 struct alignas(32) InputSegment {
     int8_t codes[segment_words][4];
-    int32_t starts[segment_spans];   // of each group's integer sum; cancels the bias of the weights
+    int32_t starts[segment_spans];   // each group's integer sum starts here, to cancel the weights' bias
     float scales[segment_spans];     // only the first in blocks of 256
     int16_t sums[segment_spans][2];  // of each 16 codes
 };

@@ -1,4 +1,4 @@
-// Chooses one row's experts. Their affinities are added in route order.
+// Chooses one row's experts and weighs them. The chosen affinities or exponentials are added in route order.
 #include "ops/core/checks.h"
 #include "ops/core/cpu/kernels/entries.h"
 
@@ -6,12 +6,12 @@ namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
 namespace {
 
 // Ranks are integers, so that even a row of NaNs yields distinct experts that exist.
-void choose_best(const Route& op, const float* affinities, int32_t* chosen) {
+void choose_best(const Route& op, const float* scores, int32_t* chosen) {
     constexpr int64_t taken = -1;
     const int experts = op.experts;
     int64_t ranks[max_experts];
     for (int expert = 0; expert < experts; ++expert) {
-        const float score = affinities[expert] + (op.bias != nullptr ? op.bias[expert] : 0.0F);
+        const float score = scores[expert] + (op.bias != nullptr ? op.bias[expert] : 0.0F);
         ranks[expert] = int64_t(ordered_key(score)) * max_experts + (max_experts - 1 - expert);
     }
     for (int route = 0; route < op.used; ++route) {
@@ -22,11 +22,24 @@ void choose_best(const Route& op, const float* affinities, int32_t* chosen) {
     }
 }
 
+void route_by_softmax(const Route& op, const float* logits, int32_t* chosen, float* weights) {
+    choose_best(op, logits, chosen);
+    float total = 0;
+    for (int i = 0; i < op.used; ++i) {
+        weights[i] = exponential(logits[chosen[i]] - logits[chosen[0]]);
+        total += weights[i];
+    }
+    for (int i = 0; i < op.used; ++i) weights[i] = op.scale * weights[i] / total;
+}
+
 }  // namespace
 
 void route(const Route& op, int row) {
     const float* logits = op.logits.data + size_t(row) * op.logits.stride;
     int32_t* chosen = op.chosen + size_t(row) * op.used;
+    float* weights = op.weights + size_t(row) * op.used;
+    if (op.scoring == Scoring::Softmax) return route_by_softmax(op, logits, chosen, weights);
+
     float affinities[max_experts];
     for (int expert = 0; expert < op.experts; ++expert) affinities[expert] = route_affinity(logits[expert]);
 
@@ -39,8 +52,7 @@ void route(const Route& op, int row) {
     float total = 0;
     for (int i = 0; i < op.used; ++i) total += affinities[chosen[i]];
     const float divisor = op.normalise ? larger(total, 0x1p-14F) : 1.0F;
-    for (int i = 0; i < op.used; ++i)
-        op.weights[size_t(row) * op.used + i] = op.scale * affinities[chosen[i]] / divisor;
+    for (int i = 0; i < op.used; ++i) weights[i] = op.scale * affinities[chosen[i]] / divisor;
 }
 
 }  // namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET

@@ -47,7 +47,7 @@ void normalise(const float* values, int count, const float* weight, float epsilo
     }
 }
 
-void write_operand(const float* values, const Activations& out, int row, Range columns) {
+void write_activations(const float* values, const Activations& out, int row, Range columns) {
     const size_t first = size_t(row) * out.width + columns.begin, count = columns.size();
     if (out.by_32.codes != nullptr) round_to_int8<32>(values, count, out.by_32, first);
     if (out.by_256.codes != nullptr) {
@@ -72,7 +72,21 @@ void quantise(const Quantise& op, int row, Workspace& workspace) {
         normalise(values, op.out.width, op.norm_weight, op.epsilon, normalised);
         values = normalised;
     }
-    write_operand(values, op.out, row, {0, op.out.width});
+    write_activations(values, op.out, row, {0, op.out.width});
+}
+
+void add_norm(const AddNorm& op, int row, Workspace& workspace) {
+    const int width = op.out.width;
+    float* residual = op.residual + size_t(row) * width;
+    if (const SublayerOutput finished = op.finished; finished.exists()) {
+        const Floats scale = all_floats(op.scale);
+        for (int at = 0; at < width; at += lanes)
+            store(residual + at,
+                  fma(scale, load_sublayer_output(finished, width, row, at), load_floats(residual + at)));
+    }
+    auto* normalised = reinterpret_cast<float*>(workspace.bytes);
+    normalise(residual, width, op.norm, op.epsilon, normalised);
+    write_activations(normalised, op.out, row, {0, width});
 }
 
 void activate(const Activate& op, int row, Range columns) {
@@ -82,7 +96,7 @@ void activate(const Activate& op, int row, Range columns) {
     for (int first = columns.begin; first < columns.end; first += segment_width) {
         alignas(cache_line) float values[segment_width];
         for (int i = 0; i < segment_width; ++i) values[i] = swiglu(gate[first + i], up[first + i], clamp);
-        write_operand(values, op.out, row, {first, first + segment_width});
+        write_activations(values, op.out, row, {first, first + segment_width});
     }
 }
 

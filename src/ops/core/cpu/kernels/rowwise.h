@@ -13,8 +13,17 @@ float sum_of_squares(const float* values, int count);
 // out = N(values; weight), without a weight if it is null. `out` may be `values`.
 void normalise(const float* values, int count, const float* weight, float epsilon, float* out);
 
-// Fills every form of whole segments of a row.
-void write_operand(const float* values, const Activations& out, int row, Range columns);
+// Writes whole segments of a row in every form that `out` has, quantising where the form needs it.
+void write_activations(const float* values, const Activations& out, int row, Range columns);
+
+// Gives 16 columns of a row of y, by a chain of fma over the routes in order and then the dense part.
+TANDEM_PORTABLE Floats load_sublayer_output(const SublayerOutput& finished, size_t width, size_t row, size_t column) {
+    const size_t routes = finished.routes_per_row;
+    Floats y{};
+    for (size_t route = row * routes; route < (row + 1) * routes; ++route)
+        y = fma(all_floats(finished.route_weights[route]), load_floats(finished.routes + route * width + column), y);
+    return finished.dense != nullptr ? y + load_floats(finished.dense + row * width + column) : y;
+}
 
 template <int Count>
 TANDEM_PORTABLE float largest_magnitude(const float* values) {

@@ -15,11 +15,11 @@ struct alignas(64) StagedSegment {
     float negated_offsets[segment_width / 32][lanes];  // only for quant::GeneralTypes
 };
 
-// Codes from -64 to 63 are staged above this, since unsigned bytes multiply faster. Wider ones are staged as any int8
-// plus native::signed_bias.
+// Codes from -64 to 63 are staged with this added, since unsigned bytes multiply faster. Wider ones are staged as any
+// int8 plus native::signed_bias.
 constexpr int staged_bias = 64;
 
-// Which multiplier reads what an unpacker leaves.
+// Names the multiplier that reads an unpacker's output.
 enum class Staging { Of32, Of16, OfSegment, Codebooks, General };
 
 using UnpackStaged = void (*)(const ProductJob& job, Blocks blocks, StagedSegment& out);
@@ -36,10 +36,10 @@ TANDEM_PORTABLE StagedType staged_as(Staging staging, UnpackStaged unpack) {
 }
 
 StagedType staged_type(gguf::TensorType type);
-// The same for quant::GeneralTypes.
+// Does what staged_type does, for quant::GeneralTypes.
 StagedType general_type(gguf::TensorType type);
 
-// As Kernels::multiply_quantised.
+// Has the contract of Kernels::multiply_quantised.
 void multiply_staged(const ProductJob& job, Range rows, Range outputs, Workspace& workspace);
 
 }  // namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET

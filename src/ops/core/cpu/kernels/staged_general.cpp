@@ -14,14 +14,14 @@ struct Place {
     unsigned offset;
 
     [[nodiscard]] TANDEM_PORTABLE Words word(unsigned at) const { return bytes_from(words, offset + at, 4); }
-    // `count` bits from bit `first` of the bytes from `at`, which lie within one word of the rows.
+    // Gives `count` bits from bit `first` of the bytes at `at`. They must lie within one word of the rows.
     [[nodiscard]] TANDEM_PORTABLE Words bits(unsigned at, unsigned first, unsigned count) const {
         const unsigned bit = 8 * (offset + at) + first;
         return (words[bit / 32] >> int(bit % 32)) & ((1U << count) - 1);
     }
     [[nodiscard]] TANDEM_PORTABLE Words byte(unsigned at) const { return bits(at, 0, 8); }
     [[nodiscard]] TANDEM_PORTABLE Floats half(unsigned at) const { return halves_to_floats(bits(at, 0, 16)); }
-    // As quant::fields_at.
+    // Computes quant::fields_at in each lane.
     [[nodiscard]] TANDEM_PORTABLE Words fields(unsigned at, unsigned shift, unsigned count) const {
         return (word(at) >> int(shift)) & (((1U << count) - 1) * each_byte);
     }
@@ -104,7 +104,7 @@ struct Lanewise<quant::Q5_K> {
     TANDEM_PORTABLE static Floats offset(Place b, unsigned h) { return six_bits(b, h / 2, 1); }
 };
 
-// -7, 1 and 9 eighths, or moved down.
+// The levels are -7, 1 and 9 eighths, or two eighths less from the ninth level on.
 using Iq1Levels = quant::Levels<0x0901f9, 0x07fff7>;
 
 TANDEM_PORTABLE CodePair iq1_octet(const StagedGrids& grids, const Words& low, const Words& high, const Words& down) {

@@ -1,6 +1,5 @@
 // out = weights · input through staged.h: 0 plus the value of each segment, ascending, as docs/arithmetic.md fixes it.
-//
-// A few rows stream the weights in address order. More rows are tiled, as in quantised_product.cpp. Only the innermost
+// GEMV and GEMM walk the weights as in quantised_product.cpp. Only the innermost
 // loops depend on the arithmetic, and they are reached through pointers.
 #include "ops/core/cpu/kernels/output_tile.h"
 #include "ops/core/cpu/kernels/staged.h"
@@ -11,7 +10,7 @@ namespace {
 // One segment of one input row.
 struct alignas(32) StagedInput {
     int8_t codes[segment_words][4];
-    int32_t starts[2 * segment_spans];  // of each group's integer sum; cancels the bias of the weights
+    int32_t starts[2 * segment_spans];  // each group's integer sum starts here, to cancel the weights' bias
     float scales[segment_spans];        // only the first in blocks of 256
     float sums[segment_spans];          // of each 32 codes
 };
@@ -126,7 +125,7 @@ public:
     // The last rows of a matrix are copied, so that nothing beyond it is read.
     void unpack(int output, int segment, StagedSegment& out) const {
         if (output + lanes <= job_.outputs) return type_.unpack(job_, {at(output, segment), row_bytes_}, out);
-        uint8_t padded[lanes][segment_spans * quant::ROCMFP8::bytes] = {};  // of the largest type
+        uint8_t padded[lanes][segment_spans * quant::ROCMFP8::bytes] = {};  // sized for the largest type
         for (int row = output; row < job_.outputs; ++row)
             memcpy(padded[row - output], at(row, segment), segment_bytes());
         type_.unpack(job_, {reinterpret_cast<const uint8_t*>(padded), sizeof padded[0]}, out);
@@ -151,16 +150,16 @@ void stream_staged(const ProductJob& job, Range outputs, Workspace& workspace) {
             stage_input(job, weights.staging(), i % job.rows, i / job.rows, inputs[i]);
     workspace.packed_job = job.serial;
 
-    // While a strip of 16 rows is multiplied the next is fetched, which the processor cannot foresee.
-    const size_t share = lanes * weights.segment_bytes();
-    if (weights.at(outputs.begin, 0) != workspace.fetched) prefetch(weights.at(outputs.begin, 0), segments * share);
-    workspace.fetched = weights.at(outputs.end, 0);
+    // No hardware prefetcher follows 16 rows at a time, so a later strip is prefetched while one is multiplied.
+    const size_t share = lanes * weights.segment_bytes(), lead = job.prefetch_distance(segments * share);
+    if (weights.at(outputs.begin, 0) != workspace.prefetched) prefetch(weights.at(outputs.begin, 0), lead);
+    workspace.prefetched = weights.at(outputs.end, 0);
     const AddStaged add = multiplier_for<1, 1>(weights.staging());
     StagedSegment staged;
     for (int output = outputs.begin; output < outputs.end; output += lanes) {
         Floats totals[max_decode_rows] = {};
         for (int segment = 0; segment < segments; ++segment) {
-            const uint8_t* ahead = weights.at(output + lanes, 0) + segment * share;
+            const uint8_t* ahead = weights.at(output, 0) + lead + segment * share;
             prefetch(ahead, share / 2);
             weights.unpack(output, segment, staged);
             prefetch(ahead + share / 2, share / 2);

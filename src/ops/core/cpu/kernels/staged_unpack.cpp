@@ -31,7 +31,7 @@ template <class T>
 void unpack_small_codes(const ProductJob& job, Blocks blocks, StagedSegment& out) {
     Words words[2 * T::bytes];
     transpose_words(blocks, 0, 2 * T::bytes, words);
-    // The scales and the two halves of each group's codes, which then need no constants of their own.
+    // Scales and octets of codes are first gathered into arrays, so that the loop over groups needs no byte offsets.
     Words scale_bytes[2 * segment_spans], octets[4 * segment_spans];
 #pragma GCC unroll 1
     for (int first = 0; first < segment_spans; first += 2) {

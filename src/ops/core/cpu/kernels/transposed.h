@@ -1,5 +1,5 @@
-// What the unpackers of staged.h share. Each first transposes its 16 rows' bytes, so that a row is a lane, and then
-// works on all of them at once.
+// Helpers for the unpackers of staged.h. Each unpacker first transposes its 16 rows' bytes, so that a row is a lane,
+// and then works on all of them at once.
 #pragma once
 
 #include "ops/core/cpu/kernels/staged.h"
@@ -10,7 +10,7 @@ using quant::each_byte;
 
 constexpr uint32_t signed_flip = each_byte * native::signed_bias;
 
-// `count` words of each row from byte `offset`, at least four. Nothing beyond them is read.
+// Transposes `count` words of each row, at least four, from byte `offset`. Nothing beyond them is read.
 [[gnu::noinline]] inline void transpose_words(Blocks blocks, int offset, int count, Words* words) {
     for (int at = 0; at < count; at += 4) {
         const int first = smaller(at, count - 4);
@@ -18,14 +18,14 @@ constexpr uint32_t signed_flip = each_byte * native::signed_bias;
     }
 }
 
-// The word from any byte of transposed rows, of which the first `needed` bytes count.
+// Gives the word that starts at any byte of the transposed rows. Only its first `needed` bytes are valid.
 TANDEM_PORTABLE Words bytes_from(const Words* words, unsigned byte, unsigned needed) {
     const int skipped = int(byte % 4);
     const Words low = words[byte / 4] >> (8 * skipped);
     return skipped + needed <= 4 ? low : low | (words[byte / 4 + 1] << (32 - 8 * skipped));
 }
 
-// Four fields of `Bits` bits from bit `first`, one in each byte.
+// Extracts four fields of `Bits` bits from bit `first`, one in each byte.
 template <int Bits>
 TANDEM_PORTABLE Words fields_from(const Words& words, int first) {
     constexpr uint32_t one = (1U << Bits) - 1;
@@ -54,11 +54,11 @@ constexpr LevelTable biased_levels = [] {
     return table;
 }();
 
-// Up to eight magnitudes, none of them 0, and from the ninth their negatives.
+// The first eight levels are the magnitudes, none of which may be 0, and the last eight are their negatives.
 template <uint64_t Magnitudes>
 using SignedLevels = quant::Levels<Magnitudes, 0x0101010101010100 - Magnitudes>;
 
-// As scale_of of the types. A ROCmFPX scale's bits are those of a binary16 that is 128 times smaller.
+// Computes T::scale_of in each lane. A ROCmFPX scale's bits are those of a binary16 that is 128 times smaller.
 template <class T>
 TANDEM_PORTABLE Floats scales_of(const Words& bytes) {
     if constexpr (T::type == gguf::TensorType::MXFP4)

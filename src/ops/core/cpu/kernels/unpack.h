@@ -1,4 +1,4 @@
-// DependentLaunch one segment of 16 weight rows into vectors with a row in each lane. Products then need no sum across
+// Unpacks one segment of 16 weight rows into vectors with a row in each lane. Products then need no sum across
 // lanes, and decode and prefill share one unpacker for each type. The layouts are those of formats/quant/types.h.
 //
 // unpack(blocks, scales, sink) fills `scales` and hands over the segment in groups of weights that share a scale. For
@@ -14,16 +14,16 @@ namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
 constexpr int segment_words = segment_width / 4;
 constexpr int segment_spans = segment_width / 32;
 
-// A Short scale is an as_factor, for a group whose sum fits a short.
+// How a group's scale is handed over. A Short scale comes from as_factor, and needs a group whose sum fits a short.
 enum class GroupScale { Short, Integer, FloatBits };
 
-// Only for types with blocks of 256.
+// The scales of a whole segment. Only types with blocks of 256 have them.
 struct SegmentScales {
     Floats scale, offset_scale;
     Words offsets[segment_spans];  // two shorts, one for each 16 weights
 };
 
-// The same segment of 16 rows.
+// Points to the same segment of 16 weight rows.
 struct Blocks {
     const uint8_t* first;
     size_t stride;
@@ -31,7 +31,8 @@ struct Blocks {
     TANDEM_PORTABLE void load(int offset, Words* columns) const { load_columns(first + offset, stride, columns); }
 };
 
-// The four times seven signs of an IQ group, as one byte for each octet. `parities` are those of Iq2NibbleTables.
+// Expands the four fields of seven signs in an IQ group to a byte for each octet. `parities` are those of
+// Iq2NibbleTables.
 TANDEM_PORTABLE Words with_eighth_signs(const Words& signs_and_scale, const uint8_t* parities) {
     const Words fourteens = (signs_and_scale & 0x00003fff) | ((signs_and_scale << 2) & 0x3fff0000);
     const Words sevens = fourteens + (fourteens & 0x3f803f80);
@@ -143,7 +144,7 @@ struct Unpacker<quant::Q4_K> : UnpackerOf<quant::Q4_K, GroupScale::Short> {
         blocks.load(0, words);
         scales.scale = halves_to_floats(words[0]);
         scales.offset_scale = halves_to_floats(words[0] >> 16);
-        // One byte for each 32 weights.
+        // Each byte is the scale or the offset of 32 weights.
         const Words factors[2] = {words[1] & 0x3f3f3f3f, (words[3] & 0x0f0f0f0f) | ((words[1] >> 2) & 0x30303030)};
         const Words offsets[2] = {words[2] & 0x3f3f3f3f,
                                   ((words[3] >> 4) & 0x0f0f0f0f) | ((words[2] >> 2) & 0x30303030)};

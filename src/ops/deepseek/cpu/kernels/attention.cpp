@@ -180,7 +180,7 @@ void attend(const Attend& op, int row, Range heads, Workspace& workspace) {
         float* values = memory.values[h];
         for (int i = 0; i < head_width; ++i) values[i] *= factor;
         rope.turn_back(values + head_width);
-        write_operand(values, op.out, row, {head * head_width, (head + 1) * head_width});
+        write_activations(values, op.out, row, {head * head_width, (head + 1) * head_width});
     }
 }
 

@@ -38,17 +38,12 @@ void sinkhorn(MixingMatrix& c, int rounds, float epsilon) {
 }  // namespace
 
 void update_streams(const MixStreams& op, int row, Range columns) {
-    const size_t width = op.out.width, routes = op.finished.routes_per_row;
-    const SublayerOutput& finished = op.finished;
+    const size_t width = op.out.width;
     const float* post = op.mixing + size_t(row) * mixing_width;
     const float* c = post + stream_count;
     float* streams = op.streams + row * width * stream_count;
     for (int at = columns.begin; at < columns.end; at += lanes) {
-        Floats y{};
-        for (size_t route = row * routes; route < (row + 1) * routes; ++route)
-            y = fma(all_floats(finished.route_weights[route]), load_floats(finished.routes + route * width + at), y);
-        if (finished.dense != nullptr) y = y + load_floats(finished.dense + row * width + at);
-
+        const Floats y = load_sublayer_output(op.finished, width, row, at);
         Floats old[stream_count];
         for (int i = 0; i < stream_count; ++i) old[i] = load_floats(streams + i * width + at);
         for (int j = 0; j < stream_count; ++j) {
@@ -93,7 +88,7 @@ void read_streams(const MixStreams& op, int row, const float* projected, Workspa
         for (int at = 0; at < width; ++at)
             mean[at] = (streams[at] + streams[width + at] + streams[2 * width + at] + streams[3 * width + at]) * 0.25F;
     normalise(input, width, weights.norm, op.norm_epsilon, input);
-    write_operand(input, op.out, row, {0, width});
+    write_activations(input, op.out, row, {0, width});
 }
 
 }  // namespace tandem::ops::deepseek::cpu::TANDEM_INSTRUCTION_SET
