@@ -107,7 +107,7 @@ protected:
             const auto entry = nlohmann::ordered_json::parse(line);
             if (taken[entry["kind"]]++ >= each) continue;
             const text::Conversation request =
-                text::read_chat_request(text::parse_json(entry["request"].dump()), tokenizer.chat_format());
+                text::read_chat_request(parse_json(entry["request"].dump()), tokenizer.chat_format());
             all.push_back({entry["kind"], text::render_prompt(tokenizer, request, file.checkpoint()),
                            entry["expected"].is_null() ? std::nullopt : std::optional<std::string>(entry["expected"])});
         }

@@ -67,13 +67,13 @@ TEST_P(PrefixCaching, AModelWithoutRingBuffersResumesAtAnyToken) {
         const TemporaryFolder folder;
         const engine::ServingOptions options{.cache = {.folder = folder / "cache"}};
         const engine::Job job = job_for(joined(first_of(text, shared), Tokens{text[shared] ^ 1, 8}));
-        const Heard cold = Served(engine).ask_uncached(job);
+        const Recorder cold = Served(engine).ask_uncached(job);
         Served(engine, options).ask(job_for(text, 1));
         Served in_memory(engine);
         in_memory.ask(job_for(text, 1));
-        for (const Heard& resumed : {in_memory.ask(job), Served(engine, options).ask(job)}) {
+        for (const Recorder& resumed : {in_memory.ask(job), Served(engine, options).ask(job)}) {
             EXPECT_EQ(resumed.outcome->cached, shared);
-            EXPECT_TRUE(same_answer(resumed, cold)) << shared;
+            EXPECT_TRUE(same_output(resumed, cold)) << shared;
         }
     }
 }

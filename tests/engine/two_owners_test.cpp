@@ -90,7 +90,7 @@ TEST_P(TwoOwners, GraniteWithEightRoutesAndNoSharedExpert) {
     const models::SyntheticOptions model{.preset = "granite-tiny", .layers = layer_count, .expert_count = expert_count};
     const Outcome want = alone(model, capacity).decoded(tokens);
     for (const int hot : {0, 12}) {
-        Rig rig = together(model, capacity, layout_of(first_of_each_layer(hot), true));
+        Rig rig = together(model, capacity, assignment_of(first_of_each_layer(hot), true));
         EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << hot << " hot";
         const OwnerActivity& decode = rig.owners().decode_activity();
         EXPECT_EQ(decode.routes, decoded_rows * 8U * layer_count);

@@ -103,7 +103,7 @@ TEST_F(CodebookTables, AreReadFromBesideAnyShard) {
 TEST_F(CodebookTables, AMissingOneIsNamedWithWhatToDo) {
     const test::TemporaryFolder folder;
     bare.files = {folder / "m.gguf"};
-    const auto attach = [&] { attach_codebooks(bare); };
+    const auto attach = [&] { family().add_codebooks(bare); };
     EXPECT_THAT(refusal(attach), testing::AllOf(HasSubstr("blk.3.ffn_down_exps.weight needs codebooks"),
                                                 HasSubstr("deepseek4.p4mix.sidecar"),
                                                 HasSubstr("m.gguf.p4mix.bin; download that file")));
