@@ -1,6 +1,7 @@
 // Answers one message: ask MODEL MESSAGE
 #include <tandem/tandem.h>
 
+#include <algorithm>
 #include <iostream>
 
 using namespace tandem;
@@ -17,12 +18,12 @@ int main(int count, char** words) try {
 
     text::Detokenizer detokenizer(tokenizer);
     const auto show = [&](text::Token token) {
-        if (token != tokenizer.eos()) std::cout << detokenizer.push(token) << std::flush;
+        if (std::ranges::count(prompt.end_tokens, token) == 0) std::cout << detokenizer.push(token) << std::flush;
         return true;
     };
     engine.open_session().generate(
         prompt.ids,
-        {.sampling = {.temperature = 0}, .max_tokens = 256, .end_token = tokenizer.eos(), .on_token = show});
+        {.sampling = {.temperature = 0}, .max_tokens = 256, .on_token = show, .end_tokens = prompt.end_tokens});
     std::cout << detokenizer.finish() << '\n';
 } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

@@ -65,7 +65,6 @@ void inspect(const InspectArguments& arguments) {
 
     const engine::ModelFile file(container);
     print_fact("name", shown(file.title()) + (file.synthetic() ? ": random weights" : ""));
-    print_fact("checkpoint", text::checkpoint_name(text::detect_checkpoint(container.metadata, arguments.model)));
     print_shape(*models::open_architecture(container));
     print_sizes(container, file);
 }

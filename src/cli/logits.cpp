@@ -47,6 +47,10 @@ void logits(const LogitsArguments& arguments) {
     }
     out.finish();
     hotness.finish(engine);
+    bar.erase();
+    if (const engine::PlacementReport owners = engine.placement_report(); owners.decode.routes > 0)
+        log(fmt::format("{:.1f}% of the routes in decode were hot; {} swaps", 100 * owners.decode.hot_route_share(),
+                        owners.swaps));
 }
 
 }  // namespace tandem::cli

@@ -70,3 +70,21 @@ def test_bad_input_is_one_line_before_any_loading(run, options, cause):
     result = run("perplexity", "mini", "text", *options)
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
     assert cause in result.stderr
+
+
+def test_a_model_without_bos_starts_each_window_from_the_token_before(run, tmp_path):
+    model, window = "synthetic:granite-tiny", 100
+    tokens = json.loads(run("tokenize", model, "--jsonl", stdin=json.dumps({"text": TEXT})).stdout)[: 2 * window + 1]
+    losses = []
+    for start in (0, window):
+        (tmp_path / "ids").write_text(json.dumps(tokens[start : start + window]))
+        options = ("--tokens", "ids", "--out", "logits", "--device", "cpu", "--prefill", "exact")
+        run("logits", model, *options).check_returncode()
+        logits = np.fromfile(tmp_path / "logits", np.float32).reshape(window, -1).astype(np.float64)
+        following = tokens[start + 1 : start + window + 1]
+        losses += list(np.logaddexp.reduce(logits, axis=1) - logits[np.arange(window), following])
+
+    options = ("--json", "--device", "cpu", "--window", str(window), "--max-tokens", str(2 * window))
+    got = json.loads(run("perplexity", model, "text", *options).stdout)
+    assert got["tokens"] == 2 * window
+    assert got["perplexity"] == pytest.approx(np.exp(np.mean(losses)), rel=1e-4)

@@ -8,13 +8,14 @@
 #include "models/deepseek4/dspark.h"
 #include "models/deepseek4/synthetic/drafter.h"
 #include "models/deepseek4/synthetic/weights.h"
+#include "tandem/text/checkpoint.h"
 
 namespace tandem::models::deepseek4 {
 namespace {
 
 class DeepSeek4 final : public Architecture {
 public:
-    DeepSeek4(const gguf::Container& file, const Variant& variant) : config_(read_config(file)) {
+    DeepSeek4(const gguf::Container& file, const Variant& variant) : file_(file), config_(read_config(file)) {
         const int routes = variant.experts_used.value_or(config_.experts_used);
         tensors_ = find_tensors(file, config_, routes);
         if (variant.drafter != nullptr) add_drafter(*variant.drafter, config_, tensors_);
@@ -28,7 +29,9 @@ public:
         const auto with_ratio = [&](int ratio) {
             return std::ranges::count(config_.layers, ratio, &LayerConfig::ratio);
         };
-        return {{"layers",
+        const std::filesystem::path path = file_.files.empty() ? "" : file_.files.front();
+        return {{"checkpoint", std::string(text::checkpoint_name(text::detect_checkpoint(file_.metadata, path)))},
+                {"layers",
                  fmt::format("{} of width {}: {} with a window only, {} at ratio 4, {} at ratio 128",
                              config_.layers.size(), config_.width, with_ratio(0), with_ratio(4), with_ratio(128))},
                 {"attention", fmt::format("{} heads, a window of {}, an indexer of {} heads that keeps {} rows",
@@ -73,6 +76,7 @@ public:
     }
 
 private:
+    const gguf::Container& file_;
     Config config_;
     Tensors tensors_;
 };
