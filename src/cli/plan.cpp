@@ -50,9 +50,9 @@ void print_experts(const engine::ExpertPlan& experts) {
                       experts.policy, 100 * experts.expected_hot_share));
     print("  layer   hot  cold  # main, . second owner\n");
     for (size_t layer = 0; layer < experts.hot.size(); ++layer) {
-        const auto hot = int(experts.hot[layer].size());
-        const int filled = (hot * picture_width + experts.experts / 2) / experts.experts;
-        print(fmt::format("  {:>5}{:>6}{:>6}  {}{}\n", layer, hot, experts.experts - hot, std::string(filled, '#'),
+        const int hot = int(experts.hot[layer].size()), all = experts.experts_in_layer[layer];
+        const int filled = (hot * picture_width + all / 2) / all;
+        print(fmt::format("  {:>5}{:>6}{:>6}  {}{}\n", layer, hot, all - hot, std::string(filled, '#'),
                           std::string(picture_width - filled, '.')));
     }
 }
@@ -67,6 +67,7 @@ JsonObject experts_json(const engine::ExpertPlan& experts) {
         .add("placement", name_of(experts.placement))
         .add("policy", experts.policy)
         .add("experts", experts.experts)
+        .add("experts_in_layer", experts.experts_in_layer)
         .add("expected_hot_route_share", experts.expected_hot_share)
         .add("transit_slots", experts.transit_slots)
         .add("cold_bytes", experts.cold_bytes)

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/format.h"
 #include "engine/devices.h"
 #include "engine/internals.h"
@@ -22,10 +23,10 @@ experts::Workload workload_for(const PlanInputs& inputs, const Plan& plan) {
 
 // The main device's memory for experts, with `hot` of them in each layer.
 uint64_t bytes_on_main(const experts::Workload& workload, int hot, int transit_slots) {
-    experts::Assignment layout;
-    layout.hot = top_of_each_layer(Hotness(int(workload.layers.size()), workload.experts()), hot);
-    layout.transit_slots = transit_slots;
-    return TwoOwners::bytes_on_main(workload, layout);
+    experts::Assignment assignment;
+    assignment.hot = top_of_each_layer(workload.zero_hotness(), hot);
+    assignment.transit_slots = transit_slots;
+    return TwoOwners::bytes_on_main(workload, assignment);
 }
 
 std::unique_ptr<ops::Backend> open_second(const PlanInputs& inputs, const Plan& plan) {
@@ -52,15 +53,15 @@ public:
           of_peer_(inputs.machine, *peer_, options_.expert_device_memory),
           one_memory_(of_peer_.device.id == plan.device ||
                       (of_peer_.room.in_host_memory && Budget(inputs.machine, inputs.main, {}).room.in_host_memory)),
-          zeros_(int(workload_.layers.size()), workload_.experts()) {}
+          zeros_(workload_.zero_hotness()) {}
 
     models::SecondOwner divide() {
-        layout_.adaptive = options_.placement == Placement::Adaptive;
-        layout_.prior = profiles_.decode.value_or(profiles_.prefill.value_or(zeros_));
+        assignment_.adaptive = options_.placement == Placement::Adaptive;
+        assignment_.prior = profiles_.decode.value_or(profiles_.prefill.value_or(zeros_));
         fill_main();
         house_the_rest();
         describe();
-        return {peer_, layout_};
+        return {peer_, assignment_};
     }
 
 private:
@@ -72,42 +73,44 @@ private:
         const uint64_t slot_bytes = 2 * workload_.largest_expert();
         const uint64_t asked = bytes_of(top_of_each_layer(zeros_, options_.hot_experts.value_or(0)), expert_bytes_);
         const auto affordable = int(std::min<uint64_t>(
-            (options_.hot_experts ? less(room, asked) : room / 2) / slot_bytes, workload_.experts()));
-        const int for_swaps = layout_.adaptive ? experts::Peer::max_device_swaps : 0;
-        layout_.transit_slots = std::max(1, peer_->is_host() ? affordable : std::min(affordable, for_swaps));
+            (options_.hot_experts ? less(room, asked) : room / 2) / slot_bytes, workload_.most_experts()));
+        const int for_swaps = assignment_.adaptive ? experts::Peer::max_device_swaps : 0;
+        assignment_.transit_slots = std::max(1, peer_->is_host() ? affordable : std::min(affordable, for_swaps));
         // Slots that no layer needs become hot experts, which may free a few more.
         for (int round = 0; round < 3; ++round) {
-            choose_hot(less(room, layout_.transit_slots * slot_bytes));
+            choose_hot(less(room, assignment_.transit_slots * slot_bytes));
             if (round == 2) break;
-            const auto fewest = int(std::ranges::min(layout_.hot, {}, &std::vector<int>::size).size());
-            layout_.transit_slots = std::clamp(workload_.experts() - fewest, 1, layout_.transit_slots);
+            int most_cold = 0;
+            for (size_t layer = 0; layer < assignment_.hot.size(); ++layer)
+                most_cold = std::max(most_cold, workload_.layers[layer].experts() - int(assignment_.hot[layer].size()));
+            assignment_.transit_slots = std::clamp(most_cold, 1, assignment_.transit_slots);
         }
     }
 
     void choose_hot(uint64_t budget) {
         if (options_.hot_experts) {
-            layout_.hot = top_of_each_layer(layout_.prior, *options_.hot_experts);
+            assignment_.hot = top_of_each_layer(assignment_.prior, *options_.hot_experts);
             policy_ = profiles_.decode || profiles_.prefill ? "the top of the profile" : "the lowest ids";
         } else if (profiles_.decode) {
             if (speed_ratio_ == 0)
                 speed_ratio_ = inputs_.machine.read_rate(inputs_.main) / inputs_.machine.read_rate(*peer_);
             const experts::PathCosts costs{workload_.shared_bytes, workload_.routes, speed_ratio_};
-            layout_.hot = by_hits_per_byte(profiles_.prefill.value_or(*profiles_.decode), expert_bytes_, budget,
-                                           by_critical_path(*profiles_.decode, expert_bytes_, budget, costs));
+            assignment_.hot = by_hits_per_byte(profiles_.prefill.value_or(*profiles_.decode), expert_bytes_, budget,
+                                               by_critical_path(*profiles_.decode, expert_bytes_, budget, costs));
             policy_ = "the critical path in decode, then hits per byte";
         } else {
-            layout_.hot = by_hits_per_byte(layout_.prior, expert_bytes_, budget);
+            assignment_.hot = by_hits_per_byte(assignment_.prior, expert_bytes_, budget);
             policy_ = profiles_.prefill ? "hits per byte" : "the lowest ids";
         }
     }
 
     [[nodiscard]] TwoOwners::Needs needs_if(PeerHolds holds) {
-        layout_.peer_holds = holds;
-        return TwoOwners::needs(workload_, layout_, *peer_);
+        assignment_.peer_holds = holds;
+        return TwoOwners::needs(workload_, assignment_, *peer_);
     }
 
     void house_the_rest() {
-        const uint64_t on_main = plan_.total_bytes() + TwoOwners::bytes_on_main(workload_, layout_);
+        const uint64_t on_main = plan_.total_bytes() + TwoOwners::bytes_on_main(workload_, assignment_);
         const uint64_t free = less(of_peer_.free, one_memory_ ? on_main : 0);
         if (peer_->is_host())
             house_on_host(std::min(of_peer_.bytes, hardware::pinnable(free)));
@@ -137,7 +140,7 @@ private:
                 "the cold experts do not fit in host memory: they need {} and have {}; write the model to a file "
                 "with `tandem synth`, which is mapped instead",
                 format_bytes(needed), format_bytes(room));
-        layout_.peer_holds = PeerHolds::Mapping;
+        assignment_.peer_holds = PeerHolds::Mapping;
         if (needed > room)
             plan_.notes.push_back(
                 fmt::format("the cold experts need {} of host memory and have {}, so they stay mapped from {}",
@@ -146,22 +149,23 @@ private:
     }
 
     void describe() {
-        const TwoOwners::Needs needs = TwoOwners::needs(workload_, layout_, *peer_);
+        const TwoOwners::Needs needs = TwoOwners::needs(workload_, assignment_, *peer_);
         const device::DeviceInfo& device = of_peer_.device;
         ExpertPlan& experts = plan_.experts.emplace();
         experts.device = device.id;
         experts.device_name = device.name;
-        experts.holds = layout_.peer_holds == PeerHolds::Cold  ? "cold"
-                        : layout_.peer_holds == PeerHolds::All ? "all"
-                                                               : "mapped";
+        experts.holds = assignment_.peer_holds == PeerHolds::Cold  ? "cold"
+                        : assignment_.peer_holds == PeerHolds::All ? "all"
+                                                                   : "mapped";
         experts.placement = options_.placement;
         experts.policy = policy_;
-        experts.experts = workload_.experts();
-        experts.hot = layout_.hot;
-        experts.expected_hot_share = hot_share(layout_.prior, layout_.hot);
-        experts.transit_slots = layout_.transit_slots;
-        experts.hot_bytes = bytes_of(layout_.hot, expert_bytes_);
-        experts.transit_bytes = TwoOwners::bytes_on_main(workload_, layout_) - experts.hot_bytes;
+        experts.experts = workload_.most_experts();
+        for (const experts::ExpertLayer& layer : workload_.layers) experts.experts_in_layer.push_back(layer.experts());
+        experts.hot = assignment_.hot;
+        experts.expected_hot_share = hot_share(assignment_.prior, assignment_.hot);
+        experts.transit_slots = assignment_.transit_slots;
+        experts.hot_bytes = bytes_of(assignment_.hot, expert_bytes_);
+        experts.transit_bytes = TwoOwners::bytes_on_main(workload_, assignment_) - experts.hot_bytes;
         experts.cold_bytes = bytes_of(top_of_each_layer(zeros_, experts.experts), expert_bytes_) - experts.hot_bytes;
         experts.host_bytes = needs.host;
         experts.peer_bytes = needs.peer;
@@ -177,7 +181,7 @@ private:
     Budget of_peer_;
     bool one_memory_;  // serves both owners
     Hotness zeros_;
-    experts::Assignment layout_;
+    experts::Assignment assignment_;
     std::string policy_;
     double speed_ratio_ = 0;
 };
@@ -185,13 +189,22 @@ private:
 }  // namespace
 
 Profiles::Profiles(const PlanInputs& inputs) {
-    const int count_in_layer = inputs.model.dimensions().experts;
+    const std::vector<experts::ExpertLayer> layers = inputs.model.expert_layers();
     const auto read = [&](const std::string& path) {
-        Hotness table = experts::read_hotness(path, inputs.model.layers(), count_in_layer);
-        // A profile has no rows for a drafter, so its experts count as the last layer's average one.
+        Hotness table = experts::read_hotness(path, inputs.model.layers(), inputs.model.dimensions().experts);
+        // The table is rectangular, so a pruned layer's row ends in zeros.
+        for (size_t layer = 0; layer < table.counts.size(); ++layer) {
+            std::vector<uint64_t>& row = table.counts[layer];
+            const int count = layers[layer].experts();
+            if (std::any_of(row.begin() + count, row.end(), [](uint64_t hits) { return hits > 0; }))
+                refuse("{} counts experts that layer {} lacks: it has only {}", display_name(path), layer, count);
+            row.resize(count);
+        }
+        // The table has no rows for a drafter, so its experts count as the last layer's average one.
         uint64_t mean = 0;
-        for (const uint64_t count : table.counts.back()) mean += count / count_in_layer;
-        table.counts.resize(inputs.model.expert_layers().size(), std::vector(count_in_layer, mean));
+        for (const uint64_t hits : table.counts.back()) mean += hits / table.counts.back().size();
+        while (table.counts.size() < layers.size())
+            table.counts.emplace_back(layers[table.counts.size()].experts(), mean);
         return table;
     };
     if (inputs.options.hotness) prefill = read(*inputs.options.hotness);

@@ -33,7 +33,8 @@ void PlaceTable::set(int expert, const Places& places) {
 }
 
 void PlaceTable::copy_from(const PlaceTable& other) {
-    places_ = other.places_;
+    for (int expert = 0; expert < experts_; ++expert)
+        set(expert, expert < other.experts_ ? other.of(expert) : Places{});
     codebooks_ = other.codebooks_;
 }
 
@@ -55,7 +56,7 @@ void PlaceTable::publish(ops::Backend& backend) const {
 void PlaceTable::point(const ExpertLayer& layer, ops::RunExperts& op) const {
     const std::array matrices{&op.gate, &op.up, &op.down};
     for (int part = 0; part < expert_parts; ++part) {
-        *matrices[part] = layer.matrices(part, nullptr, experts_);
+        *matrices[part] = layer.matrices(part, nullptr, layer.experts());
         matrices[part]->places = on_device(part);
         matrices[part]->codebooks = codebooks_[part];
     }

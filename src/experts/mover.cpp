@@ -18,7 +18,7 @@ Transit::Transit(const Workload& workload, int slot_count, ops::Arena& arena)
     : slots(slot_count),
       raw(arena.take(slots * workload.largest_expert())),
       ready(arena.take(slots * workload.largest_expert())),
-      table(workload.experts(), arena) {}
+      table(workload.most_experts(), arena) {}
 
 Mover::Mover(ops::Backend& main, ExpertStore& hot, Transit& transit, Peer& peer)
     : main_(main), hot_(hot), transit_(transit), peer_(peer), workload_(peer.workload()), copier_(main.open_copier()) {}
@@ -46,7 +46,8 @@ double Mover::measure_link() {
     double best = 0;
     for (int layer = 0, runs = 0; layer < std::ssize(workload_.layers) && runs < 3 && peer_.is_host(); ++layer) {
         std::vector<int> experts;
-        for (int expert = 0; expert < workload_.experts() && experts.size() < experts_to_measure; ++expert)
+        for (int expert = 0; expert < workload_.layers[layer].experts() && experts.size() < experts_to_measure;
+             ++expert)
             if (hot_.table(layer).present()[expert] == nullptr) experts.push_back(expert);
         const auto start = std::chrono::steady_clock::now();
         prefetch(layer, experts);

@@ -13,7 +13,7 @@ constexpr uint64_t timeout_for_main = 600'000'000'000;
 
 ExpertStore make_store(const Workload& workload, const Assignment& assignment, bool is_host, ops::Arena& arena) {
     if (assignment.peer_holds == PeerHolds::Mapping) return {workload, arena};
-    HotSets held = top_of_each_layer(Hotness(int(workload.layers.size()), workload.experts()), workload.experts());
+    HotSets held = top_of_each_layer(workload.zero_hotness(), workload.most_experts());
     const bool cold_only = assignment.peer_holds == PeerHolds::Cold;
     for (size_t layer = 0; layer < held.size() && cold_only; ++layer)
         for (const int expert : assignment.hot[layer]) std::erase(held[layer], expert);

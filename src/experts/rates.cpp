@@ -101,7 +101,7 @@ int main_quota(const Workload& workload, const Rates& rates, int rows) {
     const int routes = rows * workload.routes;
     const uint64_t bytes = workload.largest_expert();
     const auto seconds = [&](const OwnerRates& owner, int count) {
-        return owner.seconds(std::min(count, workload.experts()), count, bytes);
+        return owner.seconds(std::min(count, workload.most_experts()), count, bytes);
     };
     const double shared = rates.main.seconds(1, rows, workload.shared_bytes);
     const double main_rate = routes / seconds(rates.main, routes), peer_rate = routes / seconds(rates.peer, routes);
@@ -134,7 +134,7 @@ std::optional<ops::FetchQuota> plan_fetches(const Workload& workload, int layer,
         }
     }
     // Cold experts get at most their share of the routes.
-    const int often_lacking = std::min(divide_up(routes * cold, workload.experts()) + 1, routes);
+    const int often_lacking = std::min(divide_up(routes * cold, workload.layers[layer].experts()) + 1, routes);
     if (cold == 0 || std::ranges::max(std::span(quota.by_lacking, often_lacking + 1)) == 0) return std::nullopt;
     return quota;
 }

@@ -84,7 +84,7 @@ bool TwoOwners::pin_mapping() {
 HotSets TwoOwners::hot_sets() const {
     HotSets hot(workload().layers.size());
     for (int layer = 0; layer < std::ssize(hot); ++layer)
-        for (int expert = 0; expert < workload().experts(); ++expert)
+        for (int expert = 0; expert < workload().layers[layer].experts(); ++expert)
             if (on_main_.hot.table(layer).present()[expert] != nullptr) hot[layer].push_back(expert);
     return hot;
 }
@@ -94,7 +94,7 @@ int TwoOwners::quota(int rows) const {
 }
 
 milliseconds TwoOwners::timeout_for(int routes) const {
-    const int experts = std::min(routes, workload().experts());
+    const int experts = std::min(routes, workload().most_experts());
     const uint64_t bytes = workload().largest_expert();
     const double reading = from_disk_ ? double(experts * bytes) / slowest_disk : 0;
     return timeout_ + milliseconds(int64_t(1e3 * (10 * rates_.peer.seconds(experts, routes, bytes) + reading)));

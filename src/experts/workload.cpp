@@ -6,6 +6,14 @@
 
 namespace tandem::experts {
 
+int Workload::most_experts() const { return std::ranges::max(layers, {}, &ExpertLayer::experts).experts(); }
+
+Hotness Workload::zero_hotness() const {
+    Hotness zeros;
+    for (const ExpertLayer& layer : layers) zeros.counts.emplace_back(layer.experts());
+    return zeros;
+}
+
 std::vector<uint64_t> Workload::expert_bytes() const {
     std::vector<uint64_t> bytes;
     for (const ExpertLayer& layer : layers) bytes.push_back(layer.expert_bytes());
@@ -43,7 +51,7 @@ ops::Limits Workload::limits() const {
     return {.rows = rows,
             .width = width(),
             .vocabulary = 1,
-            .experts = experts(),
+            .experts = most_experts(),
             .experts_used = routes,
             .expert_width = int(layers[0].parts[0]->dims[1])};
 }

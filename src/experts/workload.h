@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "experts/hotness.h"
 #include "ops/backend.h"
 #include "ops/core/operations.h"
 
@@ -38,7 +39,10 @@ struct Workload {
     double dense_work = 0;  // a row's other arithmetic, counted in routes
 
     [[nodiscard]] int width() const { return int(layers[0].parts[0]->dims[0]); }
-    [[nodiscard]] int experts() const { return layers[0].experts(); }
+    // In a pruned model, and in its drafter, the layers have different numbers of experts.
+    [[nodiscard]] int most_experts() const;
+    // A table with a zero for each expert.
+    [[nodiscard]] Hotness zero_hotness() const;
     [[nodiscard]] std::vector<uint64_t> expert_bytes() const;
     [[nodiscard]] uint64_t largest_expert() const;
     // Whether all experts are mapped from files that lie in memory, so that pinning them takes no more of it.

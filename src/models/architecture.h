@@ -21,7 +21,7 @@ struct Dimensions {
     int width = 0;
     int vocabulary = 0;
     int max_context = 0;
-    int experts = 0;       // of a layer
+    int experts = 0;       // the most in any layer of the target
     int experts_used = 0;  // by a token in a layer
     int expert_width = 0;
 };
@@ -63,7 +63,7 @@ public:
 
     [[nodiscard]] virtual std::span<const WeightSpec> weights() const = 0;
     [[nodiscard]] virtual kv::StateSpec state(const ops::DeviceSpec& device) const = 0;
-    // The layers whose routed experts can be divided between owners. They are the first ones.
+    // The routed experts of each layer, a drafter's included.
     [[nodiscard]] virtual std::vector<experts::ExpertLayer> expert_layers() const = 0;
     // Adds the sizes of the families of operations that the model uses beside the core.
     virtual void add_limits(ops::Limits& limits) const = 0;

@@ -10,7 +10,7 @@ uint64_t weights_of_matrix(const gguf::Tensor& tensor) { return tensor.dims[0] *
 }  // namespace
 
 Weights place_weights(const Architecture& model, const ops::DeviceSpec& device, ops::Arena& arena, bool divided) {
-    return {model.weights(), device, arena, divided ? int(model.expert_layers().size()) : 0};
+    return {model.weights(), device, arena, divided};
 }
 
 StepBuffers take_step_buffers(const Architecture& model, const Capacity& capacity, ops::Arena& arena) {

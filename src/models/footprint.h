@@ -12,8 +12,8 @@ struct MemoryPlan {
     [[nodiscard]] uint64_t total() const { return weights + state + scratch; }
 };
 
-// Reads no weights and allocates nothing on the device. Refuses what the device cannot run. With `divided`, the experts
-// that owners divide are left out.
+// Reads no weights and allocates nothing on the device. Refuses what the device cannot run. With `divided`, the routed
+// experts are left out, since the owners plan for those.
 MemoryPlan plan_memory(const Architecture& model, const ops::DeviceSpec& device, const Capacity& capacity,
                        bool divided = false);
 

@@ -66,7 +66,7 @@ Model::Model(const Architecture& architecture, ops::Backend& backend, const Capa
     if (!second) return;
     experts::Workload workload = workload_of(architecture, capacity);
     workload.file = second->file;
-    owners_ = std::make_unique<experts::TwoOwners>(workload, second->layout, backend, second->backend,
+    owners_ = std::make_unique<experts::TwoOwners>(workload, second->assignment, backend, second->backend,
                                                    stage_of(progress, own_share, 1));
 }
 

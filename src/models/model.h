@@ -22,7 +22,7 @@ struct Run {
 // The owner of the routed experts that the main device does not hold.
 struct SecondOwner {
     std::shared_ptr<ops::Backend> backend;
-    experts::Assignment layout;
+    experts::Assignment assignment;
     std::shared_ptr<const void> file{};  // see Workload
 };
 

@@ -20,14 +20,12 @@ void Batch::multiply_exactly(const ops::Activations& input, std::initializer_lis
     exact.multiply(input, products);
 }
 
-bool Batch::divides(int layer) const { return owners != nullptr && layer < std::ssize(owners->workload().layers); }
-
 ops::RunExperts Batch::dispatch(int layer, const ops::RunExperts& routed) const {
-    return divides(layer) ? owners->dispatch(ops, layer, routed) : routed;
+    return owners != nullptr ? owners->dispatch(ops, layer, routed) : routed;
 }
 
 void Batch::combine(int layer, const ops::RunExperts& routed) const {
-    if (divides(layer)) owners->combine(ops, layer, routed);
+    if (owners != nullptr) owners->combine(ops, layer, routed);
 }
 
 }  // namespace tandem::models

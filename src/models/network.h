@@ -48,9 +48,6 @@ struct Batch {
     [[nodiscard]] ops::RunExperts dispatch(int layer, const ops::RunExperts& routed) const;
     // Takes what `dispatch` returned. Afterwards its output has every route.
     void combine(int layer, const ops::RunExperts& routed) const;
-
-private:
-    [[nodiscard]] bool divides(int layer) const;
 };
 
 // A draft model that reads the target's hidden states and keeps its own state beside the target's.

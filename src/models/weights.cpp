@@ -8,7 +8,7 @@ namespace tandem::models {
 
 using ops::Use;
 
-Weights::Weights(std::span<const WeightSpec> list, const ops::DeviceSpec& device, ops::Arena& arena, int divided_layers)
+Weights::Weights(std::span<const WeightSpec> list, const ops::DeviceSpec& device, ops::Arena& arena, bool divided)
     : list_(list), device_(device) {
     for (const WeightSpec& spec : list) {
         Placed& placed = placed_.emplace_back();
@@ -23,7 +23,7 @@ Weights::Weights(std::span<const WeightSpec> list, const ops::DeviceSpec& device
         if (spec.use != Use::Experts) matrix.outputs *= std::exchange(matrix.count, 1);
         // This also refuses a shape that the device cannot run, whoever holds the matrix.
         const size_t bytes = device.stored_bytes(tensor, *spec.use);
-        if (spec.use == Use::Experts && spec.layer < divided_layers) continue;
+        if (spec.use == Use::Experts && divided) continue;
         if (bytes > 0) matrix.data = placed.memory = arena.take(bytes);
         if (gguf::codebook_levels(tensor.type) > 0)
             matrix.codebooks = placed.codebooks = arena.take<quant::Codebooks>(matrix.count);

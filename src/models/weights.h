@@ -49,8 +49,8 @@ using VectorRef = ArrayRef<float>;
 // Gives every weight its place in an arena, without reading any. The list must outlive it.
 class Weights {
 public:
-    // The experts of the first `divided_layers` layers belong to the owners, so here they have a shape and no data.
-    Weights(std::span<const WeightSpec> list, const ops::DeviceSpec& device, ops::Arena& arena, int divided_layers);
+    // If `divided`, the routed experts belong to the owners, so here they have a shape and no data.
+    Weights(std::span<const WeightSpec> list, const ops::DeviceSpec& device, ops::Arena& arena, bool divided);
 
     void load(ops::Backend& backend, const device::Progress& progress) const;
 

@@ -68,7 +68,7 @@ std::string histogram_text(std::string_view name, std::string_view help, const H
 JsonObject experts_json(const engine::ExpertPlan& plan, const std::vector<std::vector<int>>& hot) {
     std::vector<std::string> layers;
     for (const std::vector<int>& of_layer : hot.empty() ? plan.hot : hot) {
-        std::string& owners = layers.emplace_back(plan.experts, '0');
+        std::string& owners = layers.emplace_back(plan.experts_in_layer[layers.size()], '0');
         for (const int expert : of_layer) owners.at(expert) = '1';
     }
     return JsonObject().add("device", plan.device).add("device_name", plan.device_name).add("layers", layers);

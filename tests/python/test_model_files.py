@@ -145,6 +145,30 @@ def test_a_pruned_model_computes_what_it_did_without_those_experts(source, logit
     assert logits(pruned, "--rows", "3", positions=12).tobytes() == expected
 
 
+def test_layers_may_keep_different_numbers_of_experts(source, logits, tmp_path):
+    kept = {0: 16, 1: 9, 2: 16, 3: 12}
+
+    def kept_in(name):
+        return kept.get(int(name.split(".")[1]), 7)
+
+    model = Model(source)
+    for name, (data, kind) in model.tensors.items():
+        if "tid2eid" in name:
+            model.tensors[name] = (data % kept_in(name), kind)
+        elif "exp_probs_b" in name:
+            model.tensors[name] = (np.where(np.arange(len(data)) < kept_in(name), data, np.float32(-1e9)), kind)
+    expected = logits(model.write(tmp_path / "unused.gguf"), positions=40).tobytes()
+
+    for name, (data, kind) in model.tensors.items():
+        if re.search("_exps|ffn_gate_inp|exp_probs_b", name):
+            model.tensors[name] = (data[: kept_in(name)], kind)
+    pruned, hotness = model.write(tmp_path / "pruned.gguf"), str(tmp_path / "hotness.csv")
+    assert logits(pruned, "--save-hotness", hotness, positions=40).tobytes() == expected
+    owners = ["--expert-device", "cpu", "--hotness", hotness]
+    for options in (["--hot-experts", "3", "--rows", "4"], ["--hot-experts", "10", "--prefill", "exact"]):
+        assert logits(pruned, *owners, *options, positions=40).tobytes() == expected
+
+
 @pytest.mark.parametrize("owners", [[], ["--expert-device", "cpu", "--hot-experts", "3", "--threads", "2"]])
 def test_a_drafter_with_another_expert_count_drafts_as_well(tandem, tmp_path, owners):
     drafter = Model(tandem.parent / "models/mini-draft.gguf")

@@ -16,7 +16,7 @@ struct ExpertPlan {
     std::string holds;                // "cold", "all", or "mapped" where it reads the file's mapping
     Placement placement = Placement::Adaptive;
     std::string policy;                 // how the hot experts were chosen, in words
-    int experts = 0;                    // in a layer
+    int experts = 0;                    // the most in any layer
     std::vector<std::vector<int>> hot;  // [layer], on the main device
     double expected_hot_share = 0;      // of routes, by the hotness table or else for uniform routing
     int transit_slots = 0;              // cold experts of a layer that prefill can stream
@@ -25,6 +25,8 @@ struct ExpertPlan {
     uint64_t cold_bytes = 0;                    // wherever they are
     uint64_t host_bytes = 0;
     uint64_t peer_bytes = 0;  // on a second GPU
+
+    std::vector<int> experts_in_layer;  // they differ in some pruned models
 };
 
 // The tile sizes that one GPU will use.

@@ -66,7 +66,7 @@ Buffers::Buffers(const Config& config, const Tensors& tensors, const Binding& bi
 
     ffn_input = activations(config.width, forms.ffn);
     shared_hidden = activations(config.expert_width, forms.shared_hidden);
-    router_logits = float_rows(std::max(config.experts, config.drafter ? config.drafter->experts : 0));
+    router_logits = float_rows(std::ranges::max(config.layers, {}, &LayerConfig::experts).experts);
     shared_gate = float_rows(config.expert_width);
     shared_up = float_rows(config.expert_width);
     route_weights = floats(config.experts_used);

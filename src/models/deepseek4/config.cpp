@@ -114,7 +114,7 @@ std::vector<float> read_clamps(const Keys& keys, std::string_view key, int layer
     return clamps;
 }
 
-std::vector<LayerConfig> read_layers(const gguf::Container& file, const Keys& keys) {
+std::vector<LayerConfig> read_layers(const gguf::Container& file, const Keys& keys, const Config& config) {
     const int count = count_layers(file, keys);
     const std::vector<int> ratios = read_ratios(file, keys, count);
     const std::vector<float> expert_clamps = read_clamps(keys, "swiglu_clamp_exp", count);
@@ -125,7 +125,10 @@ std::vector<LayerConfig> read_layers(const gguf::Container& file, const Keys& ke
         const bool hashed = keys.has("hash_layer_count")
                                 ? i < keys.integer("hash_layer_count", 0, max_layers)
                                 : find_tensor(file, fmt::format("blk.{}.ffn_gate_tid2eid.weight", i)) != nullptr;
-        layers.push_back({ratios[i], hashed, expert_clamps[i], shared_clamps[i]});
+        // Files with a different number of experts in each layer keep the unpruned number in expert_count.
+        const int64_t held = dimension(file, fmt::format("blk.{}.ffn_gate_exps.weight", i), 2).value_or(config.experts);
+        const auto experts = int(std::clamp<int64_t>(held, config.experts_used, config.experts));
+        layers.push_back({ratios[i], hashed, expert_clamps[i], shared_clamps[i], experts});
     }
     return layers;
 }
@@ -144,7 +147,8 @@ Config read_config(const gguf::Container& file) {
     read_attention(file, keys, config);
     read_experts(keys, config);
     read_hyper_connections(file, keys, config);
-    config.layers = read_layers(file, keys);
+    config.layers = read_layers(file, keys, config);
+    config.experts = std::ranges::max(config.layers, {}, &LayerConfig::experts).experts;
     return config;
 }
 

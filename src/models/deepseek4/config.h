@@ -25,6 +25,7 @@ struct LayerConfig {
     bool hash_routed = false;
     float expert_clamp = 0;  // infinity where the file turns the clamp off
     float shared_clamp = 0;
+    int experts = 0;  // pruning may leave each layer another number
 };
 
 struct RopeConfig {
@@ -35,7 +36,6 @@ struct RopeConfig {
 
 struct DrafterConfig : DrafterSizes {
     int mask_token = 0;
-    int experts = 0;        // of a layer. A pruned target has fewer
     std::vector<int> taps;  // the target's layers whose outputs it reads
 };
 
@@ -57,7 +57,6 @@ struct Config : Dimensions {
     std::optional<DrafterConfig> drafter;
 
     [[nodiscard]] int target_layers() const { return int(layers.size()) - (drafter ? drafter->layers : 0); }
-    [[nodiscard]] int experts_in(int layer) const { return layer < target_layers() ? experts : drafter->experts; }
     // The first position at which the indexer leaves a compressed row out.
     [[nodiscard]] int first_selecting_position() const { return 4 * index_top_k + 3; }
 };

@@ -29,6 +29,10 @@ constexpr DrafterDialect dialects[] = {
     {"dflash", "dflash.", "dflash.block_count", "dflash.block_size", "tokenizer.ggml.mask_token_id",
      "dflash.target_layers", 1, "blk.", "fc.weight", "enc.output_norm.weight", "output_hc_", "output_norm.weight",
      "markov_w1.weight", "markov_w2.weight", "conf_proj.weight", "conf_proj.bias"},
+    {"deepseek4-dspark", "deepseek4.dspark.", "deepseek4.dspark.layer_count", "deepseek4.dspark.block_size",
+     "deepseek4.dspark.noise_token_id", "deepseek4.dspark.target_layers", 0, "dspark.", "dspark.main_proj.weight",
+     "dspark.main_norm.weight", "dspark.hc_head_", "dspark.norm.weight", "dspark.markov_w1.weight",
+     "dspark.markov_w2.weight", "dspark.conf_proj.weight", "dspark.conf_proj.bias"},
 };
 
 const DrafterDialect& dialect_of(const gguf::Container& file) {
@@ -42,9 +46,13 @@ const DrafterDialect& dialect_of(const gguf::Container& file) {
         is_set(architecture + ".dflash.dsv41_semantics"))
         refuse("it is for DeepSeek V4.1, whose drafters compute otherwise");
     if (file.find("mtp.0.e_proj.weight") != nullptr) refuse("it is the older one-layer MTP drafter, not DSpark");
-    const auto* found = std::ranges::find(dialects, architecture, &DrafterDialect::architecture);
-    if (found == std::end(dialects))
-        refuse("its architecture is '{}', which is no DSpark drafter", printable(architecture));
+    // Two dialects have the same architecture name, so the keys and tensors decide.
+    const auto evidence = [&](const DrafterDialect& dialect) {
+        if (dialect.architecture != architecture) return 0;
+        return 1 + int(keys.contains(dialect.taps)) + int(file.find(dialect.projection) != nullptr);
+    };
+    const auto* found = std::ranges::max_element(dialects, {}, evidence);
+    if (evidence(*found) == 0) refuse("its architecture is '{}', which is no DSpark drafter", printable(architecture));
     if (architecture == "dflash" && !is_set("dflash.hyper_connection.count"))
         refuse("it has no hyper-connections, so it is for another family of models");
     if (architecture == "deepseek4-dflash-draft" && !is_set(architecture + ".dflash.dspark.enabled"))
@@ -103,8 +111,8 @@ DrafterConfig read_drafter(const gguf::Metadata& keys, const DrafterDialect& dia
 }
 
 // Not every dialect has a key for it.
-int count_drafter_experts(const gguf::Container& file, const DrafterDialect& dialect, const Config& config) {
-    const gguf::Tensor* gate = file.find(fmt::format("{}0.ffn_gate_exps.weight", dialect.layer_prefix));
+int count_drafter_experts(const gguf::Container& file, const DrafterDialect& dialect, int layer, const Config& config) {
+    const gguf::Tensor* gate = file.find(fmt::format("{}{}.ffn_gate_exps.weight", dialect.layer_prefix, layer));
     if (gate == nullptr || gate->dims.size() != 3) return config.experts;
     const uint64_t experts = gate->dims[2];
     if (experts < uint64_t(config.experts_used) || experts > ops::max_experts)
@@ -154,9 +162,10 @@ void add_drafter(const gguf::Container& file, Config& config, Tensors& tensors) 
         check_sizes(file.metadata, dialect.key_prefix, config);
         const int first = config.target_layers();
         config.drafter = read_drafter(file.metadata, dialect, config);
-        config.drafter->experts = count_drafter_experts(file, dialect, config);
-        for (int layer = 0; layer < config.drafter->layers; ++layer)
+        for (int layer = 0; layer < config.drafter->layers; ++layer) {
             config.layers.push_back(layer_config(file.metadata, dialect.key_prefix, layer, config));
+            config.layers.back().experts = count_drafter_experts(file, dialect, layer, config);
+        }
         const Finder find(file, tensors.list, find_tensor);
         tensors.drafter = find_heads(file, find, dialect, config, tensors);
         for (int layer = 0; layer < config.drafter->layers; ++layer) {

@@ -1,5 +1,5 @@
-// A DSpark drafter's file, in the dialects of lucebox, ds4 and llama.cpp. Its layers are ordinary ones of ratio 0, so
-// they are appended to the target's, and are loaded, kept and placed by the same code.
+// A DSpark drafter's file, in the dialects of lucebox, llama.cpp, ds4 and Entrpi's fork of ds4. Its layers are ordinary
+// ones of ratio 0, so they are appended to the target's, and are loaded, kept and placed by the same code.
 #pragma once
 
 #include <span>

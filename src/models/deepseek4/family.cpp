@@ -29,6 +29,8 @@ public:
         const auto with_ratio = [&](int ratio) {
             return std::ranges::count(config_.layers, ratio, &LayerConfig::ratio);
         };
+        const int fewest = std::ranges::min(config_.layers, {}, &LayerConfig::experts).experts;
+        const std::string from = fewest < config_.experts ? fmt::format("{} to ", fewest) : "";
         const std::filesystem::path path = file_.files.empty() ? "" : file_.files.front();
         return {{"checkpoint", std::string(text::checkpoint_name(text::detect_checkpoint(file_.metadata, path)))},
                 {"layers",
@@ -36,8 +38,8 @@ public:
                              config_.layers.size(), config_.width, with_ratio(0), with_ratio(4), with_ratio(128))},
                 {"attention", fmt::format("{} heads, a window of {}, an indexer of {} heads that keeps {} rows",
                                           config_.heads, config_.window, config_.index_heads, config_.index_top_k)},
-                {"experts", fmt::format("{} of {} for each token, of width {}; {} layers route by hash",
-                                        config_.experts_used, config_.experts, config_.expert_width,
+                {"experts", fmt::format("{} of {}{} for each token, of width {}; {} layers route by hash",
+                                        config_.experts_used, from, config_.experts, config_.expert_width,
                                         std::ranges::count(config_.layers, true, &LayerConfig::hash_routed))}};
     }
 
@@ -46,15 +48,14 @@ public:
         return State(config_, device).spec;
     }
 
-    // Placement knows one expert count, so a drafter with another stays on the main device.
     [[nodiscard]] std::vector<experts::ExpertLayer> expert_layers() const override {
-        std::vector<experts::ExpertLayer> divided;
-        for (int i = 0; i < std::ssize(config_.layers) && config_.experts_in(i) == config_.experts; ++i) {
+        std::vector<experts::ExpertLayer> all;
+        for (int i = 0; i < std::ssize(config_.layers); ++i) {
             const MlpTensors& experts = tensors_.layers[i].experts;
-            divided.push_back(
+            all.push_back(
                 {{experts.gate.tensor, experts.up.tensor, experts.down.tensor}, config_.layers[i].expert_clamp});
         }
-        return divided;
+        return all;
     }
 
     void add_limits(ops::Limits& limits) const override {

@@ -110,7 +110,7 @@ SublayerOutput Forward::attention(const Batch& batch, int layer) const {
 
 SublayerOutput Forward::mixture_of_experts(const Batch& batch, int layer) const {
     const LayerTensors& t = tensors_.layers[layer];
-    const LayerConfig& clamps = config_.layers[layer];
+    const LayerConfig& of_layer = config_.layers[layer];
     Operations& ops = batch.ops;
     const int rows = batch.rows.count, used = config_.experts_used;
     int32_t* chosen = step_.chosen_in(layer) + size_t(batch.first_row) * used;
@@ -118,13 +118,13 @@ SublayerOutput Forward::mixture_of_experts(const Batch& batch, int layer) const 
     batch.multiply(work_.ffn_input, {{w_[t.router], work_.router_logits},
                                      {w_[t.shared.gate], work_.shared_gate},
                                      {w_[t.shared.up], work_.shared_up}});
-    ops.run(Activate{rows, work_.shared_gate, work_.shared_up, clamps.shared_clamp, work_.shared_hidden});
+    ops.run(Activate{rows, work_.shared_gate, work_.shared_up, of_layer.shared_clamp, work_.shared_hidden});
     const Dependency activated = ops.now();
-    ops.run(Route{batch.rows, work_.router_logits, config_.experts_in(layer), used, w_[t.route_table],
-                  w_[t.router_bias], config_.route_scale, config_.normalise_routes, chosen, work_.route_weights});
+    ops.run(Route{batch.rows, work_.router_logits, of_layer.experts, used, w_[t.route_table], w_[t.router_bias],
+                  config_.route_scale, config_.normalise_routes, chosen, work_.route_weights});
     RunExperts routed =
         batch.dispatch(layer, {rows, work_.ffn_input, chosen, used, w_[t.experts.gate], w_[t.experts.up],
-                               w_[t.experts.down], clamps.expert_clamp, work_.route_outputs});
+                               w_[t.experts.down], of_layer.expert_clamp, work_.route_outputs});
     routed.after = ops.now();
     batch.multiply(work_.shared_hidden, {{w_[t.shared.down], work_.sublayer_output}}, activated);
     ops.run(routed);

@@ -26,7 +26,7 @@ std::string early_name(std::string name) {
 }
 
 // Kernels index experts by these entries without a check of their own.
-void check_route_table(const gguf::Tensor& table, const Config& config) {
+void check_route_table(const gguf::Tensor& table, int experts) {
     constexpr uint64_t chunk = 1 << 16;
     const uint64_t total = table.bytes / sizeof(int32_t);
     std::vector<int32_t> entries;
@@ -34,9 +34,9 @@ void check_route_table(const gguf::Tensor& table, const Config& config) {
         entries.resize(std::min(chunk, total - first));
         table.read(first * sizeof(int32_t), std::as_writable_bytes(std::span(entries)));
         for (size_t i = 0; i < entries.size(); ++i) {
-            if (entries[i] >= 0 && entries[i] < config.experts) continue;
-            refuse("the tensor {} routes token {} to expert {}, but the model has {} experts", table.name,
-                   (first + i) / config.experts_used, entries[i], config.experts);
+            if (entries[i] >= 0 && entries[i] < experts) continue;
+            refuse("the tensor {} routes token {} to expert {}, but its layer has {} experts", table.name,
+                   (first + i) / table.dims[0], entries[i], experts);
         }
     }
 }
@@ -86,13 +86,13 @@ void find_attention(const Finder& find, const Config& config, int ratio, LayerTe
 }
 
 void find_experts(const Finder& find, const Config& config, int index, int routes, LayerTensors& layer) {
-    const int width = config.width, hidden = config.expert_width, experts = config.experts_in(index);
+    const int width = config.width, hidden = config.expert_width, experts = config.layers[index].experts;
     layer.ffn_mix = find_sublayer_mix(find, "ffn", width);
     layer.router = find.matrix("ffn_gate_inp.weight", {width, experts});
     if (config.layers[index].hash_routed) {
         layer.route_table =
             find.integer_table("ffn_gate_tid2eid.weight", {config.experts_used, config.vocabulary}, routes);
-        check_route_table(*layer.route_table.tensor, config);
+        check_route_table(*layer.route_table.tensor, experts);
     } else {
         layer.router_bias = find.vector("exp_probs_b.bias", experts);
     }

@@ -180,7 +180,7 @@ function drawRates() {
 
 function drawExperts(layers) {
   const canvas = $("experts");
-  const experts = layers[0].length;
+  const experts = Math.max(...layers.map((layer) => layer.length));
   canvas.style.height = `${layers.length * Math.min(18, Math.max(3, canvas.clientWidth / experts))}px`;
   const context = contextFor(canvas);
   const x = (expert) => Math.round((expert * canvas.width) / experts);

@@ -24,13 +24,14 @@ protected:
     Tensors tensors;
 };
 
-TEST_F(DrafterFile, ThreeDialectsNameTheSameThings) {
+TEST_F(DrafterFile, FourDialectsNameTheSameThings) {
     const char* names[][4] = {
         {"dflash.fc.weight", "output_hc_fn.weight", "dflash.dspark.markov.w2", "blk.2.attn_kv.weight"},
         {"mtp.0.main_proj.weight", "mtp.2.hc_head_fn.weight", "mtp.2.markov_head.markov_w2.weight",
          "mtp.2.attn_kv.weight"},
-        {"fc.weight", "output_hc_fn.weight", "markov_w2.weight", "blk.2.attn_kv.weight"}};
-    for (int dialect = 0; dialect < 3; ++dialect) {
+        {"fc.weight", "output_hc_fn.weight", "markov_w2.weight", "blk.2.attn_kv.weight"},
+        {"dspark.main_proj.weight", "dspark.hc_head_fn.weight", "dspark.markov_w2.weight", "dspark.2.attn_kv.weight"}};
+    for (int dialect = 0; dialect < 4; ++dialect) {
         const gguf::Container file = in_dialect(dialect);
         ASSERT_EQ(add(file), "");
         EXPECT_EQ(config.drafter->taps, (std::vector{3, 4, 5}));
@@ -72,9 +73,9 @@ TEST_F(DrafterFile, OneThatDoesNotMatchIsRefused) {
 TEST_F(DrafterFile, ItMayHaveMoreExpertsThanAPrunedModel) {
     const gguf::Container file = make_synthetic_drafter(make_synthetic({.expert_count = 32}), drafter_dialects()[1]);
     ASSERT_EQ(add(file), "");
-    EXPECT_EQ(config.experts_in(5), 16);
-    EXPECT_EQ(config.experts_in(6), 32);
-    EXPECT_EQ(open_architecture(target, {&file})->expert_layers().size(), 6U);
+    EXPECT_EQ(config.layers[5].experts, 16);
+    EXPECT_EQ(config.layers[6].experts, 32);
+    EXPECT_EQ(open_architecture(target, {&file})->expert_layers().back().experts(), 32);
 }
 
 }  // namespace

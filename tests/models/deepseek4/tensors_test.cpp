@@ -99,6 +99,18 @@ TEST_F(ModelTensors, AcceptsExactlyTheTypesOfEachRole) {
     }
 }
 
+TEST_F(ModelTensors, EachLayerHasTheExpertsThatItsTensorsHold) {
+    for (const char* name : {"ffn_gate_exps.weight", "ffn_up_exps.weight", "ffn_down_exps.weight",
+                             "ffn_gate_inp.weight", "exp_probs_b.bias"})
+        tensor(std::string("blk.3.") + name).dims.back() = 12;
+    config = read_config(file);
+    EXPECT_EQ(refusal(), "");
+    EXPECT_EQ(std::tuple(config.layers[2].experts, config.layers[3].experts, config.experts), std::tuple(16, 12, 16));
+    tensor("blk.3.ffn_gate_inp.weight").dims.back() = 16;
+    EXPECT_THAT(refusal(),
+                HasSubstr("ffn_gate_inp.weight has the shape 512 x 16, but the model's sizes call for 512 x 12"));
+}
+
 TEST_F(ModelTensors, RefusesARouteToAnExpertThatDoesNotExist) {
     const auto refusal_with_last_route = [&](int32_t expert) {
         gguf::Tensor& table = tensor("blk.2.ffn_gate_tid2eid.weight");
@@ -110,7 +122,7 @@ TEST_F(ModelTensors, RefusesARouteToAnExpertThatDoesNotExist) {
     file = make_synthetic({.preset = "full", .layers = 3, .expert_count = 16});
     config = read_config(file);
     EXPECT_EQ(refusal_with_last_route(15), "");
-    EXPECT_THAT(refusal_with_last_route(16), HasSubstr("routes token 129279 to expert 16, but the model has 16"));
+    EXPECT_THAT(refusal_with_last_route(16), HasSubstr("routes token 129279 to expert 16, but its layer has 16"));
     EXPECT_THAT(refusal_with_last_route(-1), HasSubstr("to expert -1"));
 }
 
