@@ -10,8 +10,8 @@ target_include_directories(tandem_base SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR} $
 # The GPU modules link this library too. They need no hashes, JSON or HTTP, so those are objects of their own.
 set_target_properties(tandem_base PROPERTIES UNITY_BUILD_MODE GROUP)
 set_source_files_properties(format.cpp program.cpp PROPERTIES UNITY_GROUP common)
-set_source_files_properties(atomic_file.cpp file.cpp http.cpp read.cpp PROPERTIES UNITY_GROUP io)
-set_source_files_properties(json.cpp json_field.cpp json_writer.cpp PROPERTIES UNITY_GROUP json)
+set_source_files_properties(atomic_file.cpp environment.cpp file.cpp http.cpp read.cpp PROPERTIES UNITY_GROUP io)
+set_source_files_properties(json.cpp json_field.cpp json_file.cpp json_writer.cpp PROPERTIES UNITY_GROUP json)
 
 # A library of its own, so that a new commit relinks only what shows it.
 set(version_source ${CMAKE_CURRENT_BINARY_DIR}/version.cpp)

@@ -27,6 +27,11 @@ const std::filesystem::path& with_folder(const std::filesystem::path& path) {
 
 }  // namespace
 
+bool is_present(const std::filesystem::path& path) {
+    std::error_code unknown;
+    return std::filesystem::exists(path, unknown);
+}
+
 void make_folders(const std::filesystem::path& path) {
     std::error_code error;
     std::filesystem::create_directories(path, error);

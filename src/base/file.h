@@ -66,6 +66,9 @@ private:
     File file_;
 };
 
+// Whether the path exists, with links followed. A path that cannot be examined does not.
+bool is_present(const std::filesystem::path& path);
+
 // Creates a folder and its parents, or refuses with the reason.
 void make_folders(const std::filesystem::path& path);
 

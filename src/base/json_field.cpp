@@ -99,6 +99,14 @@ std::vector<JsonField> JsonField::elements() const {
     return fields;
 }
 
+std::vector<std::pair<std::string_view, JsonField>> JsonField::members() const {
+    if (!present()) return {};
+    std::vector<std::pair<std::string_view, JsonField>> fields;
+    for (const auto& [key, member] : object().get_ref<const Json::object_t&>())
+        fields.emplace_back(key, JsonField(&member, (path_.empty() ? "" : path_ + ".") + printable(key)));
+    return fields;
+}
+
 void JsonField::refuse_as_not(std::string_view expected) const {
     if (!present()) refuse("{} is missing: it must be {}", path_, expected);
     refuse("{} must be {}, not {}", path_.empty() ? "the JSON" : path_, expected, describe(*value_));

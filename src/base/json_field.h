@@ -35,8 +35,9 @@ public:
     [[nodiscard]] const std::string& string() const;
     [[nodiscard]] std::string string_or(std::string_view if_absent) const;
     [[nodiscard]] const Json& object() const;
-    // Empty if absent.
+    // Both are empty if the field is absent.
     [[nodiscard]] std::vector<JsonField> elements() const;
+    [[nodiscard]] std::vector<std::pair<std::string_view, JsonField>> members() const;
 
     // Refuses with "<path> must be <expected>, not <what it is>".
     [[noreturn]] void refuse_as_not(std::string_view expected) const;

@@ -4,6 +4,9 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <iostream>
 
 #include "base/error.h"
@@ -16,10 +19,14 @@
 #include "cli/terminal.h"
 #include "cli/text_commands.h"
 #include "cli/values.h"
+#include "models/names.h"
 #include "tandem/base/version.h"
 
 namespace tandem::cli {
 namespace {
+
+// A drafter is never a checkpoint, so a folder that happens to be called "ngram" or "none" does not hide that word.
+std::string local_drafter(const std::string& name) { return name.starts_with("hf:") ? local_name(name) : name; }
 
 // CLI11 splits the words and writes the help. The values are read here, because it takes "010" as octal and "-1" as
 // an unsigned number.
@@ -41,12 +48,13 @@ public:
     }
     // Downloads wait until here, so that --help and a mistyped option start none.
     void runs(std::function<void()> action) {
-        app_->callback([models = models_, action = std::move(action)] {
+        app_->callback([models = models_, drafters = drafters_, action = std::move(action)] {
             for (std::string* model : models) *model = local_name(*model);
+            for (std::string* drafter : drafters) *drafter = local_drafter(*drafter);
             action();
         });
     }
-    void may_be_on_hub(std::string& model) { models_.push_back(&model); }
+    void drafter(std::string& name) { drafters_.push_back(&name); }
     void group(const char* title) { app_->option_defaults()->group(title); }
 
     CLI::Option* option(const char* names, const char* value_name, const char* help,
@@ -76,15 +84,19 @@ public:
         return option(name, value_name, help, [=, &target](const std::string& value) { target = parse(name, value); });
     }
     void model(std::string& target) {
-        may_be_on_hub(target);
+        models_.push_back(&target);
         text("MODEL", "",
-             "a GGUF file, hf:OWNER/NAME/FILE, mini, or synthetic:tiny, :slice or :full, with :TYPES if wanted", target)
+             fmt::format(
+                 "a GGUF file, a checkpoint's folder, hf:OWNER/NAME[/FILE], {}, mini, or synthetic:PRESET[:TYPES]",
+                 fmt::join(models::short_names(), ", "))
+                 .c_str(),
+             target)
             ->required();
     }
 
 private:
     CLI::App* app_;
-    std::vector<std::string*> models_;
+    std::vector<std::string*> models_, drafters_;
 };
 
 // Returns --prefill.
@@ -120,7 +132,7 @@ CLI::Option* add_engine_options(Command& command, EngineArguments& options) {
         [&options](const std::string& value) { options.expert_top_k = parse_number<int>("--expert-top-k", value); });
     command.text("--draft", "DRAFTER", "a DSpark GGUF, hf:..., mini, synthetic, ngram or none (default)",
                  options.draft);
-    command.may_be_on_hub(options.draft);
+    command.drafter(options.draft);
     command.option("--draft-width", "N", "rows of a verify step, 2 to 6, or auto (default)",
                    [&options](const std::string& value) {
                        options.draft_width =
@@ -348,7 +360,7 @@ EngineArguments changed_by(EngineArguments options, const std::string& words) {
     } catch (const CLI::ParseError& error) {
         refuse("--against: {}", printable(error.what(), 400));
     }
-    options.draft = local_name(options.draft);
+    options.draft = local_drafter(options.draft);
     return options;
 }
 
@@ -427,9 +439,20 @@ models::SyntheticExperts parse_experts(std::string_view option, std::string_view
 
 void add_pull(CLI::App& program, PullArguments& arguments) {
     Command command(program, "pull", "Download a model from the Hugging Face hub, and print its path");
-    command.text("REPO", "", "OWNER/NAME or OWNER/NAME@REVISION", arguments.repository)->required();
-    command.text("FILE", "", "a GGUF in it; any shard brings them all", arguments.file)->required();
+    command.text("REPO", "", "OWNER/NAME, OWNER/NAME@REVISION, or a model's short name", arguments.repository)
+        ->required();
+    command.text("FILE", "", "a GGUF in it, where any shard brings them all; default: its checkpoint, converted",
+                 arguments.file);
     command.runs([&arguments] { pull(arguments); });
+}
+
+void add_convert(CLI::App& program, ConvertArguments& arguments) {
+    Command command(program, "convert", "Write a safetensors checkpoint as a GGUF");
+    command.text("MODEL", "", "a checkpoint's folder, hf:OWNER/NAME, or a model's short name", arguments.model)
+        ->required();
+    command.text("-o,--out", "FILE", "the file to write", arguments.out)->required();
+    command.text("--type", "TYPE", "of the matrices: q8_0 (default) or bf16", arguments.type);
+    command.runs([&arguments] { convert(arguments); });
 }
 
 void add_synth(CLI::App& program, SynthArguments& arguments) {
@@ -487,6 +510,7 @@ void run_command_line(int count, const char* const* words) {
     RenderOptions for_render;
     InspectArguments for_inspect;
     PullArguments for_pull;
+    ConvertArguments for_convert;
     DeviceArguments for_devices;
     SynthArguments for_synth;
     add_run(program, for_run);
@@ -500,6 +524,7 @@ void run_command_line(int count, const char* const* words) {
     add_render(program, for_render);
     add_inspect(program, for_inspect);
     add_pull(program, for_pull);
+    add_convert(program, for_convert);
     add_device_commands(program, for_devices);
     add_synth(program, for_synth);
     add_manuals(program, for_completion);

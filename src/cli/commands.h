@@ -69,8 +69,13 @@ struct PullArguments {
     std::string repository, file;
 };
 void pull(const PullArguments& arguments);
-// For hf:OWNER/NAME/FILE, its path in the hub's cache, after a download if it is not there. Other names stay.
+// Runs models::resolve_name with a progress bar.
 std::string local_name(const std::string& model);
+
+struct ConvertArguments {
+    std::string model, out, type = "q8_0";
+};
+void convert(const ConvertArguments& arguments);
 
 struct SynthArguments {
     models::SyntheticOptions model;

@@ -8,21 +8,30 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "models/names.h"
 #include "tandem/base/version.h"
 
 namespace tandem::cli {
 namespace {
 
 constexpr std::string_view shared_group = "Engine options";
-constexpr std::string_view model_names = "granite mini synthetic:tiny synthetic:slice synthetic:full synthetic:granite";
+
+std::string model_names() {
+    return fmt::format("{} mini synthetic:tiny synthetic:slice synthetic:full synthetic:granite", fmt::join(models::short_names(), " "));
+}
 
 // The values that completion suggests for each option.
-const std::map<std::string_view, std::string_view> usual_values{
-    {"--device", "auto cpu cuda hip"},        {"--expert-device", "auto none cpu cuda hip"},
-    {"--prefill", "exact sparse dense"},      {"--placement", "adaptive static"},
-    {"--checkpoint", "auto 0731 preview"},    {"--effort", "none low high max"},
-    {"--draft", "none ngram mini synthetic"}, {"--draft-width", "auto 2 3 4 5 6"},
-    {"--workload", "counting code prose"},    {"--preset", "tiny slice full"}};
+const std::map<std::string_view, std::string_view> usual_values{{"--device", "auto cpu cuda hip"},
+                                                                {"--expert-device", "auto none cpu cuda hip"},
+                                                                {"--prefill", "exact sparse dense"},
+                                                                {"--placement", "adaptive static"},
+                                                                {"--checkpoint", "auto 0731 preview"},
+                                                                {"--effort", "none low high max"},
+                                                                {"--draft", "none ngram mini synthetic"},
+                                                                {"--draft-width", "auto 2 3 4 5 6"},
+                                                                {"--workload", "counting code prose"},
+                                                                {"--preset", "tiny slice full"},
+                                                                {"--type", "q8_0 bf16"}};
 
 std::string_view values_of(const OptionHelp& option) {
     for (const std::string& name : option.names)
@@ -55,7 +64,7 @@ std::string bash_script(std::span<const CommandHelp> commands) {
             if (!option.positional()) options += fmt::format("{} ", fmt::join(option.names, " "));
         names += command.name + " ";
         cases += fmt::format("        {}) options='{}' models='{}' ;;\n", command.name, options,
-                             takes_model(command) ? model_names : "");
+                             takes_model(command) ? model_names() : "");
     }
     for (const auto& [name, words] : usual_values) values += fmt::format("        {}) words='{}' ;;\n", name, words);
     return fmt::format(R"(_tandem() {{
@@ -97,7 +106,7 @@ std::string zsh_script(std::span<const CommandHelp> commands) {
                 option.value.empty() ? "" : fmt::format(":{}:{}", quoted(option.value), choice(values_of(option)));
             for (const std::string& name : option.names)
                 cases += option.positional()
-                             ? fmt::format(" \\\n        ':{}:{}'", name, choice(name == "MODEL" ? model_names : ""))
+                             ? fmt::format(" \\\n        ':{}:{}'", name, choice(name == "MODEL" ? model_names() : ""))
                              : fmt::format(" \\\n        '{}[{}]{}'", name, quoted(option.help), value);
         }
         cases += " ;;\n";
@@ -124,7 +133,7 @@ std::string fish_script(std::span<const CommandHelp> commands) {
         script += fmt::format("complete -c tandem -f -n __fish_use_subcommand -a {} -d '{}'\n", command.name,
                               quoted(command.summary));
         const std::string start = fmt::format("complete -c tandem -n '__fish_seen_subcommand_from {}'", command.name);
-        if (takes_model(command)) script += fmt::format("{} -a '{}'\n", start, model_names);
+        if (takes_model(command)) script += fmt::format("{} -a '{}'\n", start, model_names());
         for (const OptionHelp& option : command.options) {
             if (option.positional()) continue;
             script += start;

@@ -1,33 +1,20 @@
-// `tandem pull`, and models that are named by their place on the hub.
+// `tandem pull`, and the download or conversion that a MODEL of any command may need.
 #include "cli/commands.h"
-#include "cli/terminal.h"
-#include "formats/gguf/file_names.h"
-#include "formats/hub/hub.h"
+#include "cli/reporter.h"
+#include "models/names.h"
 
 namespace tandem::cli {
-namespace {
-
-std::string from_hub(decltype(hub::pull)* get, const hub::Address& address) {
-    ProgressBar bar("downloading");
-    const auto note = [&](std::string_view line) {
-        bar.erase();
-        log(line);
-    };
-    return get(hub::settings_from_environment(), address,
-               {note, [&](uint64_t done, uint64_t total) { bar.show(done, total); }});
-}
-
-}  // namespace
 
 void pull(const PullArguments& arguments) {
-    print(from_hub(hub::pull, hub::make_address(arguments.repository, arguments.file)) + "\n");
+    const std::optional<hub::Address> named =
+        arguments.file.empty() ? models::hub_address(arguments.repository) : std::nullopt;
+    const hub::Address address = named ? *named : hub::make_address(arguments.repository, arguments.file);
+    print(with_reporter([&](const Reporter& reporter) { return models::pull_model(address, reporter); }).string() +
+          "\n");
 }
 
 std::string local_name(const std::string& model) {
-    const std::optional<hub::Address> address = hub::parse_address(model);
-    if (!address) return model;
-    gguf::refuse_raw_piece(address->file);
-    return from_hub(hub::locate, *address);
+    return with_reporter([&](const Reporter& reporter) { return models::resolve_name(model, reporter); });
 }
 
 }  // namespace tandem::cli

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "engine/internals.h"
 #include "models/affine.h"
+#include "models/names.h"
 #include "models/registry.h"
 
 namespace tandem::engine {
@@ -20,8 +21,10 @@ ModelFile::Contents::Contents(gguf::Container opened, std::filesystem::path from
       path(std::move(from)),
       architecture(models::open_architecture(container)) {}
 
-ModelFile::ModelFile(std::string_view name)
-    : contents_(std::make_shared<Contents>(models::open_model(name), models::is_synthetic(name) ? "" : name)) {}
+ModelFile::ModelFile(std::string_view name) {
+    const std::string local = models::resolve_name(name, {});
+    contents_ = std::make_shared<Contents>(models::open_model(local), models::is_synthetic(local) ? "" : local);
+}
 
 ModelFile::ModelFile(gguf::Container container) {
     const std::filesystem::path path = container.files.empty() ? "" : container.files.front();

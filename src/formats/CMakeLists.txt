@@ -1,3 +1,3 @@
-foreach(folder gguf quant hub)
+foreach(folder gguf quant safetensors conversion hub)
   add_subdirectory(${folder})
 endforeach()

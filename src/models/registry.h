@@ -5,11 +5,17 @@
 #include <span>
 #include <string_view>
 
+#include "formats/conversion/recipe.h"
 #include "formats/gguf/container.h"
 #include "models/architecture.h"
 #include "models/synthetic/synthetic.h"
 
 namespace tandem::models {
+
+// A name for a checkpoint on the hub, which any command takes as its MODEL.
+struct ShortName {
+    std::string_view name, repository;
+};
 
 struct Family {
     std::string_view architecture;  // as general.architecture has it
@@ -26,6 +32,10 @@ struct Family {
     void (*refuse_relatives)(const gguf::Container& file) = nullptr;
     // It is null for a family whose files have no codebook tables.
     void (*attach_codebooks)(gguf::Container& file) = nullptr;
+
+    // Converts a checkpoint whose model_type is `architecture`. It is null for a family that loads only from GGUFs.
+    conversion::MakeRecipe make_recipe = nullptr;
+    std::span<const ShortName> short_names{};
 
     // Gives the tensors of a model or of its drafter their codebooks. Refuses a tensor that is left without.
     void add_codebooks(gguf::Container& file) const;

@@ -8,8 +8,8 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/sha256.h"
-#include "formats/gguf/file.h"
 #include "ops/backends/devices/loader.h"
 #include "tandem/base/version.h"
 
@@ -28,7 +28,7 @@ std::string utc(std::time_t time) {
 }
 
 Json describe_file(const fs::path& path, const Settings& settings) {
-    const gguf::File file(path, O_RDONLY);
+    const File file(path, O_RDONLY);
     struct stat status {};
     fstat(file.descriptor(), &status);
     Json described{{"path", fs::absolute(path).string()},

@@ -1,7 +1,7 @@
 #include "qualify/qualify.h"
 
 #include "base/error.h"
-#include "formats/gguf/file.h"
+#include "base/file.h"
 #include "qualify/manifest.h"
 #include "qualify/report.h"
 #include "qualify/trial.h"
@@ -12,7 +12,7 @@ namespace {
 void prepare_folder(const std::filesystem::path& out) {
     make_folders(out);
     if (std::filesystem::exists(out / "manifest.json"))
-        refuse("{} holds an earlier run; choose another --out, or delete it", gguf::display_name(out));
+        refuse("{} holds an earlier run; choose another --out, or delete it", display_name(out));
     write_atomically(out / "server.log", "");
 }
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/file.h"
+#include "base/json_field.h"
 #include "base/read.h"
-#include "formats/gguf/file.h"
 #include "qualify/plots.h"
-#include "text/json_field.h"
 
 namespace tandem::qualify {
 namespace {
@@ -153,10 +153,10 @@ Json read_summary(const std::filesystem::path& folder) {
     const std::filesystem::path path = folder / "server-decode-summary.json";
     const std::string bytes = read_text(path, 16 << 20);
     try {
-        Json summary = text::parse_json(bytes);
-        const text::JsonField root(summary);
+        Json summary = parse_json(bytes);
+        const JsonField root(summary);
         (void)root["schema_version"].integer(schema_version, schema_version);
-        for (const text::JsonField& group : root["groups"].elements()) {
+        for (const JsonField& group : root["groups"].elements()) {
             (void)group["target_context"].integer(1, INT32_MAX);
             (void)group["workload"].string_or("");
             for (const char* key : {median_key, least_key, most_key}) (void)group[key].number(1e-9, 1e12);
@@ -164,7 +164,7 @@ Json read_summary(const std::filesystem::path& folder) {
         if (root["groups"].elements().empty()) refuse("it has no results");
         return summary;
     } catch (const InputError& error) {
-        refuse("{} cannot be compared: {}", gguf::display_name(path), error.what());
+        refuse("{} cannot be compared: {}", display_name(path), error.what());
     }
 }
 

@@ -10,9 +10,9 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/format.h"
 #include "engine/stopwatch.h"
-#include "formats/gguf/file.h"
 #include "qualify/client.h"
 
 namespace tandem::qualify {
@@ -50,11 +50,11 @@ ServerProcess::ServerProcess(const Settings& settings, const std::vector<std::st
 }
 
 void ServerProcess::start(const std::vector<std::string>& words) {
-    if (access(words.front().c_str(), X_OK) != 0) refuse("{} is not a program", gguf::display_name(words.front()));
+    if (access(words.front().c_str(), X_OK) != 0) refuse("{} is not a program", display_name(words.front()));
     std::vector<char*> pointers;
     for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
     pointers.push_back(nullptr);
-    const gguf::File log(log_, O_WRONLY | O_CREAT | O_APPEND);
+    const File log(log_, O_WRONLY | O_CREAT | O_APPEND);
     std::array<int, 2> ends{};
     if (pipe2(ends.data(), O_CLOEXEC) != 0) log.fail_to("make a pipe beside");
     output_ = ends[0];

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/format.h"
-#include "formats/gguf/file.h"
 #include "qualify/memory_trace.h"
 #include "qualify/plots.h"
 #include "qualify/results.h"
@@ -73,7 +73,7 @@ public:
         }
         if (earlier_) {
             summary["comparison"] = compare_summaries(summary, *earlier_);
-            const std::string name = gguf::display_name(*settings_.against);
+            const std::string name = display_name(*settings_.against);
             summary["comparison"].empty() ? findings.notes.push_back(name + " has no group to compare with")
                                           : findings.tables.push_back(comparison_table(summary["comparison"], name));
         }

@@ -1,8 +1,8 @@
 #include "qualify/tasks.h"
 
 #include "base/error.h"
+#include "base/json_field.h"
 #include "qualify/evidence.h"
-#include "text/json_field.h"
 
 namespace tandem::qualify {
 namespace {
@@ -34,16 +34,16 @@ std::vector<std::string> numbers_in(std::string_view text) {
 }
 
 SmokeTask read_task(std::string_view line, std::string id) {
-    const Json json = text::parse_json(line);
-    const text::JsonField task(json);
+    const Json json = parse_json(line);
+    const JsonField task(json);
     if (task["task_id"].present() && task["prompt"].present())
         return {task["task_id"].string(),
                 "Complete this Python function. Reply with all of it, in one block of code.\n\n```python\n" +
                     task["prompt"].string() + "\n```",
                 std::nullopt};
     const std::string question = task["question"].string();
-    const text::JsonField answer = task["answer"];
-    const auto number = final_number(answer.is_number() ? text::python_json(answer.value()) : answer.string());
+    const JsonField answer = task["answer"];
+    const auto number = final_number(answer.is_number() ? python_json(answer.value()) : answer.string());
     if (!number) answer.refuse_as_not("a text that ends with \"#### NUMBER\"");
     return {std::move(id), question, number};
 }

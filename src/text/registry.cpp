@@ -47,7 +47,7 @@ struct Registry {
     // V4 splits text as V3 does, and its files give those rules the name "joyai-llm".
     FamilyKey pretokenizers{
         "tokenizer.ggml.pre",
-        {{"joyai-llm", deepseek4_family}, {"deepseek-v3", deepseek4_family}, {"refact", granite_family}}};
+        {{"joyai-llm", deepseek4_family}, {"deepseek-v3", deepseek4_family}, {"refact", granite_family}, {"gpt-2", granite_family}}};
 };
 
 const Registry& registry() {

@@ -17,9 +17,10 @@ struct Target {
 };
 
 extern const Target gguf_reader, codebook_tables, hotness_table, cache_files, schema_compiler, output_parser,
-    request_decoder;
-inline const std::vector<const Target*> targets{&gguf_reader,     &codebook_tables, &hotness_table,  &cache_files,
-                                                &schema_compiler, &output_parser,   &request_decoder};
+    request_decoder, safetensors_reader, checkpoint_conversion;
+inline const std::vector<const Target*> targets{&gguf_reader,     &codebook_tables,    &hotness_table,
+                                                &cache_files,     &schema_compiler,    &output_parser,
+                                                &request_decoder, &safetensors_reader, &checkpoint_conversion};
 
 void require(bool holds, std::string_view what);
 // False if `action` refuses its input, which it must do in one line.

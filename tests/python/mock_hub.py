@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote, unquote
 
 REPOSITORY = "owner/name"
+LARGE = (".gguf", ".safetensors")
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -25,15 +26,15 @@ class Handler(BaseHTTPRequestHandler):
     def resolve(self, repository, revision, name):
         hub = self.server.hub
         if repository == "owner/renamed":
-            return self.answer(307, {"Location": f"/{REPOSITORY}/resolve/{revision}/{quote(name)}"})
-        if repository != REPOSITORY or (hub.token and self.headers["Authorization"] != f"Bearer {hub.token}"):
+            return self.answer(307, {"Location": f"/{hub.repository}/resolve/{revision}/{quote(name)}"})
+        if repository != hub.repository or (hub.token and self.headers["Authorization"] != f"Bearer {hub.token}"):
             return self.answer(401, {"X-Error-Code": "RepoNotFound"})
         if revision not in ("main", "tag", hub.commit):
             return self.answer(404, {"X-Error-Code": "RevisionNotFound"})
         if name not in hub.files:
             return self.answer(404, {"X-Error-Code": "EntryNotFound"})
         headers = {"X-Repo-Commit": hub.commit, "Location": f"/bytes/{quote(name)}"}
-        if not name.endswith(".gguf"):
+        if not name.endswith(LARGE):
             return self.answer(307, headers)
         headers["Location"] = url_of(hub.storage) + headers["Location"]
         headers |= {"X-Linked-Etag": f'"{hub.checksum(name)}"', "X-Linked-Size": len(hub.files[name])}
@@ -54,7 +55,10 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(body[: self.server.hub.breaks_after])
+            hub = self.server.hub
+            sent = self.wfile.write(body[: hub.breaks_after])
+            if hub.stalls_until and sent < len(body):
+                hub.stalls_until.wait(60)
 
     def log_message(self, *_):
         pass
@@ -65,12 +69,14 @@ def url_of(server):
 
 
 class MockHub:
-    def __init__(self):
+    def __init__(self, repository=REPOSITORY):
+        self.repository = repository
         self.commit = "a" * 40
         self.files = {}
         self.token = None
         self.ranges = True
         self.breaks_after = None  # bytes of each answer
+        self.stalls_until = None  # an event, which a broken answer awaits before its connection closes
         self.false_bytes = {}
         self.false_headers = {}
         self.requests = []  # (to the hub itself, method, path, headers)
@@ -85,7 +91,7 @@ class MockHub:
 
     def checksum(self, name):
         data = self.files[name]
-        if name.endswith(".gguf"):
+        if name.endswith(LARGE):
             return hashlib.sha256(data).hexdigest()
         return hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
 

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 
 #include "base/error.h"
-#include "formats/gguf/file.h"
+#include "base/file.h"
 #include "formats/gguf/file_names.h"
 #include "formats/gguf/header.h"
 #include "formats/gguf/shards.h"
@@ -53,13 +53,8 @@ Container open_one(const std::filesystem::path& path) {
     for (size_t i = 0; i < header.tensors.size(); ++i) {
         Tensor& tensor = header.tensors[i];
         tensor.resident = resident;
-        const uint64_t start = header.offsets[i];
-        tensor.mapped = mapping->bytes().data() + start;
-        tensor.read = [file, start, name = tensor.name, bytes = tensor.bytes](uint64_t offset,
-                                                                              std::span<std::byte> out) {
-            check_range(name, bytes, offset, out.size());
-            file->read_at(start + offset, out);
-        };
+        tensor.mapped = mapping->bytes().data() + header.offsets[i];
+        tensor.read = file_reader(tensor, file, header.offsets[i]);
     }
     return {std::move(header.metadata), std::move(header.tensors), mapping, {path}};
 }

@@ -3,8 +3,8 @@
 #include <unordered_set>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/format.h"
-#include "formats/gguf/file.h"
 #include "formats/gguf/file_names.h"
 
 namespace tandem::gguf {

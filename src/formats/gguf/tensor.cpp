@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/format.h"
 
 namespace tandem::gguf {
@@ -47,6 +48,14 @@ void check_range(std::string_view name, uint64_t tensor_size, uint64_t offset, u
     if (offset > tensor_size || size > tensor_size - offset) {
         fail("a read of {} bytes at {} leaves the tensor {}, which has {}", size, offset, printable(name), tensor_size);
     }
+}
+
+decltype(Tensor::read) file_reader(const Tensor& tensor, std::shared_ptr<const File> file, uint64_t start) {
+    return [file = std::move(file), start, name = tensor.name, bytes = tensor.bytes](uint64_t offset,
+                                                                                     std::span<std::byte> out) {
+        check_range(name, bytes, offset, out.size());
+        file->read_at(start + offset, out);
+    };
 }
 
 Tensor make_tensor(std::string name, TensorType type, std::vector<uint64_t> dims, std::span<const std::byte> bytes) {

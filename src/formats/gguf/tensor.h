@@ -4,12 +4,17 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "formats/gguf/tensor_type.h"
+
+namespace tandem {
+class File;
+}
 
 namespace tandem::gguf {
 
@@ -40,7 +45,10 @@ Tensor make_tensor(std::string name, TensorType type, std::vector<uint64_t> dims
 // The size of a tensor's data. Refuses, by the tensor's name, an unknown type and a shape that the type cannot have.
 uint64_t tensor_bytes(std::string_view name, TensorType type, std::span<const uint64_t> dims);
 
-// Guards an implementation of `read`.
+// Returns a `read` for a tensor whose bytes start at `start` in the file.
+decltype(Tensor::read) file_reader(const Tensor& tensor, std::shared_ptr<const File> file, uint64_t start);
+
+// Fails unless the range lies inside the tensor. Every implementation of `read` calls it.
 void check_range(std::string_view name, uint64_t tensor_size, uint64_t offset, uint64_t size);
 
 // "4096 x 2048 x 256".

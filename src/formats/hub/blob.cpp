@@ -7,15 +7,16 @@
 #include <array>
 #include <thread>
 
+#include "base/file.h"
 #include "base/format.h"
-#include "formats/gguf/file.h"
 
 namespace tandem::hub {
 namespace {
 
-constexpr int max_fruitless_tries = 5;
+constexpr int max_failed_tries = 5;
 
-// The kind that names the file: SHA-256 of its bytes, or Git's SHA-1 of a header and its bytes.
+// Computes the hash by which the hub names the file: the SHA-256 of its bytes, or Git's SHA-1 of a header and its
+// bytes.
 class Checksum {
 public:
     explicit Checksum(const RemoteFile& file) : context_(EVP_MD_CTX_new(), EVP_MD_CTX_free) {
@@ -58,14 +59,15 @@ public:
 
     [[nodiscard]] uint64_t size() const { return size_; }
 
-    // `position` is the end, or 0.
+    // `position` is the end of the file, or 0 if the server has started again.
     void write(uint64_t position, std::string_view bytes) {
         if (position != size_) restart();
         file_.write_at(size_, std::as_bytes(std::span(bytes)));
         count(bytes);
     }
 
-    // Flushes it, so that a crash cannot leave a checked name on bytes that were lost.
+    // Returns whether the checksum is right. It flushes first, so that a crash cannot leave lost bytes under a final
+    // name.
     bool finish() {
         if (fsync(file_.descriptor()) != 0) file_.fail_to("write");
         return checksum_.finish() == remote_.checksum;
@@ -75,38 +77,42 @@ private:
     void count(std::string_view bytes) {
         checksum_.add(bytes);
         size_ += bytes.size();
-        reporter_.progress(size_, remote_.size);
+        reporter_.poll();
+        reporter_.progress("downloading", size_, remote_.size);
     }
 
     void restart() {
-        if (ftruncate(file_.descriptor(), 0) != 0) file_.fail_to("write");
+        file_.resize(0);
         checksum_ = Checksum(remote_);
         size_ = 0;
     }
 
     const RemoteFile& remote_;
     const Reporter& reporter_;
-    gguf::File file_;
+    File file_;
     Checksum checksum_;
     uint64_t size_ = 0;
 };
 
-// A download of hours meets broken connections, so only tries that get no further count against it.
+// A long download may lose its connection many times, so only tries that make no progress count towards the limit.
 void fill(Repository& repository, const RemoteFile& file, PartialBlob& partial, const Reporter& reporter) {
     uint64_t furthest = partial.size();
-    for (int fruitless = 0; partial.size() < file.size;) {
+    for (int failed_tries = 0; partial.size() < file.size;) {
         try {
             repository.read(file, partial.size(),
                             [&](uint64_t at, std::string_view bytes) { partial.write(at, bytes); });
         } catch (const NetworkError& error) {
-            fruitless = partial.size() > furthest ? 0 : fruitless + 1;
+            failed_tries = partial.size() > furthest ? 0 : failed_tries + 1;
             furthest = std::max(furthest, partial.size());
-            if (fruitless == max_fruitless_tries) {
+            if (failed_tries == max_failed_tries) {
                 fail("cannot download {}: {}; run this again to go on from {}", printable(file.name), error.what(),
                      format_bytes(partial.size()));
             }
             reporter.note(fmt::format("{}; going on from {}", error.what(), format_bytes(partial.size())));
-            std::this_thread::sleep_for(std::chrono::seconds((1 << fruitless) - 1));
+            for (int seconds = (1 << failed_tries) - 1; seconds > 0; --seconds) {
+                reporter.poll();
+                std::this_thread::sleep_for(std::chrono::seconds(1));
+            }
         }
     }
 }

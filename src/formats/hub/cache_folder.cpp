@@ -1,12 +1,8 @@
 #include "formats/hub/cache_folder.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <fstream>
 
+#include "base/atomic_file.h"
 #include "base/format.h"
 #include "formats/hub/blob.h"
 
@@ -19,15 +15,6 @@ std::optional<uint64_t> size_if_present(const fs::path& path) {
     std::error_code absent;
     const uint64_t size = fs::file_size(path, absent);
     return absent ? std::nullopt : std::optional(size);
-}
-
-// Others may be reading the cache, so an entry appears whole or not at all.
-void replace_entry(const fs::path& path, const std::function<void(const fs::path&)>& make) {
-    fs::create_directories(path.parent_path());
-    const fs::path fresh = path.parent_path() / fmt::format(".tandem-{}", getpid());
-    fs::remove(fresh);
-    make(fresh);
-    fs::rename(fresh, path);
 }
 
 }  // namespace
@@ -44,14 +31,14 @@ std::optional<std::string> CacheFolder::commit_of(const std::string& revision) c
     return is_hash(commit, 40) ? std::optional(commit) : std::nullopt;
 }
 
-void CacheFolder::set_commit(const std::string& revision, const std::string& commit) const {
+void CacheFolder::set_commit(const std::string& revision, const std::string& commit, const Reporter& reporter) const {
     if (commit_of(revision) == commit) return;
-    replace_entry(folder_ / "refs" / revision, [&](const fs::path& fresh) {
-        gguf::File(fresh, O_WRONLY | O_CREAT).write_at(0, std::as_bytes(std::span(commit)));
-    });
+    const FileLock lock(locks_ / "refs.lock", [&](bool) { reporter.poll(); });
+    make_folders(folder_ / "refs");
+    write_atomically(folder_ / "refs" / revision, commit);
 }
 
-// Where there are no links, the hub's client keeps the bytes in the snapshot itself.
+// On a file system without links, the hub's client keeps the bytes in the snapshot itself.
 bool CacheFolder::has(const RemoteFile& file) const {
     return size_if_present(blob(file)) == file.size || size_if_present(snapshot(file.commit) / file.name) == file.size;
 }
@@ -59,11 +46,12 @@ bool CacheFolder::has(const RemoteFile& file) const {
 void CacheFolder::link(const RemoteFile& file) const {
     const fs::path path = snapshot(file.commit) / file.name;
     if (size_if_present(path) == file.size) return;
-    replace_entry(path, [&](const fs::path& fresh) {
-        std::error_code no_links;
-        fs::create_symlink(blob(file).lexically_relative(path.parent_path()), fresh, no_links);
-        if (no_links) fs::rename(blob(file), fresh);
-    });
+    fs::create_directories(path.parent_path());
+    // An entry that is broken or of another size is replaced. A good one that another process has just made is kept.
+    if (fs::exists(fs::symlink_status(path)) && size_if_present(path) != file.size) fs::remove(path);
+    std::error_code error;
+    fs::create_symlink(blob(file).lexically_relative(path.parent_path()), path, error);
+    if (error && error != std::errc::file_exists) fs::rename(blob(file), path);
 }
 
 void CacheFolder::prepare_for(const std::vector<RemoteFile>& files) const {
@@ -74,18 +62,16 @@ void CacheFolder::prepare_for(const std::vector<RemoteFile>& files) const {
     fs::create_directories(folder_ / "blobs");
     if (const uint64_t free = fs::space(folder_ / "blobs").available; needed > free) {
         refuse("the download needs {} more, and {} has {} free; make room, or set HF_HUB_CACHE to another folder",
-               format_bytes(needed), gguf::display_name(folder_.parent_path()), format_bytes(free));
+               format_bytes(needed), display_name(folder_.parent_path()), format_bytes(free));
     }
 }
 
-std::unique_ptr<gguf::File> CacheFolder::lock(const RemoteFile& file, const Reporter& reporter) const {
-    fs::create_directories(locks_);
-    auto held = std::make_unique<gguf::File>(locks_ / (file.checksum + ".lock"), O_RDWR | O_CREAT);
-    // Some network file systems have no locks, and a download must still work there.
-    if (flock(held->descriptor(), LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK) return held;
-    reporter.note(fmt::format("waiting for another download of {}", printable(file.name)));
-    if (flock(held->descriptor(), LOCK_EX) != 0) held->fail_to("lock");
-    return held;
+FileLock CacheFolder::lock(const RemoteFile& file, const Reporter& reporter) const {
+    const auto waiting = [&](bool first_time) {
+        if (first_time) reporter.note(fmt::format("waiting for another download of {}", printable(file.name)));
+        reporter.poll();
+    };
+    return {locks_ / (file.checksum + ".lock"), waiting};
 }
 
 }  // namespace tandem::hub

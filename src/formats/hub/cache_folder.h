@@ -6,7 +6,7 @@
 //   .locks/models--OWNER--NAME/CHECKSUM.lock     held by whoever downloads them
 #pragma once
 
-#include "formats/gguf/file.h"
+#include "base/file.h"
 #include "formats/hub/repository.h"
 
 namespace tandem::hub {
@@ -15,9 +15,9 @@ class CacheFolder {
 public:
     CacheFolder(const std::filesystem::path& cache, std::string repository);
 
-    // The commit that `revision` was when it was last fetched.
+    // Returns the commit that `revision` named when it was last fetched.
     [[nodiscard]] std::optional<std::string> commit_of(const std::string& revision) const;
-    void set_commit(const std::string& revision, const std::string& commit) const;
+    void set_commit(const std::string& revision, const std::string& commit, const Reporter& reporter) const;
 
     [[nodiscard]] std::filesystem::path snapshot(const std::string& commit) const {
         return folder_ / "snapshots" / commit;
@@ -29,7 +29,7 @@ public:
     // Makes the folder of blobs. Refuses files that it has no room for.
     void prepare_for(const std::vector<RemoteFile>& files) const;
     // Waits for another program that downloads the same bytes. The lock lasts as long as the result.
-    [[nodiscard]] std::unique_ptr<gguf::File> lock(const RemoteFile& file, const Reporter& reporter) const;
+    [[nodiscard]] FileLock lock(const RemoteFile& file, const Reporter& reporter) const;
 
 private:
     std::filesystem::path folder_, locks_;

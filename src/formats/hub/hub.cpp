@@ -1,14 +1,19 @@
 #include "formats/hub/hub.h"
 
+#include <algorithm>
+
 #include "base/format.h"
 #include "formats/gguf/file_names.h"
 #include "formats/hub/blob.h"
 #include "formats/hub/cache_folder.h"
+#include "formats/safetensors/checkpoint.h"
 
 namespace tandem::hub {
 namespace {
 
-// The codebooks of the mixed ROCmFPX types, where the model does not embed them.
+namespace fs = std::filesystem;
+
+// These files hold the codebooks of the mixed ROCmFPX types, where the model does not embed them.
 constexpr std::string_view side_file_suffixes[] = {".p4mix.bin", ".gumix.bin", ".dmix.bin"};
 
 std::vector<std::string> shards_of(const std::string& file) {
@@ -19,24 +24,15 @@ std::vector<std::string> shards_of(const std::string& file) {
     return shards;
 }
 
-std::optional<std::filesystem::path> find_cached(const CacheFolder& cache, const Address& address) {
-    const std::optional<std::string> commit = cache.commit_of(address.revision);
-    if (!commit) return std::nullopt;
-    for (const std::string& shard : shards_of(address.file)) {
-        if (std::error_code absent; !std::filesystem::exists(cache.snapshot(*commit) / shard, absent))
-            return std::nullopt;
-    }
-    return cache.snapshot(*commit) / address.file;
+RemoteFile required_file(Repository& repository, const std::string& revision, const std::string& name) {
+    const std::optional<RemoteFile> file = repository.describe(revision, name);
+    if (!file) refuse("{} has no file {}", repository.name(), printable(name, 400));
+    return *file;
 }
 
-// All of one commit. The shards come last, so a snapshot that has them has everything.
+// Returns files of one commit. The shards come last, so a snapshot that has them has everything.
 std::vector<RemoteFile> files_of_model(Repository& repository, const Address& address) {
-    const auto required = [&](const std::string& revision, const std::string& name) {
-        const std::optional<RemoteFile> file = repository.describe(revision, name);
-        if (!file) refuse("{} has no file {}", address.repository, printable(name, 400));
-        return *file;
-    };
-    const RemoteFile named = required(address.revision, address.file);
+    const RemoteFile named = required_file(repository, address.revision, address.file);
     const std::vector<std::string> shards = shards_of(address.file);
     std::vector<RemoteFile> files;
     for (const std::string_view suffix : side_file_suffixes) {
@@ -44,61 +40,107 @@ std::vector<RemoteFile> files_of_model(Repository& repository, const Address& ad
         if (side) files.push_back(*side);
     }
     for (const std::string& shard : shards)
-        files.push_back(shard == named.name ? named : required(named.commit, shard));
-    for (RemoteFile& file : files) file.commit = named.commit;
+        files.push_back(shard == named.name ? named : required_file(repository, named.commit, shard));
     return files;
 }
 
-void download_missing(Repository& repository, const CacheFolder& cache, std::vector<RemoteFile> files,
-                      const Reporter& reporter) {
-    std::erase_if(files, [&](const RemoteFile& file) { return cache.has(file); });
-    if (files.empty()) return;
-    cache.prepare_for(files);
-    uint64_t total = 0;
-    for (const RemoteFile& file : files) total += file.size;
-    uint64_t before = 0;
-    const Reporter of_file{reporter.note, [&](uint64_t done, uint64_t) { reporter.progress(before + done, total); }};
-    for (const RemoteFile& file : files) {
-        const std::unique_ptr<gguf::File> lock = cache.lock(file, reporter);
+// Returns a checkpoint's files other than its weights, all of one commit.
+std::vector<RemoteFile> text_files_of(Repository& repository, const Address& address) {
+    const std::optional<RemoteFile> config = repository.describe(address.revision, safetensors::config_file);
+    if (!config)
+        refuse("{} has no {}, so it is no safetensors checkpoint; a GGUF in it is hf:OWNER/NAME/FILE",
+               address.repository, safetensors::config_file);
+    std::vector<RemoteFile> files;
+    for (const char* name : safetensors::text_files) {
+        const std::optional<RemoteFile> file =
+            name == config->name ? config : repository.describe(config->commit, name);
+        if (!file) continue;
+        if (file->size > safetensors::max_text_file_bytes)
+            refuse("{} of {} is larger than {}", name, address.repository,
+                   format_bytes(safetensors::max_text_file_bytes));
+        files.push_back(*file);
+    }
+    return files;
+}
+
+// Downloads those of the files that the cache lacks, and links all of them into their snapshot in order.
+void download(Repository& repository, const CacheFolder& cache, const std::vector<RemoteFile>& files,
+              const Reporter& reporter) {
+    std::vector<RemoteFile> missing = files;
+    std::erase_if(missing, [&](const RemoteFile& file) { return cache.has(file); });
+    if (!missing.empty()) cache.prepare_for(missing);
+    uint64_t before = 0, total = 0;
+    for (const RemoteFile& file : missing) total += file.size;
+    Reporter of_file = reporter;
+    of_file.progress = [&](std::string_view activity, uint64_t done, uint64_t) {
+        reporter.progress(activity, before + done, total);
+    };
+    for (const RemoteFile& file : missing) {
+        const FileLock lock = cache.lock(file, reporter);
         if (!cache.has(file)) {
             reporter.note(fmt::format("downloading {} ({})", printable(file.name, 400), format_bytes(file.size)));
             download_blob(repository, file, cache.blob(file), of_file);
         }
         before += file.size;
     }
+    for (const RemoteFile& file : files) cache.link(file);
 }
 
-std::filesystem::path fetch(const Settings& settings, const CacheFolder& cache, const Address& address,
-                            const Reporter& reporter) {
+// `fetch` downloads a snapshot and returns its commit. Offline, the cache must have it already.
+fs::path pull(const Settings& settings, const Address& address, const Reporter& reporter,
+              const std::function<std::string(Repository&, const CacheFolder&)>& fetch) {
     if (settings.offline) {
-        refuse("{}/{} is not whole in {}, and HF_HUB_OFFLINE forbids a download", address.repository,
-               printable(address.file, 400), gguf::display_name(settings.cache));
+        if (const std::optional<fs::path> cached = find_cached(settings, address)) return *cached;
+        refuse("{}{}{} is not whole in {}, and HF_HUB_OFFLINE forbids a download", address.repository,
+               address.file.empty() ? "" : "/", printable(address.file, 400), display_name(settings.cache));
     }
     try {
-        Repository repository(settings, address.repository);
-        const std::vector<RemoteFile> files = files_of_model(repository, address);
-        download_missing(repository, cache, files, reporter);
-        for (const RemoteFile& file : files) cache.link(file);
-        cache.set_commit(address.revision, files.front().commit);
-        return cache.snapshot(files.front().commit) / address.file;
+        Repository repository(settings, address.repository, reporter.poll);
+        const CacheFolder cache(settings.cache, address.repository);
+        const std::string commit = fetch(repository, cache);
+        cache.set_commit(address.revision, commit, reporter);
+        return cache.snapshot(commit) / address.file;
     } catch (const NetworkError& error) {
-        fail("cannot reach the hub: {}", error.what());
-    } catch (const std::filesystem::filesystem_error& error) {
-        fail("cannot write {}: {}", gguf::display_name(error.path1()), error.code().message());
+        fail("cannot reach the hub to download {}: {}", address.repository, error.what());
+    } catch (const fs::filesystem_error& error) {
+        fail("cannot write {}: {}", display_name(error.path1()), error.code().message());
     }
 }
 
 }  // namespace
 
-std::filesystem::path pull(const Settings& settings, const Address& address, const Reporter& reporter) {
-    if (settings.offline) return locate(settings, address, reporter);
-    return fetch(settings, CacheFolder(settings.cache, address.repository), address, reporter);
+fs::path pull_file(const Settings& settings, const Address& address, const Reporter& reporter) {
+    return pull(settings, address, reporter, [&](Repository& repository, const CacheFolder& cache) {
+        const std::vector<RemoteFile> files = files_of_model(repository, address);
+        download(repository, cache, files, reporter);
+        return files.front().commit;
+    });
 }
 
-std::filesystem::path locate(const Settings& settings, const Address& address, const Reporter& reporter) {
+fs::path pull_checkpoint(const Settings& settings, const Address& address,
+                         const std::function<void(const fs::path&)>& check, const Reporter& reporter) {
+    return pull(settings, address, reporter, [&](Repository& repository, const CacheFolder& cache) {
+        const std::vector<RemoteFile> text_files = text_files_of(repository, address);
+        std::string commit = text_files.front().commit;
+        download(repository, cache, text_files, {.poll = reporter.poll});  // quietly, so that a refusal stands alone
+        check(cache.snapshot(commit));
+        std::vector<RemoteFile> weights;
+        for (const std::string& name : safetensors::weight_files(cache.snapshot(commit)))
+            weights.push_back(required_file(repository, commit, name));
+        download(repository, cache, weights, reporter);
+        return commit;
+    });
+}
+
+std::optional<fs::path> find_cached(const Settings& settings, const Address& address) {
     const CacheFolder cache(settings.cache, address.repository);
-    const std::optional<std::filesystem::path> cached = find_cached(cache, address);
-    return cached ? *cached : fetch(settings, cache, address, reporter);
+    const std::optional<std::string> commit = cache.commit_of(address.revision);
+    if (!commit) return std::nullopt;
+    const fs::path snapshot = cache.snapshot(*commit);
+    const auto is_cached = [&](const std::string& shard) { return is_present(snapshot / shard); };
+    const bool whole = address.file.empty() ? safetensors::is_whole(snapshot)
+                                            : std::ranges::all_of(shards_of(address.file), is_cached);
+    return whole ? std::optional(snapshot / address.file) : std::nullopt;
 }
 
 }  // namespace tandem::hub

@@ -41,7 +41,7 @@ HttpResponse Repository::request(const std::string& revision, const std::string&
         HttpResponse response =
             http_.send({sink ? HttpRequest::Method::Get : HttpRequest::Method::Head, url, sent}, sink);
         if (commit.empty()) commit = response.header("x-repo-commit");
-        // A large file is described by the redirect to its bytes.
+        // The redirect to a large file's storage already carries its size and checksum.
         const bool described = !sink && response.headers.contains("x-linked-size");
         if (response.redirect.empty() || described) {
             response.headers["x-repo-commit"] = commit;
@@ -83,11 +83,11 @@ std::optional<RemoteFile> Repository::describe(const std::string& revision, cons
     const std::string commit = response.header("x-repo-commit");
     const std::string checksum = bare_etag(either("x-linked-etag", "etag"));
     const std::optional<uint64_t> size = leading_number(either("x-linked-size", "content-length"));
-    // Both hashes become names of files.
+    // Both hashes become file names, so they must be nothing but hashes.
     if (!is_hash(commit, 40) || !(is_hash(checksum, 64) || is_hash(checksum, 40)) || !size || *size > max_file_bytes) {
         fail("the answer for {} lacks its commit, checksum or size; is HF_ENDPOINT a hub?", printable(file));
     }
-    return RemoteFile{file, commit, checksum, *size};
+    return RemoteFile{file, is_hash(revision, 40) ? revision : commit, checksum, *size};
 }
 
 void Repository::read(const RemoteFile& file, uint64_t offset,

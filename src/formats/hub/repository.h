@@ -16,16 +16,19 @@ struct RemoteFile {
 // Whether `text` is that many lower-case hexadecimal digits.
 bool is_hash(std::string_view text, size_t digits);
 
-// Failures that may pass are NetworkErrors.
+// Temporary failures are thrown as NetworkError.
 class Repository {
 public:
-    Repository(Settings settings, std::string name) : settings_(std::move(settings)), name_(std::move(name)) {}
+    Repository(Settings settings, std::string name, std::function<void()> poll)
+        : settings_(std::move(settings)), name_(std::move(name)), http_(std::move(poll)) {}
 
-    // Nothing if the revision has no such file.
+    [[nodiscard]] const std::string& name() const { return name_; }
+
+    // Returns nothing if the revision has no such file.
     std::optional<RemoteFile> describe(const std::string& revision, const std::string& file);
 
-    // Asks for the bytes from `offset` on. The hub may start at 0 all the same, so `take` is told where each piece
-    // lies.
+    // Asks for the bytes from `offset` on. A mirror may ignore the range and start at 0, so `take` is told the
+    // offset of each piece.
     void read(const RemoteFile& file, uint64_t offset, const std::function<void(uint64_t, std::string_view)>& take);
 
 private:

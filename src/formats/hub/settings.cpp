@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cctype>
-#include <cstdlib>
 #include <fstream>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/format.h"
 #include "formats/hub/hub.h"
@@ -10,22 +10,9 @@
 namespace tandem::hub {
 namespace {
 
-std::optional<std::string> variable(const char* name) {
-    const char* value = std::getenv(name);
-    return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
-}
-
-// Service files and containers set variables without a shell, so a leading ~ is still there.
-std::optional<std::filesystem::path> path_variable(const char* name) {
-    const std::optional<std::string> value = variable(name);
-    if (!value) return std::nullopt;
-    return value->starts_with("~/") ? variable("HOME").value_or("~") + value->substr(1) : *value;
-}
-
 std::optional<std::filesystem::path> hub_home() {
     if (auto home = path_variable("HF_HOME")) return home;
-    if (const auto caches = path_variable("XDG_CACHE_HOME")) return *caches / "huggingface";
-    if (const auto user = path_variable("HOME")) return *user / ".cache/huggingface";
+    if (const auto caches = user_cache_folder()) return *caches / "huggingface";
     return std::nullopt;
 }
 
@@ -38,7 +25,7 @@ std::filesystem::path cache_folder() {
 }
 
 std::string read_token() {
-    std::string token = variable("HF_TOKEN").value_or("");
+    std::string token = environment_variable("HF_TOKEN").value_or("");
     std::optional<std::filesystem::path> file = path_variable("HF_TOKEN_PATH");
     if (const auto home = hub_home(); !file && home) file = *home / "token";
     if (token.empty() && file) std::ifstream(*file) >> token;
@@ -48,7 +35,7 @@ std::string read_token() {
 }
 
 bool is_offline() {
-    std::string value = variable("HF_HUB_OFFLINE").value_or("");
+    std::string value = environment_variable("HF_HUB_OFFLINE").value_or("");
     for (char& c : value) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
     return value == "1" || value == "ON" || value == "YES" || value == "TRUE";
 }
@@ -69,7 +56,7 @@ bool stays_inside(std::string_view file) {
 }  // namespace
 
 Settings settings_from_environment() {
-    std::string endpoint = variable("HF_ENDPOINT").value_or("https://huggingface.co");
+    std::string endpoint = environment_variable("HF_ENDPOINT").value_or("https://huggingface.co");
     if (!endpoint.starts_with("https://") && !endpoint.starts_with("http://")) {
         refuse("HF_ENDPOINT must start with https:// or http://");
     }
@@ -85,7 +72,7 @@ Address make_address(std::string_view repository, std::string_view file) {
         !is_hub_name(name.substr(slash + 1)) || !is_hub_name(revision)) {
         refuse("a repository is OWNER/NAME or OWNER/NAME@REVISION, not '{}'", printable(repository));
     }
-    if (!stays_inside(file)) refuse("'{}' is not the path of a file in a repository", printable(file));
+    if (!file.empty() && !stays_inside(file)) refuse("'{}' is not the path of a file in a repository", printable(file));
     return {std::string(name), std::string(revision), std::string(file)};
 }
 
@@ -93,7 +80,7 @@ std::optional<Address> parse_address(std::string_view name) {
     if (!name.starts_with("hf:")) return std::nullopt;
     const std::string_view rest = name.substr(name.starts_with("hf://") ? 5 : 3);
     const size_t slash = rest.find('/', rest.find('/') + 1);
-    if (slash == std::string_view::npos) refuse("a model on the hub is hf:OWNER/NAME/FILE, not '{}'", printable(name));
+    if (slash == std::string_view::npos) return make_address(rest, "");
     return make_address(rest.substr(0, slash), rest.substr(slash + 1));
 }
 

@@ -2,11 +2,15 @@
 
 #include <fmt/core.h>
 
+#include "models/granitemoe/conversion.h"
 #include "models/granitemoe/forward.h"
 #include "models/granitemoe/synthetic.h"
 
 namespace tandem::models::granitemoe {
 namespace {
+
+constexpr ShortName published_models[] = {{"granite", "ibm-granite/granite-3.1-1b-a400m-instruct"},
+                                          {"granite-3b", "ibm-granite/granite-3.1-3b-a800m-instruct"}};
 
 class Granite final : public Architecture {
 public:
@@ -60,7 +64,9 @@ Family family() {
                 return std::make_unique<Granite>(file, variant);
             },
             .synthetic_presets = synthetic_presets,
-            .make_synthetic = make_synthetic_model};
+            .make_synthetic = make_synthetic_model,
+.make_recipe = make_recipe,
+.short_names = published_models};
 }
 
 }  // namespace tandem::models::granitemoe

@@ -1,0 +1,1 @@
+tandem_library(conversion tandem_safetensors tandem_quant)

@@ -1,0 +1,1 @@
+tandem_library(safetensors tandem_gguf)

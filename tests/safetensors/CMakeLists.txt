@@ -1,0 +1,1 @@
+tandem_test(safetensors tandem_safetensors)
