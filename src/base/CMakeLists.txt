@@ -13,7 +13,7 @@ set_source_files_properties(format.cpp program.cpp PROPERTIES UNITY_GROUP common
 set_source_files_properties(atomic_file.cpp environment.cpp file.cpp http.cpp read.cpp PROPERTIES UNITY_GROUP io)
 set_source_files_properties(json.cpp json_field.cpp json_file.cpp json_writer.cpp PROPERTIES UNITY_GROUP json)
 
-# A library of its own, so that a new commit relinks only what shows it.
+# The version is a library of its own, so that a new commit relinks only the targets that print it.
 set(version_source ${CMAKE_CURRENT_BINARY_DIR}/version.cpp)
 add_custom_target(write_version BYPRODUCTS ${version_source} VERBATIM
   COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DOUTPUT=${version_source} -DVERSION=${PROJECT_VERSION}

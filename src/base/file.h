@@ -21,10 +21,10 @@ public:
     [[nodiscard]] int descriptor() const { return descriptor_; }
     [[nodiscard]] const std::string& name() const { return name_; }  // escaped for messages
     [[nodiscard]] uint64_t size() const { return size_; }            // when it was opened
-    // Whether the file is on tmpfs.
+    // Returns whether the file is on tmpfs.
     [[nodiscard]] bool lies_in_memory() const;
 
-    // Both move every byte or throw, and threads may call them at once.
+    // Both transfer every byte or throw, and are thread-safe.
     void read_at(uint64_t offset, std::span<std::byte> out) const;
     void write_at(uint64_t offset, std::span<const std::byte> bytes) const;
 
@@ -66,13 +66,13 @@ private:
     File file_;
 };
 
-// Whether the path exists, with links followed. A path that cannot be examined does not.
+// Returns whether the path exists, with links followed. A path that cannot be examined counts as absent.
 bool is_present(const std::filesystem::path& path);
 
 // Creates a folder and its parents, or refuses with the reason.
 void make_folders(const std::filesystem::path& path);
 
-// A path as messages show it.
+// Returns a path, escaped for a one-line message.
 std::string display_name(const std::filesystem::path& path);
 
 }  // namespace tandem

@@ -8,11 +8,11 @@ namespace tandem {
 
 std::string format_bytes(uint64_t bytes) {
     if (bytes < 1024) return fmt::format("{} B", bytes);
-    constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    constexpr std::array units = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     double value = static_cast<double>(bytes) / 1024;
     size_t unit = 0;
     for (; value >= 1024; ++unit) value /= 1024;
-    return fmt::format("{:.1f} {}", value, kUnits.at(unit));
+    return fmt::format("{:.1f} {}", value, units.at(unit));
 }
 
 std::string printable(std::string_view text, size_t limit) {

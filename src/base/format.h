@@ -1,4 +1,4 @@
-// Small pieces of messages.
+// Formats sizes and untrusted text for messages.
 #pragma once
 
 #include <cstdint>
@@ -7,10 +7,11 @@
 
 namespace tandem {
 
-// "80.8 GiB", "36.2 MiB", "512 B".
+// Returns, for example, "80.8 GiB", "36.2 MiB", "512 B".
 std::string format_bytes(uint64_t bytes);
 
-// Text from a file or a user, safe inside a one-line message: control characters escaped, and cut at `limit` bytes.
+// Makes text from a file or a user safe for a one-line message: it escapes control characters and cuts at `limit`
+// bytes.
 std::string printable(std::string_view text, size_t limit = 120);
 
 }  // namespace tandem

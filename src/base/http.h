@@ -34,7 +34,7 @@ struct HttpResponse {
     std::string redirect;                        // an absolute URL, or empty
     std::string error_body;                      // the start of the body, unless the status is 2xx
 
-    // Empty if absent.
+    // Returns an empty string if the header is absent.
     [[nodiscard]] std::string header(const std::string& name) const;
 };
 

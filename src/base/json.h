@@ -19,10 +19,10 @@ constexpr size_t max_json_depth = 256;
 // A document with more values is refused too, since a parsed value takes far more memory than its text.
 constexpr size_t max_json_values = size_t{1} << 21;
 
-// Nothing for text that parse_json refuses.
+// Returns nothing for text that parse_json refuses.
 std::optional<Json> try_parse_json(std::string_view text);
 
-// Null if `object` is null, is not an object or has no such key.
+// Returns null if `object` is null, is not an object or has no such key.
 const Json* find_member(const Json* object, std::string_view key);
 
 }  // namespace tandem

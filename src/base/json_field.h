@@ -23,13 +23,13 @@ public:
     [[nodiscard]] bool is_array() const;
     [[nodiscard]] bool is_object() const;
     [[nodiscard]] bool is_number() const;
-    // As in "messages[2].role". Empty for the root.
+    // Returns, for example, "messages[2].role". The root's path is empty.
     [[nodiscard]] const std::string& path() const { return path_; }
 
     // Returns the value, whatever its type.
     [[nodiscard]] const Json& value() const;
     [[nodiscard]] bool boolean() const;
-    // Both ends are allowed. An integer may be written as 2.0 or 1e3.
+    // The bounds are inclusive. An integer may be written as 2.0 or 1e3.
     [[nodiscard]] int64_t integer(int64_t low, int64_t high) const;
     [[nodiscard]] double number(double low, double high) const;
     [[nodiscard]] const std::string& string() const;

@@ -14,7 +14,7 @@ const char in_this_object = 0;
 }  // namespace
 
 std::filesystem::path program_folder() {
-    // The loader has a name for a shared library, and none for the program.
+    // The dynamic loader records the path of a shared library, but an empty one for the executable.
     Dl_info symbol{};
     link_map* object = nullptr;
     dladdr1(&in_this_object, &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP);

@@ -5,7 +5,7 @@
 
 namespace tandem {
 
-// With links resolved. For a program that uses the shared library, it is that library's.
+// Returns the folder of the executable, or of libtandem if the program uses that, with links resolved.
 std::filesystem::path program_folder();
 
 // Looks in models/ beside the program, then in ../share/tandem. Refuses if it is in neither.

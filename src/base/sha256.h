@@ -21,14 +21,14 @@ public:
     Sha256& add(std::span<const std::byte> bytes);
     Sha256& add(std::string_view text) { return add(std::as_bytes(std::span(text))); }
     Sha256& add(const Digest& digest) { return add(std::as_bytes(std::span(digest))); }
-    // Of all that was added since the last call.
+    // Returns the digest of all that was added since the last call, and starts a new one.
     [[nodiscard]] Digest finish();
 
 private:
     std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
 };
 
-// In lower case, as sha256sum writes it.
+// Returns lower-case digits, as sha256sum writes it.
 std::string hexadecimal(const Digest& digest);
 
 }  // namespace tandem

@@ -36,7 +36,7 @@ public:
 
     explicit Command(CLI::App& app) : app_(&app) {}
 
-    // The options of a group that were given, as words for another command.
+    // Returns the options of a group that were given, as arguments for another command.
     [[nodiscard]] std::vector<std::string> given(std::string_view group) const {
         std::vector<std::string> words;
         for (const CLI::Option* option : app_->get_options()) {
@@ -46,7 +46,7 @@ public:
         }
         return words;
     }
-    // Downloads wait until here, so that --help and a mistyped option start none.
+    // Names are resolved only when the command runs, so that --help or a mistyped option starts no download.
     void runs(std::function<void()> action) {
         app_->callback([models = models_, drafters = drafters_, action = std::move(action)] {
             for (std::string* model : models) *model = local_name(*model);
@@ -99,7 +99,7 @@ private:
     std::vector<std::string*> models_, drafters_;
 };
 
-// Returns --prefill.
+// Returns the option --prefill, for commands that exclude it or ask whether it was given.
 CLI::Option* add_engine_options(Command& command, EngineArguments& options) {
     command.group("Engine options");
     // Options take effect in the order in which they are added here, so the others override this one.
@@ -535,7 +535,8 @@ void run_command_line(int count, const char* const* words) {
         program.exit(request);
         return;
     } catch (const ChecksumError& error) {
-        if (program.got_subcommand("qualify")) fail("{}", error.what());  // there it is a gate
+        if (program.got_subcommand("qualify"))
+            fail("{}", error.what());  // for qualify, a wrong checksum is a failed guard
         throw;
     } catch (const CLI::ParseError& error) {
         refuse("{}; see --help", printable(error.what(), 400));

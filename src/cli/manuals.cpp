@@ -17,7 +17,8 @@ namespace {
 constexpr std::string_view shared_group = "Engine options";
 
 std::string model_names() {
-    return fmt::format("{} mini synthetic:tiny synthetic:slice synthetic:full synthetic:granite", fmt::join(models::short_names(), " "));
+    return fmt::format("{} mini synthetic:tiny synthetic:slice synthetic:full synthetic:granite",
+                       fmt::join(models::short_names(), " "));
 }
 
 // The values that completion suggests for each option.

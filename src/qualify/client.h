@@ -1,4 +1,4 @@
-// A client of a server on loopback. Whatever is not a whole answer with status 200 fails.
+// Sends requests to the server under test, on loopback. Anything but a complete response with status 200 fails.
 #pragma once
 
 #include <functional>
@@ -15,15 +15,15 @@ struct Reply {
     std::string finish_reason;
     int prompt_tokens = 0, cached_tokens = 0, completion_tokens = 0;
 
-    // By the engine's clock. The first token comes from the prefill, so decode has one fewer.
+    // The engine measures these. The first token comes from the prefill, so decode produces one fewer than the total.
     double prefill_seconds = 0, decode_seconds = 0;
     int decode_steps = 0, drafts_offered = 0, drafts_accepted = 0;
-    // By the client's, from sending the request.
+    // The client measures these, from the moment that it sends the request.
     double first_text_seconds = 0, wall_seconds = 0;
 
     [[nodiscard]] int decoded_tokens() const { return completion_tokens - 1; }
     [[nodiscard]] double engine_rate() const { return decoded_tokens() / decode_seconds; }
-    // It counts whatever came with the first text as free, which is why it is no result.
+    // This rate treats the tokens that arrive with the first text as free, so it is only a diagnostic.
     [[nodiscard]] double client_rate() const { return completion_tokens / (wall_seconds - first_text_seconds); }
     [[nodiscard]] double acceptance() const {
         return drafts_offered > 0 ? double(drafts_accepted) / drafts_offered : 0;

@@ -22,9 +22,9 @@ struct Table {
     [[nodiscard]] std::string text() const;
 };
 
-// What a run has to show.
+// What a run has found, for its manifest and its report.
 struct Findings {
-    Json servers = Json::array();  // how each was started, and what it said of itself
+    Json servers = Json::array();  // each server's arguments and /status
     std::vector<std::string> notes;
     std::vector<Table> tables;
     std::vector<std::string> figures;  // as HTML

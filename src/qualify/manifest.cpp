@@ -18,7 +18,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr uint64_t largest_hashed_unasked = uint64_t{1} << 30;
+constexpr uint64_t max_bytes_hashed_by_default = uint64_t{1} << 30;
 
 std::string utc(std::time_t time) {
     std::tm parts{};
@@ -35,8 +35,8 @@ Json describe_file(const fs::path& path, const Settings& settings) {
                    {"bytes", file.size()},
                    {"modified", utc(status.st_mtime)},
                    {"sha256", nullptr}};
-    if (file.size() > largest_hashed_unasked && !settings.hashes_large_files) return described;
-    if (file.size() > largest_hashed_unasked) settings.progress("hashing " + file.name());
+    if (file.size() > max_bytes_hashed_by_default && !settings.hashes_large_files) return described;
+    if (file.size() > max_bytes_hashed_by_default) settings.progress("hashing " + file.name());
     Sha256 hash;
     std::vector<std::byte> piece(size_t{1} << 20);
     for (uint64_t at = 0; at < file.size(); at += piece.size()) {
@@ -57,7 +57,7 @@ std::vector<fs::path> programs_of(const fs::path& program) {
     return found;
 }
 
-// Null if there is none.
+// Returns the rest of the first line that begins with `start`, or null.
 Json line_of(const char* path, std::string_view start = "") {
     std::ifstream file(path);
     for (std::string line; std::getline(file, line);)

@@ -1,4 +1,4 @@
-// What ran, on what, and from which files.
+// The manifest records a run's build, host and input files.
 #pragma once
 
 #include "qualify/evidence.h"
@@ -7,7 +7,7 @@
 namespace tandem::qualify {
 
 std::string utc_now();
-// All that is known before a server starts.
+// Returns the part of the manifest that is known before a server starts.
 Json begin_manifest(const engine::ModelFile& file, const Settings& settings);
 
 }  // namespace tandem::qualify

@@ -12,10 +12,10 @@ MemoryTrace::MemoryTrace(const ServerProcess& server)
           while (!stop.stop_requested()) {
               try {
                   add_sample(counted_anonymous_bytes(server_.process()));
-              } catch (const std::exception&) {  // the request that is under way reports it
+              } catch (const std::exception&) {  // a server's failure is reported by the request that is under way
               }
               std::unique_lock lock(mutex_);
-              never_.wait_for(lock, stop, std::chrono::milliseconds(500), [] { return false; });
+              timer_.wait_for(lock, stop, std::chrono::milliseconds(500), [] { return false; });
           }
       }) {}
 

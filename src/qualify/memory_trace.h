@@ -12,15 +12,15 @@ namespace tandem::qualify {
 
 struct MemorySample {
     double seconds;
-    uint64_t host_bytes, device_bytes;  // the latter is 0 without a GPU, and has other programs' share too
+    uint64_t host_bytes, device_bytes;  // the device's figure includes other programs, and is 0 without a GPU
 };
 
-// Samples twice a second while it lives.
+// Samples the server's memory twice a second, on a thread of its own.
 class MemoryTrace {
 public:
     explicit MemoryTrace(const ServerProcess& server);
 
-    // For the gate, between requests. It also joins the trace.
+    // Takes a precise sample for the gate, and adds it to the trace. It is slow, so call it between requests.
     MemorySample exact_sample();
     [[nodiscard]] std::vector<MemorySample> samples() const;
 
@@ -30,16 +30,16 @@ private:
     const ServerProcess& server_;
     engine::Stopwatch clock_;
     mutable std::mutex mutex_;
-    std::condition_variable_any never_;
+    std::condition_variable_any timer_;
     std::vector<MemorySample> samples_;
     std::jthread sampler_;
 };
 
 std::string memory_csv(const std::vector<MemorySample>& samples);
 
-// The allocator's spare pages come and go, so the host's memory is equal to within this.
+// The allocator's spare pages vary, so host memory may grow by this much.
 constexpr uint64_t host_memory_slack = uint64_t{1} << 20;
-// Takes the samples after the last two cycles.
+// Fails if memory grew between the samples after the last two cycles.
 void check_flat(const MemorySample& before, const MemorySample& after);
 
 }  // namespace tandem::qualify

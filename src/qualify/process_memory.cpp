@@ -7,7 +7,7 @@
 namespace tandem::qualify {
 namespace {
 
-// Gives 0 where the system has no such file or line.
+// Returns 0 where the system has no such file or line.
 uint64_t sum_of_lines(pid_t process, const char* file, std::string_view resident, std::string_view swapped) {
     std::ifstream lines(fmt::format("/proc/{}/{}", process, file));
     uint64_t bytes = 0;

@@ -7,9 +7,9 @@
 
 namespace tandem::qualify {
 
-// Walks the page tables. With 57 GiB of cold experts that took a core 0.3 s, so it is not for while a step is timed.
+// Walks the page tables. That takes a core 0.3 s for 57 GiB of cold experts, so avoid it while timing requests.
 uint64_t exact_anonymous_bytes(pid_t process);
-// From the kernel's counters, which cost nothing and may lag by some pages for each core.
+// Reads the kernel's counters, which is cheap, but they may lag by some pages for each core.
 uint64_t counted_anonymous_bytes(pid_t process);
 
 }  // namespace tandem::qualify

@@ -14,13 +14,13 @@ namespace tandem::qualify {
 struct Settings {
     std::string model;
     std::filesystem::path out;
-    std::filesystem::path program;                // whose `serve` is started
-    std::vector<std::string> engine_options{};    // for it, as they were given
-    std::vector<std::string> command_line{};      // for the record
+    std::filesystem::path program;                // the tandem whose `serve` is started
+    std::vector<std::string> engine_options{};    // passed on to it as they were given
+    std::vector<std::string> command_line{};      // recorded in the manifest
     std::vector<std::filesystem::path> inputs{};  // files to record besides the programs: models and tables
     bool hashes_large_files = false;
 
-    // Whatever is absent or empty has a default that depends on the kind of run.
+    // A setting that is absent or empty has a default that depends on the kind of run.
     bool sweep = false;
     std::vector<std::string> workloads{};
     std::vector<int> contexts{};
@@ -28,7 +28,7 @@ struct Settings {
     std::vector<std::string> expected_hashes{};  // one for each workload
     std::optional<std::filesystem::path> against{};
 
-    // With any, the tasks are scored and no speed is measured.
+    // If there are task files, the run scores their tasks and measures no speed.
     struct TaskFile {
         std::string name, text;
     };
@@ -36,14 +36,14 @@ struct Settings {
     std::optional<int> limit{};
     std::string effort = "none";
 
-    // Called often, so that it can end the run by throwing.
+    // The run calls this often, so that it can end the run by throwing.
     std::function<void()> poll = [] {};
     // Takes a line for the log.
     std::function<void(std::string_view)> progress = [](std::string_view) {};
 };
 
 struct Verdict {
-    std::string table;    // for people
+    std::string table;    // the results, for the terminal
     std::string failure;  // empty if it passed
 };
 

@@ -1,4 +1,4 @@
-// One page that needs no other file.
+// Renders a run's report as one self-contained HTML page.
 #pragma once
 
 #include "qualify/evidence.h"

@@ -14,7 +14,7 @@ namespace {
 constexpr const char *median_key = "server_decode_tok_s_median", *least_key = "server_decode_tok_s_min",
                      *most_key = "server_decode_tok_s_max";
 
-// In rising order.
+// Returns that figure of each measured request, in ascending order.
 template <class Figure>
 std::vector<double> figures_of(const Group& group, const Figure& figure) {
     std::vector<double> values;
@@ -175,7 +175,7 @@ Json compare_summaries(const Json& ours, const Json& theirs) {
     };
     Json pairs = Json::array();
     for (const Json& group : ours["groups"]) {
-        // lucebox's summaries name no workload: they only count.
+        // lucebox's summaries name no workload, because counting is its only one.
         const auto other = std::ranges::find_if(unpaired, [&](const Json& each) {
             return each["target_context"] == group["target_context"] &&
                    each.value("workload", Json("counting")) == group["workload"];

@@ -10,16 +10,16 @@ struct Group {
     std::string workload;
     int context = 0;
     int filler_sentences = 0;
-    std::vector<Reply> replies{};  // plain decode, the warm-ups, and then those that count
+    std::vector<Reply> replies{};  // plain decode, the warm-ups, and then the measured requests
     size_t first_measured = 0;
     bool passed = false;
 
     [[nodiscard]] std::span<const Reply> measured() const { return std::span(replies).subspan(first_measured); }
 };
 
-// Every request, those of a group that failed too.
+// Lists every request, including those of a group that failed.
 Json client_records(const std::vector<Group>& groups);
-// Of the groups that passed. `routes` is the number of experts that a token uses in a layer.
+// Summarises the groups that passed. `routes` is the number of experts that a token uses in a layer.
 Json summary_of(const std::vector<Group>& groups, int warmups, int runs, int routes);
 
 Table result_table(const Json& summary);

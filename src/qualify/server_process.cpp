@@ -18,8 +18,8 @@
 namespace tandem::qualify {
 namespace {
 
-constexpr double longest_start = 900, longest_stop = 30;  // seconds
-constexpr std::chrono::milliseconds pause_between_looks{20};
+constexpr double start_timeout = 900, stop_timeout = 30;  // seconds
+constexpr std::chrono::milliseconds poll_interval{20};
 
 std::string last_line(const std::filesystem::path& path) {
     constexpr std::string_view prefix = "tandem: ";
@@ -61,7 +61,7 @@ void ServerProcess::start(const std::vector<std::string>& words) {
     fcntl(output_, F_SETFL, O_NONBLOCK);
     const pid_t child = fork();
     if (child == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);  // however this process ends, no server stays behind with the GPU
+        prctl(PR_SET_PDEATHSIG, SIGKILL);  // so that no orphaned server keeps the GPU
         dup2(ends[1], STDOUT_FILENO);
         dup2(log.descriptor(), STDERR_FILENO);
         execv(pointers.front(), pointers.data());
@@ -72,11 +72,11 @@ void ServerProcess::start(const std::vector<std::string>& words) {
     process_ = child;
 }
 
-// It prints its address, and then loads.
+// The server prints its address first, and then loads the model.
 void ServerProcess::await_ready(const Settings& settings) {
     settings.progress("starting the server");
     const engine::Stopwatch clock;
-    for (std::string address; clock.seconds() < longest_start; std::this_thread::sleep_for(pause_between_looks)) {
+    for (std::string address; clock.seconds() < start_timeout; std::this_thread::sleep_for(poll_interval)) {
         settings.poll();
         check_alive();
         for (char next = 0; !address.ends_with('\n') && read(output_, &next, 1) == 1;) address += next;
@@ -85,10 +85,10 @@ void ServerProcess::await_ready(const Settings& settings) {
         try {
             status_ = get_json(port_, "/status");
             if (status_.at("status") == "ok") return;
-        } catch (const RunError&) {  // if it has ended, the next turn says why
+        } catch (const RunError&) {  // if the server has exited, the next iteration reports why
         }
     }
-    fail("the server was not ready after {} s", longest_start);
+    fail("the server was not ready after {} s", start_timeout);
 }
 
 void ServerProcess::check_alive() {
@@ -105,8 +105,8 @@ int ServerProcess::end() {
     if (process_ != 0) {
         const engine::Stopwatch clock;
         kill(process_, SIGTERM);
-        for (; waitpid(process_, &status, WNOHANG) == 0; std::this_thread::sleep_for(pause_between_looks))
-            if (clock.seconds() > longest_stop) kill(process_, SIGKILL);
+        for (; waitpid(process_, &status, WNOHANG) == 0; std::this_thread::sleep_for(poll_interval))
+            if (clock.seconds() > stop_timeout) kill(process_, SIGKILL);
     }
     process_ = 0;
     if (output_ >= 0) close(std::exchange(output_, -1));

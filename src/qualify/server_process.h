@@ -1,4 +1,4 @@
-// A `tandem serve` of our own, on a free port of loopback and without a prefix cache.
+// Runs `tandem serve` as a child process, on a free port of loopback and without a prefix cache.
 #pragma once
 
 #include <sys/types.h>
@@ -10,25 +10,25 @@ namespace tandem::qualify {
 
 class ServerProcess {
 public:
-    // Returns when it is ready, and adds it to the findings. Its log is appended to server.log. Refuses what it
-    // refuses.
+    // Returns when it is ready, and adds it to the findings. Its log is appended to server.log. If the server
+    // refuses its options, so does this.
     ServerProcess(const Settings& settings, const std::vector<std::string>& more_options, Findings& findings);
     ~ServerProcess() { end(); }
     ServerProcess(const ServerProcess&) = delete;
     ServerProcess& operator=(const ServerProcess&) = delete;
 
     [[nodiscard]] int port() const { return port_; }
-    // As it was when it became ready.
+    // Returns the /status with which the server became ready.
     [[nodiscard]] const Json& status() const { return status_; }
     [[nodiscard]] pid_t process() const { return process_; }
-    // Fails unless it leaves as it should.
+    // Sends SIGTERM, and fails unless the server exits with status 0.
     void stop();
 
 private:
     void start(const std::vector<std::string>& words);
     void await_ready(const Settings& settings);
     void check_alive();
-    // Gives the status of waitpid.
+    // Stops the server, and returns its status as waitpid gives it.
     int end();
 
     std::filesystem::path log_;

@@ -1,4 +1,4 @@
-// The same tasks under each prefill mode. Code is written out for its usual scorer, and never run.
+// Runs the same tasks under each prefill mode. Generated code is saved for HumanEval's scorer, and never run.
 #include <array>
 
 #include "base/error.h"

@@ -1,4 +1,4 @@
-// Decode speed, with the guards on every reply and the gate on memory.
+// Measures decode speed, checks every reply, and checks that memory does not grow.
 #include <algorithm>
 
 #include "base/error.h"
@@ -84,7 +84,7 @@ public:
     }
 
 private:
-    // One hash alone is the counting reply's, as lucebox's is.
+    // A single hash applies to the first workload, which by default is counting, as in lucebox.
     void check_expected_hashes() {
         const std::vector<std::string>& given = settings_.expected_hashes;
         if (given.size() > 1 && given.size() != workloads_.size())
@@ -151,7 +151,7 @@ private:
                      request == 0 ? "plain decode" : fmt::format("request {}", request), error.what());
             }
         }
-        // A length that comes again shows whether the longer ones left anything behind.
+        // Repeating a length shows whether the longer requests in between left stale state behind.
         for (const Group& before : groups_)
             if (before.workload == name && before.context == context &&
                 before.replies[0].tokens != group.replies[0].tokens)

@@ -1,4 +1,4 @@
-// The two kinds of run.
+// A trial is one of the two kinds of run: speed, or smoke tasks.
 #pragma once
 
 #include "qualify/evidence.h"
@@ -6,12 +6,12 @@
 
 namespace tandem::qualify {
 
-// Making one refuses bad settings, and starts nothing.
+// The constructors refuse bad settings, and start no server.
 class Trial {
 public:
     virtual ~Trial() = default;
 
-    // With the defaults filled in.
+    // Returns the options, with the defaults filled in.
     [[nodiscard]] virtual Json options() const = 0;
     // Fails at the first guard that does not hold.
     virtual void measure(Findings& findings) = 0;

@@ -15,7 +15,7 @@ struct Wording {
     std::string_view name, task, task_for_mini;
 };
 
-// mini knows only its own wordings, and no code.
+// mini understands only the wordings that it was trained on, and writes no code.
 constexpr std::array<Wording, 3> wordings{{
     {"counting", "Write the integers from 1 to 1000, one on each line, and nothing else.", "Count from 1 to 90."},
     {"code",

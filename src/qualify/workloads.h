@@ -1,4 +1,4 @@
-// The requests that are measured: a task after inert filler, in exactly so many tokens.
+// Builds the requests that are measured: filler text and then a task, in an exact number of prompt tokens.
 #pragma once
 
 #include "qualify/evidence.h"
@@ -26,7 +26,7 @@ private:
     bool synthetic_, mini_;
 };
 
-// From 1, apart by white space or commas. The last may be cut short.
+// Returns whether the text counts from 1, separated by white space or commas. The last number may be cut short.
 bool counts_in_order(std::string_view text);
 
 }  // namespace tandem::qualify

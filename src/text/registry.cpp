@@ -45,9 +45,11 @@ struct Registry {
 
     FamilyKey architectures{"general.architecture", {{"deepseek4", deepseek4_family}, {"granitemoe", granite_family}}};
     // V4 splits text as V3 does, and its files give those rules the name "joyai-llm".
-    FamilyKey pretokenizers{
-        "tokenizer.ggml.pre",
-        {{"joyai-llm", deepseek4_family}, {"deepseek-v3", deepseek4_family}, {"refact", granite_family}, {"gpt-2", granite_family}}};
+    FamilyKey pretokenizers{"tokenizer.ggml.pre",
+                            {{"joyai-llm", deepseek4_family},
+                             {"deepseek-v3", deepseek4_family},
+                             {"refact", granite_family},
+                             {"gpt-2", granite_family}}};
 };
 
 const Registry& registry() {

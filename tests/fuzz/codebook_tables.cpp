@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::array table_keys{"deepseek4.p4mix.sidecar", "deepseek4.gumix.sidecar", "deepseek4.dmix.sidecar"};
 
-// A model that needs only that table.
+// Returns a model that needs only that table.
 gguf::Container needing(size_t table) {
     using enum gguf::TensorType;
     const std::array<std::vector<gguf::Tensor>, 3> tensors{{

@@ -10,9 +10,9 @@ namespace tandem::fuzz {
 
 struct Target {
     std::string_view name;
-    // Gives whether the input was accepted. Any exception is a fault.
+    // Returns whether the input was accepted. Any exception is a fault.
     bool (*run)(std::string_view input);
-    // Inputs that are all accepted.
+    // Returns inputs that the target accepts.
     std::vector<std::string> (*seeds)();
 };
 
@@ -23,7 +23,7 @@ inline const std::vector<const Target*> targets{&gguf_reader,     &codebook_tabl
                                                 &request_decoder, &safetensors_reader, &checkpoint_conversion};
 
 void require(bool holds, std::string_view what);
-// False if `action` refuses its input, which it must do in one line.
+// Returns false if `action` refuses its input, which it must do in one line.
 bool accepts(const std::function<void()>& action);
 
 }  // namespace tandem::fuzz

@@ -13,8 +13,8 @@ namespace {
 
 size_t any_below(size_t end) { return *rc::gen::resize(rc::nominal_size, rc::gen::inRange<size_t>(0, end)); }
 
-// Whether the parser either refuses `image` in one line, or accepts it with values that can be read and tensors that
-// lie apart inside it. The parser gets a buffer of the exact size, so that a sanitizer sees any read past the end.
+// Returns whether the parser either refuses `image` in one line, or accepts it with values that can be read and tensors
+// that lie apart inside it. The parser gets a buffer of the exact size, so that a sanitizer sees any read past the end.
 bool is_refused_or_sound(const std::string& image) {
     const std::vector<char> exact(image.begin(), image.end());
     ParsedHeader header;
@@ -49,8 +49,8 @@ TEST(DamagedGguf, EveryFlippedBitIsRefusedOrHarmless) {
 
 TEST(DamagedGguf, AnExtremeNumberAnywhereIsRefusedOrHarmless) {
     const std::string intact = file_image(sample_container());
-    constexpr uint64_t kOne = 1;
-    for (const uint64_t value : {kOne - 1, kOne << 31, kOne << 32, kOne << 61, kOne << 63, -kOne, -32 * kOne}) {
+    constexpr uint64_t one = 1;
+    for (const uint64_t value : {one - 1, one << 31, one << 32, one << 61, one << 63, -one, -32 * one}) {
         for (size_t at = 0; at + sizeof value <= intact.size(); ++at) {
             std::string image = intact;
             std::memcpy(image.data() + at, &value, sizeof value);

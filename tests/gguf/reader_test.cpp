@@ -26,7 +26,7 @@ protected:
         return refusal([&] { open_image(); });
     }
 
-    // The sample's refusal once `value` is written `skip` bytes after the first occurrence of `landmark`.
+    // Returns the sample's refusal once `value` is written `skip` bytes after the first occurrence of `landmark`.
     template <class T>
     std::string refusal_with(std::string_view landmark, size_t skip, T value) {
         image = file_image(sample_container());
@@ -34,15 +34,15 @@ protected:
         return refusal_of_image();
     }
 
-    // In the entry of the tensor "other", counted from the end of its name.
-    static constexpr size_t kRank = 0, kDims = 4, kType = 20, kOffset = 24;
+    // These offsets lie in the entry of the tensor "other", and count from the end of its name.
+    static constexpr size_t rank_at = 0, dims_at = 4, type_at = 20, offset_at = 24;
 
     test::TemporaryFolder folder;
     std::filesystem::path path = folder / "model.gguf";
     std::string image = file_image(sample_container());
 };
 
-// Spelled out byte by byte, so that the reader and the writer cannot share a misreading of the format.
+// The file is spelled out byte by byte, so that the reader and the writer cannot share a misreading of the format.
 TEST_F(GgufReader, ReadsTheFormatAsPublished) {
     using namespace std::string_literals;
     image =
@@ -137,14 +137,14 @@ TEST_F(GgufReader, RefusesEveryTruncation) {
 }
 
 TEST_F(GgufReader, RefusesAbsurdCounts) {
-    constexpr uint64_t kHuge = uint64_t{1} << 62;
-    EXPECT_THAT(refusal_with("GGUF", 4, kHuge), HasSubstr("claims 4611686018427387904 tensors"));
-    EXPECT_THAT(refusal_with("GGUF", 12, kHuge), HasSubstr("claims 4611686018427387904 keys"));
-    EXPECT_THAT(refusal_with("GGUF", 20, kHuge), HasSubstr("key 1 of 5 claims"));
+    constexpr uint64_t huge = uint64_t{1} << 62;
+    EXPECT_THAT(refusal_with("GGUF", 4, huge), HasSubstr("claims 4611686018427387904 tensors"));
+    EXPECT_THAT(refusal_with("GGUF", 12, huge), HasSubstr("claims 4611686018427387904 keys"));
+    EXPECT_THAT(refusal_with("GGUF", 20, huge), HasSubstr("key 1 of 5 claims"));
     EXPECT_THAT(refusal_with("key.text", 4, ~uint64_t{0}), HasSubstr("key.text would make the header longer"));
-    EXPECT_THAT(refusal_with("key.real", 8, kHuge), HasSubstr("key.real claims"));
-    EXPECT_THAT(refusal_with("other", kRank, 1U << 31), HasSubstr("other claims 2147483648 dimensions"));
-    EXPECT_THAT(refusal_with("other", kDims, kHuge), HasSubstr("other has the impossible shape"));
+    EXPECT_THAT(refusal_with("key.real", 8, huge), HasSubstr("key.real claims"));
+    EXPECT_THAT(refusal_with("other", rank_at, 1U << 31), HasSubstr("other claims 2147483648 dimensions"));
+    EXPECT_THAT(refusal_with("other", dims_at, huge), HasSubstr("other has the impossible shape"));
 }
 
 TEST_F(GgufReader, RefusesAnAbsurdLengthThatFitsInALargeFile) {
@@ -163,14 +163,14 @@ TEST_F(GgufReader, RefusesBadKeys) {
 }
 
 TEST_F(GgufReader, RefusesBadTensors) {
-    EXPECT_THAT(refusal_with("other", kType, 999U), HasSubstr("other has the unknown type 999"));
-    EXPECT_THAT(refusal_with("other", kType, uint32_t(TensorType::ROCMFP2_AFFINE)), HasSubstr("unknown type 65643"));
-    EXPECT_THAT(refusal_with("other", kType, 3U), HasSubstr("other has the type Q4_1 (3), which is not supported"));
-    EXPECT_THAT(refusal_with("other", kDims, uint64_t{0}), HasSubstr("impossible shape 0 x 3"));
-    EXPECT_THAT(refusal_with("other", kDims, uint64_t{48}), HasSubstr("do not divide into Q8_0 blocks of 32"));
-    EXPECT_THAT(refusal_with("other", kOffset, uint64_t{36}), HasSubstr("not aligned to 32"));
-    EXPECT_THAT(refusal_with("other", kOffset, uint64_t{64}), HasSubstr("other and third overlap"));
-    EXPECT_THAT(refusal_with("other", kOffset, ~uint64_t{31}), HasSubstr("impossible offset"));
+    EXPECT_THAT(refusal_with("other", type_at, 999U), HasSubstr("other has the unknown type 999"));
+    EXPECT_THAT(refusal_with("other", type_at, uint32_t(TensorType::ROCMFP2_AFFINE)), HasSubstr("unknown type 65643"));
+    EXPECT_THAT(refusal_with("other", type_at, 3U), HasSubstr("other has the type Q4_1 (3), which is not supported"));
+    EXPECT_THAT(refusal_with("other", dims_at, uint64_t{0}), HasSubstr("impossible shape 0 x 3"));
+    EXPECT_THAT(refusal_with("other", dims_at, uint64_t{48}), HasSubstr("do not divide into Q8_0 blocks of 32"));
+    EXPECT_THAT(refusal_with("other", offset_at, uint64_t{36}), HasSubstr("not aligned to 32"));
+    EXPECT_THAT(refusal_with("other", offset_at, uint64_t{64}), HasSubstr("other and third overlap"));
+    EXPECT_THAT(refusal_with("other", offset_at, ~uint64_t{31}), HasSubstr("impossible offset"));
     image = file_image(sample_container());
     image.replace(image.find("third"), 5, "first");
     EXPECT_THAT(refusal_of_image(), HasSubstr("the tensor first appears twice"));

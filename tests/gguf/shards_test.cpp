@@ -8,7 +8,7 @@
 namespace tandem::gguf {
 namespace {
 
-// The sample in three shards, of which the first holds only the metadata.
+// Writes the sample in three shards, of which the first holds only the metadata.
 class GgufShards : public testing::Test {
 protected:
     GgufShards() {

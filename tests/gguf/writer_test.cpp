@@ -5,7 +5,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include "formats/gguf/file.h"
+#include "base/file.h"
 #include "gguf/sample.h"
 #include "support/files.h"
 #include "support/refusal.h"
@@ -18,7 +18,7 @@ using test::read_file;
 using test::refusal;
 using testing::HasSubstr;
 
-// Large enough to be cut into pieces, at places that are not the ends of blocks.
+// This sample is large enough to be cut into pieces, at places that are not the ends of blocks.
 Container several_pieces() {
     Container sample = sample_container();
     sample.tensors.insert(sample.tensors.begin() + 1, sample_tensor("large", TensorType::Q8_0, {4096, 4001}));

@@ -46,7 +46,7 @@ TEST(Dequantise, MatchesTheSharedCases) {
         EXPECT_EQ(uint32_t(gguf::as_in_a_file(type)), file.at("type_id").get<uint32_t>());
         EXPECT_EQ(size.block_bytes, file.at("block_bytes").get<int>());
 
-        // All the blocks as one tensor, which also checks the step from block to block, and from book to book.
+        // Reading all the blocks as one tensor also checks the strides between blocks and between codebooks.
         std::string hex;
         std::vector<float> want;
         std::vector<gguf::Codebooks> codebooks;

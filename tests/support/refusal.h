@@ -7,7 +7,7 @@
 
 namespace tandem::test {
 
-// The message of the InputError that `action` throws, or "" if it throws none.
+// Returns the message of the InputError that `action` throws, or "" if it throws none.
 template <class Action>
 std::string refusal(const Action& action) {
     try {

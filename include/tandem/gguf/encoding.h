@@ -12,8 +12,11 @@ namespace tandem::gguf {
 
 static_assert(std::endian::native == std::endian::little, "GGUF is read and written in the host's byte order");
 
-constexpr std::string_view kMagic = "GGUF";
-constexpr uint32_t kVersion = 3;
+constexpr std::string_view file_magic = "GGUF";
+constexpr uint32_t file_version = 3;
+// Version 0.1 released the two under these names.
+constexpr std::string_view kMagic = file_magic;
+constexpr uint32_t kVersion = file_version;
 
 template <class T>
 void append(std::string& out, const T& value) {

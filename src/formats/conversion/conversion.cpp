@@ -21,7 +21,7 @@ using gguf::TensorType;
 // A thread converts about this many weights at a time, which keeps its buffers in the L2 cache.
 constexpr uint64_t batch_weights = 1 << 16;
 
-// The `read` of a converted tensor.
+// Implements `read` for a converted tensor.
 struct RowConverter {
     gguf::Tensor source;
     TensorRecipe recipe;
@@ -51,7 +51,7 @@ struct RowConverter {
         }
     }
 
-    // How many of the `wanted` rows from `row` on are adjacent in the source too, so that one read gets them.
+    // Returns how many of the `wanted` rows from `row` on are adjacent in the source too, so that one read gets them.
     [[nodiscard]] uint64_t consecutive_rows(uint64_t row, uint64_t wanted) const {
         const uint64_t most = std::min(wanted, batch_weights / recipe.dims[0]), first = recipe.source_row(row);
         uint64_t rows = 1;

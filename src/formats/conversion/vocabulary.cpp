@@ -22,7 +22,7 @@ struct Tokens {
 
 bool flag_or(const JsonField& field, bool if_absent) { return field.present() ? field.boolean() : if_absent; }
 
-// Whether a pre-tokenizer splits by GPT-2's pattern and does nothing else.
+// Returns whether a pre-tokenizer splits by GPT-2's pattern and does nothing else.
 bool is_byte_level(const JsonField& step) {
     return step["type"].string_or("") == "ByteLevel" && flag_or(step["use_regex"], true) &&
            !flag_or(step["add_prefix_space"], true);

@@ -16,15 +16,15 @@ struct Container {
     std::vector<Tensor> tensors;
     std::shared_ptr<const void> storage;              // keeps the files and their mappings alive
     std::vector<std::filesystem::path> files{};       // the shards in order, or one file, or none if made in memory
-    std::vector<std::filesystem::path> side_files{};  // that codebooks were read from
+    std::vector<std::filesystem::path> side_files{};  // the files that codebooks were read from
 
     [[nodiscard]] const Tensor* find(std::string_view name) const;
 };
 
 // Maps a file and checks every count, size and offset in it. Refuses a bad one without a large allocation.
-// Any shard of a split model gives the whole model.
+// Opening any shard of a split model opens the whole model.
 Container open(const std::filesystem::path& path);
-// The same without the other shards.
+// Opens one file, even if it is a shard.
 Container open_one(const std::filesystem::path& path);
 
 constexpr std::string_view shard_count_key = "split.count";

@@ -12,9 +12,9 @@ std::string ShardName::sibling(int other_index) const {
 }
 
 std::optional<ShardName> parse_shard_name(std::string_view path) {
-    constexpr std::string_view kEnding = "-00000-of-00000.gguf";
-    if (path.size() < kEnding.size()) return std::nullopt;
-    const size_t stem = path.size() - kEnding.size();
+    constexpr std::string_view ending = "-00000-of-00000.gguf";
+    if (path.size() < ending.size()) return std::nullopt;
+    const size_t stem = path.size() - ending.size();
     const auto number_at = [&](size_t offset) {
         int number = 0;
         std::from_chars(&path[stem + offset], &path[stem + offset + 5], number);
@@ -26,10 +26,10 @@ std::optional<ShardName> parse_shard_name(std::string_view path) {
 }
 
 void refuse_raw_piece(std::string_view path) {
-    constexpr std::string_view kPart = ".part";
-    const size_t at = path.rfind(kPart);
+    constexpr std::string_view part = ".part";
+    const size_t at = path.rfind(part);
     if (at == std::string_view::npos) return;
-    const std::string_view number = path.substr(at + kPart.size());
+    const std::string_view number = path.substr(at + part.size());
     if (number.find_first_of("0123456789") != 0 || number.find_first_not_of("0123456789of") != std::string_view::npos) {
         return;
     }

@@ -7,7 +7,7 @@
 
 namespace tandem::gguf {
 
-// STEM-00002-of-00004.gguf, a complete GGUF with some of the tensors.
+// A shard, such as STEM-00002-of-00004.gguf, is a complete GGUF that holds some of the tensors.
 struct ShardName {
     std::string stem;
     int index;  // from 0
@@ -16,10 +16,10 @@ struct ShardName {
     [[nodiscard]] std::string sibling(int other_index) const;
 };
 
-// Nothing for another kind of name. `path` may have folders, which become part of the stem.
+// Returns nothing for another kind of name. `path` may have folders, which become part of the stem.
 std::optional<ShardName> parse_shard_name(std::string_view path);
 
-// Refuses NAME.part00 and NAME.part1of2, which are runs of one GGUF's bytes, and says how to join them.
+// Refuses NAME.part00 and NAME.part1of2, which are byte ranges of one GGUF, and says how to join them.
 void refuse_raw_piece(std::string_view path);
 
 }  // namespace tandem::gguf

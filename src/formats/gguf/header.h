@@ -16,7 +16,7 @@ struct ParsedHeader {
     std::vector<uint64_t> offsets;  // of each tensor, from the start of the file
 };
 
-// `file` is the whole file, of which only the header is touched. Every tensor is found to lie inside it.
+// `file` is the whole file, of which only the header is touched. It checks that every tensor lies inside the file.
 ParsedHeader parse_header(std::string_view file);
 
 struct FileLayout {
@@ -25,10 +25,10 @@ struct FileLayout {
     uint64_t file_bytes = 0;        // the last tensor is padded too
 };
 
-// The file that would hold a container, with the tensors in their order.
+// Returns the layout of the file that would hold a container, with the tensors in their order.
 FileLayout lay_out(const Container& container);
 
-// Of tensor offsets: `general.alignment`, or 32.
+// Returns the alignment of tensor offsets: `general.alignment`, or else 32.
 uint64_t data_alignment(const Metadata& metadata);
 
 }  // namespace tandem::gguf

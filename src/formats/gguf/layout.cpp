@@ -17,10 +17,10 @@ void append_value(std::string& out, const Value& value) {
 }  // namespace
 
 uint64_t data_alignment(const Metadata& metadata) {
-    constexpr int64_t kSmallest = 8, kLargest = 1 << 24;
+    constexpr int64_t smallest = 8, largest = 1 << 24;
     const int64_t alignment = metadata.integer("general.alignment").value_or(32);
-    if (alignment < kSmallest || alignment > kLargest || !std::has_single_bit(static_cast<uint64_t>(alignment))) {
-        refuse("general.alignment is {}, not a power of two from {} to {}", alignment, kSmallest, kLargest);
+    if (alignment < smallest || alignment > largest || !std::has_single_bit(static_cast<uint64_t>(alignment))) {
+        refuse("general.alignment is {}, not a power of two from {} to {}", alignment, smallest, largest);
     }
     return alignment;
 }
@@ -29,8 +29,8 @@ FileLayout lay_out(const Container& container) {
     const uint64_t alignment = data_alignment(container.metadata);
     FileLayout layout;
     std::string& header = layout.header;
-    header = kMagic;
-    append(header, kVersion);
+    header = file_magic;
+    append(header, file_version);
     append<uint64_t>(header, container.tensors.size());
     append<uint64_t>(header, container.metadata.entries().size());
     for (const auto& [key, value] : container.metadata.entries()) {

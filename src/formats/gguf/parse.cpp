@@ -10,15 +10,15 @@
 namespace tandem::gguf {
 namespace {
 
-// In a file of 80 GiB a corrupt length can be absurd and still fit, so the file's size is not bound enough. The real
-// model has a header of 5 MB, with 1,328 tensors and arrays of 129,280.
+// In a file of 80 GiB a corrupt length can be absurd and still fit, so the file's size is too weak a bound. These
+// limits are over ten times what published models need.
 constexpr uint64_t max_header_bytes = 64 << 20;
 constexpr uint64_t max_entries = 1 << 16;
 constexpr uint64_t max_elements = 1 << 22;
 constexpr uint64_t max_name_bytes = 1024;
 constexpr uint32_t max_rank = 4;
 
-// Every byte of the header is taken through here. `subject` says in a refusal what was being read.
+// Checks the bounds of every read of the header. `subject` tells a refusal what was being read.
 class Cursor {
 public:
     explicit Cursor(std::string_view file) : file_(file) {}
@@ -59,12 +59,12 @@ void read_signature(Cursor& cursor, std::string_view file) {
     if (file.starts_with("version https://git-lfs")) {
         refuse("a Git LFS pointer, not the model itself; fetch the model with `git lfs pull`");
     }
-    if (!kMagic.starts_with(file.substr(0, kMagic.size()))) refuse("not a GGUF file");
-    cursor.take(kMagic.size());
+    if (!file_magic.starts_with(file.substr(0, file_magic.size()))) refuse("not a GGUF file");
+    cursor.take(file_magic.size());
     const auto version = cursor.read<uint32_t>();
-    if (version == kVersion << 24) refuse("a big-endian GGUF, which is not supported");
+    if (version == file_version << 24) refuse("a big-endian GGUF, which is not supported");
     // Version 3 only added big-endian files to version 2.
-    if (version != kVersion && version != 2) refuse("GGUF version {} is not supported, only 2 and 3", version);
+    if (version != file_version && version != 2) refuse("GGUF version {} is not supported, only 2 and 3", version);
 }
 
 ValueType read_value_type(Cursor& cursor) {

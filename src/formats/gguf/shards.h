@@ -5,7 +5,7 @@
 
 namespace tandem::gguf {
 
-// `shard` is any one of them, from open_one. The result has the first one's metadata, less the keys of the split.
+// `shard` is any one of them, from open_one. The result has the first one's metadata, without the split.* keys.
 // Refuses a shard that is missing, renamed or from another split.
 Container join_shards(const Container& shard);
 

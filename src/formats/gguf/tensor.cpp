@@ -10,15 +10,15 @@
 namespace tandem::gguf {
 namespace {
 
-// Far beyond any model, and low enough that sums of sizes and offsets cannot wrap.
+// This limit is far beyond any model, and low enough that sums of sizes and offsets cannot wrap.
 constexpr uint64_t max_weights = uint64_t{1} << 44;
 
 // Names the types of other programs' files, so that a refusal says which download to avoid.
 std::string foreign_type(TensorType type) {
-    constexpr std::pair<uint32_t, const char*> kNames[] = {{3, "Q4_1"},  {6, "Q5_0"},   {7, "Q5_1"},   {9, "Q8_1"},
-                                                           {15, "Q8_K"}, {34, "TQ1_0"}, {35, "TQ2_0"}, {40, "NVFP4"}};
+    constexpr std::pair<uint32_t, const char*> names[] = {{3, "Q4_1"},  {6, "Q5_0"},   {7, "Q5_1"},   {9, "Q8_1"},
+                                                          {15, "Q8_K"}, {34, "TQ1_0"}, {35, "TQ2_0"}, {40, "NVFP4"}};
     const auto id = static_cast<uint32_t>(type);
-    for (const auto& [known, name] : kNames) {
+    for (const auto& [known, name] : names) {
         if (known == id) return fmt::format("the type {} ({}), which is not supported", name, id);
     }
     return fmt::format("the unknown type {}", id);

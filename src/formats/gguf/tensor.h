@@ -1,4 +1,4 @@
-// A tensor as the container describes it. What its bytes mean is the business of quant/.
+// A tensor as the container describes it. quant/ decodes its bytes.
 #pragma once
 
 #include <cstddef>
@@ -18,7 +18,7 @@ class File;
 
 namespace tandem::gguf {
 
-// What a file stores beside each matrix of a mixed type.
+// The two codebooks that a file stores for each matrix of a mixed type.
 struct Codebooks {
     bool learned = false;     // or else the type's fixed levels apply
     uint16_t levels[2][8]{};  // bfloat16
@@ -32,17 +32,18 @@ struct Tensor {
 
     // The bytes in a file's mapping, or null for a tensor that is made on demand.
     const std::byte* mapped = nullptr;
-    // Copies any byte range, without touching the mapping. Threads may call it at once.
+    // Copies any byte range, without touching the mapping. It is thread-safe.
     std::function<void(uint64_t offset, std::span<std::byte> out)> read;
-    // For a mixed type: of each expert, or one for the whole tensor. The model's family finds them.
+    // A mixed type has one entry for each expert, or one for the whole tensor. The model's family fills them in.
     std::vector<Codebooks> codebooks{};
-    bool resident = false;  // its file lies in memory, as in /dev/shm
+    bool resident = false;  // whether its file is on tmpfs, as in /dev/shm
 };
 
-// A tensor that owns a copy of its bytes.
+// Returns a tensor that owns a copy of its bytes.
 Tensor make_tensor(std::string name, TensorType type, std::vector<uint64_t> dims, std::span<const std::byte> bytes);
 
-// The size of a tensor's data. Refuses, by the tensor's name, an unknown type and a shape that the type cannot have.
+// Returns the size of a tensor's data. Refuses, by the tensor's name, an unknown type and a shape that the type cannot
+// have.
 uint64_t tensor_bytes(std::string_view name, TensorType type, std::span<const uint64_t> dims);
 
 // Returns a `read` for a tensor whose bytes start at `start` in the file.
@@ -51,7 +52,7 @@ decltype(Tensor::read) file_reader(const Tensor& tensor, std::shared_ptr<const F
 // Fails unless the range lies inside the tensor. Every implementation of `read` calls it.
 void check_range(std::string_view name, uint64_t tensor_size, uint64_t offset, uint64_t size);
 
-// "4096 x 2048 x 256".
+// Returns, for example, "4096 x 2048 x 256".
 std::string format_shape(std::span<const uint64_t> dims);
 
 }  // namespace tandem::gguf

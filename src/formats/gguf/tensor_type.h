@@ -35,7 +35,8 @@ enum class TensorType : uint32_t {
     ROCMFP3_MIX = 105,
     ROCMFP2_MIX = 106,
     ROCMFP2 = 107,
-    // The second reading of id 107. No file says which it holds, so no file has this id.
+    // Id 107 has a second, affine interpretation. Files do not say which one they hold, so this id exists only in
+    // memory.
     ROCMFP2_AFFINE = 0x10000 + 107,
 };
 
@@ -85,7 +86,7 @@ constexpr TypeSize size_of(TensorType type) {
     return {nullptr, 0, 0};
 }
 
-// The levels in each of the two codebooks of a mixed type's matrix; 0 for the other types.
+// Returns the number of levels in each of the two codebooks of a mixed type's matrix, or 0 for another type.
 constexpr int codebook_levels(TensorType type) {
     return type == TensorType::ROCMFP3_MIX ? 8 : type == TensorType::ROCMFP2_MIX ? 4 : 0;
 }

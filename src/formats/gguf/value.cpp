@@ -16,23 +16,23 @@ struct TypeFacts {
     size_t bytes;
 };
 
-constexpr std::array<TypeFacts, 13> kTypes = {{{"u8", 1},
-                                               {"i8", 1},
-                                               {"u16", 2},
-                                               {"i16", 2},
-                                               {"u32", 4},
-                                               {"i32", 4},
-                                               {"f32", 4},
-                                               {"bool", 1},
-                                               {"string", 0},
-                                               {"array", 0},
-                                               {"u64", 8},
-                                               {"i64", 8},
-                                               {"f64", 8}}};
+constexpr std::array<TypeFacts, 13> type_facts = {{{"u8", 1},
+                                                   {"i8", 1},
+                                                   {"u16", 2},
+                                                   {"i16", 2},
+                                                   {"u32", 4},
+                                                   {"i32", 4},
+                                                   {"f32", 4},
+                                                   {"bool", 1},
+                                                   {"string", 0},
+                                                   {"array", 0},
+                                                   {"u64", 8},
+                                                   {"i64", 8},
+                                                   {"f64", 8}}};
 
 }  // namespace
 
-size_t element_bytes(ValueType type) { return kTypes.at(static_cast<size_t>(type)).bytes; }
+size_t element_bytes(ValueType type) { return type_facts.at(static_cast<size_t>(type)).bytes; }
 
 bool Value::holds_numbers() const { return type != ValueType::Bool && type != ValueType::String; }
 
@@ -71,12 +71,12 @@ std::vector<std::string_view> Value::strings() const {
 }
 
 std::string Value::type_name() const {
-    const char* name = kTypes.at(static_cast<size_t>(type)).name;
+    const char* name = type_facts.at(static_cast<size_t>(type)).name;
     return is_array ? fmt::format("{}[{}]", name, count) : name;
 }
 
 std::string Value::summary() const {
-    constexpr uint64_t kShown = 6;
+    constexpr uint64_t shown = 6;
     const auto texts = type == ValueType::String ? strings() : std::vector<std::string_view>();
     const auto element = [&](uint64_t i) -> std::string {
         if (type == ValueType::String) return printable(texts[i], is_array ? 40 : 120);
@@ -85,8 +85,8 @@ std::string Value::summary() const {
     };
     if (!is_array) return element(0);
     std::string out = "[";
-    for (uint64_t i = 0; i < std::min(count, kShown); ++i) out += (i == 0 ? "" : ", ") + element(i);
-    return out + (count > kShown ? fmt::format(", ... {} in all]", count) : "]");
+    for (uint64_t i = 0; i < std::min(count, shown); ++i) out += (i == 0 ? "" : ", ") + element(i);
+    return out + (count > shown ? fmt::format(", ... {} in all]", count) : "]");
 }
 
 }  // namespace tandem::gguf

@@ -77,8 +77,8 @@ private:
     void put_mapped(const Piece& piece, std::span<std::byte> whole) const {
         const uint64_t skew = piece.file_offset % sysconf(_SC_PAGESIZE);
         const std::span<std::byte> pages = whole.subspan(piece.file_offset - skew, piece.bytes + skew);
-        // One call replaces thousands of faults, and reports a full volume where a fault would raise SIGBUS. Kernels
-        // before 5.14 do not know it.
+        // One call replaces thousands of page faults, and reports a full volume where a fault would raise SIGBUS.
+        // Kernels before 5.14 do not know it.
         if (madvise(pages.data(), pages.size(), MADV_POPULATE_WRITE) != 0 && errno != EINVAL) {
             file_.fail_to("find memory for");
         }

@@ -26,7 +26,7 @@ public:
     [[nodiscard]] bool has(const RemoteFile& file) const;
     void link(const RemoteFile& file) const;
 
-    // Makes the folder of blobs. Refuses files that it has no room for.
+    // Creates the folder of blobs, and refuses files for which its volume has no room.
     void prepare_for(const std::vector<RemoteFile>& files) const;
     // Waits for another program that downloads the same bytes. The lock lasts as long as the result.
     [[nodiscard]] FileLock lock(const RemoteFile& file, const Reporter& reporter) const;

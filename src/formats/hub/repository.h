@@ -13,7 +13,7 @@ struct RemoteFile {
     uint64_t size;
 };
 
-// Whether `text` is that many lower-case hexadecimal digits.
+// Returns whether `text` is that many lower-case hexadecimal digits.
 bool is_hash(std::string_view text, size_t digits);
 
 // Temporary failures are thrown as NetworkError.

@@ -29,7 +29,7 @@ std::string read_token() {
     std::optional<std::filesystem::path> file = path_variable("HF_TOKEN_PATH");
     if (const auto home = hub_home(); !file && home) file = *home / "token";
     if (token.empty() && file) std::ifstream(*file) >> token;
-    // A line break would also end the header that carries it.
+    // A line break in the token would end the HTTP header that carries it.
     std::erase_if(token, [](unsigned char c) { return c <= ' '; });
     return token;
 }
