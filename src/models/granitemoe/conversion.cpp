@@ -13,17 +13,18 @@ struct CheckpointSizes {
           width(config["hidden_size"].integer(1, 1 << 16)),
           heads(config["num_attention_heads"].integer(1, 1024)),
           kv_heads(config["num_key_value_heads"].present() ? config["num_key_value_heads"].integer(1, heads) : heads),
-          head_size(width / heads),
+          head_width(width / heads),
           experts(config["num_local_experts"].integer(1, 1024)),
           experts_used(config["num_experts_per_tok"].integer(1, experts)),
           expert_width(config["intermediate_size"].integer(1, 1 << 16)),
           vocabulary(config["vocab_size"].integer(1, 1 << 20)),
           context(config["max_position_embeddings"].integer(1, INT32_MAX)) {
-        if (width % (2 * heads) != 0) refuse("hidden_size {} does not divide into {} heads of even size", width, heads);
+        if (width % (2 * heads) != 0)
+            refuse("hidden_size {} does not divide into {} heads of even width", width, heads);
         if (heads % kv_heads != 0) refuse("num_key_value_heads {} does not divide the {} heads", kv_heads, heads);
     }
 
-    uint32_t layers, width, heads, kv_heads, head_size, experts, experts_used, expert_width, vocabulary, context;
+    uint32_t layers, width, heads, kv_heads, head_width, experts, experts_used, expert_width, vocabulary, context;
 };
 
 // The GGUF has no key for these settings, so a checkpoint that used them would convert and then answer wrongly.
@@ -39,7 +40,9 @@ void check_plain_settings(const JsonField& config) {
 gguf::Metadata converted_keys(const JsonField& config, const CheckpointSizes& sizes) {
     gguf::Metadata metadata;
     metadata.set("general.architecture", architecture_name);
-    const auto set = [&](const char* key, auto value) { metadata.set(fmt::format("{}.{}", architecture_name, key), value); };
+    const auto set = [&](const char* key, auto value) {
+        metadata.set(fmt::format("{}.{}", architecture_name, key), value);
+    };
     // The defaults are those of transformers' GraniteMoeConfig.
     const auto number = [](const JsonField& field, double if_absent) {
         return float(field.present() ? field.number(1e-30, 1e30) : if_absent);
@@ -57,7 +60,7 @@ gguf::Metadata converted_keys(const JsonField& config, const CheckpointSizes& si
     set("attention.head_count_kv", sizes.kv_heads);
     set("attention.layer_norm_rms_epsilon", number(config["rms_norm_eps"], 1e-6));
     set("attention.scale", number(config["attention_multiplier"], 1));
-    set("rope.dimension_count", sizes.head_size);
+    set("rope.dimension_count", sizes.head_width);
     set("rope.freq_base", number(rope["rope_theta"], 10000));
     set("embedding_scale", number(config["embedding_multiplier"], 1));
     set("residual_scale", number(config["residual_multiplier"], 1));
@@ -71,7 +74,7 @@ conversion::TensorRecipe copied_tensor(std::string name, std::string source, con
 }
 
 void add_converted_layer(uint32_t layer, const CheckpointSizes& sizes, std::vector<conversion::TensorRecipe>& tensors) {
-    const uint64_t width = sizes.width, head = sizes.head_size, kv_width = sizes.kv_heads * head;
+    const uint64_t width = sizes.width, head = sizes.head_width, kv_width = sizes.kv_heads * head;
     const uint64_t experts = sizes.experts, inner = sizes.expert_width;
     const auto add = [&](const char* name, const char* source, const std::vector<uint64_t>& dims,
                          bool stays_f32 = false) -> conversion::TensorRecipe& {

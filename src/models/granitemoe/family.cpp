@@ -65,8 +65,8 @@ Family family() {
             },
             .synthetic_presets = synthetic_presets,
             .make_synthetic = make_synthetic_model,
-.make_recipe = make_recipe,
-.short_names = published_models};
+            .make_recipe = make_recipe,
+            .short_names = published_models};
 }
 
 }  // namespace tandem::models::granitemoe
