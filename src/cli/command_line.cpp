@@ -120,9 +120,9 @@ CLI::Option* add_engine_options(Command& command, EngineArguments& options) {
                    parse_number<int>);
     command.option("--placement", "NAME", "adaptive (default) or static",
                    [&options](const std::string& name) { options.placement = engine::parse_placement(name); });
-    command.text("--hotness", "CSV", "a routing profile to start from", options.hotness);
-    command.text("--decode-hotness", "CSV", "one of decode, which then comes first", options.decode_hotness);
-    command.option("--save-hotness", "CSV", "write this run's routes as a profile",
+    command.text("--hotness", "CSV", "a hotness table to start from", options.hotness);
+    command.text("--decode-hotness", "CSV", "a table for decode, which takes precedence", options.decode_hotness);
+    command.option("--save-hotness", "CSV", "write this run's routes as a hotness table",
                    [&options](const std::string& path) {
                        options.save_hotness = path;
                        options.count_routes = true;
@@ -490,7 +490,7 @@ void add_device_commands(CLI::App& program, DeviceArguments& arguments) {
 }  // namespace
 
 void run_command_line(int count, const char* const* words) {
-    CLI::App program("Runs DeepSeek V4 Flash on a GPU or the CPU. `tandem COMMAND --help` lists a command's options.",
+    CLI::App program("Runs mixture-of-experts language models. `tandem COMMAND --help` lists a command's options.",
                      "tandem");
     const BuildInfo& build = build_info();
     program.set_version_flag("--version", fmt::format("tandem {}\ncommit {}, {}, {}", build.version, build.commit,

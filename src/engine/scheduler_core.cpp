@@ -16,7 +16,7 @@ using ops::page_tokens;
 constexpr int min_saving = 64;
 constexpr int min_shared_chunk = 64;
 constexpr int max_times_passed = 32;
-// Scoring a prompt runs the output head a few rows at a time, so small chunks keep cancellation prompt.
+// Scoring a prompt runs the output head a few rows at a time, and a cancellation must wait for the whole chunk.
 constexpr int scoring_chunk = 256;
 
 int pages_of(int tokens) { return divide_up(tokens, page_tokens); }

@@ -98,6 +98,18 @@ TEST_P(TwoOwners, GraniteWithEightRoutesAndNoSharedExpert) {
     }
 }
 
+TEST_P(TwoOwners, GraniteWhileExpertsAreFetchedAndSwapped) {
+    const models::SyntheticOptions model{.preset = "granite-tiny", .layers = layer_count, .expert_count = expert_count};
+    const Outcome want = alone(model, capacity).decoded(tokens);
+    experts::Assignment assignment = assignment_of(first_of_each_layer(12), true, PeerHolds::Cold, 36);
+    for (std::vector<uint64_t>& counts : assignment.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
+    assignment.fetch_quota = fetching_one_in(3);
+    Rig rig = together(model, capacity, assignment);
+    for (int pass = 0; pass < 2; ++pass) EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << "pass " << pass;
+    EXPECT_EQ(rig.owners().decode_activity().borrowed_routes > 0, streams());
+    EXPECT_GT(rig.owners().swaps(), 0U);
+}
+
 TEST_P(LongTwoOwners, RandomPlacements) {
     std::mt19937_64 random(7);
     for (const auto experts : {models::SyntheticExperts::Q2, models::SyntheticExperts::Q4}) {
