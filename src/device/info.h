@@ -11,12 +11,12 @@ struct DeviceInfo {
     std::string name;  // "NVIDIA H200"
     uint64_t total_bytes = 0;
     uint64_t free_bytes = 0;
-    // Of a GPU.
+    // Only a GPU has the rest.
     std::string architecture{};  // "sm_90", "gfx1151"
     std::string runtime{};       // "CUDA 13.0, driver 13.0"
     // An integrated GPU's sizes are those of its pool. What exceeds that is allocated in host memory, and read there.
     bool integrated = false;
-    bool carved_out = false;  // the pool was set aside at boot; otherwise it is drawn from host memory too
+    bool carved_out = false;  // the pool was set aside at boot; otherwise it is taken from host memory too
 };
 
 }  // namespace tandem::device

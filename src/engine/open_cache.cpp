@@ -49,7 +49,7 @@ void check(const ServingOptions& options) {
 std::unique_ptr<kv::PrefixCache> open_cache(Runtime& runtime, const CacheOptions& options, const Log& log) {
     const kv::StateSpec& spec = runtime.loaded().pool().spec();
     const uint64_t memory =
-        options.memory.value_or(std::min(ops::cpu::read_allowance().free_bytes / 4, most_automatic_memory));
+        options.memory.value_or(std::min(device::cpu::read_allowance().free_bytes / 4, most_automatic_memory));
     if (!options.folder) return std::make_unique<kv::PrefixCache>(memory, Digest{}, spec, nullptr);
 
     auto folder = std::make_unique<kv::Folder>(*options.folder);

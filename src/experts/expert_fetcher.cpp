@@ -37,7 +37,7 @@ ops::FetchExperts ExpertFetcher::fetch_of(int layer, int slots, const int32_t* e
     for (int part = 0; part < expert_parts; ++part) {
         op.parts[part] = {raw.layer.matrices(part, any[part], raw.layer.experts()), raw.at(0, part), ready.at(0, part),
                           hot_.table(layer).on_device(part), transit_.table.on_device(part)};
-        op.parts[part].lender.places = source.on_device(part);
+        op.parts[part].source.places = source.on_device(part);
     }
     return op;
 }
@@ -80,15 +80,16 @@ void ExpertFetcher::plan(int layer, int rows, const Rates& rates, ops::RouteDivi
     const auto quota = given_ ? given_ : plan_fetches(workload_, layer, rates, rows, cold, transit_.for_fetching);
     if (!quota) return;
     for (int lacking = 1; lacking <= division.routes; ++lacking) {
-        division.loans.by_lacking[lacking] = uint8_t(std::min<int>(quota->by_lacking[lacking], transit_.for_fetching));
-        if (division.loans.by_lacking[lacking] > 0) division.borrowed = fetched_;
+        division.fetch_quota.by_lacking[lacking] =
+            uint8_t(std::min<int>(quota->by_lacking[lacking], transit_.for_fetching));
+        if (division.fetch_quota.by_lacking[lacking] > 0) division.fetched = fetched_;
     }
 }
 
 void ExpertFetcher::fetch(ops::Operations& ops, int layer, const ops::RouteDivision& division,
                           ops::RunExperts& op) const {
-    if (division.borrowed == nullptr) return;
-    ops.run(fetch_of(layer, std::ranges::max(division.loans.by_lacking), fetched_));
+    if (division.fetched == nullptr) return;
+    ops.run(fetch_of(layer, std::ranges::max(division.fetch_quota.by_lacking), fetched_));
     const std::array matrices{&op.gate, &op.up, &op.down};
     for (int part = 0; part < expert_parts; ++part) matrices[part]->places = transit_.table.on_device(part);
 }

@@ -41,7 +41,7 @@ Peer::Memory::Memory(const Workload& workload, const Assignment& assignment, con
 Peer::Needs Peer::needs(const Workload& workload, const Assignment& assignment, const ops::Backend& backend) {
     ops::Arena host, device;
     const Memory memory(workload, assignment, backend, host, device);
-    return {round_up(host.used(), ops::cpu::huge_page_bytes), device.used()};
+    return {round_up(host.used(), device::cpu::huge_page_bytes), device.used()};
 }
 
 Peer::Peer(Workload workload, const Assignment& assignment, std::shared_ptr<ops::Backend> backend)
@@ -49,7 +49,7 @@ Peer::Peer(Workload workload, const Assignment& assignment, std::shared_ptr<ops:
       holds_(assignment.peer_holds),
       backend_(std::move(backend)),
       host_bytes_(needs(workload_, assignment, *backend_).host),
-      host_(ops::cpu::allocate_pages(host_bytes_)),
+      host_(device::cpu::allocate_pages(host_bytes_)),
       device_(is_host() ? nullptr : backend_->allocate(needs(workload_, assignment, *backend_).device)),
       pinned_(backend_->pin(host_pages())),
       host_arena_(host_.get()),

@@ -72,8 +72,8 @@ bool look_in(const std::filesystem::path& path, const device::DeviceInfo& device
 const std::vector<Knob>& knobs() {
     static const std::vector<Knob> all{{"dense_warps", &TileChoices::dense_warps, {2, 4, 8}},
                                        {"expert_warps", &TileChoices::expert_warps, {2, 4, 8}},
-                                       {"narrow_rows", &TileChoices::narrow_rows, {8, 16, 32, 64}},
-                                       {"narrow_routes", &TileChoices::narrow_routes, {1, 2, 4, 8}},
+                                       {"narrow_rows", &TileChoices::gemv_rows, {8, 16, 32, 64}},
+                                       {"narrow_routes", &TileChoices::gemv_routes, {1, 2, 4, 8}},
                                        {"attention_heads", &TileChoices::attention_heads, {16, 64}},
                                        {"index_rows", &TileChoices::index_rows, {8, 16, 32, 64}},
                                        {"mix_rows", &TileChoices::mix_rows, {8, 16, 32, 64}}};

@@ -21,16 +21,16 @@ struct Matrix {
     int inputs = 0;
     int outputs = 0;
     int count = 1;
-    const char* role = "";  // for messages and profiles; on the host
-    // Where each of the matrices is, if they do not lie side by side from `data`. In the back end's memory.
+    const char* role = "";  // for messages and timings; on the host
+    // The address of each of the matrices, if they are not adjacent from `data`. The table is in the back end's memory.
     const std::byte* const* places = nullptr;
-    // For a mixed type: of each of the matrices, wherever it is. In the back end's memory.
+    // A mixed type has codebooks for each of the matrices. They are in the back end's memory.
     const quant::Codebooks* codebooks = nullptr;
 
     [[nodiscard]] const quant::Codebooks* codebooks_of(int index) const {
         return codebooks != nullptr ? codebooks + index : nullptr;
     }
-    // Only where the back end's memory is the host's.
+    // This works only where the back end's memory is the host's.
     [[nodiscard]] const std::byte* place_of(int index) const {
         return places != nullptr ? places[index] : data + index * file_bytes();
     }
@@ -55,7 +55,7 @@ struct Activations {
     uint16_t* bfloat_values = nullptr;
     Int8Rows by_32, by_256;
 
-    // The same operand without its first rows.
+    // Gives the same activations without their first rows.
     [[nodiscard]] Activations from_row(int row) const;
 
     // Every array of the first rows, in a fixed order. That of an absent form is empty.

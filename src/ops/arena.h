@@ -28,15 +28,15 @@ public:
     // `forms` is a set of Form.
     Activations take_activations(int rows, int width, unsigned forms) {
         const size_t count = size_t(rows) * width;
-        Activations operand;
-        operand.width = width;
-        if ((forms & floats) != 0) operand.values = take<float>(count);
-        if ((forms & halves) != 0) operand.half_values = take<uint16_t>(count);
-        if ((forms & bfloats) != 0) operand.bfloat_values = take<uint16_t>(count);
-        if ((forms & int8_by_32) != 0) operand.by_32 = {take<int8_t>(count), take<float>(count / 32), nullptr};
+        Activations activations;
+        activations.width = width;
+        if ((forms & floats) != 0) activations.values = take<float>(count);
+        if ((forms & halves) != 0) activations.half_values = take<uint16_t>(count);
+        if ((forms & bfloats) != 0) activations.bfloat_values = take<uint16_t>(count);
+        if ((forms & int8_by_32) != 0) activations.by_32 = {take<int8_t>(count), take<float>(count / 32), nullptr};
         if ((forms & int8_by_256) != 0)
-            operand.by_256 = {take<int8_t>(count), take<float>(count / 256), take<int16_t>(count / 16)};
-        return operand;
+            activations.by_256 = {take<int8_t>(count), take<float>(count / 256), take<int16_t>(count / 16)};
+        return activations;
     }
 
     [[nodiscard]] size_t used() const { return used_; }

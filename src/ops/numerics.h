@@ -13,7 +13,7 @@ constexpr int32_t integer_shift_bits = 0x4b400000;
 
 TANDEM_PORTABLE int32_t nearest_integer(float x) { return int32_t(bits_of(x + integer_shift) - integer_shift_bits); }
 
-// For -126 <= exponent <= 127.
+// The exponent is from -126 to 127.
 TANDEM_PORTABLE float power_of_two(int exponent) { return float_of(uint32_t(exponent + 127) << 23); }
 
 // e^x within 2 ulp. It is 0 below -87 and stops growing at 88.
@@ -75,14 +75,14 @@ struct Int8Rounding {
     TANDEM_PORTABLE int32_t code(float x) const { return nearest_integer(x * inverse); }
 };
 
-// A RoPE rotation. The frequency is in 2^-64 turns a position, so the angle is exact at any position.
+// A RoPE rotation. The frequency is in 2^-64 revolutions a position, so the angle is exact at any position.
 struct Rotation {
     float cosine, sine;
 
     TANDEM_PORTABLE Rotation(uint64_t frequency, int position) {
         const auto phase = uint32_t((frequency * uint64_t(int64_t(position))) >> 32);
         const uint32_t quarter = (phase + 0x20000000U) >> 30;
-        const float x = float(int32_t(phase - (quarter << 30))) * 1.46291808e-9F;  // radians, within an eighth turn
+        const float x = float(int32_t(phase - (quarter << 30))) * 1.46291808e-9F;  // radians, within ±π/4
         const float square = x * x;
         float s = fmaf(square, 1.0F / 362880, -1.0F / 5040);
         s = fmaf(fmaf(s, square, 1.0F / 120), square, -1.0F / 6);

@@ -8,7 +8,7 @@
 
 namespace tandem::ops {
 
-constexpr int segment_width = 256;  // of a product's sum; every input width is a multiple
+constexpr int segment_width = 256;  // a product sums this many weights at a time; every input width is a multiple
 constexpr int max_decode_rows = 8;
 constexpr int page_tokens = 128;
 
@@ -24,7 +24,7 @@ struct Row {
 struct Rows {
     const Row* at = nullptr;
     int count = 0;
-    int context = 0;  // every position is below it. Only a bound: it may size a launch, never order a sum
+    int context = 0;  // every position is below it. It is only a bound, which may size a launch, never order a sum
 };
 
 TANDEM_PORTABLE int32_t& token_at(const Row& row, int position) {

@@ -4,13 +4,13 @@
 namespace tandem::ops {
 
 struct TileChoices {
-    int dense_warps = 8;       // that share the tiles of a block, in a narrow product
+    int dense_warps = 8;       // warps that share the tiles of a block in a dense GEMV
     int expert_warps = 8;      // the same for experts
-    int narrow_rows = 32;      // up to which a dense product reads its weights again, rather than leave the device idle
-    int narrow_routes = 2;     // of the average expert, up to which experts do likewise
-    int attention_heads = 64;  // of a block in prefill, if shared memory holds them
-    int index_rows = 32;       // that share a block's index keys in prefill
-    int mix_rows = 32;         // that share a block's hyper-connection weights
+    int gemv_rows = 32;        // rows up to which a dense product uses the GEMV, since a GEMM would not fill the GPU
+    int gemv_routes = 2;       // the same for experts, in routes of the average expert
+    int attention_heads = 64;  // heads of a block in prefill, if shared memory holds them
+    int index_rows = 32;       // rows that share a block's index keys in prefill
+    int mix_rows = 32;         // rows that share a block's hyper-connection weights
 
     bool operator==(const TileChoices&) const = default;
 };

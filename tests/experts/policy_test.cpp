@@ -137,7 +137,7 @@ TEST_F(Division, MainFetchesWhatTheLinkCarriesSoonerThanThePeerReadsIt) {
 
 TEST(MappedPages, TensorsThatShareAPageAreOneRun) {
     const auto page = size_t(sysconf(_SC_PAGESIZE));
-    const device::Memory file = ops::cpu::allocate_pages(8 * page);
+    const device::Memory file = device::cpu::allocate_pages(8 * page);
     const auto at = [&](size_t offset, size_t bytes) {
         return gguf::Tensor{"", {}, {}, bytes, file.get() + offset, {}};
     };

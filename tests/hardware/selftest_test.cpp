@@ -11,6 +11,7 @@
 #include "ops/backends/host/host_backend.h"
 #include "ops/core/cases/expert_case.h"
 #include "ops/core/cases/product_case.h"
+#include "ops/selftest/cases.h"
 #include "ops/selftest/conformance.h"
 #include "support/refusal.h"
 

@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp harness/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp harness/*.cpp backends/*.cpp core/*.cpp deepseek/*.cpp exchange/*.cpp gqa/*.cpp)
 tandem_test_program(ops SOURCES ${sources} LIBRARIES tandem_devices tandem_selftest)
 if(NOT TANDEM_SANITIZE)
   # These make their own inputs and scalar results, which takes longer than the operations do.

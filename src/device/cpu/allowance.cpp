@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-namespace tandem::ops::cpu {
+namespace tandem::device::cpu {
 namespace {
 
 using std::filesystem::path;
@@ -99,4 +99,4 @@ Allowance read_allowance(const path& root) {
     return allowance;
 }
 
-}  // namespace tandem::ops::cpu
+}  // namespace tandem::device::cpu

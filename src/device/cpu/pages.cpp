@@ -4,9 +4,10 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/portable.h"
 #include "device/cpu/topology.h"
 
-namespace tandem::ops::cpu {
+namespace tandem::device::cpu {
 namespace {
 
 // Less than this stays in the caches, or is best near the thread that first touches it.
@@ -27,4 +28,4 @@ Memory allocate_pages(size_t bytes) {
     return {aligned, [mapping, length](std::byte* /*aligned*/) { munmap(mapping, length); }};
 }
 
-}  // namespace tandem::ops::cpu
+}  // namespace tandem::device::cpu

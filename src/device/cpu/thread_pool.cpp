@@ -6,27 +6,27 @@
 
 #include "base/error.h"
 
-namespace tandem::ops::cpu {
+namespace tandem::device::cpu {
 namespace {
 
 constexpr auto relaxed = std::memory_order_relaxed;
 
-// Longer than the gaps inside and between steps, and short enough that an idle engine costs nothing.
+// This is longer than the gaps inside and between steps, and short enough that an idle engine costs nothing.
 constexpr auto spin_time = std::chrono::milliseconds(1);
 
-// One turn of a busy wait. After a few microseconds it offers the processor to whoever else wants it.
+// A busy wait. After a few microseconds it offers the processor to whoever else wants it.
 class Spinner {
 public:
-    explicit Spinner(bool crowded) : turns_(crowded ? 0 : 256) {}
+    explicit Spinner(bool crowded) : pauses_(crowded ? 0 : 256) {}
 
-    [[nodiscard]] bool yields() const { return turns_ == 0; }
+    [[nodiscard]] bool yields() const { return pauses_ == 0; }
 
-    void turn() {
+    void spin() {
         if (yields()) {
             std::this_thread::yield();
             return;
         }
-        --turns_;
+        --pauses_;
 #if defined(__x86_64__)
         __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -35,7 +35,7 @@ public:
     }
 
 private:
-    int turns_;
+    int pauses_;
 };
 
 }  // namespace
@@ -92,7 +92,7 @@ void ThreadPool::run(int tasks, const void* body, Call call) {
     // it is waited for, or it finds the loop closed.
     open_loop_ = closed;
     for (const Slot& slot : slots_)
-        for (Spinner spinner(crowded_); slot.inside;) spinner.turn();
+        for (Spinner spinner(crowded_); slot.inside;) spinner.spin();
     if (failed_) {
         failed_ = false;
         std::rethrow_exception(std::exchange(error_, nullptr));
@@ -113,7 +113,7 @@ uint64_t ThreadPool::await_loop(uint64_t last) {
     const auto is_new = [last](uint64_t loop) { return loop != closed && loop != last; };
     for (;;) {
         const Clock::time_point deadline = Clock::now() + spin_time;
-        for (Spinner spinner(crowded_); !spinner.yields() || Clock::now() < deadline; spinner.turn())
+        for (Spinner spinner(crowded_); !spinner.yields() || Clock::now() < deadline; spinner.spin())
             if (const uint64_t loop = open_loop_; is_new(loop)) return loop;
 
         // A thread that wakes too late for a short loop spins again, so that it is ready for the next.
@@ -138,7 +138,7 @@ void ThreadPool::take_tasks(int thread) {
     }
 }
 
-// The owner has already asked memory for its next task, so a thief starts far from there.
+// The other thread has already prefetched its next task, so a stealing thread starts far from there.
 bool ThreadPool::steal_tasks(int thread) {
     for (int i = 1; i < size(); ++i) {
         std::atomic<Run>& other = slots_[(thread + i) % size()].tasks;
@@ -153,4 +153,4 @@ bool ThreadPool::steal_tasks(int thread) {
     return false;
 }
 
-}  // namespace tandem::ops::cpu
+}  // namespace tandem::device::cpu

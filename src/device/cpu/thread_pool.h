@@ -10,7 +10,7 @@
 
 #include "device/cpu/topology.h"
 
-namespace tandem::ops::cpu {
+namespace tandem::device::cpu {
 
 // The caller of `run` is thread 0, and is never pinned. The others spin for a moment after a loop, because the next
 // usually follows within microseconds, and then sleep.
@@ -25,7 +25,7 @@ public:
 
     // Calls body(task, thread) for each task below `tasks`, and returns when all are done. Each thread walks its own
     // run of adjacent tasks, so that it reads memory in order, and then takes the far half of what another has
-    // left. A thread that is not running delays nothing but the tasks in its hands. The first exception drops the
+    // left. A thread that is not running delays only the task that it has started. The first exception drops the
     // tasks not yet begun, and is thrown here. One thread at a time may call this, and not from a task.
     template <class Body>
     void run(int tasks, const Body& body) {
@@ -41,7 +41,7 @@ private:
     };
     static_assert(std::atomic<Run>::is_always_lock_free);
 
-    // Two cache lines, which processors fetch as a pair.
+    // A slot is two cache lines, which processors fetch as a pair.
     struct alignas(128) Slot {
         std::atomic<Run> tasks = Run{0, 0};
         std::atomic<bool> inside = false;  // the thread may be reading the loop
@@ -72,4 +72,4 @@ private:
     uint64_t wakings_ = 0;
 };
 
-}  // namespace tandem::ops::cpu
+}  // namespace tandem::device::cpu

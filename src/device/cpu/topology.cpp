@@ -9,17 +9,17 @@
 
 #include "base/error.h"
 
-namespace tandem::ops::cpu {
+namespace tandem::device::cpu {
 namespace {
 
 using Bitmap = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
 
 // The hardware, and the processors that the calling thread may use.
-struct Machine {
+struct Hwloc {
     std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)> topology{nullptr, hwloc_topology_destroy};
     Bitmap allowed{hwloc_bitmap_alloc(), hwloc_bitmap_free};
 
-    Machine() {
+    Hwloc() {
         hwloc_topology_t found = nullptr;
         if (hwloc_topology_init(&found) != 0) fail("cannot read the processor's topology");
         topology.reset(found);
@@ -49,9 +49,9 @@ std::vector<Processors> divide(const std::vector<Processors>& pieces, size_t cou
 }  // namespace
 
 Topology find_topology() {
-    const Machine machine;
-    hwloc_topology_t topology = machine.topology.get();
-    const Bitmap& allowed = machine.allowed;
+    const Hwloc hwloc;
+    hwloc_topology_t topology = hwloc.topology.get();
+    const Bitmap& allowed = hwloc.allowed;
     Topology found{model_name(topology), {}};
     hwloc_obj_t last_core = nullptr;
     for (hwloc_obj_t unit = hwloc_get_obj_by_type(topology, HWLOC_OBJ_PU, 0); unit != nullptr;
@@ -68,7 +68,7 @@ Topology find_topology() {
 ThreadPlan plan_threads(const std::vector<Processors>& cores, std::optional<double> processor_limit, int threads) {
     if (threads < 0 || threads > max_threads)
         refuse("the thread count must be from 1 to {}, not {}", max_threads, threads);
-    // Rounded down: a thread beyond the limit gets the whole process paused.
+    // The limit is rounded down, because a thread beyond it gets the whole process throttled.
     const auto paid = size_t(std::clamp(std::floor(processor_limit.value_or(max_threads)), 1.0, double(max_threads)));
     const size_t count = threads > 0 ? size_t(threads) : std::clamp(cores.size(), size_t{1}, paid);
     if (count <= cores.size()) return {divide(cores, count), count > paid};
@@ -89,16 +89,16 @@ void pin_this_thread(const Processors& place) {
 }
 
 void interleave_over_nodes(void* pages, size_t bytes) {
-    static const Machine machine;
-    hwloc_topology_t topology = machine.topology.get();
+    static const Hwloc hwloc;
+    hwloc_topology_t topology = hwloc.topology.get();
     const Bitmap nodes(hwloc_bitmap_alloc(), hwloc_bitmap_free);
     hwloc_membind_policy_t policy = HWLOC_MEMBIND_DEFAULT;
     if (hwloc_get_membind(topology, nodes.get(), &policy, HWLOC_MEMBIND_THREAD | HWLOC_MEMBIND_BYNODESET) != 0 ||
         policy != HWLOC_MEMBIND_FIRSTTOUCH)
         return;
-    hwloc_cpuset_to_nodeset(topology, machine.allowed.get(), nodes.get());
+    hwloc_cpuset_to_nodeset(topology, hwloc.allowed.get(), nodes.get());
     if (hwloc_bitmap_weight(nodes.get()) > 1)
         hwloc_set_area_membind(topology, pages, bytes, nodes.get(), HWLOC_MEMBIND_INTERLEAVE, HWLOC_MEMBIND_BYNODESET);
 }
 
-}  // namespace tandem::ops::cpu
+}  // namespace tandem::device::cpu

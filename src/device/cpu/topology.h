@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace tandem::ops::cpu {
+namespace tandem::device::cpu {
 
 // The system's numbers of some logical processors.
 using Processors = std::vector<int>;
@@ -24,7 +24,7 @@ struct ThreadPlan {
 
 constexpr int max_threads = 1024;
 
-// With `threads` 0, there is one for each core, but no more than a container's limit of processor time pays for.
+// With `threads` 0, there is one for each core, but no more than a container's quota of processor time allows.
 // The places do not overlap and together cover every core, so that a process with few threads on a large shared host
 // is not tied to the cores that its neighbours also chose.
 ThreadPlan plan_threads(const std::vector<Processors>& cores, std::optional<double> processor_limit, int threads);
@@ -36,4 +36,4 @@ void pin_this_thread(const Processors& place);
 // channels serve every matrix. It is only advice, and a memory policy that the process was started with is kept.
 void interleave_over_nodes(void* pages, size_t bytes);
 
-}  // namespace tandem::ops::cpu
+}  // namespace tandem::device::cpu

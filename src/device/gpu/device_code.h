@@ -9,8 +9,8 @@
 #define TANDEM_UNROLL
 #endif
 
-namespace tandem::ops::gpu {
+namespace tandem::device::gpu {
 
 constexpr int warp_size = 32;
 
-}  // namespace tandem::ops::gpu
+}  // namespace tandem::device::gpu

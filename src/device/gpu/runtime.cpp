@@ -5,12 +5,12 @@
 #include "base/format.h"
 #include "device/gpu/vendor.h"
 
-namespace tandem::ops::gpu {
+namespace tandem::device::gpu {
 namespace {
 
 using vendor::check;
 
-// Of an integrated GPU's pool, for the driver's kernels and graphs.
+// This much of an integrated GPU's pool is left for the driver's kernels and graphs.
 constexpr size_t pool_reserve = size_t{128} << 20;
 
 void forget_error() { static_cast<void>(VENDOR(GetLastError)()); }
@@ -32,7 +32,7 @@ struct Gpu::Mapping {
 };
 
 Gpu::Gpu(int index, const void* any_kernel)
-    : index_(index), integrated_(info().integrated), abilities_(vendor::abilities_of(index, any_kernel)) {}
+    : index_(index), integrated_(info().integrated), capabilities_(vendor::capabilities_of(index, any_kernel)) {}
 
 void Gpu::make_current() const { check(VENDOR(SetDevice)(index_), "to open a device"); }
 
@@ -102,7 +102,7 @@ Stream::Stream(const Gpu& device) : device_(device) {
 void Stream::launch_untyped(const void* kernel, const LaunchShape& shape, const void* parameters) const {
     device_.make_current();
     void* argument = const_cast<void*>(parameters);
-    vendor::launch(device_.abilities(), handle_of(*this), kernel, shape, &argument);
+    vendor::launch(device_.capabilities(), handle_of(*this), kernel, shape, &argument);
     ++launches_;
 }
 
@@ -142,23 +142,25 @@ void Stream::wait_asleep() const {
 
 void Stream::wait() const { check(VENDOR(StreamSynchronize)(handle_of(*this)), "while running"); }
 
-Graph Stream::record(const std::function<void()>& launches) const {
+Graph Stream::capture(const std::function<void()>& launches) const {
     device_.make_current();
-    VENDOR(Graph_t) recorded = nullptr;
-    check(VENDOR(StreamBeginCapture)(handle_of(*this), VENDOR(StreamCaptureModeThreadLocal)), "to start recording");
+    VENDOR(Graph_t) captured = nullptr;
+    check(VENDOR(StreamBeginCapture)(handle_of(*this), VENDOR(StreamCaptureModeThreadLocal)),
+          "to start capturing a graph");
     try {
         launches();
     } catch (...) {
-        if (VENDOR(StreamEndCapture)(handle_of(*this), &recorded) == VENDOR(Success))
-            static_cast<void>(VENDOR(GraphDestroy)(recorded));
+        if (VENDOR(StreamEndCapture)(handle_of(*this), &captured) == VENDOR(Success))
+            static_cast<void>(VENDOR(GraphDestroy)(captured));
         throw;
     }
-    check(VENDOR(StreamEndCapture)(handle_of(*this), &recorded), "to record a step");
-    const std::shared_ptr<void> recording(recorded, VENDOR(GraphDestroy));
+    check(VENDOR(StreamEndCapture)(handle_of(*this), &captured), "to capture a step's graph");
+    const std::shared_ptr<void> captured_owner(captured, VENDOR(GraphDestroy));
     VENDOR(GraphExec_t) graph = nullptr;
-    check(VENDOR(GraphInstantiateWithFlags)(&graph, recorded, 0), "to build a step's graph");
+    check(VENDOR(GraphInstantiateWithFlags)(&graph, captured, 0), "to build a step's graph");
     Graph owner(graph, VENDOR(GraphExecDestroy));
-    // Otherwise the first replay would do it, perhaps while another owner on this GPU is waiting for that replay.
+    // Otherwise the first replay would upload the graph, perhaps while another owner on this GPU is waiting for that
+    // replay.
     vendor::upload_graph(graph, handle_of(*this));
     wait();
     return owner;
@@ -169,4 +171,4 @@ void Stream::replay(const Graph& graph) const {
     check(VENDOR(GraphLaunch)(static_cast<VENDOR(GraphExec_t)>(graph.get()), handle_of(*this)), "to replay a step");
 }
 
-}  // namespace tandem::ops::gpu
+}  // namespace tandem::device::gpu

@@ -4,9 +4,9 @@
 #include <functional>
 #include <memory>
 
-#include "ops/backend.h"
+#include "device/device.h"
 
-namespace tandem::ops::gpu {
+namespace tandem::device::gpu {
 
 // The devices that the kernels can run on.
 std::vector<DeviceInfo> list_devices();
@@ -23,10 +23,10 @@ struct LaunchShape {
 
 using Graph = std::shared_ptr<void>;
 
-struct Abilities {
+struct Capabilities {
     int multiprocessors = 0;
     size_t shared_limit = 0;
-    bool overlaps_launches = false;  // a kernel may start while the one before it drains; see wait_for_inputs
+    bool has_pdl = false;  // programmatic dependent launch: a kernel may start before the previous one ends
 };
 
 class Gpu {
@@ -49,7 +49,7 @@ public:
     }
 
     [[nodiscard]] bool integrated() const { return integrated_; }
-    [[nodiscard]] const Abilities& abilities() const { return abilities_; }
+    [[nodiscard]] const Capabilities& capabilities() const { return capabilities_; }
 
 private:
     struct Mapping;
@@ -58,7 +58,7 @@ private:
 
     int index_;
     bool integrated_;
-    Abilities abilities_;
+    Capabilities capabilities_;
     std::vector<std::weak_ptr<Mapping>> mappings_;
 };
 
@@ -74,14 +74,14 @@ public:
     // Pinned memory is read later; other host memory may be reused at once.
     void upload(void* to, const void* from, size_t bytes) const;
     void download(void* to, const void* from, size_t bytes) const;
-    // In any direction, and perhaps later.
+    // Copies asynchronously, in any direction.
     void copy(void* to, const void* from, size_t bytes) const;
     void wait() const;
-    // The same, but leaves the processor to other threads.
+    // Waits without spinning, which leaves the processor to other threads.
     void wait_asleep() const;
     [[nodiscard]] void* handle() const { return stream_.get(); }
 
-    [[nodiscard]] Graph record(const std::function<void()>& launches) const;
+    [[nodiscard]] Graph capture(const std::function<void()>& launches) const;
     void replay(const Graph& graph) const;
 
 private:
@@ -93,4 +93,4 @@ private:
     mutable uint64_t launches_ = 0;
 };
 
-}  // namespace tandem::ops::gpu
+}  // namespace tandem::device::gpu

@@ -6,21 +6,21 @@
 
 #include "device/gpu/runtime.h"
 
-namespace tandem::ops::gpu::vendor {
+namespace tandem::device::gpu::vendor {
 
 // Throws a RunError that says what was being done.
 void check(VENDOR(Error_t) status, const char* doing);
 
-// Makes the device current.
+// This also makes the device current.
 DeviceInfo describe(int index);
 // Refuses a device that the module has no code for.
-Abilities abilities_of(int index, const void* any_kernel);
+Capabilities capabilities_of(int index, const void* any_kernel);
 
-// Host memory with the same address on the device. Only operations that meet another owner need it to be coherent.
+// Host memory with the same address on the device. It is not coherent, which only the exchange operations need.
 Memory allocate_on_host(size_t bytes);
 
-void launch(const Abilities& abilities, VENDOR(Stream_t) stream, const void* kernel, const LaunchShape& shape,
+void launch(const Capabilities& capabilities, VENDOR(Stream_t) stream, const void* kernel, const LaunchShape& shape,
             void** arguments);
 void upload_graph(VENDOR(GraphExec_t) graph, VENDOR(Stream_t) stream);
 
-}  // namespace tandem::ops::gpu::vendor
+}  // namespace tandem::device::gpu::vendor

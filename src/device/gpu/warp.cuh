@@ -3,17 +3,13 @@
 
 #include <primitives.cuh>
 
-#include "ops/backends/gpu/kernels.h"
-#include "ops/core/gpu/family.h"
-#include "ops/numerics.h"
-
-namespace tandem::ops::gpu {
+namespace tandem::device::gpu {
 
 TANDEM_DEVICE int lane_index() { return int(threadIdx.x) % warp_size; }
 TANDEM_DEVICE int warp_index() { return int(threadIdx.x) / warp_size; }
 TANDEM_DEVICE int warp_count() { return int(blockDim.x) / warp_size; }
 
-// For a kernel that has no weights to fetch before its inputs are ready.
+// This starts a kernel that has no weights to fetch before its inputs are ready.
 TANDEM_DEVICE void begin_kernel() {
     release_next_kernel();
     wait_for_inputs();
@@ -78,11 +74,6 @@ TANDEM_DEVICE T max_of_block(T value) {
     return join_warps(max_of_lanes(value), [](T a, T b) { return max(a, b); });
 }
 
-// Sorts by value, then to the lower index.
-using Ranked = unsigned long long;
-TANDEM_DEVICE Ranked ranked(float value, int index) { return Ranked(ordered_key(value)) << 32 | ~uint32_t(index); }
-TANDEM_DEVICE int index_of(Ranked rank) { return int(~uint32_t(rank)); }
-
 TANDEM_DEVICE float4 operator+(float4 a, float4 b) { return {a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w}; }
 TANDEM_DEVICE float4 operator*(float4 a, float4 b) { return {a.x * b.x, a.y * b.y, a.z * b.z, a.w * b.w}; }
 TANDEM_DEVICE float4 operator*(float4 a, float b) { return {a.x * b, a.y * b, a.z * b, a.w * b}; }
@@ -101,4 +92,4 @@ TANDEM_DEVICE float largest_magnitude(float4 v) {
     return fmaxf(fmaxf(fabsf(v.x), fabsf(v.y)), fmaxf(fabsf(v.z), fabsf(v.w)));
 }
 
-}  // namespace tandem::ops::gpu
+}  // namespace tandem::device::gpu

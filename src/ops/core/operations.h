@@ -138,7 +138,7 @@ struct RunExperts {
     Matrix gate, up, down;
     float clamp;
     float* out;          // [rows][used][width]
-    Dependency after{};  // since which there have been only products
+    Dependency after{};  // only products may have run since this point
 
     // An expert counts once for each route, up to all experts.
     [[nodiscard]] uint64_t bytes_read() const {
@@ -146,7 +146,7 @@ struct RunExperts {
     }
 };
 
-// Draws the token that follows each row, for at most `max_decode_rows`. The logits are left as they are.
+// Samples the token that follows each of at most `max_decode_rows` rows. The logits are left as they are.
 struct Sample {
     static constexpr std::string_view name = "sample";
 
@@ -155,12 +155,12 @@ struct Sample {
     int vocabulary;
     const RowSampling* sampling;   // [rows]
     int32_t* tokens;               // [rows]
-    const float* added = nullptr;  // [vocabulary]: to the logits of every row
+    const float* added = nullptr;  // [vocabulary]: added to the logits of every row
 
     [[nodiscard]] uint64_t bytes_read() const { return sizeof(float) * rows.count * vocabulary; }
 };
 
-// out = the table's row of a token that an earlier operation drew.
+// out = the table's row of a token that an earlier operation sampled.
 struct LookUp {
     static constexpr std::string_view name = "look_up";
 

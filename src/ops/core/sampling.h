@@ -1,4 +1,4 @@
-// How a token is drawn from logits. Every back end draws the same token from the same logits.
+// How a token is sampled from logits. Every back end samples the same token from the same logits.
 //
 //   1. Penalties change the logits of tokens seen from `penalty_begin` up to the row's own position.
 //   2. At temperature 0 the largest logit wins.
@@ -6,7 +6,7 @@
 //   4. top-p keeps every logit that reaches the highest level above which the kept mass is at least
 //      required_mass(mass kept by top-k). Masses are integers, so their sums have no order.
 //   5. min-p keeps those whose relative_probability is at least min_p.
-//   6. The largest race_score wins (the Gumbel-max draw).
+//   6. The largest gumbel_score wins (the Gumbel-max trick).
 //
 // Ties go to the lower id.
 #pragma once
@@ -46,19 +46,20 @@ struct RowSampling {
         const auto required = settings.top_p > 0 ? uint64_t(double(total) * double(settings.top_p)) : 0;
         return required > 0 ? required : 1;
     }
-    // The noise depends on the seed, the position and the token alone, so no other draw can shift it.
-    TANDEM_PORTABLE float race_score(float logit, float largest, int position, int token) const {
-        const float uniform = fminf(race_uniform(position, token), 0x1.fffffep-1F);
+    // The noise depends on the seed, the position and the token alone, so no other sample can shift it.
+    TANDEM_PORTABLE float gumbel_score(float logit, float largest, int position, int token) const {
+        const float uniform = fminf(gumbel_uniform(position, token), 0x1.fffffep-1F);
         return (logit - largest) / settings.temperature - logarithm(-logarithm_of_one_plus(-uniform));
     }
-    // At least race_score, without its logarithms: the noise is at most −ln(uniform), which its exponent bounds.
-    TANDEM_PORTABLE float race_ceiling(float logit, float largest, int position, int token) const {
-        const int halvings = 127 - int(bits_of(race_uniform(position, token)) >> 23);
+    // An upper bound of gumbel_score that needs no logarithm: the noise is at most −ln(uniform), which its exponent
+    // bounds.
+    TANDEM_PORTABLE float gumbel_ceiling(float logit, float largest, int position, int token) const {
+        const int halvings = 127 - int(bits_of(gumbel_uniform(position, token)) >> 23);
         return (logit - largest) / settings.temperature + float(halvings) * 0.7F;
     }
 
 private:
-    TANDEM_PORTABLE float race_uniform(int position, int token) const {
+    TANDEM_PORTABLE float gumbel_uniform(int position, int token) const {
         const uint64_t random = scramble(scramble(settings.seed) ^ (uint64_t(position) << 32 | uint32_t(token)));
         return float(int64_t(random >> 24) + 1) * 0x1p-40F;
     }

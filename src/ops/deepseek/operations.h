@@ -14,8 +14,8 @@ constexpr int rotated_width = 64;  // the tail of a head or an index head that R
 constexpr int index_width = 128;
 constexpr int stream_count = 4;
 
-// Something kept for each recent position. Position p is in `fresh` during its own step, and after that in slot
-// p % slots of a ring.
+// A sliding-window cache, with an entry for each recent position. Position p is in `fresh` during its own step, and
+// after that in slot p % slots of a ring.
 struct RingBuffer {
     std::byte* fresh = nullptr;  // one entry for each row of the step
     size_t ring_offset = 0;
@@ -35,7 +35,7 @@ struct RingBuffer {
     TANDEM_PORTABLE bool keeps(const Row& row) const { return row.position + slots >= row.run_end; }
 };
 
-// Something kept for each `ratio` positions, in the pages.
+// A paged cache, with an entry for each `ratio` positions.
 struct Compressed {
     size_t page_offset = 0;
     int entry_bytes = 0;
@@ -72,9 +72,9 @@ struct MixStreams {
     float norm_epsilon, mix_epsilon;
     int sinkhorn_rounds;
     Activations out;
-    // For a drafter, if not null: the mean of the new streams, and the input before its norm.
+    // A drafter asks for these: the mean of the new streams, and the input before its norm.
     FloatRows mean{}, collapsed{};
-    const int32_t* mean_rows = nullptr;  // [rows]: where each row's mean goes, or -1. Null is the row's own
+    const int32_t* mean_rows = nullptr;  // [rows]: where each row's mean goes, or -1. Null means the row's own
 
     TANDEM_PORTABLE float* mean_of(int row) const {
         const int place = mean_rows != nullptr ? mean_rows[row] : row;
@@ -129,7 +129,7 @@ struct SelectKeys {
 };
 
 // Each head's rope(N(query), position) attends, with a sink, to the window and then the compressed rows. A row is
-// both key and value. The result is turned back by the position.
+// both key and value. The result is rotated back by the position.
 struct Attend {
     static constexpr std::string_view name = "attend";
 
@@ -168,13 +168,13 @@ struct AppendKv {
     RingBuffer recent[3];  // those without slots are unused
 };
 
-// Keeps the first row of a run, and each later one whose token is what was drawn before it. Then makes a drafter's
-// rows: the token drawn after the last kept row, and masks.
+// Keeps the first row of a run, and each later one whose token is what was sampled before it. Then makes a drafter's
+// rows: the token sampled after the last kept row, and masks.
 struct Accept {
     static constexpr std::string_view name = "accept";
 
     Rows verified;
-    const int32_t* drawn;  // [rows]
+    const int32_t* sampled;  // [rows]
     int32_t mask_token;
     int block;
     Row* out;         // [block]
@@ -182,12 +182,12 @@ struct Accept {
 
     TANDEM_PORTABLE void write(int index) const {
         int kept = 1;
-        while (kept < verified.count && verified.at[kept].token == drawn[kept - 1]) ++kept;
+        while (kept < verified.count && verified.at[kept].token == sampled[kept - 1]) ++kept;
         const Row& first = verified.at[0];
         const int begin = first.position + kept;
         out[index] = {
-            index == 0 ? drawn[kept - 1] : mask_token, begin + index, begin, begin + block, first.rings, first.pages};
-        if (index == 0) *anchor = drawn[kept - 1];
+            index == 0 ? sampled[kept - 1] : mask_token, begin + index, begin, begin + block, first.rings, first.pages};
+        if (index == 0) *anchor = sampled[kept - 1];
     }
 };
 

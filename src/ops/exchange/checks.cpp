@@ -23,7 +23,7 @@ void check(const FetchExperts& op) {
     check_at_most("fetch_experts", "a slot count of", op.slots, max_fetched);
     for (const FetchExperts::Part& part : op.parts)
         for (const std::byte* to : {part.raw, part.ready})
-            check_copy("fetch_experts", part.lender.data, to, part.lender.file_bytes());
+            check_copy("fetch_experts", part.source.data, to, part.source.file_bytes());
 }
 
 void check(const CopyRows& op) { check_copy("copy_rows", op.from, op.to, op.row_bytes); }

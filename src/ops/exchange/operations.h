@@ -21,13 +21,14 @@ struct DispatchMessage {
     alignas(128) uint32_t answered;
 };
 
-// How many experts main borrows, by the number of different ones that a layer's routes name and it lacks.
+// How many experts the main device fetches on demand, by the number of different ones that a layer's routes name and it
+// lacks.
 struct FetchQuota {
     uint8_t by_lacking[max_dispatched_routes + 1]{};  // at most that number, and `max_fetched`
 };
 
 // Main keeps each route whose expert it holds, in order, up to a quota. It also keeps every route to the first few
-// experts that it lacks, which it then borrows. The others are sent.
+// experts that it lacks, which it then fetches. The others are sent.
 struct RouteDivision {
     int routes;
     const int32_t* chosen;
@@ -35,11 +36,12 @@ struct RouteDivision {
     int quota;
     int32_t* kept;  // both are `chosen`, with no_expert for the other's routes
     int32_t* sent;
-    FetchQuota loans{};
-    int32_t* borrowed = nullptr;  // [max_fetched]: those experts, and then no_expert. Null without loans
+    FetchQuota fetch_quota{};
+    int32_t* fetched = nullptr;  // [max_fetched]: those experts, and then no_expert. Null if none may be fetched
 };
 
-// Divides the routes and posts the slip. If any is sent, the payloads go first; if none is, the slip is answered too.
+// Divides the routes and posts the message. If any is sent, the payloads go first; if none is, the message is answered
+// too.
 struct Dispatch {
     static constexpr std::string_view name = "dispatch";
 
@@ -50,9 +52,9 @@ struct Dispatch {
     };
     static constexpr int max_payloads = 6;
 
-    RouteDivision division;  // of at most `max_dispatched_routes`
+    RouteDivision division;  // has at most `max_dispatched_routes`
     Payload payloads[max_payloads];
-    DispatchMessage* slip;
+    DispatchMessage* message;
 };
 
 // Fetches experts from the host for one use, and makes a table in which run_experts finds them beside main's own.
@@ -62,10 +64,10 @@ struct FetchExperts {
     struct Part {
         // Its `places` and the matrices, in the file's layout, are pinned. `data` is any address in the matrices'
         // pages.
-        Matrix lender;
+        Matrix source;
         std::byte *raw, *ready;        // room for `slots` matrices each. They end in `ready`, arranged
-        const std::byte* const* held;  // [lender.count]: main's own
-        const std::byte** places;      // gets those, and the borrowed ones
+        const std::byte* const* held;  // [source.count]: main's own
+        const std::byte** places;      // gets those, and the fetched ones
     };
 
     Part parts[3];  // gate, up and down
@@ -74,7 +76,7 @@ struct FetchExperts {
 };
 
 // Waits for a flag. It gives up when `broken` is raised, and raises that itself when its patience ends. A back end that
-// records then goes on with whatever is in memory; any other throws AbandonedWait.
+// captures graphs then goes on with whatever is in memory; any other throws AbandonedWait.
 struct Await {
     static constexpr std::string_view name = "await";
 

@@ -4,9 +4,8 @@
 #include <numbers>
 #include <span>
 
+#include "base/portable.h"
 #include "formats/quant/half.h"
-#include "ops/deepseek/operations.h"
-#include "ops/rows.h"
 
 namespace tandem::selftest {
 namespace {
@@ -55,7 +54,7 @@ void set_iq1_m_scale(std::byte* block, uint16_t scale) {
         block[49 + 2 * i] = (block[49 + 2 * i] & std::byte{15}) | std::byte(scale >> 4 * i << 4);
 }
 
-// From subnormal up, with a few that are invalid or choose the second book.
+// The scales run from subnormal up, with a few that are invalid or choose the second codebook.
 void set_byte_scales(Random& random, TensorType type, std::byte* block) {
     if (type == TensorType::MXFP4) {
         block[0] = std::byte(random.below(64) == 0 ? random.below(3) : 118 + random.below(5));
@@ -67,14 +66,15 @@ void set_byte_scales(Random& random, TensorType type, std::byte* block) {
         block[at] = std::byte((random.below(64) == 0 ? 0x7f : random.below(most)) | (random.below(flagged) == 0) << 7);
 }
 
-// Every third matrix has the fixed levels. The second book is smaller, and the first has a level with all of its bits.
+// Every third matrix has the fixed levels. The second codebook is smaller, and the first has a level with all of its
+// bits.
 std::vector<gguf::Codebooks> random_codebooks(Random& random, TensorType type, int count) {
     std::vector<gguf::Codebooks> all(gguf::codebook_levels(type) > 0 ? count : 0);
     for (size_t matrix = 0; matrix < all.size(); ++matrix) {
         all[matrix].learned = matrix % 3 != 2;
-        for (const int book : {0, 1})
-            for (uint16_t& level : all[matrix].levels[book])
-                level = uint16_t(bits_of(random.normal() * (book == 0 ? 1.3F : 0.4F)) >> 16);
+        for (const int codebook : {0, 1})
+            for (uint16_t& level : all[matrix].levels[codebook])
+                level = uint16_t(bits_of(random.normal() * (codebook == 0 ? 1.3F : 0.4F)) >> 16);
         if (matrix % 2 == 0) all[matrix].levels[0][random.below(4)] = 0x407f;
     }
     return all;

@@ -14,7 +14,7 @@ using Floats = std::vector<float>;
 constexpr TensorType weight_types[] = {TensorType::F32,  TensorType::F16,  TensorType::BF16,   TensorType::Q8_0,
                                        TensorType::Q2_K, TensorType::Q4_K, TensorType::IQ2_XXS};
 
-// The others, of which the first nine have kernels of their own.
+// The other types, of which the first nine have kernels of their own.
 constexpr TensorType further_types[] = {
     TensorType::Q6_K,         TensorType::IQ2_S,         TensorType::IQ3_XXS, TensorType::MXFP4,
     TensorType::ROCMFP4_FAST, TensorType::ROCMFP3,       TensorType::ROCMFP2, TensorType::ROCMFP3_MIX,
@@ -23,7 +23,7 @@ constexpr TensorType further_types[] = {
     TensorType::IQ4_NL,       TensorType::IQ4_XS,        TensorType::ROCMFP4, TensorType::ROCMFP6,
     TensorType::ROCMFP8,      TensorType::ROCMFP2_AFFINE};
 
-// The same numbers on every platform, and cheap enough for millions under a sanitizer.
+// This gives the same numbers on every platform, and is cheap enough for millions under a sanitizer.
 class Random {
 public:
     explicit Random(uint64_t seed) : state_(seed * 0x2545f4914f6cdd1dULL) {}
@@ -31,11 +31,11 @@ public:
     uint64_t bits();
     int below(int limit) { return int(bits() % uint64_t(limit)); }
     float uniform(float low, float high) { return low + (high - low) * float(bits() >> 40) * 0x1p-24F; }
-    // Nearly normal, with unit variance.
+    // The distribution is nearly normal, with unit variance.
     float normal();
 
     Floats normals(size_t count, float deviation = 1, float mean = 0);
-    // As trained models have them: about one value in 200 is 20 times larger than the rest.
+    // As in trained models, about one value in 200 is 20 times larger than the rest.
     Floats activations(size_t count, float deviation = 1);
 
 private:
@@ -57,6 +57,6 @@ struct Weights {
 Weights random_weights(Random& random, TensorType type, int inputs, int outputs, int count = 1);
 
 // The width / 2 frequencies of plain RoPE with base 10000.
-std::vector<uint64_t> rope_frequencies(int width = 64);
+std::vector<uint64_t> rope_frequencies(int width);
 
 }  // namespace tandem::selftest

@@ -13,7 +13,7 @@ namespace {
 
 using View = std::span<const float>;
 
-// Infinite if either side holds something that is not a number.
+// The error is infinite if either side holds something that is not a number.
 double relative_error(View got, View want) {
     double error = 0;
     double size = 0;

@@ -16,7 +16,7 @@ struct Plane {
 
 using Planes = std::vector<Plane>;
 
-// Null if there is none.
+// Gives null if there is no such plane.
 const Plane* find_plane(const Planes& planes, std::string_view name);
 
 // A bound on |got - want| / |want| in the Euclidean norm.

@@ -13,7 +13,7 @@ constexpr int most_pages = 2 * Sequences::own_pages + 1;
 
 int page_count(int end) { return divide_up(end, page_tokens); }
 
-// Counted from the last page, so that pages do not lie in the order of their positions.
+// Pages are counted from the last, so that pages do not lie in the order of their positions.
 int physical_page(int page, int pages) {
     if (pages <= most_pages || page >= pages - Sequences::own_pages) return pages - 1 - page;
     return most_pages - 1 - std::min(page, Sequences::own_pages);
@@ -33,16 +33,16 @@ std::string describe(const Step& step) {
     return text;
 }
 
-Sequences& Sequences::on(Stage& stage, const Step& step, const Layout& layout) {
-    const auto sequences = std::make_shared<Sequences>(stage, step, layout);
+Sequences& Sequences::on(Stage& stage, const Step& step, const Sizes& sizes) {
+    const auto sequences = std::make_shared<Sequences>(stage, step, sizes);
     stage.before_run([sequences](Batching batching) { sequences->reset(batching); });
     return *sequences;
 }
 
-Sequences::Sequences(Stage& stage, const Step& step, const Layout& layout)
-    : device_(stage.device), context_(layout.context) {
-    const size_t ring_bytes = round_up<size_t>(first_offset + layout.ring_bytes + 1, 256);
-    const size_t page_bytes = round_up<size_t>(first_offset + layout.page_bytes + 1, 256);
+Sequences::Sequences(Stage& stage, const Step& step, const Sizes& sizes)
+    : device_(stage.device), context_(sizes.context) {
+    const size_t ring_bytes = round_up<size_t>(first_offset + sizes.ring_bytes + 1, 256);
+    const size_t page_bytes = round_up<size_t>(first_offset + sizes.page_bytes + 1, 256);
     const auto bytes_of = [&](Positions run) {
         return ring_bytes + page_bytes * std::min(page_count(run.end), most_pages);
     };

@@ -26,16 +26,16 @@ public:
     // A long sequence has this many pages of its own at either end. All the others are one page.
     static constexpr int own_pages = 24;
 
-    struct Layout {
+    struct Sizes {
         size_t ring_bytes = 0, page_bytes = 0;  // after first_offset
         int context = 0;                        // the bound given to calls of several rows; 0 is a fairly close one
     };
 
-    // The stage keeps them alive.
-    static Sequences& on(Stage& stage, const Step& step, const Layout& layout);
-    Sequences(Stage& stage, const Step& step, const Layout& layout);
+    // The stage owns the result.
+    static Sequences& on(Stage& stage, const Step& step, const Sizes& sizes);
+    Sequences(Stage& stage, const Step& step, const Sizes& sizes);
 
-    // With pointers into the host's copy, and the runs of a single call.
+    // These rows have pointers into the host's copy, and the runs of a single call.
     std::vector<ops::Row> rows;
     // The first row of each sequence.
     [[nodiscard]] std::vector<ops::Row> starts() const;

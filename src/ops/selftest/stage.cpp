@@ -12,7 +12,7 @@ namespace {
 
 using namespace ops;
 
-// Aligned no better than the interface promises.
+// The memory is aligned no better than the interface promises.
 int padded_stride(int width) { return round_up(width, 8) + 4; }
 
 template <class T>
@@ -46,7 +46,7 @@ FloatRows Stage::put_rows(const Floats& values, int width) {
     return {put(spread), stride};
 }
 
-Activations Stage::put_operand(const Floats& values, int width, unsigned forms) {
+Activations Stage::put_activations(const Floats& values, int width, unsigned forms) {
     const Planes planes = round_to_forms(values, width, forms);
     return {width,
             put_plane<float>(*this, planes, "values"),
@@ -79,18 +79,18 @@ FloatRows Stage::output_rows(const std::string& name, int width) {
             stride};
 }
 
-Activations Stage::output_operand(int width) {
-    Activations operand;
-    operand.width = width;
-    if ((forms_ & floats) != 0) operand.values = output<float>("values", width);
-    if ((forms_ & halves) != 0) operand.half_values = output<uint16_t>("half_values", width);
-    if ((forms_ & bfloats) != 0) operand.bfloat_values = output<uint16_t>("bfloat_values", width);
+Activations Stage::output_activations(int width) {
+    Activations activations;
+    activations.width = width;
+    if ((forms_ & floats) != 0) activations.values = output<float>("values", width);
+    if ((forms_ & halves) != 0) activations.half_values = output<uint16_t>("half_values", width);
+    if ((forms_ & bfloats) != 0) activations.bfloat_values = output<uint16_t>("bfloat_values", width);
     if ((forms_ & int8_by_32) != 0)
-        operand.by_32 = {output<int8_t>("by_32.codes", width), output<float>("by_32.scales", width / 32)};
+        activations.by_32 = {output<int8_t>("by_32.codes", width), output<float>("by_32.scales", width / 32)};
     if ((forms_ & int8_by_256) != 0)
-        operand.by_256 = {output<int8_t>("by_256.codes", width), output<float>("by_256.scales", width / 256),
-                          output<int16_t>("by_256.sums", width / 16)};
-    return operand;
+        activations.by_256 = {output<int8_t>("by_256.codes", width), output<float>("by_256.scales", width / 256),
+                              output<int16_t>("by_256.sums", width / 16)};
+    return activations;
 }
 
 float* Stage::state(const std::string& name, const Floats& values, int width) {
@@ -121,7 +121,7 @@ void Stage::check_forms(Result& result) const {
     if (values == nullptr) return;
     for (const Plane& want : round_to_forms(values->values, values->width, forms_ & ~unsigned(floats))) {
         const std::string difference = bit_difference(*find_plane(result.planes, want.name), want);
-        if (!difference.empty()) result.faults.push_back("not the rounding of the operand's floats: " + difference);
+        if (!difference.empty()) result.faults.push_back("not the rounding of the activations's floats: " + difference);
     }
 }
 

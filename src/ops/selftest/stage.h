@@ -5,7 +5,6 @@
 
 #include "ops/backend.h"
 #include "ops/core/operations.h"
-#include "ops/deepseek/operations.h"
 #include "ops/selftest/inputs.h"
 #include "ops/selftest/planes.h"
 
@@ -28,11 +27,7 @@ struct Slice {
         return array != nullptr ? array + first * width : nullptr;
     }
     [[nodiscard]] ops::FloatRows of(ops::FloatRows rows) const { return {of(rows.data, rows.stride), rows.stride}; }
-    [[nodiscard]] ops::Activations of(const ops::Activations& operand) const { return operand.from_row(first); }
-    [[nodiscard]] ops::deepseek::RingBuffer of(ops::deepseek::RingBuffer recent) const {
-        recent.fresh = of(recent.fresh, recent.entry_bytes);
-        return recent;
-    }
+    [[nodiscard]] ops::Activations of(const ops::Activations& activations) const { return activations.from_row(first); }
 };
 
 using Call = std::function<void(Slice)>;
@@ -42,12 +37,12 @@ struct Result {
     std::vector<std::string> faults;  // stray writes, and forms that are not the rounding of their floats
 };
 
-// Floats, and every form that a product of this back end reads.
+// Gives floats, and every form that a product of this back end reads.
 unsigned forms_in_use(const ops::Backend& device);
 
 class Stage {
 public:
-    // `forms` are those of the output operand.
+    // `forms` are those of the output activations.
     Stage(ops::Backend& target, int rows, unsigned forms) : device(target), rows_(rows), forms_(forms) {}
 
     ops::Backend& device;
@@ -59,7 +54,7 @@ public:
         return reinterpret_cast<T*>(put_bytes(values.data(), values.size() * sizeof(T)));
     }
     ops::FloatRows put_rows(const Floats& values, int width);
-    ops::Activations put_operand(const Floats& values, int width, unsigned forms);
+    ops::Activations put_activations(const Floats& values, int width, unsigned forms);
     ops::Matrix put_matrix(const Weights& weights, ops::Use use);
 
     // Outputs, with `width` values for each row of the case. Each run finds them poisoned, and gives them as planes.
@@ -68,11 +63,11 @@ public:
         return reinterpret_cast<T*>(add_output({name, sizeof(T), decode<T>, size_t(width), size_t(width)}));
     }
     ops::FloatRows output_rows(const std::string& name, int width);
-    ops::Activations output_operand(int width);
+    ops::Activations output_activations(int width);
     // An output that each run finds with these values.
     float* state(const std::string& name, const Floats& values, int width);
 
-    // For memory that is not laid out by row.
+    // These hooks serve memory that is not laid out by row.
     void before_run(std::function<void(Batching)> hook) { before_.push_back(std::move(hook)); }
     void after_run(std::function<void(Batching, Result&)> hook) { after_.push_back(std::move(hook)); }
 

@@ -1,5 +1,3 @@
-tandem_test(cpu tandem_cpu)
-
 foreach(instruction_set avx2 avx512)
   if(TARGET tandem_cpu_${instruction_set} AND CMAKE_BUILD_TYPE STREQUAL Release)
     add_test(NAME KernelObjects.ShareNoCode/${instruction_set} COMMAND_EXPAND_LISTS

@@ -7,9 +7,9 @@
 
 namespace tandem::test {
 
-using ops::gpu::amd::Element;
-using ops::gpu::amd::Generation;
-using ops::gpu::amd::Words;
+using device::gpu::amd::Element;
+using device::gpu::amd::Generation;
+using device::gpu::amd::Words;
 
 struct Place {
     int lane, word;

@@ -22,8 +22,8 @@ DOT, INT8, HALF, BFLOAT = (
 )
 # Some kernel of each name must have each of its instructions.
 EXPECTED = {
-    "narrow_product": [DOT, INT8, HALF, BFLOAT],
-    "wide_product": [INT8, HALF, BFLOAT],
+    "tiled_gemv": [DOT, INT8, HALF, BFLOAT],
+    "tiled_gemm": [INT8, HALF, BFLOAT],
     "attend_one_split": [HALF],
     "attend_all_splits": [HALF],
     "gqa_split_kv": [HALF],

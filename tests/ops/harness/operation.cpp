@@ -28,7 +28,7 @@ Backend& opened_once(const std::string& name, const std::function<std::unique_pt
 }
 
 Backend& reference_device() {
-    return opened_once("reference", [] { return reference::make_backend({}); });
+    return opened_once("reference", [] { return ops::reference::make_backend({}); });
 }
 
 Backend& one_cpu_thread() {

@@ -32,7 +32,7 @@ protected:
 
     // Calls of 2 to 9, 128, 129 and all the rows, and uneven chunks, give the bytes of one row at a time.
     void expect_batching_changes_nothing(const Case& test);
-    // An output operand with a single form gets the bytes that it gets among all the others.
+    // Activations with a single form get the bytes that this form gets among all the others.
     void expect_each_form_stands_alone(const Case& test);
 
 private:

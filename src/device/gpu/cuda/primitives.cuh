@@ -1,6 +1,6 @@
 // The device side of the vendor's layer: every instruction that only NVIDIA has. A warp is 32 lanes.
 //
-// In the matrix instructions a lane is (g, t) = (lane / 4, lane % 4). It holds a quarter of rows g and g + 8 of the
+// In the MMA instructions a lane is (g, t) = (lane / 4, lane % 4). It holds a quarter of rows g and g + 8 of the
 // left matrix (x and z, y and w), the same quarter of column g of the right one, and the results of rows g and g + 8
 // for columns 2t and 2t + 1.
 #pragma once
@@ -13,7 +13,7 @@
 
 #include "device/gpu/device_code.h"
 
-namespace tandem::ops::gpu {
+namespace tandem::device::gpu {
 
 // Whether a block has only 64 KiB, as on AMD's GPUs.
 constexpr bool small_shared_memory = false;
@@ -24,7 +24,8 @@ constexpr bool copies_in_background = true;
 // Whether an int8 product gains from the promise `one_column`.
 constexpr bool one_column_is_cheaper = false;
 
-// Lets the next kernel start early. It may read weights and the step's rows, and nothing else, until it has waited.
+// Programmatic dependent launch (PDL): lets the next kernel start early. That kernel may read weights and the step's
+// rows, and nothing else, until it has waited.
 TANDEM_DEVICE void release_next_kernel() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.launch_dependents;");
@@ -38,12 +39,12 @@ TANDEM_DEVICE void wait_for_inputs() {
 #endif
 }
 
-// The count shows another block's writes to the one that waited for it. See turns.h.
+// The counter makes a block's writes visible to a block that waits for it. See ops/backends/gpu/dependent_launch.h.
 TANDEM_DEVICE void count_finished(uint32_t* counter) {
     asm volatile("red.release.gpu.global.add.u32 [%0], 1;" ::"l"(counter) : "memory");
 }
 
-// Acquiring empties the first-level cache under the other blocks, so it is done once.
+// An acquiring load invalidates the L1 cache, which other blocks share, so the loop spins on relaxed loads.
 TANDEM_DEVICE void wait_for_count(const uint32_t* counter, uint32_t count) {
     uint32_t seen;
     do {
@@ -84,7 +85,7 @@ TANDEM_DEVICE uint32_t look_up_byte(const uint32_t* table, uint32_t word, int in
     return *static_cast<const uint32_t*>(__cvta_shared_to_generic(address));
 }
 
-// Weights are read once, so they bypass the first-level cache. The loads stay where they are written.
+// Weights are read once, so they bypass the L1 cache. The loads stay where they are written.
 TANDEM_DEVICE uint4 load_weights(const uint4* from) {
     uint4 v;
     asm volatile("ld.global.nc.L1::no_allocate.v4.u32 {%0,%1,%2,%3}, [%4];"
@@ -105,11 +106,11 @@ TANDEM_DEVICE uint32_t load_weights(const uint32_t* from) {
     return v;
 }
 
-// For host memory that another owner may have written since the last read.
+// These read host memory that another owner may have written since the last read.
 TANDEM_DEVICE uint4 load_afresh(const uint4* from) { return __ldcv(from); }
 TANDEM_DEVICE uint32_t load_flag(const uint32_t* flag) { return *static_cast<const volatile uint32_t*>(flag); }
 TANDEM_DEVICE void store_flag(uint32_t* flag, uint32_t value) { *static_cast<volatile uint32_t*>(flag) = value; }
-// Between two looks at a flag. Here the look itself takes long enough.
+// Called between two polls of a flag. On NVIDIA the poll itself takes long enough.
 TANDEM_DEVICE void pause_briefly() {}
 
 constexpr int cache_line = 128;
@@ -127,8 +128,8 @@ TANDEM_DEVICE void start_copy(void* to, const void* from) {
 
 TANDEM_DEVICE void finish_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
-// 16 bytes, done after finish_copy_groups. They leave the second-level cache first, so that they do not displace what
-// the short kernels need from it.
+// Starts a copy of 16 bytes, which is done after finish_copy_groups. They leave the L2 cache first, so that they do not
+// displace what the short kernels need from it.
 TANDEM_DEVICE void start_weight_copy(void* to, const void* from) {
     uint64_t policy;
     asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
@@ -140,7 +141,7 @@ TANDEM_DEVICE void start_weight_copy(void* to, const void* from) {
 
 TANDEM_DEVICE void end_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
-// All but the latest `Pending` of this thread.
+// Waits for all but the latest `Pending` of this thread's groups.
 template <int Pending>
 TANDEM_DEVICE void finish_copy_groups() {
     asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
@@ -202,7 +203,7 @@ TANDEM_DEVICE float4 multiply_bfloats(uint4 a, uint2 b, float4 c) {
     return c;
 }
 
-// Has the value computed here, where AMD's compiler would otherwise keep all its terms in registers for later.
+// Forces the value to be computed here, where AMD's compiler would otherwise keep all its terms in registers for later.
 TANDEM_DEVICE float4 settled(float4 value) { return value; }
 
 // Pairs of 16-bit floats travel as one word, the first in the low half.
@@ -233,4 +234,4 @@ TANDEM_DEVICE float device_exp2(float x) {
     return x;
 }
 
-}  // namespace tandem::ops::gpu
+}  // namespace tandem::device::gpu

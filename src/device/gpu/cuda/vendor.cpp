@@ -3,7 +3,7 @@
 #include "base/error.h"
 #include "base/format.h"
 
-namespace tandem::ops::gpu {
+namespace tandem::device::gpu {
 namespace {
 
 constexpr int oldest_architecture = 8;
@@ -49,12 +49,12 @@ DeviceInfo vendor::describe(int index) {
         twin_of.empty() ? fmt::format("sm_{}{}", properties.major, properties.minor) : std::string(twin_of);
     info.runtime = fmt::format("CUDA {}, driver {}", dotted(CUDART_VERSION), dotted(driver));
     info.integrated = properties.integrated != 0 || twin_of == "gfx1151";
-    // So small a pool that only the smallest allocations stay out of host memory.
+    // The twin reports so small a pool that almost every allocation goes to host memory.
     if (twin_of == "gfx1151") info.total_bytes = info.free_bytes = 129 << 20;
     return info;
 }
 
-Abilities vendor::abilities_of(int index, const void* any_kernel) {
+Capabilities vendor::capabilities_of(int index, const void* any_kernel) {
     const cudaDeviceProp properties = properties_of(index);
     cudaFuncAttributes built{};
     if (cudaFuncGetAttributes(&built, any_kernel) != cudaSuccess) {
@@ -63,7 +63,7 @@ Abilities vendor::abilities_of(int index, const void* any_kernel) {
                properties.major, properties.minor);
     }
     if (!twin_of.empty()) return {properties.multiProcessorCount, 64 << 10, false};
-    // Code for an older architecture lacks the instruction that waits, even on a newer device.
+    // Code for an older architecture lacks PDL's wait instruction, even on a newer device.
     return {properties.multiProcessorCount, properties.sharedMemPerBlockOptin, built.ptxVersion >= 90};
 }
 
@@ -73,15 +73,15 @@ Memory vendor::allocate_on_host(size_t bytes) {
     return {static_cast<std::byte*>(memory), cudaFreeHost};
 }
 
-void vendor::launch(const Abilities& abilities, cudaStream_t stream, const void* kernel, const LaunchShape& shape,
+void vendor::launch(const Capabilities& capabilities, cudaStream_t stream, const void* kernel, const LaunchShape& shape,
                     void** arguments) {
     if (shape.shared_bytes > 0) {
         cudaFuncAttributes built{};
         check(cudaFuncGetAttributes(&built, kernel), "to describe a kernel");
-        if (const size_t bytes = built.sharedSizeBytes + shape.shared_bytes; bytes > abilities.shared_limit)
+        if (const size_t bytes = built.sharedSizeBytes + shape.shared_bytes; bytes > capabilities.shared_limit)
             fail("a kernel takes {} of shared memory, which this GPU lacks", format_bytes(bytes));
-        // Always the same, since graphs and other threads may launch this kernel with another size.
-        if (const auto most = int(abilities.shared_limit - built.sharedSizeBytes);
+        // The limit is always the same, since graphs and other threads may launch this kernel with another size.
+        if (const auto most = int(capabilities.shared_limit - built.sharedSizeBytes);
             built.maxDynamicSharedSizeBytes < most)
             check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
                   "to reserve shared memory");
@@ -94,7 +94,7 @@ void vendor::launch(const Abilities& abilities, cudaStream_t stream, const void*
                                     shape.shared_bytes,
                                     stream,
                                     &overlap,
-                                    abilities.overlaps_launches ? 1U : 0U};
+                                    capabilities.has_pdl ? 1U : 0U};
     check(cudaLaunchKernelExC(&config, kernel, arguments), "to launch a kernel");
 }
 
@@ -102,4 +102,4 @@ void vendor::upload_graph(cudaGraphExec_t graph, cudaStream_t stream) {
     check(cudaGraphUpload(graph, stream), "to upload a step's graph");
 }
 
-}  // namespace tandem::ops::gpu
+}  // namespace tandem::device::gpu

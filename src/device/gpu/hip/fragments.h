@@ -1,4 +1,4 @@
-// Which lane holds what in AMD's matrix instructions, and how the kernels' fragments get there and back.
+// Which lane holds what in AMD's MMA instructions, and how the kernels' fragments get there and back.
 //
 // WMMA multiplies 16 × 16 matrices: D[i][j] += Σ_k A[i][k] · B[k][j]. Lane l holds row l % 16 of A, and column l % 16
 // of B and D. On RDNA 3 both halves of the wave hold all of k; on RDNA 4 each holds half. Any order of k will do, as
@@ -14,7 +14,7 @@
 
 #include "device/gpu/device_code.h"
 
-namespace tandem::ops::gpu::amd {
+namespace tandem::device::gpu::amd {
 
 enum class Generation { Rdna3, Rdna4 };
 enum class Element { Int8, Half, Bfloat };
@@ -28,7 +28,7 @@ struct Words {
 template <Generation G, Element E>
 constexpr int operand_words = (E == Element::Int8 ? 4 : 8) / (G == Generation::Rdna4 ? 2 : 1);
 
-// Of a row's 16 values, the first that a lane holds, if it reads them side by side from memory.
+// Gives the first of a row's 16 values that a lane holds, if it reads them side by side from memory.
 template <Generation G>
 TANDEM_DEVICE int first_operand_value(int lane) {
     return G == Generation::Rdna4 ? lane / 16 * 8 : 0;
@@ -116,4 +116,4 @@ TANDEM_DEVICE Words<2> multiply_by_one_column(const Wave& wave, Words<2 * Parts>
     return sums;
 }
 
-}  // namespace tandem::ops::gpu::amd
+}  // namespace tandem::device::gpu::amd

@@ -12,7 +12,7 @@
 #define __grid_constant__
 #endif
 
-namespace tandem::ops::gpu::amd {
+namespace tandem::device::gpu::amd {
 
 struct Wave {
 #ifdef __GFX12__
@@ -38,14 +38,15 @@ struct Wave {
         }
     }
 
-    // From lane ^ 16. The compiler cannot see that two calls are alike, so it never keeps the result for later.
+    // Reads the word of lane ^ 16. The compiler cannot see that two calls are alike, so it never keeps the result for
+    // later.
     TANDEM_DEVICE uint32_t from_other_half(uint32_t word) const {
         uint32_t first_eight = 0x76543210;
         asm volatile("" : "+s"(first_eight));
         return __builtin_amdgcn_permlanex16(word, word, first_eight, 0xfedcba98, true, false);
     }
 
-    // Of four signed bytes each.
+    // The dot product of four signed bytes, added to `sum`.
     TANDEM_DEVICE uint32_t dot(uint32_t a, uint32_t b, uint32_t sum) const {
         return __builtin_amdgcn_sudot4(true, int(a), true, int(b), int(sum), false);
     }
@@ -56,9 +57,9 @@ struct Wave {
         using Value =
             std::conditional_t<E == Element::Int8, int, std::conditional_t<E == Element::Half, _Float16, short>>;
         using Sum = std::conditional_t<E == Element::Int8, int, float>;
-        typedef Value Activations __attribute__((ext_vector_type(sizeof a / sizeof(Value))));
+        typedef Value Operand __attribute__((ext_vector_type(sizeof a / sizeof(Value))));
         typedef Sum Sums __attribute__((ext_vector_type(8)));
-        const auto x = __builtin_bit_cast(Activations, a), y = __builtin_bit_cast(Activations, b);
+        const auto x = __builtin_bit_cast(Operand, a), y = __builtin_bit_cast(Operand, b);
         auto sums = __builtin_bit_cast(Sums, c);
 #ifdef __GFX12__
         if constexpr (E == Element::Int8)
@@ -91,9 +92,9 @@ TANDEM_DEVICE uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selec
 TANDEM_DEVICE float from_half(uint16_t bits) { return float(__builtin_bit_cast(_Float16, bits)); }
 TANDEM_DEVICE uint16_t to_half(float value) { return __builtin_bit_cast(uint16_t, _Float16(value)); }
 
-}  // namespace tandem::ops::gpu::amd
+}  // namespace tandem::device::gpu::amd
 
-namespace tandem::ops::gpu {
+namespace tandem::device::gpu {
 
 // The counter runs at 100 MHz.
 TANDEM_DEVICE uint64_t clock_nanoseconds() {
@@ -125,7 +126,8 @@ TANDEM_DEVICE uint4 load_afresh(const uint4* from) {
     return {uint32_t(low), uint32_t(low >> 32), uint32_t(high), uint32_t(high >> 32)};
 }
 
-// Some hundred cycles. An integrated GPU that spins takes power and memory bandwidth from the owner that it waits for.
+// Sleeps for some hundred cycles. An integrated GPU that spins takes power and memory bandwidth from the owner that it
+// waits for.
 TANDEM_DEVICE void pause_briefly() { __builtin_amdgcn_s_sleep(8); }
 
 // A pointer from a table would otherwise be read by the slower instruction that also serves shared memory.
@@ -152,4 +154,4 @@ TANDEM_DEVICE float device_exponential(float x) { return __builtin_amdgcn_exp2f(
 TANDEM_DEVICE float device_divide(float x, float y) { return x * __builtin_amdgcn_rcpf(y); }
 TANDEM_DEVICE float device_exp2(float x) { return __builtin_amdgcn_exp2f(x); }
 
-}  // namespace tandem::ops::gpu
+}  // namespace tandem::device::gpu

@@ -6,14 +6,14 @@
 #include "base/portable.h"
 #include "device/gpu/hip/fragments.h"
 
-namespace tandem::ops::gpu {
+namespace tandem::device::gpu {
 
 constexpr bool small_shared_memory = true;
 constexpr bool spare_registers = false;
 constexpr bool copies_in_background = false;
 constexpr bool one_column_is_cheaper = true;
 
-// A kernel starts when the one before it has finished, so none is given a count to wait for.
+// AMD has no PDL: a kernel starts when the one before it has finished, so none is given a count to wait for.
 TANDEM_DEVICE void release_next_kernel() {}
 TANDEM_DEVICE void wait_for_inputs() {}
 TANDEM_DEVICE void count_finished(uint32_t* /*counter*/) {}
@@ -130,4 +130,4 @@ TANDEM_DEVICE uint32_t pack_bfloats(float first, float second) {
     return rounded(first) >> 16 | (rounded(second) & 0xffff0000);
 }
 
-}  // namespace tandem::ops::gpu
+}  // namespace tandem::device::gpu

@@ -5,10 +5,10 @@
 #include "base/error.h"
 #include "base/format.h"
 
-namespace tandem::ops::gpu {
+namespace tandem::device::gpu {
 namespace {
 
-// As in ",gfx1151,gfx1201,".
+// The list has the form ",gfx1151,gfx1201,".
 constexpr std::string_view built_for = "," TANDEM_HIP_ARCHITECTURES ",";
 
 hipDeviceProp_t properties_of(int index) {
@@ -17,7 +17,7 @@ hipDeviceProp_t properties_of(int index) {
     return properties;
 }
 
-// Without features such as ":xnack-".
+// Gives the name without features such as ":xnack-".
 std::string architecture_of(const hipDeviceProp_t& properties) {
     const std::string name = properties.gcnArchName;
     return name.substr(0, name.find(':'));
@@ -71,7 +71,7 @@ DeviceInfo vendor::describe(int index) {
     return info;
 }
 
-Abilities vendor::abilities_of(int index, const void* /*any_kernel*/) {
+Capabilities vendor::capabilities_of(int index, const void* /*any_kernel*/) {
     const hipDeviceProp_t properties = properties_of(index);
     if (properties.warpSize != 32)
         refuse("{} runs waves of {} lanes, and the kernels need 32", properties.name, properties.warpSize);
@@ -86,8 +86,8 @@ Memory vendor::allocate_on_host(size_t bytes) {
     return {static_cast<std::byte*>(memory), hipHostFree};
 }
 
-void vendor::launch(const Abilities& /*abilities*/, hipStream_t stream, const void* kernel, const LaunchShape& shape,
-                    void** arguments) {
+void vendor::launch(const Capabilities& /*capabilities*/, hipStream_t stream, const void* kernel,
+                    const LaunchShape& shape, void** arguments) {
     check(hipLaunchKernel(kernel, dim3(shape.blocks.x, shape.blocks.y, shape.blocks.z), dim3(shape.threads), arguments,
                           shape.shared_bytes, stream),
           "to launch a kernel");
@@ -96,4 +96,4 @@ void vendor::launch(const Abilities& /*abilities*/, hipStream_t stream, const vo
 // HIP does this when it builds the graph.
 void vendor::upload_graph(hipGraphExec_t /*graph*/, hipStream_t /*stream*/) {}
 
-}  // namespace tandem::ops::gpu
+}  // namespace tandem::device::gpu

@@ -13,7 +13,7 @@ namespace tandem::ops::cpu {
 struct Options {
     int threads = 0;                                // 0 is one for each core that the process may use
     std::optional<InstructionSet> instruction_set;  // the fastest, if absent
-    // Of two pools in one process, which this is. It gets that half of the cores, and of `threads`.
+    // Says which of two pools in one process this is. It gets that half of the cores, and of `threads`.
     std::optional<int> half{};
     ReadPattern read_pattern = fastest_read_pattern();
 };

@@ -9,11 +9,11 @@ namespace tandem::ops::cpu {
 // Avx2 also needs FMA and F16C. Avx512 needs VNNI, VBMI and GFNI: Ice Lake, Zen 4 or later.
 enum class InstructionSet { Portable, Avx2, Avx512 };
 
-// Those that this processor runs, the fastest last.
+// Gives the sets that this processor runs, the fastest last.
 std::vector<InstructionSet> supported_instruction_sets();
 const char* name_of(InstructionSet instruction_set);
 
-// The fastest, if none is wanted. Refuses an instruction set that the processor lacks.
+// Gives the fastest, if none is wanted. Refuses an instruction set that the processor lacks.
 InstructionSet choose_instruction_set(std::optional<InstructionSet> wanted);
 
 }  // namespace tandem::ops::cpu

@@ -5,7 +5,7 @@
 
 namespace tandem::ops::cpu {
 
-// Bytes a second in the best of several passes of all the threads over memory far larger than the caches.
+// Gives the bytes a second in the best of several passes of all the threads over memory far larger than the caches.
 double measure_read_rate(Workers& workers);
 
 }  // namespace tandem::ops::cpu

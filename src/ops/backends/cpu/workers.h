@@ -5,10 +5,14 @@
 
 #include "device/cpu/pages.h"
 #include "device/cpu/thread_pool.h"
+#include "ops/backend.h"
 #include "ops/backends/cpu/kernels.h"
 #include "ops/backends/cpu/read_pattern.h"
+#include "ops/backends/cpu/scratch.h"
 
 namespace tandem::ops::cpu {
+
+using namespace device::cpu;
 
 class Workers {
 public:

@@ -5,7 +5,7 @@
 
 namespace tandem::ops {
 
-// Raised with every change to this file, Backend or the operations, so that a module of another build is refused.
+// It is raised with every change to this file, Backend or the operations, so that a module of another build is refused.
 constexpr int gpu_interface_version = 6;
 
 struct GpuModule {

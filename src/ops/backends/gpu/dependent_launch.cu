@@ -1,5 +1,5 @@
-// Starts the count of turns.h anew.
-#include "device/gpu/warp.cuh"
+// Resets the counter of dependent_launch.h.
+#include "ops/backends/gpu/kernel.cuh"
 
 namespace tandem::ops::gpu {
 namespace {

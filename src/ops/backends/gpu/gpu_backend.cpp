@@ -39,7 +39,7 @@ public:
         : Sized(device.info().architecture),
           device_(std::move(device)),
           stream_(device_),
-          turns_(device_, stream_),
+          pdl_(device_, stream_),
           marks_(device_.allocate(max_marks * sizeof(uint64_t))) {
         add_core_kernels(kernels_, queue_);
         add_exchange_kernels(kernels_, queue_);
@@ -50,7 +50,7 @@ public:
     [[nodiscard]] DeviceInfo info() const override { return device_.info(); }
 
     double measure_read_rate() override {
-        // Far more than the cache holds, if there is room.
+        // The buffer is far larger than the L2 cache, if there is room.
         const size_t bytes = std::min<size_t>(info().free_bytes / 2, size_t{2} << 30) >> 20 << 20;
         const Memory memory = allocate(bytes);
         constexpr int passes = 9;
@@ -78,7 +78,7 @@ public:
 
     void arrange(const Matrix& experts, std::byte* to) override { convert(repack, experts, to); }
     void restore(const Matrix& experts, std::byte* to) override {
-        if (restorable_.insert(experts.type).second) learn_to_restore(queue_, experts.type);
+        if (restorable_.insert(experts.type).second) prepare_restore(queue_, experts.type);
         convert(gpu::restore, experts, to);
     }
 
@@ -118,7 +118,7 @@ public:
         stream_.replay(graphs_[key]);
     }
     void capture(int key, const std::function<void()>& operations) override {
-        if (Graph& graph = graphs_[key]; !graph) graph = turns_.record(operations);
+        if (Graph& graph = graphs_[key]; !graph) graph = pdl_.capture(operations);
     }
 
     void mark(int index) override { stamp_time(stream_, reinterpret_cast<uint64_t*>(marks_.get()) + index); }
@@ -130,7 +130,7 @@ public:
         return seconds;
     }
 
-    [[nodiscard]] Dependency now() const override { return turns_.now(); }
+    [[nodiscard]] Dependency now() const override { return pdl_.now(); }
     void run_any(const AnyOperation& op) override { kernels_.run(op); }
 
 private:
@@ -143,10 +143,10 @@ private:
 
     Gpu device_;
     Stream stream_;
-    DependentLaunch turns_;
+    DependentLaunch pdl_;
     Memory marks_, scratch_;
     TileChoices tiles_;
-    Queue queue_{device_, stream_, turns_, nullptr, 0, tiles_};
+    Queue queue_{device_, stream_, pdl_, nullptr, 0, tiles_};
     KernelTable kernels_;
     std::set<gguf::TensorType> restorable_;
     std::map<int, Graph> graphs_;

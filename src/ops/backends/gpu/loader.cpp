@@ -58,7 +58,7 @@ void load_weights(const Gpu& device, std::span<const WeightLoad> weights, std::b
 
     std::atomic<size_t> next = 0;
     std::atomic<uint64_t> done = 0;
-    // The first failure, on any thread, leaves the others nothing more to take.
+    // After a failure on any thread, the others take no more pieces.
     const auto or_stop_all = [&](const auto& work) {
         try {
             work();

@@ -1,7 +1,8 @@
 // Brings weights to the device: several threads each read a piece into pinned memory, send it, and have it repacked.
 #pragma once
 
-#include "ops/backends/gpu/kernels.h"
+#include "ops/backend.h"
+#include "ops/backends/gpu/queue.h"
 
 namespace tandem::ops::gpu {
 

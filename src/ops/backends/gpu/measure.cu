@@ -1,5 +1,5 @@
 // Kernels that measure the device.
-#include "device/gpu/warp.cuh"
+#include "ops/backends/gpu/kernel.cuh"
 
 namespace tandem::ops::gpu {
 namespace {

@@ -1,8 +1,8 @@
 // add_norm.
 #include <fmt/core.h>
 
+#include "ops/core/cases/cases.h"
 #include "ops/core/operations.h"
-#include "ops/selftest/cases.h"
 
 namespace tandem::selftest {
 namespace {
@@ -22,7 +22,7 @@ Call set_up_add_norm(Stage& stage, const AddNormShape& shape) {
     whole.scale = 0.22F;
     whole.norm = stage.put(random.normals(width, 0.3F, 1));
     whole.epsilon = 0.05F;  // large enough to show if it is missing
-    whole.out = stage.output_operand(shape.width);
+    whole.out = stage.output_activations(shape.width);
 
     return [whole, width, &stage](Slice slice) {
         ops::AddNorm op = whole;

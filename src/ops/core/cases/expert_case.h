@@ -1,10 +1,10 @@
-// run_experts.
+// The case of run_experts.
 #pragma once
 
 #include <fmt/core.h>
 
+#include "ops/core/cases/cases.h"
 #include "ops/core/cases/transcription.h"
-#include "ops/selftest/cases.h"
 
 namespace tandem::selftest {
 
@@ -41,7 +41,7 @@ struct Experts {
         const unsigned forms =
             stage.device.forms_for(shape.gate, ops::Use::Experts) | stage.device.forms_for(shape.up, ops::Use::Experts);
         const ops::RunExperts whole{0,
-                                    stage.put_operand(input, shape.width, forms),
+                                    stage.put_activations(input, shape.width, forms),
                                     stage.put(chosen),
                                     shape.used,
                                     stage.put_matrix(gate, ops::Use::Experts),
@@ -59,7 +59,7 @@ struct Experts {
         };
     }
 
-    // Valid while this lives.
+    // The case points into this object.
     [[nodiscard]] Case test() const {
         std::string routes;
         for (size_t i = 0; i < std::min<size_t>(chosen.size(), 24); ++i) routes += fmt::format(" {}", chosen[i]);

@@ -1,10 +1,10 @@
-// multiply.
+// The case of multiply.
 #pragma once
 
 #include <fmt/core.h>
 
+#include "ops/core/cases/cases.h"
 #include "ops/core/cases/transcription.h"
-#include "ops/selftest/cases.h"
 
 namespace tandem::selftest {
 
@@ -57,15 +57,15 @@ struct Products {
             products.push_back({stage.put_matrix(weights[i], ops::Use::Product),
                                 stage.output_rows(plane_name(i), shapes[i].outputs), shapes[i].groups});
         }
-        const ops::Activations operand = stage.put_operand(input, width, forms);
+        const ops::Activations activations = stage.put_activations(input, width, forms);
         return [=, this, &stage](Slice slice) {
             std::vector<ops::Product> sliced = products;
             for (ops::Product& product : sliced) product.out = slice.of(product.out);
-            stage.device.run(ops::Multiply{slice.count, slice.of(operand), sliced, approximate});
+            stage.device.run(ops::Multiply{slice.count, slice.of(activations), sliced, approximate});
         };
     }
 
-    // Valid while this lives.
+    // The case points into this object.
     [[nodiscard]] Case test() const {
         std::string description = fmt::format("multiply, {} rows of {} by", rows, width);
         for (const MatrixShape& shape : shapes)
@@ -74,7 +74,7 @@ struct Products {
         return {description, rows, [this](Stage& stage) { return set_up(stage); }};
     }
 
-    // Of the products whose bits are fixed: all but those on a GPU's 16-bit matrix units.
+    // The results of the products whose bits are fixed: all but those on a GPU's 16-bit tensor cores.
     [[nodiscard]] Planes exact(const ops::Backend& device) const {
         Planes planes;
         for (size_t i = 0; i < shapes.size(); ++i) {
@@ -92,7 +92,7 @@ struct Products {
     }
 };
 
-// Matrix units truncate as they add, so a segment's 16 instructions can drift further than sums that round to nearest.
+// Tensor cores truncate as they add, so a segment's 16 instructions can drift further than sums that round to nearest.
 constexpr Tolerance product_noise{3 * float_noise.relative};
 
 // Binary16 moves a weight by up to 2^-11 of itself.

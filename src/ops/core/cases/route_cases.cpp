@@ -1,7 +1,7 @@
-// route and activate.
+// The cases of route and activate.
 #include <fmt/core.h>
 
-#include "ops/selftest/cases.h"
+#include "ops/core/cases/cases.h"
 
 namespace tandem::selftest {
 namespace {
@@ -19,7 +19,7 @@ Call set_up_route(Stage& stage, const RouteShape& shape) {
     Floats bias = random.normals(shape.experts, 0.3F);
     if (shape.tied)
         for (float& value : bias) value = value > 0.3F ? 0.25F : 0.0F;
-    // Drawn with replacement, so some rows name an expert twice.
+    // The table is sampled with replacement, so some rows name an expert twice.
     std::vector<int32_t> table(size_t(vocabulary) * shape.used);
     for (int32_t& expert : table) expert = random.below(shape.experts);
 
@@ -59,7 +59,7 @@ Case activate_case(int rows, int width) {
                 Random random(width);
                 const FloatRows gate = stage.put_rows(random.activations(size_t(rows) * width, 3), width);
                 const FloatRows up = stage.put_rows(random.activations(size_t(rows) * width, 3), width);
-                const Activations out = stage.output_operand(width);
+                const Activations out = stage.output_activations(width);
                 return [=, &stage](Slice slice) {
                     stage.device.run(Activate{slice.count, slice.of(gate), slice.of(up), low_clamp, slice.of(out)});
                 };

@@ -1,9 +1,9 @@
-// sample.
+// The case of sample.
 #include <fmt/core.h>
 
 #include <algorithm>
 
-#include "ops/selftest/cases.h"
+#include "ops/core/cases/cases.h"
 
 namespace tandem::selftest {
 namespace {

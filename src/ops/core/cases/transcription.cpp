@@ -51,13 +51,13 @@ struct Sixteen {
     int codes[16];
 };
 
-// A level of a learned book is the nearest whole number of the smallest power of two that makes them all fit.
-void apply_book(const uint16_t* book, int levels, Sixteen& weights) {
+// A level of a learned codebook is the nearest whole number of the smallest power of two that makes them all fit.
+void apply_codebook(const uint16_t* codebook, int levels, Sixteen& weights) {
     float largest = 0;
-    for (int i = 0; i < levels; ++i) largest = std::max(largest, std::fabs(quant::bfloat_to_float(book[i])));
+    for (int i = 0; i < levels; ++i) largest = std::max(largest, std::fabs(quant::bfloat_to_float(codebook[i])));
     float unit = std::ldexp(1.0F, largest > 0 ? std::ilogb(largest) - 16 : 0);
     while (largest / unit > 32639) unit *= 2;
-    for (int& code : weights.codes) code = int(std::rint(quant::bfloat_to_float(book[code]) / unit));
+    for (int& code : weights.codes) code = int(std::rint(quant::bfloat_to_float(codebook[code]) / unit));
     weights.scale *= unit;
 }
 
@@ -73,7 +73,7 @@ Sixteen describe(const uint8_t* row, size_t column, const gguf::Codebooks* codeb
     }
     if constexpr (T::has_books) {
         if (!codebooks->learned) return describe<typename T::Fixed>(row, column, nullptr);
-        apply_book(codebooks->levels[T::book(block, g)], gguf::codebook_levels(T::type), weights);
+        apply_codebook(codebooks->levels[T::book(block, g)], gguf::codebook_levels(T::type), weights);
     }
     return weights;
 }

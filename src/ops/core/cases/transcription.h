@@ -8,7 +8,7 @@
 
 namespace tandem::selftest {
 
-// The planes of an operand whose floats are `values`, for each of `forms`.
+// The planes of the activations whose floats are `values`, for each of `forms`.
 Planes round_to_forms(const Floats& values, size_t width, unsigned forms);
 
 // `count` rows of the weights from `first_row`, times the input. Float types are summed in lanes.

@@ -70,7 +70,7 @@ size_t stored_bytes(const gguf::Tensor& tensor, Use use) {
                                             : tensor.bytes;
 }
 
-void load_weights(ThreadPool& pool, std::span<const WeightLoad> weights, const Progress& progress) {
+void load_weights(device::cpu::ThreadPool& pool, std::span<const WeightLoad> weights, const Progress& progress) {
     std::vector<Piece> pieces;
     uint64_t total = 0;
     for (const WeightLoad& weight : weights) {

@@ -18,6 +18,6 @@ inline bool is_interleaved(gguf::TensorType type, Use use) {
 void check_product_width(const char* operation, std::string_view matrix, uint64_t inputs);
 
 size_t stored_bytes(const gguf::Tensor& tensor, Use use);
-void load_weights(ThreadPool& pool, std::span<const WeightLoad> weights, const Progress& progress);
+void load_weights(device::cpu::ThreadPool& pool, std::span<const WeightLoad> weights, const Progress& progress);
 
 }  // namespace tandem::ops::cpu

@@ -1,6 +1,6 @@
 // residual = fma(scale, y, residual), and out = N(residual; norm). See AddNorm. A block takes one row, eight adjacent
 // values a thread. The orders are those of sublayer_output.cuh and store_activations.cuh.
-#include "device/gpu/dependent_launch.cuh"
+#include "ops/backends/gpu/dependent_launch.cuh"
 #include "ops/core/gpu/family.h"
 #include "ops/core/gpu/store_activations.cuh"
 #include "ops/core/gpu/sublayer_output.cuh"

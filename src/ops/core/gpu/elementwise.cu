@@ -1,6 +1,6 @@
-// The operations that only move or reshape a row: embed, look_up, quantise and activate. One block row for each
-// row of the step. The norm's order is that of store_activations.cuh.
-#include "device/gpu/dependent_launch.cuh"
+// The operations that only move or reshape a row: embed, look_up, quantise and activate. blockIdx.x is the row of the
+// step. The norm's order is that of store_activations.cuh.
+#include "ops/backends/gpu/dependent_launch.cuh"
 #include "ops/core/gpu/look_up_weight.cuh"
 #include "ops/core/gpu/store_activations.cuh"
 
@@ -29,7 +29,7 @@ __global__ void look_up_row(const LookUp op) {
         op.out[column] = look_up_weight(op.table, *op.token, column);
 }
 
-__global__ void __launch_bounds__(1024) make_operand_rows(const Announcing<Quantise> p) {
+__global__ void __launch_bounds__(1024) quantise_rows(const Announcing<Quantise> p) {
     const Quantise& op = p.op;
     release_next_kernel();
     const int column = thread_column() * octet_width;
@@ -70,8 +70,8 @@ void run(const Queue& queue, const LookUp& op) { queue.stream.launch(look_up_row
 
 void run(const Queue& queue, const Quantise& op) {
     const LaunchShape whole_rows{{op.rows}, op.out.width / octet_width};
-    launch_announcing(queue, make_operand_rows,
-                      op.norm_weight != nullptr ? whole_rows : by_octets(op.rows, op.out.width), op);
+    launch_announcing(queue, quantise_rows, op.norm_weight != nullptr ? whole_rows : by_octets(op.rows, op.out.width),
+                      op);
 }
 
 void run(const Queue& queue, const Activate& op) {

@@ -8,9 +8,9 @@ namespace tandem::ops::gpu {
 namespace {
 
 // Keeps the vendor's GEMM library, which is loaded only if approximate products will use it.
-class Products final : public FamilyState {
+class Multiplier final : public FamilyState {
 public:
-    explicit Products(const Queue& queue) : queue_(queue), target_(queue.device.info().architecture) {}
+    explicit Multiplier(const Queue& queue) : queue_(queue), target_(queue.device.info().architecture) {}
 
     void prepare(const Limits& limits) override {
         if (needs_library(target_, limits) && !library_) library_.emplace(queue_.device);
@@ -39,7 +39,7 @@ void add_core_kernels(KernelTable& table, const Queue& queue) {
     table.add<Embed, LookUp>(launch);
     table.add_checked<AddNorm, Quantise, Route, Activate, Sample>(launch);
     table.add_checked<Multiply>(
-        [&products = table.add_state<Products>(queue)](const Multiply& op) { products.multiply(op); });
+        [&multiplier = table.add_state<Multiplier>(queue)](const Multiply& op) { multiplier.multiply(op); });
     table.add_checked<RunExperts>([&queue](const RunExperts& op) {
         for (const Matrix& matrix : {op.gate, op.up})
             check_input("run_experts", op.input, matrix, form_for(matrix.type, Use::Experts));

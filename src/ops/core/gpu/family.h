@@ -1,7 +1,7 @@
 // The launchers of the core operations.
 #pragma once
 
-#include "ops/backends/gpu/kernels.h"
+#include "ops/backends/gpu/queue.h"
 #include "ops/core/gpu/sizes.h"
 #include "ops/core/operations.h"
 #include "ops/kernel_table.h"
@@ -25,10 +25,10 @@ void run_approximately(const Queue& queue, const LibraryGemm& library, const Mul
 
 // Repacks `rows` rows in the file's layout into tiles.
 void repack(const Stream& stream, gguf::TensorType type, int inputs, int rows, const std::byte* from, std::byte* to);
-// The same for matrices side by side, of whole tiles. Those whose entry in `experts` is no_expert are left out.
+// Repacks adjacent matrices of whole tiles. Those whose entry in `experts` is no_expert are left out.
 void repack_present(const Stream& stream, const Matrix& matrices, const int32_t* experts, std::byte* to);
-// The reverse of repack, for whole tiles of a quantised type that the device has learnt.
+// The reverse of repack, for whole tiles of a quantised type that prepare_restore has seen.
 void restore(const Stream& stream, gguf::TensorType type, int inputs, int rows, const std::byte* from, std::byte* to);
-void learn_to_restore(const Queue& queue, gguf::TensorType type);
+void prepare_restore(const Queue& queue, gguf::TensorType type);
 
 }  // namespace tandem::ops::gpu

@@ -1,4 +1,4 @@
-// out = W · x for a wide batch of input rows: prefill's product, dense or grouped by expert.
+// Prefill's GEMM: out = W · x for a large batch of input rows, dense or grouped by expert.
 //
 // A block takes 128 weight rows, 16 a warp, and walks the segments in ascending order with one running sum for each
 // output. Weights go straight to registers and are unpacked once for the whole batch. The inputs' next segment is
@@ -9,18 +9,18 @@
 namespace tandem::ops::gpu {
 namespace {
 
-constexpr int wide_warps = wide_block_outputs / tile_rows;
-static_assert(wide_warps <= most_product_warps);
-constexpr int wide_threads = wide_warps * warp_size;
-// Two matrix instructions side by side hide each other's latency. AMD's compiler moves the weights between lanes once
-// for each turn, so there a batch is one turn.
-constexpr int rows_per_turn = spare_registers ? 16 : wide_batch(true);
+constexpr int gemm_warps = gemm_block_outputs / tile_rows;
+static_assert(gemm_warps <= most_product_warps);
+constexpr int gemm_threads = gemm_warps * warp_size;
+// Two MMA instructions side by side hide each other's latency. AMD's compiler moves the weights between lanes once
+// for each pass, so there a batch is one pass.
+constexpr int rows_per_pass = spare_registers ? 16 : gemm_batch(true);
 
 // One segment of every input row. The padding spreads a warp's reads over the banks.
 template <class T>
 struct alignas(16) Stage {
     using Sizes = InputSizes<T>;
-    static constexpr int rows = wide_batch(T::quantised);
+    static constexpr int rows = gemm_batch(T::quantised);
 
     std::byte codes[rows][Sizes::code_bytes + Sizes::code_bytes / (has_halves<T> ? 16 : 8)];
     int16_t sums[rows][Sizes::sums > 0 ? Sizes::sums : 1];
@@ -31,7 +31,7 @@ struct alignas(16) Stage {
         constexpr int piece = Bytes < 16 ? 4 : 16, pieces = Bytes / piece;
         const int offset = int(threadIdx.x) % pieces * piece;
 #pragma unroll
-        for (int first = 0; first < rows; first += wide_threads / pieces) {
+        for (int first = 0; first < rows; first += gemm_threads / pieces) {
             const int row = first + int(threadIdx.x) / pieces;
             if (row < live)
                 start_copy<piece>(
@@ -52,7 +52,7 @@ struct alignas(16) Stage {
 };
 
 template <class T>
-__global__ void __launch_bounds__(wide_threads, 1) wide_product(const __grid_constant__ Products p) {
+__global__ void __launch_bounds__(gemm_threads, 1) tiled_gemm(const __grid_constant__ Products p) {
     constexpr int rows = Stage<T>::rows;
     extern __shared__ uint4 shared_memory[];
     __shared__ typename Tile<T>::Table table;
@@ -67,9 +67,9 @@ __global__ void __launch_bounds__(wide_threads, 1) wide_product(const __grid_con
     const int block = p.routed() ? int(blockIdx.x) % p.blocks : int(blockIdx.x) / batches;
     const Batch batch = p.batch(p.routed() ? int(blockIdx.x) / p.blocks : int(blockIdx.x) % batches, rows);
     if (batch.count == 0) return;
-    const int live = round_up(batch.count, rows_per_turn);
+    const int live = round_up(batch.count, rows_per_pass);
     const Products::Part& part = p.part_of(block);
-    const int first_output = (block - part.first_block) * wide_block_outputs;
+    const int first_output = (block - part.first_block) * gemm_block_outputs;
     const int tile_row = min(first_output / tile_rows + warp_index(), (part.outputs - 1) / tile_rows);
     const int size = tile_size<T>(p.tile_bytes);
     const std::byte* tiles = part.of(batch.expert) + size_t(tile_row) * p.segments * size;
@@ -95,10 +95,10 @@ __global__ void __launch_bounds__(wide_threads, 1) wide_product(const __grid_con
         }
         const Stage<T>& stage = stages[segment % 2];
 #pragma unroll
-        for (int turn = 0; turn < rows; turn += rows_per_turn) {
-            if (turn >= live) break;
+        for (int pass = 0; pass < rows; pass += rows_per_pass) {
+            if (pass >= live) break;
 #pragma unroll
-            for (int first = turn; first < turn + rows_per_turn; first += 8)
+            for (int first = pass; first < pass + rows_per_pass; first += 8)
                 sums[first / 8] = settled(sums[first / 8] + segment_product(weights, stage.eight_rows(first)));
         }
         if constexpr (!spare_registers) packed = Tile<T>::load(GlobalTile{tiles + (segment + int(more)) * size});
@@ -115,10 +115,9 @@ __global__ void __launch_bounds__(wide_threads, 1) wide_product(const __grid_con
 
 }  // namespace
 
-void launch_wide(const Queue& queue, gguf::TensorType type, const Products& products, int batches) {
+void launch_gemm(const Queue& queue, gguf::TensorType type, const Products& products, int batches) {
     with_product_type(type, [&]<class T>(T) {
-        queue.stream.launch(wide_product<T>, {{products.blocks * batches}, wide_threads, 2 * sizeof(Stage<T>)},
-                            products);
+        queue.stream.launch(tiled_gemm<T>, {{products.blocks * batches}, gemm_threads, 2 * sizeof(Stage<T>)}, products);
     });
 }
 

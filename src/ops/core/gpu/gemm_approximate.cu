@@ -69,7 +69,7 @@ __global__ void __launch_bounds__(expansion_warps* warp_size) expand_tiles(const
     }
 }
 
-// For the types that `expands` names.
+// Chooses the kernel for a type that `expands` names.
 auto expansion_for(gguf::TensorType type) -> void (*)(Expansion) {
     switch (type) {
         case gguf::TensorType::F16: return expand_tiles<quant::F16>;

@@ -1,11 +1,11 @@
-// out = W · x for up to eight input rows a batch, reading each weight once.
+// Decode's GEMV: out = W · x for up to eight input rows a batch, reading each weight once.
 //
 // A block takes one or a few rows of tiles. A warp holds one segment of the input in registers while it goes down those
 // rows, and leaves each tile's value in shared memory. A warp for each row of tiles then adds them in ascending order.
-// Weights are on their way before the input is ready: see tile_walk.cuh and turns.h.
+// Weights are prefetched before the input is ready: see tile_walk.cuh and dependent_launch.h.
 #include <bit>
 
-#include "device/gpu/dependent_launch.cuh"
+#include "ops/backends/gpu/dependent_launch.cuh"
 #include "ops/core/gpu/one_row_product.cuh"
 #include "ops/core/gpu/products.cuh"
 #include "ops/core/gpu/tile_walk.cuh"
@@ -13,11 +13,12 @@
 namespace tandem::ops::gpu {
 namespace {
 
-// Blocks on one processor, which bounds the registers. Where copies do not hide the memory's latency, more warps must.
+// The number of blocks on one multiprocessor, which bounds the registers. Where copies do not hide the memory's
+// latency, more warps must.
 template <class T>
-constexpr int narrow_blocks = !copies_in_background && T::quantised && !std::is_same_v<T, GeneralType> ? 3 : 2;
+constexpr int gemv_blocks = !copies_in_background && T::quantised && !std::is_same_v<T, GeneralType> ? 3 : 2;
 
-// The others need their registers to unpack.
+// Whether a warp keeps its input in registers. The other types need those to unpack weights.
 template <class T>
 constexpr bool holds_input = spare_registers && !has_one_row_product<T> && !std::is_same_v<T, GeneralType>;
 
@@ -28,8 +29,8 @@ struct OwnBatch {
     int row;  // of the output, for this lane's column
 };
 
-// Few routes are not sorted. A block for each looks for the others to its expert, and every eighth of them leads a
-// batch.
+// A step with few routes does not sort them. Each route's block finds the other routes to its expert, and every eighth
+// of those leads a batch.
 TANDEM_DEVICE OwnBatch batch_of_route(const RouteList& list, int route) {
     static_assert(most_unsorted_routes == 2 * warp_size);
     const auto expert_of = [&](int index) { return index < list.batch_count ? list.chosen[index] : no_expert; };
@@ -37,14 +38,14 @@ TANDEM_DEVICE OwnBatch batch_of_route(const RouteList& list, int route) {
     const uint64_t same = lanes_where(low == expert) | uint64_t(lanes_where(high == expert)) << warp_size;
     uint64_t later = same >> route;
     const int remaining = __popcll(later);
-    if (expert == no_expert || (__popcll(same) - remaining) % narrow_batch != 0) return {};
+    if (expert == no_expert || (__popcll(same) - remaining) % gemv_batch != 0) return {};
     for (int place = 0; place < min(lane_index() / 4, remaining - 1); ++place) later &= later - 1;
-    return {expert, min(remaining, narrow_batch), route + int(__popcll((later - 1) & ~later))};
+    return {expert, min(remaining, gemv_batch), route + int(__popcll((later - 1) & ~later))};
 }
 
 TANDEM_DEVICE OwnBatch own_batch(const Products& p) {
     if (p.list.chosen != nullptr) return batch_of_route(p.list, int(blockIdx.y));
-    const Batch batch = p.batch(int(blockIdx.y), narrow_batch);
+    const Batch batch = p.batch(int(blockIdx.y), gemv_batch);
     return {batch.expert, batch.count, batch.count > 0 ? p.output_row(batch, lane_index() / 4) : 0};
 }
 
@@ -69,14 +70,14 @@ TANDEM_DEVICE void add_and_store(const float4* values, int segments, const Outpu
     out.store(2 * t + 1 < batch.count, from_lane(batch.row, 8 * t + 4), sum.y, sum.w);
 }
 
-struct Narrow : Products {
+struct Gemv : Products {
     // The warps are 2^segment_bits across the segments by `row_step` down the rows of tiles.
     int segment_bits, row_step;
 };
 
 template <class T>
-__global__ void __launch_bounds__(most_product_warps* warp_size, narrow_blocks<T>)
-    narrow_product(const __grid_constant__ Narrow p) {
+__global__ void __launch_bounds__(most_product_warps* warp_size, gemv_blocks<T>)
+    tiled_gemv(const __grid_constant__ Gemv p) {
     using Sizes = InputSizes<T>;
     extern __shared__ float4 tile_values[];  // and after them, the warps' tiles in flight
     __shared__ typename Tile<T>::Table table;
@@ -94,9 +95,9 @@ __global__ void __launch_bounds__(most_product_warps* warp_size, narrow_blocks<T
     // The table is filled while the block waits: for its routes, or for its first weights.
     const bool fills_first = p.routed() && !has_table_by_matrix<T>;
     if (fills_first) table.fill({p.type, p.tile_bytes});
-    if (p.routed()) wait_for(p.list.turn);
+    if (p.routed()) wait_for(p.list.ready);
     const OwnBatch batch = own_batch(p);
-    if (batch.count == 0) return end_turn();
+    if (batch.count == 0) return wait_before_exit();
 
     TileWalk<T> tiles(part.of(batch.expert) + size_t(first_output / tile_rows) * p.segments * size, size, order,
                       reinterpret_cast<std::byte*>(tile_values + p.block_outputs / tile_rows * p.segments * warp_size));
@@ -104,7 +105,7 @@ __global__ void __launch_bounds__(most_product_warps* warp_size, narrow_blocks<T
         table.fill({p.type, p.tile_bytes, has_table_by_matrix<T> ? part.codebooks + batch.expert : nullptr});
     const int own_input = p.first_segment(part, first_output, batch.row);
     auto packed = tiles.next();
-    if (!p.routed() || p.turn.differs_from(p.list.turn)) wait_for(p.turn);
+    if (!p.routed() || p.ready.differs_from(p.list.ready)) wait_for(p.ready);
 
     const auto take_tiles = [&](auto hold) {
 #pragma unroll 1
@@ -142,22 +143,22 @@ __global__ void __launch_bounds__(most_product_warps* warp_size, narrow_blocks<T
     for (int tile_row = warp_index(); tile_row < tile_row_count; tile_row += warp_count())
         add_and_store(tile_values + tile_row * p.segments * warp_size, p.segments,
                       OutputPair(part, first_output + tile_row * tile_rows + lane_index() / 4 * 2), batch);
-    end_turn();
+    wait_before_exit();
 }
 
 }  // namespace
 
-// Blocks grow until all are on the device at once. That repays their start, and the next kernels can then start too and
-// fetch their weights.
-int narrow_block_outputs(const Queue& queue, const Products& products, int batches) {
+// Blocks grow until all are on the device at once. That amortises their start, and lets the next kernels start and
+// prefetch their weights.
+int gemv_block_outputs(const Queue& queue, const Products& products, int batches) {
     if (!copies_in_background) return tile_rows;
-    const Abilities& abilities = queue.device.abilities();
+    const Capabilities& capabilities = queue.device.capabilities();
     int reserved = 0;
     with_product_type(products.type, [&]<class T>(T) {
         reserved = most_product_warps * tiles_in_flight<T> * products.tile_bytes + int(sizeof(typename Tile<T>::Table));
     });
-    const int most_tiles = std::min((int(abilities.shared_limit) / 2 - reserved) / tile_value_bytes, 96);
-    const int room = 2 * abilities.multiprocessors;
+    const int most_tiles = std::min((int(capabilities.shared_limit) / 2 - reserved) / tile_value_bytes, 96);
+    const int room = 2 * capabilities.multiprocessors;
     int chosen = tile_rows;
     for (int count = 1; count * products.segments <= most_tiles; ++count) {
         const int outputs = count * tile_rows;
@@ -174,17 +175,16 @@ int narrow_block_outputs(const Queue& queue, const Products& products, int batch
     return chosen;
 }
 
-void launch_narrow(const Queue& queue, gguf::TensorType type, const Products& products, int batches) {
+void launch_gemv(const Queue& queue, gguf::TensorType type, const Products& products, int batches) {
     const int chosen = products.routed() ? queue.tiles.expert_warps : queue.tiles.dense_warps;
     const int tile_row_count = products.block_outputs / tile_rows;
     const int segment_bits = int(std::bit_width(unsigned(std::min(products.segments, chosen)))) - 1;
-    const Narrow narrow{products, segment_bits, std::min(chosen >> segment_bits, tile_row_count)};
-    const int warps = narrow.row_step << segment_bits;
+    const Gemv gemv{products, segment_bits, std::min(chosen >> segment_bits, tile_row_count)};
+    const int warps = gemv.row_step << segment_bits;
     with_product_type(type, [&]<class T>(T) {
         const size_t values = size_t(tile_value_bytes) * tile_row_count * products.segments;
         const size_t buffers = size_t(warps) * tiles_in_flight<T> * products.tile_bytes;
-        queue.stream.launch(narrow_product<T>, {{products.blocks, batches}, warps * warp_size, values + buffers},
-                            narrow);
+        queue.stream.launch(tiled_gemv<T>, {{products.blocks, batches}, warps * warp_size, values + buffers}, gemv);
     });
 }
 

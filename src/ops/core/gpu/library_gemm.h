@@ -1,8 +1,8 @@
-// A vendor's fastest product of binary16 matrices. It has a summation order of its own, so only approximate modes use
+// A vendor's fastest GEMM of binary16 matrices. It has a summation order of its own, so only approximate modes use
 // it.
 #pragma once
 
-#include "device/gpu/runtime.h"
+#include "ops/backends/gpu/queue.h"
 
 namespace tandem::ops::gpu {
 

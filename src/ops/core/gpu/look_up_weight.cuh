@@ -1,8 +1,9 @@
 // One weight of a table in the file's layout. A step reads few, so one kernel switches over the types.
 #pragma once
 
-#include "device/gpu/warp.cuh"
 #include "formats/quant/types.h"
+#include "ops/backends/gpu/kernel.cuh"
+#include "ops/core/gpu/family.h"
 
 namespace tandem::ops::gpu {
 

@@ -21,15 +21,15 @@ Products reading(const Activations& input, Form form) {
 }  // namespace
 
 void launch_products(const Queue& queue, std::span<const Product> products, const Activations& input, int rows, Use use,
-                     bool wide, const RouteList& list, const Turn& turn) {
+                     bool prefer_gemm, const RouteList& list, const WaitTarget& ready) {
     for (size_t first = 0; first < products.size(); ++first) {
         const Matrix& like = products[first].matrix;
         const auto joins = [&](const Product& product) {
             return product.matrix.type == like.type && product.matrix.inputs == like.inputs;
         };
         if (std::any_of(products.begin(), products.begin() + first, joins)) continue;
-        const bool tiled = is_tiled(like.type, use), in_wide = tiled && wide, routed = list.batch_count > 0;
-        const int batch = in_wide ? wide_batch(gguf::size_of(like.type).block_weights > 1) : narrow_batch;
+        const bool tiled = is_tiled(like.type, use), in_gemm = tiled && prefer_gemm, routed = list.batch_count > 0;
+        const int batch = in_gemm ? gemm_batch(gguf::size_of(like.type).block_weights > 1) : gemv_batch;
         const int batches = routed ? list.batch_count : divide_up(rows, batch);
 
         Products joined = reading(input, form_for(like.type, use));
@@ -38,7 +38,7 @@ void launch_products(const Queue& queue, std::span<const Product> products, cons
         joined.tile_bytes = tile_bytes_of(like.type);
         joined.rows = rows;
         joined.list = list;
-        joined.turn = turn;
+        joined.ready = ready;
         for (const Product& product : products) {
             if (!joins(product)) continue;
             const Matrix& matrix = product.matrix;
@@ -50,20 +50,20 @@ void launch_products(const Queue& queue, std::span<const Product> products, cons
                                                  matrix.outputs,
                                                  matrix.outputs / product.groups};
         }
-        joined.block_outputs = in_wide ? wide_block_outputs
-                               : tiled ? narrow_block_outputs(queue, joined, batches)
+        joined.block_outputs = in_gemm ? gemm_block_outputs
+                               : tiled ? gemv_block_outputs(queue, joined, batches)
                                        : lanes_block_outputs(rows);
         for (Products::Part& part : std::span(joined.parts, joined.part_count)) {
             part.first_block = joined.blocks;
             joined.blocks += divide_up(part.outputs, joined.block_outputs);
         }
-        (in_wide ? launch_wide : tiled ? launch_narrow : launch_in_lanes)(queue, like.type, joined, batches);
+        (in_gemm ? launch_gemm : tiled ? launch_gemv : launch_in_lanes)(queue, like.type, joined, batches);
     }
 }
 
 void run(const Queue& queue, const Multiply& op) {
-    launch_products(queue, op.products, op.input, op.rows, Use::Product, op.rows > queue.tiles.narrow_rows, {},
-                    queue.turns.after(op.after));
+    launch_products(queue, op.products, op.input, op.rows, Use::Product, op.rows > queue.tiles.gemv_rows, {},
+                    queue.pdl.after(op.after));
 }
 
 }  // namespace tandem::ops::gpu

@@ -1,7 +1,7 @@
 // The value of one segment for a single input row, in the arithmetic of segment_product.cuh, for tiles with a float
 // scale for each half.
 //
-// One row would leave seven of the matrix unit's eight columns idle, and every lane scaling all 16 halves. Here each
+// One row would leave seven of the tensor core's eight columns idle, and every lane scaling all 16 halves. Here each
 // half gets a column of its own instead, with zeros in the others. Lane t so receives the sums of halves 4t to 4t + 3,
 // and the running value passes through the four lanes in turn.
 #pragma once
@@ -41,7 +41,7 @@ TANDEM_DEVICE OwnSums sums_by_column(const uint2 (&codes)[halves_per_segment], c
     return sums;
 }
 
-TANDEM_DEVICE float4 add_in_turn(float4 first, float4 second, const OneRowInput& input) {
+TANDEM_DEVICE float4 add_lane_by_lane(float4 first, float4 second, const OneRowInput& input) {
     const float2 scales = input.scales;
     const auto add = [&](float value, float a, float b, float c, float d, int t) {
         value = fmaf(d, scales.y, fmaf(c, scales.y, fmaf(b, scales.x, fmaf(a, scales.x, value))));
@@ -59,13 +59,14 @@ TANDEM_DEVICE float4 add_in_turn(float4 first, float4 second, const OneRowInput&
 // `scales` are in the order of OwnSums.
 TANDEM_DEVICE float4 one_row_product(const ScaledHalves& weights, const float4 (&scales)[2], const OneRowInput& input) {
     const OwnSums sums = sums_by_column(weights.codes, input);
-    return add_in_turn(scaled_sums(sums.of_group[0], scales[0]), scaled_sums(sums.of_group[1], scales[1]), input);
+    return add_lane_by_lane(scaled_sums(sums.of_group[0], scales[0]), scaled_sums(sums.of_group[1], scales[1]), input);
 }
 
-TANDEM_DEVICE float4 one_row_product(const BookHalves& weights, const float4 (&scales)[2], const OneRowInput& input) {
+TANDEM_DEVICE float4 one_row_product(const CodebookHalves& weights, const float4 (&scales)[2],
+                                     const OneRowInput& input) {
     const OwnSums high = sums_by_column(weights.high, input), low = sums_by_column(weights.low, input);
-    return add_in_turn(joined_digits(high.of_group[0], low.of_group[0]) * scales[0],
-                       joined_digits(high.of_group[1], low.of_group[1]) * scales[1], input);
+    return add_lane_by_lane(joined_digits(high.of_group[0], low.of_group[0]) * scales[0],
+                            joined_digits(high.of_group[1], low.of_group[1]) * scales[1], input);
 }
 
 }  // namespace tandem::ops::gpu

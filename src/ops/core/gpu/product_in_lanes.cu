@@ -73,11 +73,11 @@ __global__ void __launch_bounds__(lane_groups* lanes, 1) product_in_lanes(const 
             prefetch_line(part.weights + size_t(first_output) * row_bytes + offset);
     }
     wait_for_inputs();
-    const Batch batch = p.batch(int(blockIdx.y), narrow_batch);
+    const Batch batch = p.batch(int(blockIdx.y), gemv_batch);
     if (batch.count == 0) return;
     if constexpr (Outputs == 1)
         if (batch.count == 1) return multiply_in_lanes<T, 1, 1>(p, part, batch, first_output);
-    multiply_in_lanes<T, Outputs, narrow_batch>(p, part, batch, first_output);
+    multiply_in_lanes<T, Outputs, gemv_batch>(p, part, batch, first_output);
 }
 
 }  // namespace

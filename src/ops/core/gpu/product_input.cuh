@@ -37,7 +37,7 @@ struct InputInMemory : InputRow {
     const float* scales[2];
     bool one_row = false;  // all eight are the same
 
-    // For inputs in blocks of 32.
+    // These serve inputs in blocks of 32.
     struct BlockScales {
         uint4 of_row[2][2];
 
@@ -48,7 +48,7 @@ struct InputInMemory : InputRow {
     TANDEM_DEVICE BlockScales block_scales() const {
         return {{{at<uint4>(scales[0]), at<uint4>(scales[0] + 4)}, {at<uint4>(scales[1]), at<uint4>(scales[1] + 4)}}};
     }
-    // For those in blocks of 256.
+    // These serve inputs in blocks of 256.
     TANDEM_DEVICE float2 segment_scales() const { return {*scales[0], *scales[1]}; }
 };
 
@@ -80,7 +80,7 @@ public:
     TANDEM_DEVICE uint4 values(int group) const { return groups_[group]; }
     TANDEM_DEVICE uint2 sums() const { return sums_; }
 
-    // A lane holds only two of its own row's, and gets the others' when they are due.
+    // A lane holds only two scales of its own row, and shuffles in the others when it needs them.
     struct BlockScales {
         float2 own;
 

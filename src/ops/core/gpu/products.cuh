@@ -1,25 +1,27 @@
-// What the three product kernels share: a launch serves several matrices of one type, for batches of input rows.
+// What the GEMV, the GEMM and the float kernel share: a launch serves several matrices of one type, for batches of
+// input rows.
 #pragma once
 
-#include "device/gpu/warp.cuh"
+#include "ops/backends/gpu/kernel.cuh"
+#include "ops/core/gpu/family.h"
 
 namespace tandem::ops::gpu {
 
 // The routes of a step. Either they are sorted by expert and cut into batches, of which those beyond the last are
-// empty, or a narrow product finds its batches in `chosen`.
+// empty, or a GEMV finds its batches in `chosen`.
 struct RouteList {
     const Batch* batches = nullptr;
     const int32_t* routes = nullptr;
     const int32_t* chosen = nullptr;
     int batch_count = 0;  // 0 for a dense product
     int routes_per_input = 1;
-    Turn turn{};  // after which they can be read
+    WaitTarget ready{};  // the routes can be read after this
 };
 
 constexpr int most_unsorted_routes = 64;
 
-constexpr int wide_batch(bool quantised) { return small_shared_memory ? 32 : quantised ? 128 : 64; }
-constexpr int wide_block_outputs = 128;
+constexpr int gemm_batch(bool quantised) { return small_shared_memory ? 32 : quantised ? 128 : 64; }
+constexpr int gemm_block_outputs = 128;
 
 struct Products {
     struct Part {
@@ -48,7 +50,7 @@ struct Products {
     int input_segments;  // of an input row, over all groups
     int rows;
     RouteList list;
-    Turn turn;  // after which the input can be read. Only a narrow product starts so early
+    WaitTarget ready;  // the input can be read after this. Only the GEMV starts so early
 
     TANDEM_DEVICE const Part& part_of(int block) const {
         int index = 0;
@@ -76,7 +78,7 @@ public:
     TANDEM_DEVICE OutputPair(const Products::Part& part, int output)
         : first_(part.out.data + output), stride_(part.out.stride), count_(part.outputs - output) {}
 
-    // Conditions rather than branches, so that a lane's many stores do not wait for each other.
+    // The stores are predicated and not branched, so that a lane's many stores do not wait for each other.
     TANDEM_DEVICE void store(bool wanted, int row, float first, float second) const {
         float* to = first_ + ptrdiff_t(row) * stride_;
         if (wanted && count_ > 1) at<float2>(to) = {first, second};
@@ -88,17 +90,17 @@ private:
     int stride_, count_;
 };
 
-// A block for a few tiles' rows, their segments spread over warps: limited by memory.
-int narrow_block_outputs(const Queue& queue, const Products& products, int batches);
-void launch_narrow(const Queue& queue, gguf::TensorType type, const Products& products, int batches);
-// A block for 128 weight rows and a wide batch: limited by the matrix units.
-void launch_wide(const Queue& queue, gguf::TensorType type, const Products& products, int batches);
-// For float weights in the file's layout, in narrow batches.
+// The GEMV gives a block a few tiles' rows, and spreads their segments over warps. Memory limits it.
+int gemv_block_outputs(const Queue& queue, const Products& products, int batches);
+void launch_gemv(const Queue& queue, gguf::TensorType type, const Products& products, int batches);
+// The GEMM gives a block 128 weight rows and a large batch. The tensor cores limit it.
+void launch_gemm(const Queue& queue, gguf::TensorType type, const Products& products, int batches);
+// This kernel takes float weights in the file's layout, in the GEMV's batches.
 int lanes_block_outputs(int rows);
 void launch_in_lanes(const Queue& queue, gguf::TensorType type, const Products& products, int batches);
 
-// Joins the products of one type and input width into one launch. `wide` applies to those that are tiled.
+// Joins the products of one type and input width into one launch. `prefer_gemm` applies to those that are tiled.
 void launch_products(const Queue& queue, std::span<const Product> products, const Activations& input, int rows, Use use,
-                     bool wide, const RouteList& list, const Turn& turn);
+                     bool prefer_gemm, const RouteList& list, const WaitTarget& ready);
 
 }  // namespace tandem::ops::gpu

@@ -2,7 +2,8 @@
 // The weights are integers, so the order of the atomic additions does not matter.
 #pragma once
 
-#include "device/gpu/warp.cuh"
+#include "ops/backends/gpu/kernel.cuh"
+#include "ops/core/gpu/family.h"
 
 namespace tandem::ops::gpu {
 

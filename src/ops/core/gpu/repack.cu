@@ -1,4 +1,4 @@
-// DependentLaunch rows of the file into the tiles of tiles.cuh. A warp makes one tile.
+// Repacks rows of the file into the tiles of tiles.cuh. A warp makes one tile.
 #include "ops/core/gpu/tile_types.cuh"
 
 namespace tandem::ops::gpu {

@@ -1,4 +1,4 @@
-// DependentLaunch tiles back into rows of the file, for an expert that leaves the GPU. A block restores one tile.
+// Converts tiles back into rows of the file, for an expert that leaves the GPU. A block restores one tile.
 //
 // Packing only moves a tile's bits, so no type needs an inverse of its own. Sixteen probes are packed once, in which
 // bit i of probe k is bit k of i. Each packed bit then spells out where it came from.
@@ -80,7 +80,7 @@ __global__ void __launch_bounds__(restore_threads) restore_tiles(const Tiles p) 
 
 }  // namespace
 
-void learn_to_restore(const Queue& queue, gguf::TensorType type) {
+void prepare_restore(const Queue& queue, gguf::TensorType type) {
     if (!is_tiled(type, Use::Experts)) return;
     const int bytes = tile_bytes_of(type);
     Arena arena(queue.scratch);

@@ -2,7 +2,7 @@
 // softmax scoring an affinity is exponential(logit - the best logit).
 //
 // A thread for each expert counts those that beat it: in its warp, and then among the best of all warps.
-#include "device/gpu/dependent_launch.cuh"
+#include "ops/backends/gpu/dependent_launch.cuh"
 #include "ops/core/checks.h"
 
 namespace tandem::ops::gpu {

@@ -53,23 +53,23 @@ void run(const Queue& queue, const RunExperts& op) {
 
     const bool tiled = is_tiled(op.gate.type, Use::Experts) && is_tiled(op.up.type, Use::Experts) &&
                        is_tiled(op.down.type, Use::Experts);
-    // Wide batches pay once an expert has a few rows on average.
-    const bool wide = tiled && op.rows > max_decode_rows && route_count > queue.tiles.narrow_routes * experts;
-    RouteList list{nullptr, nullptr, op.chosen, route_count, op.used, queue.turns.after(op.after)};
-    if (!tiled || wide || route_count > most_unsorted_routes) {
-        const int batch_size = wide ? wide_batch(true) : narrow_batch;
+    // The GEMM pays once an expert has a few rows on average.
+    const bool prefer_gemm = tiled && op.rows > max_decode_rows && route_count > queue.tiles.gemv_routes * experts;
+    RouteList list{nullptr, nullptr, op.chosen, route_count, op.used, queue.pdl.after(op.after)};
+    if (!tiled || prefer_gemm || route_count > most_unsorted_routes) {
+        const int batch_size = prefer_gemm ? gemm_batch(true) : gemv_batch;
         list = {buffers.batches, buffers.routes, nullptr, most_batches(route_count, experts, batch_size), op.used};
         queue.stream.launch(
-            sort_routes, {{1}, wide ? max_experts : round_up(experts, warp_size)},
+            sort_routes, {{1}, prefer_gemm ? max_experts : round_up(experts, warp_size)},
             Sort{op.chosen, route_count, batch_size, list.batch_count, buffers.routes, buffers.batches});
     }
 
     const Product first[] = {{op.gate, buffers.gate}, {op.up, buffers.up}};
-    launch_products(queue, first, op.input, op.rows, Use::Experts, wide, list, list.turn);
+    launch_products(queue, first, op.input, op.rows, Use::Experts, prefer_gemm, list, list.ready);
     run(queue, Activate{route_count, buffers.gate, buffers.up, op.clamp, buffers.hidden});
     const Product second[] = {{op.down, {op.out, op.down.outputs}}};
     list.routes_per_input = 1;
-    launch_products(queue, second, buffers.hidden, route_count, Use::Experts, wide, list, queue.turns.after({}));
+    launch_products(queue, second, buffers.hidden, route_count, Use::Experts, prefer_gemm, list, queue.pdl.after({}));
 }
 
 }  // namespace tandem::ops::gpu

@@ -1,8 +1,8 @@
-// Draws a token for each row as sampling.h defines it. It has no float sums.
+// Samples a token for each row as sampling.h defines it. It has no float sums.
 //
-// The two passes that every draw needs, for the largest logit and for the race, give a block to each slice of a row.
-// The penalties' counts and the level of top-k and top-p take one block a row, which returns at once if they are not
-// used.
+// The two passes that every row needs, for the largest logit and for the Gumbel maximum, give a block to each slice of
+// a row. The penalties' counts and the level of top-k and top-p take one block a row, which returns at once if they are
+// not used.
 #include "ops/core/gpu/radix_select.cuh"
 
 namespace tandem::ops::gpu {
@@ -12,14 +12,14 @@ constexpr int sample_threads = 1024;
 using Mass = unsigned long long;
 static_assert(SampleBuffers::slices == warp_size);
 
-struct Draw : SampleBuffers {
+struct SampleLaunch : SampleBuffers {
     Sample op;
 };
 
 // The row of blockIdx.x.
-class DrawnRow {
+class SampledRow {
 public:
-    TANDEM_DEVICE explicit DrawnRow(const Draw& p)
+    TANDEM_DEVICE explicit SampledRow(const SampleLaunch& p)
         : rule(p.op.sampling[blockIdx.x]),
           occurrences(p.occurrences + size_t(blockIdx.x) * p.op.vocabulary),
           logits_(p.op.logits.data + size_t(blockIdx.x) * p.op.logits.stride),
@@ -37,7 +37,7 @@ private:
     const float *logits_, *added_;
 };
 
-// score_of gives 0 for a token that is out of the running.
+// score_of gives 0 for a token that the filters removed.
 template <class ScoreOf>
 TANDEM_DEVICE void keep_best_of_slice(uint64_t* bests, int vocabulary, ScoreOf score_of) {
     Ranked best = 0;
@@ -53,28 +53,28 @@ TANDEM_DEVICE Ranked best_of_slices(const uint64_t* bests) {
     return max_of_lanes(Ranked(bests[blockIdx.x * SampleBuffers::slices + lane_index()]));
 }
 
-__global__ void __launch_bounds__(sample_threads) count_occurrences(const Draw p) {
+__global__ void __launch_bounds__(sample_threads) count_occurrences(const SampleLaunch p) {
     begin_kernel();
-    const DrawnRow drawn(p);
-    if (!drawn.rule.penalises()) return;
+    const SampledRow sampled(p);
+    if (!sampled.rule.penalises()) return;
     const Row row = p.op.rows.at[blockIdx.x];
-    for (int token = int(threadIdx.x); token < p.op.vocabulary; token += sample_threads) drawn.occurrences[token] = 0;
+    for (int token = int(threadIdx.x); token < p.op.vocabulary; token += sample_threads) sampled.occurrences[token] = 0;
     __syncthreads();
-    for (int position = max(drawn.rule.penalty_begin, 0) + int(threadIdx.x); position <= row.position;
+    for (int position = max(sampled.rule.penalty_begin, 0) + int(threadIdx.x); position <= row.position;
          position += sample_threads)
         if (const auto token = uint32_t(token_at(row, position)); token < uint32_t(p.op.vocabulary))
-            atomicAdd(&drawn.occurrences[token], 1);
+            atomicAdd(&sampled.occurrences[token], 1);
 }
 
-__global__ void __launch_bounds__(sample_threads) find_largest(const Draw p) {
+__global__ void __launch_bounds__(sample_threads) find_largest(const SampleLaunch p) {
     begin_kernel();
-    const DrawnRow row(p);
+    const SampledRow row(p);
     keep_best_of_slice(p.largest, p.op.vocabulary, [&](int token) { return ranked(row.logit(token), token); });
 }
 
-__global__ void __launch_bounds__(sample_threads) find_lowest_kept(const Draw p) {
+__global__ void __launch_bounds__(sample_threads) find_lowest_kept(const SampleLaunch p) {
     begin_kernel();
-    const DrawnRow row(p);
+    const SampledRow row(p);
     const RowSampling& rule = row.rule;
     const int vocabulary = p.op.vocabulary;
     if (!(rule.settings.temperature > 0)) return;
@@ -94,9 +94,9 @@ __global__ void __launch_bounds__(sample_threads) find_lowest_kept(const Draw p)
     if (threadIdx.x == 0) p.lowest[blockIdx.x] = lowest;
 }
 
-__global__ void __launch_bounds__(sample_threads) run_race(const Draw p) {
+__global__ void __launch_bounds__(sample_threads) find_gumbel_max(const SampleLaunch p) {
     begin_kernel();
-    const DrawnRow row(p);
+    const SampledRow row(p);
     const RowSampling& rule = row.rule;
     if (!(rule.settings.temperature > 0)) return;
     const int position = p.op.rows.at[blockIdx.x].position;
@@ -106,11 +106,11 @@ __global__ void __launch_bounds__(sample_threads) run_race(const Draw p) {
         const float value = row.logit(token);
         const bool kept =
             ordered_key(value) >= lowest && rule.relative_probability(value, largest) >= rule.settings.min_p;
-        return kept ? ranked(rule.race_score(value, largest, position, token), token) : Ranked{0};
+        return kept ? ranked(rule.gumbel_score(value, largest, position, token), token) : Ranked{0};
     });
 }
 
-__global__ void name_winner(const Draw p) {
+__global__ void store_token(const SampleLaunch p) {
     begin_kernel();
     const Ranked largest = best_of_slices(p.largest);
     const Ranked winner = p.op.sampling[blockIdx.x].settings.temperature > 0 ? best_of_slices(p.winners) : 0;
@@ -121,15 +121,15 @@ __global__ void name_winner(const Draw p) {
 
 void run(const Queue& queue, const Sample& op) {
     Arena arena(queue.scratch);
-    const Draw draw{{arena, op.rows.count, op.vocabulary}, op};
+    const SampleLaunch launch{{arena, op.rows.count, op.vocabulary}, op};
     queue.check_fits("sample", arena);
     const LaunchShape by_rows{{op.rows.count}, sample_threads};
     const LaunchShape by_slices{{op.rows.count, SampleBuffers::slices}, sample_threads};
-    queue.stream.launch(count_occurrences, by_rows, draw);
-    queue.stream.launch(find_largest, by_slices, draw);
-    queue.stream.launch(find_lowest_kept, by_rows, draw);
-    queue.stream.launch(run_race, by_slices, draw);
-    queue.stream.launch(name_winner, {{op.rows.count}, warp_size}, draw);
+    queue.stream.launch(count_occurrences, by_rows, launch);
+    queue.stream.launch(find_largest, by_slices, launch);
+    queue.stream.launch(find_lowest_kept, by_rows, launch);
+    queue.stream.launch(find_gumbel_max, by_slices, launch);
+    queue.stream.launch(store_token, {{op.rows.count}, warp_size}, launch);
 }
 
 }  // namespace tandem::ops::gpu

@@ -95,7 +95,7 @@ TANDEM_DEVICE float4 joined_digits(int4 high, int4 low) {
 }
 
 template <class Input>
-TANDEM_DEVICE float4 segment_product(const BookHalves& weights, const Input& input) {
+TANDEM_DEVICE float4 segment_product(const CodebookHalves& weights, const Input& input) {
     BlockValues<Input> values(input);
 #pragma unroll
     for (int half = 0; half < halves_per_segment; ++half) {

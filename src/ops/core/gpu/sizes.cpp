@@ -6,7 +6,7 @@
 
 namespace tandem::ops::gpu {
 
-// Float experts must match the CPU bit for bit, which float matrix units cannot.
+// Float experts must match the CPU bit for bit, which float tensor cores cannot.
 bool is_tiled(gguf::TensorType type, Use use) {
     if (use == Use::Lookup || type == gguf::TensorType::F32) return false;
     return use == Use::Product || gguf::size_of(type).block_weights > 1;
@@ -19,8 +19,8 @@ Form form_for(gguf::TensorType type, Use use) {
     return quant::input_block(type) == 32 ? int8_by_32 : int8_by_256;
 }
 
-// The dense types of the published files. The others already run at the rate of the int8 units, or are too rare to
-// matter.
+// These are the dense types of the published files. The others already run at the rate of the int8 tensor cores, or are
+// too rare to matter.
 bool expands(gguf::TensorType type) {
     using enum gguf::TensorType;
     return type == Q8_0 || type == F16 || type == Q6_K || type == ROCMFP4_FAST;
@@ -45,7 +45,7 @@ void check_movable(const Matrix& experts) {
 
 ExpertBuffers::ExpertBuffers(Arena& arena, int route_count, int experts, int width, unsigned hidden_forms)
     : routes(arena.take<int32_t>(route_count)),
-      batches(arena.take<Batch>(most_batches(route_count, experts, narrow_batch))),
+      batches(arena.take<Batch>(most_batches(route_count, experts, gemv_batch))),
       gate(arena.take_rows(route_count, width)),
       up(arena.take_rows(route_count, width)),
       hidden(arena.take_activations(route_count, width, hidden_forms)) {}

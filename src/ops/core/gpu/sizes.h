@@ -30,7 +30,7 @@ struct alignas(16) Batch {
     int expert, begin, count;
 };
 
-constexpr int narrow_batch = 8;
+constexpr int gemv_batch = 8;
 inline int most_batches(int routes, int experts, int batch_size) {
     return std::min(routes, experts + routes / batch_size);
 }

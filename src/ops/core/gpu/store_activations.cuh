@@ -1,7 +1,8 @@
-// Writes activations in every form that an operand has. A warp holds one segment: eight adjacent values a lane.
+// Writes activations in every form that is asked for. A warp holds one segment: eight adjacent values a lane.
 #pragma once
 
-#include "device/gpu/warp.cuh"
+#include "ops/backends/gpu/kernel.cuh"
+#include "ops/core/gpu/family.h"
 
 namespace tandem::ops::gpu {
 
@@ -43,17 +44,17 @@ TANDEM_DEVICE uint32_t pack_saturated_halves(float first, float second) {
     return pack_halves(fminf(fmaxf(first, -largest), largest), fminf(fmaxf(second, -largest), largest));
 }
 
-TANDEM_DEVICE void store_activations(const Activations& operand, int row, int column, Octet x) {
-    const size_t index = size_t(row) * operand.width + column;
+TANDEM_DEVICE void store_activations(const Activations& activations, int row, int column, Octet x) {
+    const size_t index = size_t(row) * activations.width + column;
     const auto pairs = [&](auto pack) {
         return uint4{pack(x.low.x, x.low.y), pack(x.low.z, x.low.w), pack(x.high.x, x.high.y),
                      pack(x.high.z, x.high.w)};
     };
-    if (operand.values != nullptr) at<Octet>(operand.values + index) = x;
-    if (operand.half_values != nullptr) at<uint4>(operand.half_values + index) = pairs(pack_saturated_halves);
-    if (operand.bfloat_values != nullptr) at<uint4>(operand.bfloat_values + index) = pairs(pack_bfloats);
-    if (operand.by_32.codes != nullptr) store_int8<4>(operand.by_32, index, x);
-    if (operand.by_256.codes != nullptr) store_int8<warp_size>(operand.by_256, index, x);
+    if (activations.values != nullptr) at<Octet>(activations.values + index) = x;
+    if (activations.half_values != nullptr) at<uint4>(activations.half_values + index) = pairs(pack_saturated_halves);
+    if (activations.bfloat_values != nullptr) at<uint4>(activations.bfloat_values + index) = pairs(pack_bfloats);
+    if (activations.by_32.codes != nullptr) store_int8<4>(activations.by_32, index, x);
+    if (activations.by_256.codes != nullptr) store_int8<warp_size>(activations.by_256, index, x);
 }
 
 }  // namespace tandem::ops::gpu

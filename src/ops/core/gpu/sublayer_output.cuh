@@ -3,8 +3,9 @@
 // Order: from 0, y = fma(weight, route, y) in route order, and then the dense part is added.
 #pragma once
 
-#include "device/gpu/warp.cuh"
+#include "ops/backends/gpu/kernel.cuh"
 #include "ops/core/checks.h"
+#include "ops/core/gpu/family.h"
 
 namespace tandem::ops::gpu {
 

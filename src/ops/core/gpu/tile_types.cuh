@@ -7,7 +7,7 @@
 
 namespace tandem::ops::gpu {
 
-// Those with a Tile of their own.
+// These types have a Tile of their own.
 using PackedTypes = decltype(quant::TypeList<quant::F16, quant::BF16>{} + quant::TunedTypes{});
 
 // Calls visitor(T{}) with the type whose product kernels serve a tiled one.

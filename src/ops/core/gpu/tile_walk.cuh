@@ -1,4 +1,4 @@
-// Fetches a warp's tiles in a narrow product: down the block's rows of tiles at one segment, and then at its next.
+// Fetches a warp's tiles in the GEMV: down the block's rows of tiles at one segment, and then at its next.
 #pragma once
 
 #include "ops/core/gpu/tile_types.cuh"

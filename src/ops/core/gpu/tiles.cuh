@@ -1,4 +1,4 @@
-// How each weight type lies in GPU memory, and becomes operands of the matrix unit.
+// How each weight type lies in GPU memory, and becomes operands of the tensor core.
 //
 // A tile is 16 rows by one segment of 256 weights, and is exactly as large as in the file. A matrix is its tiles, the
 // segments of 16 rows side by side. Lane (g, t) owns rows 2g and 2g + 1, and in each group of 32 weights the eight from
@@ -10,8 +10,9 @@
 // types, Q8_0 and the K types; tile_types.cuh names the others.
 #pragma once
 
-#include "device/gpu/warp.cuh"
 #include "formats/quant/types.h"
+#include "ops/backends/gpu/kernel.cuh"
+#include "ops/core/gpu/family.h"
 
 namespace tandem::ops::gpu {
 
@@ -47,7 +48,7 @@ struct OffsetHalves {
 };
 
 // As ScaledHalves, for codes of 256 · high + low.
-struct BookHalves {
+struct CodebookHalves {
     uint2 high[halves_per_segment], low[halves_per_segment];
     float2 scales[halves_per_segment];
 };

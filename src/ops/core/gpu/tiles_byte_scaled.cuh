@@ -1,7 +1,7 @@
 // The tiles of MXFP4 and of the published files' ROCmFPX types. See tiles.cuh.
 //
 // Stored codes lie in the nibbles of a word, where they select their levels by a byte shuffle. Scale bytes go through a
-// table, which also serves the subnormal and invalid ones and a book's unit.
+// table, which also serves the subnormal and invalid ones and a codebook's unit.
 #pragma once
 
 #include "ops/core/gpu/tiles.cuh"
@@ -139,7 +139,7 @@ struct SmallCodeTile {
     TANDEM_DEVICE static float2 scales(const Packed& packed, const ScaleTable& table, int half) {
         return table.pair(word_of(packed.scales, half / 2), half % 2, 2 + half % 2);
     }
-    // For one_row_product.cuh: those of groups 2t and 2t + 1.
+    // For one_row_product.cuh, this gives the scales of groups 2t and 2t + 1.
     TANDEM_DEVICE static void own_scales(const Packed& packed, const ScaleTable& table, float4 (&scales)[2]) {
         const int t = lane_index() % 4;
 #pragma unroll
@@ -181,7 +181,7 @@ template <>
 struct Tile<quant::ROCMFP2> : FixedLevelTile<quant::ROCMFP2> {};
 
 template <class T>
-struct BookTile : SmallCodeTile<T> {
+struct CodebookTile : SmallCodeTile<T> {
     using Base = SmallCodeTile<T>;
     static constexpr bool by_matrix = true;
     struct Table : ScaleTable {
@@ -198,25 +198,25 @@ struct BookTile : SmallCodeTile<T> {
         }
     };
 
-    TANDEM_DEVICE static BookHalves unpack(const typename Base::Packed& packed, const Table& table) {
+    TANDEM_DEVICE static CodebookHalves unpack(const typename Base::Packed& packed, const Table& table) {
         const uint4 high = table.high, low = table.low;
-        BookHalves halves;
+        CodebookHalves halves;
 #pragma unroll
         for (int half = 0; half < halves_per_segment; ++half) {
             const uint32_t selectors = Base::selectors(packed, half);
             const uint32_t scale_bytes = word_of(packed.scales, half / 2);
             const auto digits = [&](uint4 codebooks) {
                 if constexpr (T::bits == 2) {
-                    // Both codebooks fit one shuffle, so the book is the selectors' third bit.
+                    // Both codebooks fit one shuffle, so the codebook is the selectors' third bit.
                     const uint32_t both = selectors + (scale_bytes >> (7 + 8 * (half % 2)) & 0x00010001) * 0x4444;
                     return uint2{pick_bytes(codebooks.x, codebooks.z, both),
                                  pick_bytes(codebooks.x, codebooks.z, both >> 16)};
                 } else {
-                    // A multiplication chooses the book, because selections would share the shuffles' unit.
+                    // A multiplication chooses the codebook, because selections would share the shuffles' unit.
                     const auto of_row = [&](int shift) {
-                        const uint32_t book = byte_of(scale_bytes >> 7 & quant::each_byte, half % 2 + shift / 8);
-                        return pick_bytes(codebooks.x + book * (codebooks.z - codebooks.x),
-                                          codebooks.y + book * (codebooks.w - codebooks.y), selectors >> shift);
+                        const uint32_t codebook = byte_of(scale_bytes >> 7 & quant::each_byte, half % 2 + shift / 8);
+                        return pick_bytes(codebooks.x + codebook * (codebooks.z - codebooks.x),
+                                          codebooks.y + codebook * (codebooks.w - codebooks.y), selectors >> shift);
                     };
                     return uint2{of_row(0), of_row(16)};
                 }
@@ -230,8 +230,8 @@ struct BookTile : SmallCodeTile<T> {
 };
 
 template <>
-struct Tile<quant::ROCMFP3_MIX> : BookTile<quant::ROCMFP3_MIX> {};
+struct Tile<quant::ROCMFP3_MIX> : CodebookTile<quant::ROCMFP3_MIX> {};
 template <>
-struct Tile<quant::ROCMFP2_MIX> : BookTile<quant::ROCMFP2_MIX> {};
+struct Tile<quant::ROCMFP2_MIX> : CodebookTile<quant::ROCMFP2_MIX> {};
 
 }  // namespace tandem::ops::gpu

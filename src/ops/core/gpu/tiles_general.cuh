@@ -8,7 +8,7 @@
 
 namespace tandem::ops::gpu {
 
-// Stands for any of them.
+// This tag stands for any of those types.
 struct GeneralType {
     static constexpr bool quantised = true, has_offset = false;  // it makes its own sums of the inputs
     static constexpr int input_block = 32;
@@ -85,7 +85,8 @@ struct Tile<GeneralType> {
 
     template <class... Types>
     TANDEM_DEVICE static void unpack_in_place(quant::TypeList<Types...>, gguf::TensorType type, UnpackedRow* rows) {
-        // Through a shuffle, or the compiler keeps in registers where every type has this lane's fields.
+        // The index goes through a shuffle. Otherwise the compiler keeps this lane's field offsets for every type in
+        // registers.
         const unsigned lane = from_lane(lane_index(), lane_index()) % unsigned(warp_size);
         Share share{};
         (void)((type == Types::type &&

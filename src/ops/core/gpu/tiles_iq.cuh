@@ -169,12 +169,12 @@ struct Tile<quant::IQ2_S> {
         packed.scales = read<uint32_t>(tile, scales_plane, lane_index() / 4);
         return packed;
     }
-    // The three digits times 2n + 1, as bytes. A negative one borrows from the next, which is given back.
+    // The three digits times 2n + 1, as bytes. A negative byte carries into the next, and that carry is undone.
     template <int A, int B, int C>
     TANDEM_DEVICE static uint32_t scaled_digits(uint32_t n) {
         constexpr auto digits = uint32_t(A + 256 * B + 65536 * C);
-        constexpr uint32_t borrowed = (A < 0) << 8 | (B < 0) << 16 | (C < 0) << 24;
-        return n * (2 * digits) + (digits + borrowed);
+        constexpr uint32_t carries = (A < 0) << 8 | (B < 0) << 16 | (C < 0) << 24;
+        return n * (2 * digits) + (digits + carries);
     }
     TANDEM_DEVICE static WholeDigits unpack(const Packed& packed, const Table& table) {
         WholeDigits block;

@@ -9,7 +9,7 @@
 namespace tandem::ops {
 namespace {
 
-// Always in ascending order of token, which is what sends ties to the lower id.
+// Candidates are always in ascending order of token, which is what sends ties to the lower id.
 using Candidates = std::span<Candidate>;
 
 void read_logits(const float* logits, const float* added, const Row& row, const RowSampling& sampling, Candidates all) {
@@ -72,7 +72,7 @@ Candidates keep_min_p(Candidates candidates, const RowSampling& sampling, float 
     });
 }
 
-int32_t draw(Candidates candidates, const RowSampling& sampling, int position) {
+int32_t sample_among(Candidates candidates, const RowSampling& sampling, int position) {
     const Candidate best = std::ranges::max(candidates, {}, &Candidate::logit);
     if (!(sampling.settings.temperature > 0)) return best.token;
     candidates = keep_top_k(candidates, sampling.settings.top_k);
@@ -82,8 +82,8 @@ int32_t draw(Candidates candidates, const RowSampling& sampling, int position) {
     int32_t winner = best.token;
     float winning_score = -std::numeric_limits<float>::infinity();
     for (const Candidate& candidate : candidates) {
-        if (sampling.race_ceiling(candidate.logit, best.logit, position, candidate.token) <= winning_score) continue;
-        const float score = sampling.race_score(candidate.logit, best.logit, position, candidate.token);
+        if (sampling.gumbel_ceiling(candidate.logit, best.logit, position, candidate.token) <= winning_score) continue;
+        const float score = sampling.gumbel_score(candidate.logit, best.logit, position, candidate.token);
         if (score > winning_score) {
             winner = candidate.token;
             winning_score = score;
@@ -93,18 +93,18 @@ int32_t draw(Candidates candidates, const RowSampling& sampling, int position) {
 }
 
 #ifdef __x86_64__
-// The same bits, without a library call for each fused multiply-add.
-[[gnu::target("fma"), gnu::flatten]] int32_t draw_with_fma(Candidates candidates, const RowSampling& sampling,
-                                                           int position) {
-    return draw(candidates, sampling, position);
+// This gives the same bits, without a library call for each fused multiply-add.
+[[gnu::target("fma"), gnu::flatten]] int32_t sample_with_fma(Candidates candidates, const RowSampling& sampling,
+                                                             int position) {
+    return sample_among(candidates, sampling, position);
 }
 #endif
 
-int32_t draw_fastest(Candidates candidates, const RowSampling& sampling, int position) {
+int32_t sample_fastest(Candidates candidates, const RowSampling& sampling, int position) {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("fma")) return draw_with_fma(candidates, sampling, position);
+    if (__builtin_cpu_supports("fma")) return sample_with_fma(candidates, sampling, position);
 #endif
-    return draw(candidates, sampling, position);
+    return sample_among(candidates, sampling, position);
 }
 
 }  // namespace
@@ -121,7 +121,7 @@ void sample_on_host(const Sample& op, SamplerScratch& scratch) {
     for (int r = 0; r < op.rows.count; ++r) {
         const Row& row = op.rows.at[r];
         read_logits(op.logits.data + size_t(r) * op.logits.stride, op.added, row, op.sampling[r], all);
-        op.tokens[r] = draw_fastest(all, op.sampling[r], row.position);
+        op.tokens[r] = sample_fastest(all, op.sampling[r], row.position);
     }
 }
 

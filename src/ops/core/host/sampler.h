@@ -1,4 +1,4 @@
-// The draw of ops/core/sampling.h, for back ends whose memory is the host's.
+// The sampling of ops/core/sampling.h, for back ends whose memory is the host's.
 #pragma once
 
 #include <vector>
@@ -7,14 +7,14 @@
 
 namespace tandem::ops {
 
-// A token that is still in the draw.
+// A token that no filter has removed yet.
 struct Candidate {
     float logit;
     int32_t token;
-    uint64_t weight;  // in turn its occurrences, 1 for top-k, and its mass for top-p
+    uint64_t weight;  // first its occurrences, then 1 for top-k, then its mass for top-p
 };
 
-// One for each thread that samples at a time.
+// Each thread that samples needs its own.
 class SamplerScratch {
 public:
     SamplerScratch() = default;

@@ -44,10 +44,10 @@ float sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
 
 void rotate(Span x, const uint64_t* frequencies, int position) {
     for (size_t pair = 0; pair < x.size() / 2; ++pair) {
-        // The product wraps at a whole turn.
-        const double turns = double(frequencies[pair] * uint64_t(int64_t(position))) * 0x1p-64;
-        const auto cosine = float(std::cos(2 * std::numbers::pi * turns));
-        const auto sine = float(std::sin(2 * std::numbers::pi * turns));
+        // The product wraps at a whole revolution.
+        const double revolutions = double(frequencies[pair] * uint64_t(int64_t(position))) * 0x1p-64;
+        const auto cosine = float(std::cos(2 * std::numbers::pi * revolutions));
+        const auto sine = float(std::sin(2 * std::numbers::pi * revolutions));
         const float a = x[2 * pair];
         const float b = x[2 * pair + 1];
         x[2 * pair] = a * cosine - b * sine;

@@ -22,7 +22,7 @@ std::span<T> part(T* array, size_t index, size_t width) {
 inline Span row_of(const FloatRows& rows, int row, int width) {
     return {rows.data + size_t(row) * rows.stride, size_t(width)};
 }
-inline Span row_of(const Activations& operand, int row) { return part(operand.values, row, operand.width); }
+inline Span row_of(const Activations& activations, int row) { return part(activations.values, row, activations.width); }
 inline Vector copy_of(View x) { return {x.begin(), x.end()}; }
 
 float dot(View a, View b);

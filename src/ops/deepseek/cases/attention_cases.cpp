@@ -1,13 +1,13 @@
-// select_keys and attend, on histories that the case writes, so that every back end has the same keys.
+// The cases of select_keys and attend, on histories that the case writes, so that every back end has the same keys.
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "ops/core/reference/vectors.h"
+#include "ops/deepseek/cases/cases.h"
 #include "ops/deepseek/cases/keys.h"
 #include "ops/deepseek/key_bytes.h"
 #include "ops/deepseek/reference/rounding.h"
-#include "ops/selftest/cases.h"
 
 namespace tandem::selftest {
 namespace {
@@ -54,7 +54,7 @@ Call set_up_select(Stage& stage, const SelectShape& shape) {
         write_index_key(source.activations(index_width), entry);
     });
 
-    const std::vector<uint64_t> frequencies = rope_frequencies();
+    const std::vector<uint64_t> frequencies = rope_frequencies(rotated_width);
     Floats queries;
     for (const Row& row : sequences.rows) {
         for (int head = 0; head < shape.heads; ++head) {
@@ -127,7 +127,7 @@ Call set_up_attend(Stage& stage, const AttendShape& shape) {
     whole.window.fresh = stage.put(fresh);
 
     if (shape.top_k > 0) whole.selected = stage.put(random_selection(random, sequences, whole.compressed, shape.top_k));
-    whole.top_k = shape.top_k > 0 ? shape.top_k : case_limits.deepseek->index_top_k;
+    whole.top_k = shape.top_k > 0 ? shape.top_k : deepseek_case_limits.index_top_k;
     whole.sees_run = shape.sees_run;
     whole.heads = shape.heads;
     whole.queries = stage.put_rows(random.activations(rows * shape.heads * head_width), shape.heads * head_width);
@@ -136,15 +136,15 @@ Call set_up_attend(Stage& stage, const AttendShape& shape) {
     sinks.at(1) = 14;
     sinks.at(2) = -100;
     whole.sinks = stage.put(sinks);
-    whole.frequencies = stage.put(rope_frequencies());
+    whole.frequencies = stage.put(rope_frequencies(rotated_width));
     whole.epsilon = 0.05F;
-    whole.out = stage.output_operand(shape.heads * head_width);
+    whole.out = stage.output_activations(shape.heads * head_width);
 
     return [whole, &stage, &sequences](Slice slice) {
         Attend op = whole;
         op.rows = sequences.on_device(slice);
         op.queries = slice.of(op.queries);
-        op.window = slice.of(op.window);
+        op.window.fresh = op.window.fresh_entry(slice.first);
         op.selected = slice.of(op.selected, op.top_k);
         op.out = slice.of(op.out);
         stage.device.run(op);

@@ -1,9 +1,9 @@
-// store_keys, and remember after it.
+// The cases of store_keys, with the append_kv that follows it.
 #include <fmt/core.h>
 
+#include "ops/deepseek/cases/cases.h"
 #include "ops/deepseek/cases/keys.h"
 #include "ops/deepseek/key_bytes.h"
-#include "ops/selftest/cases.h"
 
 namespace tandem::selftest {
 namespace {
@@ -59,7 +59,7 @@ void read_keys(const StoreKeys& op, Backend& device, const Sequences& sequences,
         const Floats key = read_key(std::span(fresh).subspan(at, op.window.entry_bytes));
         window.values.insert(window.values.end(), key.begin(), key.end());
     }
-    // It replaces the plane of raw bytes, which the reference does not share.
+    // This replaces the plane of raw bytes, which the reference does not share.
     result.planes = {window};
 
     Sequences::Snapshot state(sequences);
@@ -94,7 +94,7 @@ Call set_up_store(Stage& stage, const StoreShape& shape) {
     whole.norm = stage.put(norm);
     whole.window = {reinterpret_cast<std::byte*>(stage.output<uint8_t>("key bytes", ops::deepseek::key_bytes(device))),
                     0, ops::deepseek::key_bytes(device), 128};
-    whole.frequencies = stage.put(rope_frequencies());
+    whole.frequencies = stage.put(rope_frequencies(rotated_width));
     whole.epsilon = 0.05F;
 
     stage.after_run([whole, &device, &sequences](Batching batching, Result& result) {
@@ -105,7 +105,7 @@ Call set_up_store(Stage& stage, const StoreShape& shape) {
         op.rows = sequences.on_device(slice);
         op.projected = slice.of(op.projected);
         for (RingBuffer* recent : {&op.window, &op.attention.projections, &op.indexer.projections})
-            *recent = slice.of(*recent);
+            recent->fresh = slice.of(recent->fresh, recent->entry_bytes);
         device.run(op);
         device.run(AppendKv{op.rows, {op.attention.projections, op.indexer.projections, {}}});
     };

@@ -9,10 +9,10 @@ namespace tandem::ops::deepseek::cpu {
 namespace {
 
 // The hyper-connection's projection of each row.
-struct MixLayout {
+struct MixBuffers {
     FloatRows projected;
 
-    MixLayout(Arena& arena, int rows) : projected(arena.take_rows(rows, stream_count + mixing_width)) {}
+    MixBuffers(Arena& arena, int rows) : projected(arena.take_rows(rows, stream_count + mixing_width)) {}
 };
 
 // Divides each operation into tasks for the workers.
@@ -21,12 +21,12 @@ public:
     explicit Family(Workers& workers) : workers_(workers) {}
 
     [[nodiscard]] size_t scratch_bytes(const ops::Limits& limits) const override {
-        return limits.deepseek ? Scratch::bytes<MixLayout>(limits.rows) + indexer_.scratch_bytes(limits) : 0;
+        return limits.deepseek ? Scratch::bytes<MixBuffers>(limits.rows) + indexer_.scratch_bytes(limits) : 0;
     }
 
     void prepare(const ops::Limits& limits) override {
         if (!limits.deepseek) return;
-        mix_scratch_.hold<MixLayout>(limits.rows);
+        mix_scratch_.hold<MixBuffers>(limits.rows);
         indexer_.prepare(limits);
     }
 
@@ -43,7 +43,7 @@ public:
         projection.outputs = op.weights.outputs;
         projection.rows = op.rows;
         projection.input.values = op.streams;
-        projection.out = mix_scratch_.hold<MixLayout>(op.rows).projected;
+        projection.out = mix_scratch_.hold<MixBuffers>(op.rows).projected;
         batch_.add(projection);
         batch_.run();
 

@@ -9,12 +9,12 @@ namespace {
 constexpr int index_ratio = 4;
 constexpr int max_task_keys = 1024;
 
-struct Layout {
+struct IndexBuffers {
     size_t row_keys;
     IndexQuery* queries;  // [rows][heads]
     uint32_t* scores;     // [rows][row_keys]
 
-    Layout(Arena& arena, int rows, int heads, int keys)
+    IndexBuffers(Arena& arena, int rows, int heads, int keys)
         : row_keys(round_up(keys, lanes)),
           queries(arena.take<IndexQuery>(size_t(rows) * heads)),
           scores(arena.take<uint32_t>(rows * row_keys)) {}
@@ -43,11 +43,12 @@ void select_best(std::span<const uint32_t> scores, int count, int32_t* selected)
 int Indexer::batch_rows(int rows) const { return std::min(rows, std::max(max_decode_rows, workers_.size())); }
 
 size_t Indexer::scratch_bytes(const ops::Limits& limits) const {
-    return Scratch::bytes<Layout>(batch_rows(limits.rows), limits.deepseek->index_heads, limits.context / index_ratio);
+    return Scratch::bytes<IndexBuffers>(batch_rows(limits.rows), limits.deepseek->index_heads,
+                                        limits.context / index_ratio);
 }
 
 void Indexer::prepare(const ops::Limits& limits) {
-    scratch_.hold<Layout>(batch_rows(limits.rows), limits.deepseek->index_heads, limits.context / index_ratio);
+    scratch_.hold<IndexBuffers>(batch_rows(limits.rows), limits.deepseek->index_heads, limits.context / index_ratio);
 }
 
 void Indexer::run(const SelectKeys& op) {
@@ -60,9 +61,9 @@ void Indexer::run(const SelectKeys& op) {
         const int rows = batch_rows(op.rows.count - first);
         int keys = 0;
         for (int row = first; row < first + rows; ++row) keys = std::max(keys, scored(row));
-        const auto layout = scratch_.hold<Layout>(rows, op.heads, keys);
-        const auto queries = [&](int i) { return layout.queries + size_t(i) * op.heads; };
-        const auto scores = [&](int i) { return layout.scores + i * layout.row_keys; };
+        const auto buffers = scratch_.hold<IndexBuffers>(rows, op.heads, keys);
+        const auto queries = [&](int i) { return buffers.queries + size_t(i) * op.heads; };
+        const auto scores = [&](int i) { return buffers.scores + i * buffers.row_keys; };
 
         if (keys > 0) {
             workers_.run_pieces(rows, op.heads, workers_.piece_for(rows, op.heads, 4),

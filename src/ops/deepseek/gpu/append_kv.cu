@@ -1,5 +1,5 @@
 // AppendKv: one block copies one row's entry into one ring.
-#include "device/gpu/warp.cuh"
+#include "ops/backends/gpu/kernel.cuh"
 #include "ops/deepseek/gpu/family.h"
 
 namespace tandem::ops::deepseek::gpu {

@@ -2,7 +2,7 @@
 //
 // Order: starting from the sink, the splits of a row's key list are merged in ascending order. Decode has too few rows
 // to fill the device, so it gives each split a block and merges afterwards. Prefill walks them in one block.
-#include "device/gpu/dependent_launch.cuh"
+#include "ops/backends/gpu/dependent_launch.cuh"
 #include "ops/core/gpu/store_activations.cuh"
 #include "ops/deepseek/gpu/attention_split.cuh"
 #include "ops/deepseek/gpu/family.h"
@@ -12,7 +12,7 @@ namespace {
 
 constexpr int halves_per_head = head_width / segment_width;
 
-// Normalises, turns back and stores half a head a warp. Even warps take the first half.
+// Each warp normalises half a head, undoes its RoPE and stores it. Even warps take the first half.
 class HeadWriter {
 public:
     TANDEM_DEVICE HeadWriter(const Attend& op, const KeyList& list)
@@ -146,7 +146,7 @@ __global__ void __launch_bounds__(attention_threads, 1) attend_all_splits(const 
         __syncthreads();
     }
 
-    // The keys and queries are done with. Their memory hands the sums over to lanes that hold octets.
+    // The keys and queries are no longer needed, so their memory passes the sums over to lanes that hold octets.
     using SumRow = float[head_width + 8];
     static_assert(sizeof(SumRow) * Tiles::heads <= sizeof tiles.keys + sizeof tiles.queries);
     auto* staged = reinterpret_cast<SumRow*>(shared_memory);
@@ -193,9 +193,9 @@ void run(const Queue& queue, const Attend& op) {
     }
     constexpr int most_tiles = small_shared_memory ? 1 : 4;
     static_assert(sizeof(SplitTiles<1>) <= 64 << 10 || !small_shared_memory);
-    const bool wide = std::min(op.heads, queue.tiles.attention_heads) > 32 &&
-                      sizeof(SplitTiles<most_tiles>) <= queue.device.abilities().shared_limit;
-    wide ? launch_all_splits<most_tiles>(queue, op) : launch_all_splits<1>(queue, op);
+    const bool many_heads = std::min(op.heads, queue.tiles.attention_heads) > 32 &&
+                            sizeof(SplitTiles<most_tiles>) <= queue.device.capabilities().shared_limit;
+    many_heads ? launch_all_splits<most_tiles>(queue, op) : launch_all_splits<1>(queue, op);
 }
 
 }  // namespace tandem::ops::deepseek::gpu

@@ -4,7 +4,7 @@
 // Heads are the rows of the matrix products, and a key, unpacked once to binary16 in shared memory, serves all of them
 // as key and as value.
 //
-// Order: a score is a chain of 32 matrix instructions over ascending columns. Four threads share a head's softmax, each
+// Order: a score is a chain of 32 MMA instructions over ascending columns. Four threads share a head's softmax, each
 // adding its quarter of the weights in ascending order, and join by a butterfly. A weighted sum is a chain of
 // instructions over ascending keys, from zero.
 #pragma once
@@ -38,7 +38,7 @@ struct KeyList {
     }
 };
 
-// For the last quarter of a query.
+// This lane's rotation in the last quarter of a query, which holds the rotated tail.
 TANDEM_DEVICE Rope query_rope(const Attend& op, const KeyList& list) {
     return {op.frequencies, list.row.position, 384 + 4 * lane_index(), head_width};
 }
@@ -74,7 +74,7 @@ struct KeyQuarter {
             to[8 * i] = {pair(c.x, 0x1404), pair(c.x, 0x3424), pair(c.y, 0x1404), pair(c.y, 0x3424)};
             to[8 * i + 1] = {pair(c.z, 0x1404), pair(c.z, 0x3424), pair(c.w, 0x1404), pair(c.w, 0x3424)};
         }
-        // By words, since ROCm 7 keeps in memory a vector that is only copied.
+        // The copy goes by words, since ROCm 7 keeps in memory a vector that is only copied.
 #pragma unroll
         for (int i = 0; i < 2; ++i) to[8 * blocks + i] = {rotated[i].x, rotated[i].y, rotated[i].z, rotated[i].w};
     }

@@ -1,5 +1,5 @@
-// What a drafter needs between the target's operations: accept.
-#include "device/gpu/warp.cuh"
+// Accept: one thread writes each of the drafter's rows.
+#include "ops/backends/gpu/kernel.cuh"
 #include "ops/deepseek/gpu/family.h"
 
 namespace tandem::ops::deepseek::gpu {

@@ -1,7 +1,7 @@
 // The launchers of DeepSeek's operations.
 #pragma once
 
-#include "ops/backends/gpu/kernels.h"
+#include "ops/backends/gpu/queue.h"
 #include "ops/deepseek/gpu/sizes.h"
 #include "ops/deepseek/operations.h"
 #include "ops/kernel_table.h"

@@ -1,7 +1,7 @@
 // RoPE and the indexer's rounding, for lanes that hold four adjacent values each.
 #pragma once
 
-#include "device/gpu/warp.cuh"
+#include "ops/backends/gpu/kernel.cuh"
 #include "ops/deepseek/gpu/family.h"
 #include "ops/deepseek/packed_keys.h"
 
@@ -61,7 +61,7 @@ public:
         high_ = {pick_bytes(a, b, 0x7632), pick_bytes(c, d, 0x7632)};
     }
 
-    // Of the four codes in the low half.
+    // Converts the four codes in the low half.
     TANDEM_DEVICE uint2 operator()(uint32_t codes) const {
         const uint32_t signs = pick_bytes(codes << 4, codes, 0x5140) & 0x80808080;
         const uint32_t low = pick_bytes(low_.x, low_.y, codes & 0x7777);

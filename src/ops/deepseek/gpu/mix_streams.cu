@@ -2,12 +2,12 @@
 //
 // 1. A block takes 128 columns of the four streams: it applies the finished sublayer to them, and leaves their share
 //    of the 24 projections and of the sum of squares in shares[row][slice][32].
-// 2. A block for each row makes the next input, while a second runs Sinkhorn. No product reads `mixing`, so that one
-//    announces itself before the rounds, which then run beside the next sublayer.
+// 2. A block for each row makes the next input, while a second runs Sinkhorn. No product reads `mixing`, so the second
+// block counts as finished before the rounds, which then run beside the next sublayer.
 //
 // Order: in a slice, a lane adds its four columns of streams 0 to 3, then the lanes join by a butterfly. Slices are
 // added in ascending order.
-#include "device/gpu/dependent_launch.cuh"
+#include "ops/backends/gpu/dependent_launch.cuh"
 #include "ops/core/checks.h"
 #include "ops/core/gpu/store_activations.cuh"
 #include "ops/core/gpu/sublayer_output.cuh"
@@ -122,7 +122,7 @@ __global__ void __launch_bounds__(1024) collapse_streams(const Announcing<Mixing
     const Octet norm = load_octet(op.weights.norm + column);
     wait_for_inputs();
 
-    // Through shared memory, or each warp's loads would follow one another.
+    // The shares go through shared memory. Otherwise each warp's loads would be serial.
     __shared__ __align__(8) float shares[max_norm_width / slice_columns * warp_size];
     const int slices = width / slice_columns, own_shares = 2 * int(threadIdx.x);
     const float2 loaded = at<float2>(p.shares + size_t(row) * slices * warp_size + own_shares);

@@ -1,10 +1,10 @@
 // The indexer, in three kernels: round the queries, score the keys, list the best. See SelectKeys.
 //
-// FP4 values are exact in bfloat16, so the dot products run on the matrix units. A warp keeps 32 keys in registers as
+// FP4 values are exact in bfloat16, so the dot products run on the tensor cores. A warp keeps 32 keys in registers as
 // the left matrix and passes the heads of each row by them, eight at a time. Lane (g, t) supplies values 32t to 32t +
 // 31 of its keys and heads, which share an exponent. Rounded queries are [row][head / 8][4][lane], 16 bytes each.
 //
-// Order: a dot product is a chain of eight matrix instructions. Lane t adds heads 2t and 2t + 1 of each eight in
+// Order: a dot product is a chain of eight MMA instructions. Lane t adds heads 2t and 2t + 1 of each eight in
 // ascending order, and the four lanes join by a butterfly. Only the sums are stored, for a bounded number of rows at a
 // time.
 #include "ops/core/gpu/radix_select.cuh"
@@ -187,7 +187,7 @@ void run(const Queue& queue, const SelectKeys& op) {
     queue.stream.launch(round_queries, {{op.rows.count, p.head_tiles}, head_tile * warp_size}, p);
 
     const int key_blocks =
-        std::min(divide_up(p.score_stride, block_keys), 3 * queue.device.abilities().multiprocessors);
+        std::min(divide_up(p.score_stride, block_keys), 3 * queue.device.capabilities().multiprocessors);
     const int rows_per_pass = int(IndexBuffers::most_scores / p.score_stride);
     for (p.first_row = 0; p.first_row < op.rows.count; p.first_row = p.end_row) {
         p.end_row = std::min(p.first_row + rows_per_pass, op.rows.count);

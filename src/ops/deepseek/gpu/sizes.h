@@ -30,7 +30,7 @@ struct IndexBuffers {
     IndexBuffers(Arena& arena, int rows, int heads, int context);
 };
 
-// Of a hyper-connection: 32 for each slice of a row.
+// A hyper-connection leaves 32 partial sums, its shares, for each slice of a row.
 constexpr int slice_columns = 128;
 float* take_shares(Arena& arena, int rows, int width);
 

@@ -9,7 +9,7 @@ void add_exchange_kernels(KernelTable& table, const Queue& queue) {
     table.add<Await, Raise>(launch);
     table.add_checked<Dispatch, CopyRows>(launch);
     table.add_checked<FetchExperts>([&queue](const FetchExperts& op) {
-        for (const FetchExperts::Part& part : op.parts) check_movable(part.lender);
+        for (const FetchExperts::Part& part : op.parts) check_movable(part.source);
         run(queue, op);
     });
 }

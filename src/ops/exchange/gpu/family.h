@@ -1,7 +1,7 @@
 // The launchers of the exchange operations.
 #pragma once
 
-#include "ops/backends/gpu/kernels.h"
+#include "ops/backends/gpu/queue.h"
 #include "ops/exchange/operations.h"
 #include "ops/kernel_table.h"
 

@@ -1,6 +1,7 @@
 // FetchExperts of ops/exchange/operations.h. The copy engine cannot follow routes inside a graph, so a kernel reads the
 // host's memory itself, with enough loads under way to fill the link. repack.cu then arranges what came.
-#include "device/gpu/warp.cuh"
+#include "ops/backends/gpu/kernel.cuh"
+#include "ops/core/gpu/family.h"
 #include "ops/exchange/gpu/family.h"
 
 namespace tandem::ops::gpu {
@@ -71,20 +72,20 @@ __global__ void __launch_bounds__(fetch_threads) fetch_experts(const __grid_cons
 void run(const Queue& queue, const FetchExperts& op) {
     Fetch fetch{{}, op.experts};
     for (size_t i = 0; i < std::size(op.parts); ++i) {
-        const auto& [lender, raw, ready, held, places] = op.parts[i];
-        fetch.parts[i] = {queue.device.reach(lender.places),
-                          queue.device.reach(lender.data) - lender.data,
-                          is_tiled(lender.type, Use::Experts) ? raw : ready,
+        const auto& [source, raw, ready, held, places] = op.parts[i];
+        fetch.parts[i] = {queue.device.reach(source.places),
+                          queue.device.reach(source.data) - source.data,
+                          is_tiled(source.type, Use::Experts) ? raw : ready,
                           ready,
-                          lender.file_bytes(),
+                          source.file_bytes(),
                           held,
                           places,
-                          lender.count};
+                          source.count};
     }
     queue.stream.launch(fetch_experts, {{fetch_blocks, int(std::size(op.parts)), op.slots}, fetch_threads}, fetch);
     for (const FetchExperts::Part& part : op.parts) {
-        if (!is_tiled(part.lender.type, Use::Experts)) continue;
-        const Matrix fetched{part.raw, part.lender.type, part.lender.inputs, part.lender.outputs, op.slots};
+        if (!is_tiled(part.source.type, Use::Experts)) continue;
+        const Matrix fetched{part.raw, part.source.type, part.source.inputs, part.source.outputs, op.slots};
         repack_present(queue.stream, fetched, op.experts, part.ready);
     }
 }

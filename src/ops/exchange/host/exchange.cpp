@@ -19,35 +19,35 @@ uint64_t clock_nanoseconds() {
     return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-std::span<const int32_t> choose_borrowed(const RouteDivision& division) {
-    if (division.borrowed == nullptr) return {};
+std::span<const int32_t> choose_fetched(const RouteDivision& division) {
+    if (division.fetched == nullptr) return {};
     int32_t lacking[max_dispatched_routes];
     int count = 0;
     for (const int32_t expert : std::span(division.chosen, division.routes))
         if (division.places[expert] == nullptr && std::count(lacking, lacking + count, expert) == 0)
             lacking[count++] = expert;
-    std::fill_n(division.borrowed, max_fetched, no_expert);
-    return {division.borrowed, std::copy_n(lacking, division.loans.by_lacking[count], division.borrowed)};
+    std::fill_n(division.fetched, max_fetched, no_expert);
+    return {division.fetched, std::copy_n(lacking, division.fetch_quota.by_lacking[count], division.fetched)};
 }
 
 void dispatch_on_host(const Dispatch& op) {
     if (divide_routes(op.division) > 0) {
         for (const Dispatch::Payload& payload : op.payloads) std::copy_n(payload.from, payload.bytes, payload.to);
     } else {
-        raise_flag(op.slip->answered);
+        raise_flag(op.message->answered);
     }
-    std::copy_n(op.division.sent, op.division.routes, op.slip->sent);
-    std::copy_n(op.division.chosen, op.division.routes, op.slip->chosen);
-    raise_flag(op.slip->posted);
+    std::copy_n(op.division.sent, op.division.routes, op.message->sent);
+    std::copy_n(op.division.chosen, op.division.routes, op.message->chosen);
+    raise_flag(op.message->posted);
 }
 
 void fetch_experts_on_host(const FetchExperts& op) {
     for (const FetchExperts::Part& part : op.parts) {
-        const size_t bytes = part.lender.file_bytes();
-        std::copy_n(part.held, part.lender.count, part.places);
+        const size_t bytes = part.source.file_bytes();
+        std::copy_n(part.held, part.source.count, part.places);
         for (int slot = 0; slot < op.slots; ++slot) {
             if (op.experts[slot] == no_expert) continue;
-            std::copy_n(part.lender.places[op.experts[slot]], bytes, part.ready + slot * bytes);
+            std::copy_n(part.source.places[op.experts[slot]], bytes, part.ready + slot * bytes);
             part.places[op.experts[slot]] = part.ready + slot * bytes;
         }
     }
@@ -81,12 +81,12 @@ void copy_rows_on_host(const CopyRows& op) {
 }  // namespace
 
 int divide_routes(const RouteDivision& division) {
-    const std::span<const int32_t> borrowed = choose_borrowed(division);
+    const std::span<const int32_t> fetched = choose_fetched(division);
     int held = 0, sent = 0;
     for (int route = 0; route < division.routes; ++route) {
         const int32_t expert = division.chosen[route];
         const bool keeps =
-            division.places[expert] != nullptr ? held++ < division.quota : std::ranges::count(borrowed, expert) > 0;
+            division.places[expert] != nullptr ? held++ < division.quota : std::ranges::count(fetched, expert) > 0;
         division.kept[route] = keeps ? expert : no_expert;
         division.sent[route] = keeps ? no_expert : expert;
         sent += int(!keeps);

@@ -1,9 +1,12 @@
 // The conformance cases of grouped-query attention.
 #pragma once
 
-#include "ops/selftest/cases.h"
+#include "ops/selftest/conformance.h"
 
 namespace tandem::selftest {
+
+extern const Suite gqa_suite;
+constexpr ops::gqa::Limits gqa_case_limits{.heads = 64, .kv_heads = 4, .head_width = 64};
 
 Case gqa_append_case(int kv_heads, int head_width, const Step& step);
 // Float noise in RoPE can move a key's value by one binary16 step. The case itself checks that values are exact.

@@ -108,7 +108,7 @@ Call set_up_gqa_attend(Stage& stage, const GqaShape& shape) {
                                  stage.put(rope_frequencies(shape.head_width)),
                                  shape.spread / 5 / std::sqrt(float(shape.head_width)),
                                  cache,
-                                 stage.output_operand(width)};
+                                 stage.output_activations(width)};
     return [whole, &stage, &sequences](Slice slice) {
         ops::gqa::Attend op = whole;
         op.rows = sequences.on_device(slice);

@@ -4,7 +4,7 @@
 // A step of few rows gives the splits to different blocks and merges them in a second kernel (split-KV); it is limited
 // by memory bandwidth. A longer step walks all splits in one block (flash attention); it is limited by the tensor
 // cores.
-#include "device/gpu/dependent_launch.cuh"
+#include "ops/backends/gpu/dependent_launch.cuh"
 #include "ops/core/gpu/family.h"
 #include "ops/gqa/gpu/attention_tile.cuh"
 
@@ -257,7 +257,7 @@ template <int Width>
 void launch_split_kv(const Queue& queue, const SplitKv& p) {
     const Attend& op = p.op;
     static_assert(sizeof(SplitKvMemory<Width>) <= most_shared_bytes);
-    const int most_blocks = queue.device.abilities().multiprocessors * split_blocks_per_processor;
+    const int most_blocks = queue.device.capabilities().multiprocessors * split_blocks_per_processor;
     const int turns = std::min(p.splits * op.rows.count, divide_up(most_blocks, op.cache.heads));
     queue.stream.launch(gqa_split_kv<Width>, {{op.cache.heads, turns}, attention_threads, sizeof(SplitKvMemory<Width>)},
                         p);

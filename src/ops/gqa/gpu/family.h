@@ -1,7 +1,7 @@
 // The launchers of grouped-query attention.
 #pragma once
 
-#include "ops/backends/gpu/kernels.h"
+#include "ops/backends/gpu/queue.h"
 #include "ops/gqa/gpu/sizes.h"
 #include "ops/gqa/operations.h"
 #include "ops/kernel_table.h"

@@ -6,7 +6,7 @@
 
 #include "ops/gpu/amd_model.h"
 
-namespace tandem::ops::gpu::amd {
+namespace tandem::device::gpu::amd {
 
 struct WarpLanes {
     TANDEM_DEVICE int lane() const { return int(threadIdx.x) % warp_size; }
@@ -30,9 +30,9 @@ TANDEM_DEVICE uint32_t permute_bytes(uint32_t low, uint32_t high, uint32_t selec
 TANDEM_DEVICE float from_half(uint16_t bits) { return __half2float(__ushort_as_half(bits)); }
 TANDEM_DEVICE uint16_t to_half(float value) { return __half_as_ushort(__float2half_rn(value)); }
 
-}  // namespace tandem::ops::gpu::amd
+}  // namespace tandem::device::gpu::amd
 
-namespace tandem::ops::gpu {
+namespace tandem::device::gpu {
 
 TANDEM_DEVICE uint64_t clock_nanoseconds() {
     uint64_t time;
@@ -63,6 +63,6 @@ TANDEM_DEVICE float device_exponential(float x) { return exp2f(x * 1.44269504F);
 TANDEM_DEVICE float device_divide(float x, float y) { return x * (1 / y); }
 TANDEM_DEVICE float device_exp2(float x) { return exp2f(x); }
 
-}  // namespace tandem::ops::gpu
+}  // namespace tandem::device::gpu
 
 #include "device/gpu/hip/portable.cuh"

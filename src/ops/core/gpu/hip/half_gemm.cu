@@ -1,11 +1,11 @@
-// The product of binary16 matrices for the approximate modes, as a kernel of our own, so that the module needs
+// The GEMM of binary16 matrices for the approximate modes, as a kernel of our own, so that the module needs
 // only the runtime. See HalfGemm for the formula.
 //
 // A block takes 128 rows by 128 outputs and a warp 64 by 32 of them, in WMMA's own layout, so no value changes lanes.
 // Both sides pass through shared memory 32 inputs at a time, while the next 32 are on their way to registers.
 //
-// Order: one chain of matrix instructions over ascending inputs.
-#include "device/gpu/warp.cuh"
+// Order: one chain of MMA instructions over ascending inputs.
+#include "ops/backends/gpu/kernel.cuh"
 #include "ops/core/gpu/library_gemm.h"
 
 namespace tandem::ops::gpu {
@@ -77,7 +77,7 @@ __global__ void __launch_bounds__(HalfBlock::threads) multiply_half_rows(const H
 
 }  // namespace
 
-// It is part of the module, and has no state.
+// This GEMM is part of the module, and has no state.
 void LibraryGemm::require() {}
 LibraryGemm::LibraryGemm(const Gpu& /*device*/) {}
 

@@ -15,7 +15,7 @@ constexpr int split_keys = 64;
 constexpr int tile_heads = 4;
 constexpr int score_heads = vector_registers >= 32 ? tile_heads : tile_heads / 2;
 constexpr int value_vectors = vector_registers >= 32 ? 4 : 1;
-constexpr int block_heads = 8;                    // whose queries stay in the first-level cache while the keys pass
+constexpr int block_heads = 8;                    // whose queries stay in the L1 cache while the keys pass
 constexpr int padded_width = head_width + lanes;  // so that rows do not compete for the same cache sets
 
 struct AttentionMemory {
@@ -49,7 +49,7 @@ public:
         return *reinterpret_cast<const PackedKey*>(entry);
     }
 
-    // Those that exist of `count` keys from `first`.
+    // Prefetches `count` keys from `first`, as far as they exist.
     void fetch(int first, int count) const {
         for (int i = first; i < smaller(first + count, size_); ++i) prefetch(&(*this)[i], sizeof(PackedKey));
     }
@@ -154,7 +154,7 @@ void attend(const Attend& op, int row, Range heads, Workspace& workspace) {
         const int head = smaller(heads.begin + h, heads.end - 1);
         float* query = memory.queries[h];
         normalise(queries + size_t(head) * head_width, head_width, nullptr, op.epsilon, query);
-        rope.turn(query + head_width);
+        rope.apply(query + head_width);
         for (int i = 0; i < head_width; ++i) query[i] *= 1.0F / sqrtf(float(head_width));
         memset(memory.values[h], 0, sizeof memory.values[h]);
         memory.totals[h] = {};
@@ -179,7 +179,7 @@ void attend(const Attend& op, int row, Range heads, Workspace& workspace) {
         const float factor = 1.0F / (folded(memory.totals[h]) + exponential(op.sinks[head] - memory.largest[h]));
         float* values = memory.values[h];
         for (int i = 0; i < head_width; ++i) values[i] *= factor;
-        rope.turn_back(values + head_width);
+        rope.undo(values + head_width);
         write_activations(values, op.out, row, {head * head_width, (head + 1) * head_width});
     }
 }

@@ -50,7 +50,7 @@ void make_index_queries(const SelectKeys& op, int row, Range heads, IndexQuery* 
     for (int head = heads.begin; head < heads.end; ++head) {
         alignas(cache_line) float values[index_width];
         memcpy(values, op.queries.data + size_t(row) * op.queries.stride + size_t(head) * index_width, sizeof values);
-        rope.turn(values + index_width);
+        rope.apply(values + index_width);
         hadamard(values);
 
         IndexQuery& query = row_queries[head];

@@ -29,7 +29,7 @@ void store_index_key(float* values, std::byte* entry) {
     memcpy(entry, &key, sizeof key);
 }
 
-// What one position offers to a group.
+// What one position contributes to a group's pooling.
 struct Member {
     const float* values;
     const float* scores;
@@ -70,7 +70,7 @@ void pool(const StoreKeys& op, const Compressor& compressor, int row_index, floa
     }
     for (int i = 0; i < Width; ++i) pooled[i] /= total[i];
     normalise(pooled, Width, compressor.norm, op.epsilon, pooled);
-    Rope(op.frequencies, own_first).turn(pooled + Width);
+    Rope(op.frequencies, own_first).apply(pooled + Width);
 }
 
 // The entry of the group that the row closes, or null.
@@ -84,7 +84,7 @@ std::byte* closed_entry(const Compressed& keys, const Row& row) {
 void store_keys(const StoreKeys& op, int row) {
     alignas(cache_line) float values[head_width];
     normalise(op.projected.data + size_t(row) * op.projected.stride, head_width, op.norm, op.epsilon, values);
-    Rope(op.frequencies, op.rows.at[row].position).turn(values + head_width);
+    Rope(op.frequencies, op.rows.at[row].position).apply(values + head_width);
     store_key(values, op.window.fresh_entry(row));
 
     if (std::byte* entry = closed_entry(op.attention.out, op.rows.at[row])) {

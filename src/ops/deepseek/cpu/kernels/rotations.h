@@ -14,8 +14,8 @@ public:
     Rope(const uint64_t* frequencies, int position);
 
     // Both take the end of a head.
-    void turn(float* end) const { rotate(end - rotated_width, 1.0F); }
-    void turn_back(float* end) const { rotate(end - rotated_width, -1.0F); }
+    void apply(float* end) const { rotate(end - rotated_width, 1.0F); }
+    void undo(float* end) const { rotate(end - rotated_width, -1.0F); }
 
 private:
     void rotate(float* tail, float direction) const;

@@ -1,4 +1,4 @@
-// route, activate and run_experts.
+// Tests of route, activate and run_experts.
 #include <gmock/gmock.h>
 
 #include "ops/core/cases/expert_case.h"

@@ -1,4 +1,4 @@
-// select_keys and attend.
+// Tests of select_keys and attend.
 #include "ops/deepseek/operations.h"
 #include "ops/harness/operation.h"
 

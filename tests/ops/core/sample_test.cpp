@@ -17,7 +17,8 @@ using namespace ops;
 constexpr float infinity = INFINITY;
 
 // `history` ends with the token of the row itself, so its length decides the position.
-int32_t draw(Floats logits, const Sampling& settings, std::vector<int32_t> history = {0}, int penalty_begin = 0) {
+int32_t sample_once(Floats logits, const Sampling& settings, std::vector<int32_t> history = {0},
+                    int penalty_begin = 0) {
     const int position = int(history.size()) - 1;
     std::vector<std::byte*> pages;
     for (size_t first = 0; first < history.size(); first += page_tokens)
@@ -36,19 +37,19 @@ Floats logits_of(Floats probabilities) {
     return probabilities;
 }
 
-// The tokens that 2,000 seeds draw. Every test gives each kept token a chance of 3% or more.
+// The tokens that 2,000 seeds sample. Every test gives each kept token a chance of 3% or more.
 std::set<int32_t> support_of(const Floats& logits, Sampling sampling) {
     std::set<int32_t> tokens;
-    for (sampling.seed = 0; sampling.seed < 2000; ++sampling.seed) tokens.insert(draw(logits, sampling));
+    for (sampling.seed = 0; sampling.seed < 2000; ++sampling.seed) tokens.insert(sample_once(logits, sampling));
     return tokens;
 }
 
 double chi_square(const std::vector<int>& counts, const std::vector<double>& weights) {
-    const double draws_per_weight =
+    const double samples_per_weight =
         std::accumulate(counts.begin(), counts.end(), 0.0) / std::accumulate(weights.begin(), weights.end(), 0.0);
     double sum = 0;
     for (size_t i = 0; i < counts.size(); ++i) {
-        const double expected = weights[i] * draws_per_weight;
+        const double expected = weights[i] * samples_per_weight;
         if (expected > 0 || counts[i] > 0) sum += (counts[i] - expected) * (counts[i] - expected) / expected;
     }
     return sum;
@@ -62,17 +63,17 @@ TEST(HostSampler, NoScoreExceedsItsCeiling) {
     float least_room = infinity;
     for (int token = 0; token < 1'000'000; ++token) {
         const float logit = -float(token % 50);
-        least_room =
-            std::min(least_room, sampling.race_ceiling(logit, 0, 9, token) - sampling.race_score(logit, 0, 9, token));
+        least_room = std::min(least_room,
+                              sampling.gumbel_ceiling(logit, 0, 9, token) - sampling.gumbel_score(logit, 0, 9, token));
     }
     EXPECT_GE(least_room, 0);
     EXPECT_LT(least_room, 0.1F);
 }
 
 TEST(HostSampler, GreedyTakesTheFirstOfTheLargest) {
-    EXPECT_EQ(draw({1, 3, -2, 3}, {.temperature = 0}), 1);
-    EXPECT_EQ(draw({-0.0F, 0.0F}, {.temperature = 0}), 0);
-    EXPECT_EQ(draw({-5}, {.temperature = 1}), 0);
+    EXPECT_EQ(sample_once({1, 3, -2, 3}, {.temperature = 0}), 1);
+    EXPECT_EQ(sample_once({-0.0F, 0.0F}, {.temperature = 0}), 0);
+    EXPECT_EQ(sample_once({-5}, {.temperature = 1}), 0);
 }
 
 TEST(HostSampler, SeedsFollowTheSoftmax) {
@@ -83,7 +84,7 @@ TEST(HostSampler, SeedsFollowTheSoftmax) {
                 weights.push_back(top_k == 0 || chance > 0.15F ? std::pow(chance, 1 / temperature) : 0);
             std::vector<int> counts(chances.size());
             for (uint64_t seed = 0; seed < 20000; ++seed)
-                ++counts.at(draw(logits_of(chances), {seed, temperature, top_k}));
+                ++counts.at(sample_once(logits_of(chances), {seed, temperature, top_k}));
             EXPECT_LT(chi_square(counts, weights), chi_square_limit) << temperature << ", top " << top_k;
         }
     }
@@ -92,7 +93,7 @@ TEST(HostSampler, SeedsFollowTheSoftmax) {
 TEST(HostSampler, PositionsOfOneSeedFollowTheSoftmax) {
     std::vector<int> counts(chances.size());
     for (size_t length = 1; length <= 3000; ++length)
-        ++counts.at(draw(logits_of(chances), {7, 1}, std::vector<int32_t>(length)));
+        ++counts.at(sample_once(logits_of(chances), {7, 1}, std::vector<int32_t>(length)));
     EXPECT_LT(chi_square(counts, {chances.begin(), chances.end()}), chi_square_limit);
 }
 
@@ -124,18 +125,18 @@ TEST(HostSampler, MinPIsRelativeToTheBest) {
 }
 
 TEST(HostSampler, PenaltiesCountTokensFromTheirBeginning) {
-    EXPECT_EQ(draw({4, 3, 0}, {.temperature = 0, .repeat_penalty = 1.3F}, {0, 0}), 0);
-    EXPECT_EQ(draw({4, 3, 0}, {.temperature = 0, .repeat_penalty = 1.4F}, {2, 0}), 1);
-    EXPECT_EQ(draw({-3, -4, -9}, {.temperature = 0, .repeat_penalty = 1.4F}, {0, 2}), 1);
-    EXPECT_EQ(draw({4, 3, 0}, {.temperature = 0, .presence_penalty = 0.9F}, {0, 0, 0}), 0);
-    EXPECT_EQ(draw({4, 3, 0}, {.temperature = 0, .presence_penalty = 1.1F}, {0}), 1);
-    EXPECT_EQ(draw({4, 3, 0}, {.temperature = 0, .frequency_penalty = 0.4F}, {0, 0, 0}), 1);
-    EXPECT_EQ(draw({4, 3, 0}, {.temperature = 0, .frequency_penalty = 0.4F}, {0, 0, 0}, 1), 0);
-    EXPECT_EQ(draw({4, 3, 0}, {.temperature = 0, .frequency_penalty = 0.004F}, std::vector<int32_t>(251)), 1);
-    EXPECT_EQ(draw({4, 3, 0}, {.temperature = 0, .frequency_penalty = 0.004F}, std::vector<int32_t>(249)), 0);
+    EXPECT_EQ(sample_once({4, 3, 0}, {.temperature = 0, .repeat_penalty = 1.3F}, {0, 0}), 0);
+    EXPECT_EQ(sample_once({4, 3, 0}, {.temperature = 0, .repeat_penalty = 1.4F}, {2, 0}), 1);
+    EXPECT_EQ(sample_once({-3, -4, -9}, {.temperature = 0, .repeat_penalty = 1.4F}, {0, 2}), 1);
+    EXPECT_EQ(sample_once({4, 3, 0}, {.temperature = 0, .presence_penalty = 0.9F}, {0, 0, 0}), 0);
+    EXPECT_EQ(sample_once({4, 3, 0}, {.temperature = 0, .presence_penalty = 1.1F}, {0}), 1);
+    EXPECT_EQ(sample_once({4, 3, 0}, {.temperature = 0, .frequency_penalty = 0.4F}, {0, 0, 0}), 1);
+    EXPECT_EQ(sample_once({4, 3, 0}, {.temperature = 0, .frequency_penalty = 0.4F}, {0, 0, 0}, 1), 0);
+    EXPECT_EQ(sample_once({4, 3, 0}, {.temperature = 0, .frequency_penalty = 0.004F}, std::vector<int32_t>(251)), 1);
+    EXPECT_EQ(sample_once({4, 3, 0}, {.temperature = 0, .frequency_penalty = 0.004F}, std::vector<int32_t>(249)), 0);
 }
 
-TEST(HostSampler, NeverDrawsWhatIsImpossibleOrNotANumber) {
+TEST(HostSampler, NeverSamplesWhatIsImpossibleOrNotANumber) {
     EXPECT_EQ(support_of({NAN, 0, -infinity, 0}, {.temperature = 1}), (std::set<int32_t>{1, 3}));
     EXPECT_EQ(support_of({0, infinity, NAN}, {.temperature = 1, .top_p = 0.9F}), (std::set<int32_t>{1}));
 }
@@ -146,7 +147,7 @@ TEST(HostSampler, RefusesAVocabularyBeyondItsScratch) {
 }
 
 // The reference samples with sample_on_host and leaves the logits alone, so it stands for both.
-TEST_P(Operation, SampleDrawsTheHostsToken) {
+TEST_P(Operation, SampleGivesTheHostsToken) {
     const auto spread = [](Random& random) { return 2 * random.normal(); };
     const auto tied = [](Random& random) { return float(random.below(7) - 5) * (random.below(2) == 0 ? 1.0F : -1.0F); };
     const Step eight{{295, 300}, {0, 3}};
@@ -175,6 +176,18 @@ TEST_P(Operation, SampleGivesATokenWhateverTheLogits) {
                     << "token " << token << " with " << bad << " once in " << one_in << ": " << test.description;
         }
     }
+}
+
+TEST_P(Operation, SampleAddsTwoRowsOfLogits) {
+    Stage stage(device(), 1, 0);
+    const Row row{};
+    const Sample op{
+        {stage.put(std::vector{row}), 1, 1},    stage.put_rows({5, 0, 3, 1}, 4), 4,
+        stage.put(std::vector<RowSampling>(1)), stage.put(std::vector{-1}),      stage.put(Floats{0, 5, 3, 1})};
+    device().run(op);
+    int32_t token = -1;
+    device().download(&token, op.tokens, sizeof token);
+    EXPECT_EQ(token, 2);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// store_keys and remember.
+// Tests of store_keys and append_kv.
 #include "ops/deepseek/operations.h"
 #include "ops/harness/operation.h"
 #include "ops/selftest/sequences.h"
@@ -53,7 +53,7 @@ void check_ring(const RingBuffer& ring, std::span<const Row> rows, Sequences::Sn
         result.faults.push_back(text);
 }
 
-Call set_up_remember(Stage& stage, const Step& step, const std::array<int, 3>& slots) {
+Call set_up_append(Stage& stage, const Step& step, const std::array<int, 3>& slots) {
     constexpr std::array entry_bytes{592, 8192, 16};
     AppendKv whole{};
     size_t ring_end = Sequences::first_offset;
@@ -75,11 +75,11 @@ Call set_up_remember(Stage& stage, const Step& step, const std::array<int, 3>& s
     };
 }
 
-TEST_P(Operation, RememberKeepsTheLastEntriesAndNothingElse) {
+TEST_P(Operation, AppendKvKeepsTheLastEntriesAndNothingElse) {
     for (const Step& step : {Step{{0, 1}}, Step{{133, 137}, {1048572, 1048576}}, Step{{7, 297}, {3, 13}}})
         for (const std::array<int, 3>& slots : {std::array{135, 11, 8}, std::array{32, 0, 0}, std::array{0, 3, 1}})
-            results_of({"remember, " + describe(step), row_count(step),
-                        [&](Stage& stage) { return set_up_remember(stage, step, slots); }});
+            results_of({"append_kv, " + describe(step), row_count(step),
+                        [&](Stage& stage) { return set_up_append(stage, step, slots); }});
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
 // What every family's launchers get from the back end, and the back end's own kernels.
 #pragma once
 
-#include "device/gpu/dependent_launch.h"
 #include "device/gpu/runtime.h"
 #include "ops/arena.h"
+#include "ops/backends/gpu/dependent_launch.h"
 #include "ops/tile_choices.h"
 
 namespace tandem::ops::gpu {
@@ -12,7 +12,7 @@ namespace tandem::ops::gpu {
 struct Queue {
     const Gpu& device;
     const Stream& stream;
-    DependentLaunch& turns;
+    DependentLaunch& pdl;
     std::byte* scratch;
     size_t scratch_bytes;
     const TileChoices& tiles;

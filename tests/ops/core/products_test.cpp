@@ -1,4 +1,4 @@
-// multiply, for every weight type.
+// Tests of multiply, for every weight type.
 #include "ops/core/cases/product_case.h"
 #include "ops/harness/operation.h"
 

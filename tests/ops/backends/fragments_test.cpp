@@ -1,4 +1,4 @@
-// The code that moves fragments to AMD's matrix instructions and back, run on the host over a model of those.
+// The code that moves fragments to AMD's MMA instructions and back, run on the host over a model of those.
 #include <gtest/gtest.h>
 
 #include <array>
@@ -9,7 +9,7 @@
 namespace tandem::test {
 namespace {
 
-namespace amd = ops::gpu::amd;
+namespace amd = device::gpu::amd;
 
 // Lanes run one after another, so an exchange gives what its source offered in the pass before. Passes repeat until
 // nothing changes.
@@ -101,7 +101,7 @@ void expect_short_fragments_multiply() {
         ASSERT_EQ(got[i / 4].at[i % 4], a.times(i / 16 + i % 4 / 2 * 8, b, i / 4 % 4 * 2 + i % 2)) << i;
 }
 
-// As hip/half_product.cu reads its operands and finds its results.
+// As hip/half_gemm.cu reads its operands and finds its results.
 template <Generation G>
 void expect_rows_multiply() {
     constexpr Element half = Element::Half;

@@ -1,4 +1,4 @@
-// add_norm.
+// Tests of add_norm.
 #include <gmock/gmock.h>
 
 #include "ops/core/operations.h"

@@ -6,7 +6,7 @@
 #include <latch>
 #include <stdexcept>
 
-namespace tandem::ops::cpu {
+namespace tandem::device::cpu {
 namespace {
 
 // Crowded, so that the tests need no more processors than there are.
@@ -81,4 +81,4 @@ TEST(ThreadPool, ThrowsATasksExceptionAndGoesOn) {
 }
 
 }  // namespace
-}  // namespace tandem::ops::cpu
+}  // namespace tandem::device::cpu

@@ -4,7 +4,7 @@
 
 #include "support/files.h"
 
-namespace tandem::ops::cpu {
+namespace tandem::device::cpu {
 namespace {
 
 // A system with 1,024,000 bytes, of which 819,200 are available.
@@ -99,4 +99,4 @@ TEST_F(AllowanceTest, IgnoresFilesThatMakeNoSense) {
 }
 
 }  // namespace
-}  // namespace tandem::ops::cpu
+}  // namespace tandem::device::cpu

@@ -4,7 +4,6 @@
 #include "ops/arena.h"
 #include "ops/backends/devices/devices.h"
 #include "ops/backends/devices/loader.h"
-#include "ops/deepseek/operations.h"
 #include "ops/harness/operation.h"
 #include "support/files.h"
 #include "support/refusal.h"
@@ -13,7 +12,6 @@ namespace tandem::test {
 namespace {
 
 using namespace ops;
-using namespace ops::deepseek;
 
 testing::AssertionResult mentions(const std::string& message, const std::string& words) {
     if (message.find(words) != std::string::npos) return testing::AssertionSuccess();
@@ -149,11 +147,6 @@ TEST_P(Operation, RefusesBadStridesByName) {
         expect_refused("multiply", [&] { ops.run(Multiply{1, out, {&product, 1}}); });
         expect_refused("quantise", [&] { ops.run(Quantise{1, bad, nullptr, 0, out}); });
         expect_refused("activate", [&] { ops.run(Activate{1, good, bad, 1, out}); });
-        expect_refused("store_keys", [&] { ops.run(StoreKeys{{}, bad, nullptr, {}, {}, {}, nullptr, 0}); });
-        expect_refused("select_keys", [&] { ops.run(SelectKeys{{}, good, bad, 8, {0, 68, 4}, nullptr, 8, nullptr}); });
-        expect_refused("attend", [&] {
-            ops.run(Attend{{}, bad, 8, nullptr, {}, 1, {}, nullptr, 0, nullptr, 0, of_width(4096)});
-        });
         expect_refused("route", [&] { ops.run(Route{{}, bad, 16, 2, nullptr, nullptr, 1, true, nullptr, nullptr}); });
         expect_refused("sample", [&] { ops.run(Sample{{}, bad, 100, nullptr, nullptr}); });
     }
@@ -185,37 +178,8 @@ TEST_P(Operation, RefusesBadShapesByName) {
     expect_refused("run_experts: a route count of 9", [&] { run_experts(square, 9); });
     expect_refused("run_experts: the input is not in the form that Q4_K", [&] { run_experts(square, 1); });
 
-    const auto attend = [&](int window, int ratio, int width) {
-        ops.run(Attend{{},
-                       rows,
-                       8,
-                       nullptr,
-                       {nullptr, 0, 16, 32},
-                       window,
-                       {0, 16, ratio},
-                       nullptr,
-                       0,
-                       nullptr,
-                       0,
-                       of_width(width)});
-    };
-    expect_refused("attend: a window of 40", [&] { attend(40, 4, 4096); });
-    expect_refused("attend: a compression ratio of 8", [&] { attend(32, 8, 4096); });
-    expect_refused("attend: 8 heads do not fill", [&] { attend(32, 4, 512); });
-
-    const auto mix = [&](int width, int outputs) {
-        ops.run(MixStreams{
-            1, nullptr, nullptr, {}, {nullptr, nullptr, nullptr, nullptr, outputs}, 0, 0, 1, of_width(width)});
-    };
-    expect_refused("mix_streams: a width of 16384", [&] { mix(16384, 24); });
-    expect_refused("mix_streams: 5 outputs", [&] { mix(256, 5); });
-
     expect_refused("quantise: a width of 100", [&] { ops.run(Quantise{1, rows, nullptr, 0, of_width(100)}); });
     expect_refused("activate: a width of 100", [&] { ops.run(Activate{1, rows, rows, 1, of_width(100)}); });
-    expect_refused("select_keys: a compression ratio of 128", [&] {
-        ops.run(SelectKeys{{}, rows, rows, 8, {0, 68, 128}, nullptr, 8, nullptr});
-    });
-    expect_refused("append_kv: entries of 68 bytes", [&] { ops.run(AppendKv{{}, {{nullptr, 0, 68, 4}, {}, {}}}); });
     expect_refused("route: a route count of 5", [&] {
         ops.run(Route{{}, rows, 4, 5, nullptr, nullptr, 1, true, nullptr, nullptr});
     });

@@ -26,7 +26,7 @@ TEST_P(Operation, EachFurtherTypeMatchesTheReference) {
     }
 }
 
-TEST_P(Operation, ExpertsOfMixedTypesReadTheirOwnBooks) {
+TEST_P(Operation, ExpertsOfMixedTypesReadTheirOwnCodebooks) {
     using enum TensorType;
     for (const int rows : {1, 13}) {
         const Experts experts({rows, ROCMFP2_MIX, ROCMFP3_MIX, ROCMFP3_MIX, 4, 3, 256, 256});
@@ -36,7 +36,7 @@ TEST_P(Operation, ExpertsOfMixedTypesReadTheirOwnBooks) {
     }
 }
 
-TEST_P(Operation, AMixedMatrixWithoutBooksIsRefused) {
+TEST_P(Operation, AMixedMatrixWithoutCodebooksIsRefused) {
     const ops::Product product{{nullptr, TensorType::ROCMFP2_MIX, 256, 16, 1, "w"}, {nullptr, 16}};
     ops::Activations input;
     input.width = 256;

@@ -1,105 +1,89 @@
-// What a drafter and a second owner need beside the forward pass: accept, the handover, and experts that move.
+// What a second owner needs: dispatch and combine, and experts that move or are fetched.
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <thread>
 
 #include "device/cpu/pages.h"
-#include "ops/deepseek/operations.h"
+#include "ops/exchange/cases/cases.h"
 #include "ops/exchange/host/exchange.h"
-#include "ops/selftest/cases.h"
 
 namespace tandem::selftest {
 namespace {
 
 using namespace ops;
-using namespace ops::deepseek;
 
-constexpr int forked_routes = 48, parcel_width = 64;
+constexpr int dispatched_routes = 48, payload_width = 64;
 
 // Host memory that the device can reach.
 struct Exchange {
-    DispatchMessage slip;
+    DispatchMessage message;
     uint32_t broken, done;
     uint64_t clock[3];
-    alignas(16) float question[parcel_width], answers[forked_routes][parcel_width];
+    alignas(16) float question[payload_width], answers[dispatched_routes][payload_width];
 
     // The second owner's side.
     void answer(const std::stop_token& stop) {
-        while (!is_raised(slip.posted) && !stop.stop_requested()) std::this_thread::yield();
-        for (int route = 0; route < forked_routes; ++route)
-            for (int i = 0; i < parcel_width; ++i) answers[route][i] = question[i] + float(slip.sent[route]);
-        raise_flag(slip.answered);
+        while (!is_raised(message.posted) && !stop.stop_requested()) std::this_thread::yield();
+        for (int route = 0; route < dispatched_routes; ++route)
+            for (int i = 0; i < payload_width; ++i) answers[route][i] = question[i] + float(message.sent[route]);
+        raise_flag(message.answered);
     }
 };
 
 // One huge page, which is released after it is unpinned.
 Memory pinned_page(Backend& device) {
-    const Memory page = cpu::allocate_pages(cpu::huge_page_bytes);
-    return {std::make_shared<std::pair<Memory, std::shared_ptr<void>>>(page,
-                                                                       device.pin({page.get(), cpu::huge_page_bytes})),
+    const Memory page = device::cpu::allocate_pages(device::cpu::huge_page_bytes);
+    return {std::make_shared<std::pair<Memory, std::shared_ptr<void>>>(
+                page, device.pin({page.get(), device::cpu::huge_page_bytes})),
             page.get()};
 }
 
-Call set_up_handover(Stage& stage) {
+Call set_up_dispatch(Stage& stage) {
     Backend& device = stage.device;
     const Memory pinned = pinned_page(device);
     auto* exchange = reinterpret_cast<Exchange*>(pinned.get());
     const auto bytes = [](auto* floats) { return reinterpret_cast<std::byte*>(floats); };
 
     Random random(1);
-    std::vector<int32_t> chosen(forked_routes);
+    std::vector<int32_t> chosen(dispatched_routes);
     for (int32_t& expert : chosen) expert = random.below(10);
     std::vector<const std::byte*> places(10);
     std::fill_n(places.begin(), 6, &poison);
-    float* question = stage.put(Floats(parcel_width));
-    const Dispatch fork{{forked_routes,
-                         stage.put(chosen),
-                         stage.put(places),
-                         20,
-                         stage.output<int32_t>("kept", forked_routes),
-                         stage.output<int32_t>("sent", forked_routes),
-                         {{0, 0, 1, 1, 2}},
-                         stage.output<int32_t>("fetched", max_fetched)},
-                        {{bytes(question), bytes(exchange->question), sizeof exchange->question}},
-                        &exchange->slip};
-    constexpr int all = forked_routes * parcel_width;
-    const CopyRows copy{forked_routes, sizeof exchange->question, bytes(exchange->answers),
-                        bytes(stage.state("answers", Floats(all), all)), fork.division.sent};
+    float* question = stage.put(Floats(payload_width));
+    const Dispatch dispatch{{dispatched_routes,
+                             stage.put(chosen),
+                             stage.put(places),
+                             20,
+                             stage.output<int32_t>("kept", dispatched_routes),
+                             stage.output<int32_t>("sent", dispatched_routes),
+                             {{0, 0, 1, 1, 2}},
+                             stage.output<int32_t>("fetched", max_fetched)},
+                            {{bytes(question), bytes(exchange->question), sizeof exchange->question}},
+                            &exchange->message};
+    constexpr int all = dispatched_routes * payload_width;
+    const CopyRows copy{dispatched_routes, sizeof exchange->question, bytes(exchange->answers),
+                        bytes(stage.state("answers", Floats(all), all)), dispatch.division.sent};
     stage.after_run([pinned, exchange](Batching, Result& result) {
         if (is_raised(exchange->broken)) result.faults.emplace_back("the device did not see the host's flag");
         if (!is_raised(exchange->done)) result.faults.emplace_back("the host did not see the device's flag");
     });
 
-    // The second round replays the recording, and would find the first one's answers in any cache that kept them.
+    // The second round replays the graph, and would find the first one's answers in any cache that kept them.
     return [=, &device](Slice) {
         for (const int round : {1, 2}) {
-            exchange->slip.posted = exchange->slip.answered = exchange->done = 0;
-            device.upload(question, Random(round).normals(parcel_width).data(), sizeof exchange->question);
+            exchange->message.posted = exchange->message.answered = exchange->done = 0;
+            device.upload(question, Random(round).normals(payload_width).data(), sizeof exchange->question);
             const std::jthread other_owner([=](const std::stop_token& stop) { exchange->answer(stop); });
             device.replay(0, [&] {
-                device.run(fork);
-                device.run(Await{&exchange->slip.answered, &exchange->broken, 5'000'000'000, exchange->clock});
+                device.run(dispatch);
+                device.run(Await{&exchange->message.answered, &exchange->broken, 5'000'000'000, exchange->clock});
                 device.run(copy);
                 device.run(Raise{&exchange->done, exchange->clock + 2});
             });
             device.wait();
         }
     };
-}
-
-Call set_up_accept(Stage& stage, int kept) {
-    constexpr int verified = 6, block = 5;
-    std::vector<Row> rows;
-    std::vector<int32_t> drawn;
-    for (int row = 0; row < verified; ++row) {
-        rows.push_back({10 + row, 126 + row, 126, 126 + verified, nullptr, nullptr});
-        drawn.push_back(row + 1 == kept ? 99 : 11 + row);
-    }
-    auto* out = reinterpret_cast<Row*>(stage.output<int32_t>("rows", block * sizeof(Row) / sizeof(int32_t)));
-    const Accept op{{stage.put(rows), verified, 132},  stage.put(drawn), 7, block, out,
-                    stage.output<int32_t>("anchor", 1)};
-    return [op, &stage](Slice) { stage.device.run(op); };
 }
 
 Call set_up_move(Stage& stage, TensorType type) {
@@ -117,24 +101,24 @@ Call set_up_move(Stage& stage, TensorType type) {
     };
 }
 
-// Each part borrows the last and the first of three experts, into the first and the last of three slots.
-Call set_up_borrow(Stage& stage, TensorType type) {
+// Each part fetches the last and the first of three experts, into the first and the last of three slots.
+Call set_up_fetch(Stage& stage, TensorType type) {
     constexpr int count = 3;
     Random random(1);
     const Weights weights = random_weights(random, type, 512, 96, count);
     const size_t bytes = weights.bytes.size() / count;
     const Memory pinned = pinned_page(stage.device);
-    auto* lent = reinterpret_cast<const std::byte**>(pinned.get());
+    auto* sources = reinterpret_cast<const std::byte**>(pinned.get());
     std::byte* first = pinned.get() + 96;  // inside a cache line, as in a mapped file
     std::ranges::copy(weights.bytes, first);
-    for (int expert = 0; expert < count; ++expert) lent[expert] = first + expert * bytes;
+    for (int expert = 0; expert < count; ++expert) sources[expert] = first + expert * bytes;
 
     FetchExperts op{{}, count, stage.put(std::vector<int32_t>{2, no_expert, 0})};
     std::vector<std::byte*> restored;
     const std::vector<const std::byte*> held{nullptr, &poison, nullptr};
     for (FetchExperts::Part& part : op.parts) {
         const std::vector blank(weights.bytes.size(), poison);
-        part = {{first, type, weights.inputs, weights.outputs, count, "", lent},
+        part = {{first, type, weights.inputs, weights.outputs, count, "", sources},
                 stage.put(blank),
                 stage.put(blank),
                 stage.put(held),
@@ -147,7 +131,7 @@ Call set_up_borrow(Stage& stage, TensorType type) {
             std::vector<const std::byte*> places(count);
             stage.device.download(places.data(), part.places, std::span(places).size_bytes());
             if (places != std::vector<const std::byte*>{part.ready + 2 * bytes, &poison, part.ready})
-                result.faults.emplace_back("the table does not lead to the borrowed experts");
+                result.faults.emplace_back("the table does not lead to the fetched experts");
         }
     });
     return [=, &stage](Slice) {
@@ -161,16 +145,12 @@ Call set_up_borrow(Stage& stage, TensorType type) {
 
 }  // namespace
 
-Case borrow_case(TensorType type) {
+Case fetch_case(TensorType type) {
     return {fmt::format("fetch_experts, {}", gguf::size_of(type).name), 1,
-            [=](Stage& stage) { return set_up_borrow(stage, type); }};
+            [=](Stage& stage) { return set_up_fetch(stage, type); }};
 }
 
-Case handover_case() { return {"dispatch, await, copy_rows and raise, in a recording", 1, set_up_handover}; }
-
-Case accept_case(int kept) {
-    return {fmt::format("accept, {} rows kept", kept), 1, [=](Stage& stage) { return set_up_accept(stage, kept); }};
-}
+Case dispatch_case() { return {"dispatch, await, copy_rows and raise, in a graph", 1, set_up_dispatch}; }
 
 Case move_case(TensorType type) {
     return {fmt::format("arrange and restore, {}", gguf::size_of(type).name), 1,

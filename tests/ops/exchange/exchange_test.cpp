@@ -1,4 +1,4 @@
-// What a second owner needs of a back end: forks, flags, copies, and experts that can leave again.
+// What a second owner needs of a back end: dispatches, flags, copies, and experts that can leave again.
 #include <gmock/gmock.h>
 
 #include <thread>
@@ -17,16 +17,16 @@ using testing::ElementsAreArray;
 
 // Host memory that the device can reach.
 struct Meeting {
-    DispatchMessage slip;
+    DispatchMessage message;
     uint32_t broken;
     uint64_t clock[2];
     alignas(16) int32_t payload[3][4];
 };
 
 struct MeetingPlace {
-    explicit MeetingPlace(Backend& device) : pinned(device.pin({pages.get(), cpu::huge_page_bytes})) {}
+    explicit MeetingPlace(Backend& device) : pinned(device.pin({pages.get(), device::cpu::huge_page_bytes})) {}
 
-    Memory pages = cpu::allocate_pages(cpu::huge_page_bytes);
+    Memory pages = device::cpu::allocate_pages(device::cpu::huge_page_bytes);
     std::shared_ptr<void> pinned;
     Meeting& meeting = *reinterpret_cast<Meeting*>(pages.get());
 };
@@ -38,7 +38,7 @@ std::vector<T> read_back(Backend& device, const T* from, size_t count) {
     return values;
 }
 
-TEST_P(Operation, ForkKeepsHeldRoutesUpToTheQuotaAndSendsTheRest) {
+TEST_P(Operation, DispatchKeepsHeldRoutesUpToTheQuotaAndSendsTheRest) {
     struct Shape {
         int routes, held_experts, quota;
     };
@@ -59,58 +59,59 @@ TEST_P(Operation, ForkKeepsHeldRoutesUpToTheQuotaAndSendsTheRest) {
         const MeetingPlace place(device());
         Meeting& meeting = place.meeting;
         const std::vector<int32_t> payload{1, 2, 3, 4}, blank(routes, 77);
-        const Dispatch fork{{routes, stage.put(chosen), stage.put(places), quota, stage.put(blank), stage.put(blank)},
-                            {{stage.put_bytes(payload.data(), 16), reinterpret_cast<std::byte*>(meeting.payload), 16}},
-                            &meeting.slip};
-        device().run(fork);
+        const Dispatch dispatch{
+            {routes, stage.put(chosen), stage.put(places), quota, stage.put(blank), stage.put(blank)},
+            {{stage.put_bytes(payload.data(), 16), reinterpret_cast<std::byte*>(meeting.payload), 16}},
+            &meeting.message};
+        device().run(dispatch);
 
-        EXPECT_EQ(read_back(device(), fork.division.kept, routes), kept);
-        EXPECT_EQ(read_back(device(), fork.division.sent, routes), sent);
-        EXPECT_THAT(std::span(meeting.slip.sent, routes), ElementsAreArray(sent));
-        EXPECT_THAT(std::span(meeting.slip.chosen, routes), ElementsAreArray(chosen));
-        EXPECT_TRUE(is_raised(meeting.slip.posted));
+        EXPECT_EQ(read_back(device(), dispatch.division.kept, routes), kept);
+        EXPECT_EQ(read_back(device(), dispatch.division.sent, routes), sent);
+        EXPECT_THAT(std::span(meeting.message.sent, routes), ElementsAreArray(sent));
+        EXPECT_THAT(std::span(meeting.message.chosen, routes), ElementsAreArray(chosen));
+        EXPECT_TRUE(is_raised(meeting.message.posted));
         // With nothing sent, main has nobody to wait for.
-        EXPECT_EQ(is_raised(meeting.slip.answered), kept == chosen);
+        EXPECT_EQ(is_raised(meeting.message.answered), kept == chosen);
         EXPECT_THAT(meeting.payload[0], ElementsAreArray(kept == chosen ? std::vector<int32_t>(4) : payload));
     }
 }
 
-TEST_P(Operation, ForkKeepsEveryRouteToTheFirstExpertsThatItLacks) {
+TEST_P(Operation, DispatchKeepsEveryRouteToTheFirstExpertsThatItLacks) {
     constexpr int experts = 40, held_experts = 8, quota = 3;
     for (const int routes : {1, 6, 30, 33, 64}) {
         for (const int one_in : {1, 3}) {
-            SCOPED_TRACE(fmt::format("{} routes, borrowing one in {}", routes, one_in));
+            SCOPED_TRACE(fmt::format("{} routes, fetching one in {}", routes, one_in));
             Stage stage(device(), 1, 0);
             Random random(routes);
             std::vector<const std::byte*> places(experts);
             std::fill_n(places.begin(), held_experts, &poison);
-            FetchQuota loans;
+            FetchQuota fetch_quota;
             for (int lacking = 0; lacking <= routes; ++lacking)
-                loans.by_lacking[lacking] = uint8_t(std::min(lacking / one_in, max_fetched));
-            std::vector<int32_t> chosen, borrowed, kept, sent;
+                fetch_quota.by_lacking[lacking] = uint8_t(std::min(lacking / one_in, max_fetched));
+            std::vector<int32_t> chosen, fetched, kept, sent;
             for (int route = 0; route < routes; ++route)
                 if (const int expert = chosen.emplace_back(random.below(experts));
-                    expert >= held_experts && std::ranges::count(borrowed, expert) == 0)
-                    borrowed.push_back(expert);
-            borrowed.resize(loans.by_lacking[borrowed.size()]);
-            borrowed.resize(max_fetched, no_expert);
+                    expert >= held_experts && std::ranges::count(fetched, expert) == 0)
+                    fetched.push_back(expert);
+            fetched.resize(fetch_quota.by_lacking[fetched.size()]);
+            fetched.resize(max_fetched, no_expert);
             for (int taken = 0; const int expert : chosen) {
-                const bool keeps = expert < held_experts ? taken++ < quota : std::ranges::count(borrowed, expert) > 0;
+                const bool keeps = expert < held_experts ? taken++ < quota : std::ranges::count(fetched, expert) > 0;
                 kept.push_back(keeps ? expert : no_expert);
                 sent.push_back(keeps ? no_expert : expert);
             }
             const MeetingPlace place(device());
             const std::vector<int32_t> blank(max_dispatched_routes, 77);
-            const Dispatch fork{{routes, stage.put(chosen), stage.put(places), quota, stage.put(blank),
-                                 stage.put(blank), loans, stage.put(blank)},
-                                {},
-                                &place.meeting.slip};
-            device().run(fork);
+            const Dispatch dispatch{{routes, stage.put(chosen), stage.put(places), quota, stage.put(blank),
+                                     stage.put(blank), fetch_quota, stage.put(blank)},
+                                    {},
+                                    &place.meeting.message};
+            device().run(dispatch);
 
-            EXPECT_EQ(read_back(device(), fork.division.borrowed, max_fetched), borrowed);
-            EXPECT_EQ(read_back(device(), fork.division.kept, routes), kept);
-            EXPECT_THAT(std::span(place.meeting.slip.sent, routes), ElementsAreArray(sent));
-            EXPECT_EQ(is_raised(place.meeting.slip.answered), kept == chosen);
+            EXPECT_EQ(read_back(device(), dispatch.division.fetched, max_fetched), fetched);
+            EXPECT_EQ(read_back(device(), dispatch.division.kept, routes), kept);
+            EXPECT_THAT(std::span(place.meeting.message.sent, routes), ElementsAreArray(sent));
+            EXPECT_EQ(is_raised(place.meeting.message.answered), kept == chosen);
         }
     }
 }
@@ -123,14 +124,14 @@ TEST_P(Operation, AwaitSeesWhatWasWrittenBeforeTheFlag) {
     const CopyRows copy{3, 16, reinterpret_cast<std::byte*>(meeting.payload), reinterpret_cast<std::byte*>(received),
                         stage.put(std::vector<int32_t>{4, no_expert, 0})};
     for (const int32_t value : {5, 6}) {
-        meeting.slip.posted = meeting.slip.answered = 0;
+        meeting.message.posted = meeting.message.answered = 0;
         const std::jthread other_owner([&] {
-            while (!is_raised(meeting.slip.posted)) std::this_thread::yield();
+            while (!is_raised(meeting.message.posted)) std::this_thread::yield();
             for (auto& row : meeting.payload) std::ranges::fill(row, value);
-            raise_flag(meeting.slip.answered);
+            raise_flag(meeting.message.answered);
         });
-        device().run(Raise{&meeting.slip.posted, meeting.clock});
-        device().run(Await{&meeting.slip.answered, &meeting.broken, 60'000'000'000, meeting.clock});
+        device().run(Raise{&meeting.message.posted, meeting.clock});
+        device().run(Await{&meeting.message.answered, &meeting.broken, 60'000'000'000, meeting.clock});
         device().run(copy);
         const std::vector<int32_t> got = read_back(device(), received, 12);
         EXPECT_THAT(std::span(got).first(4), Each(value));
@@ -145,7 +146,7 @@ TEST_P(Operation, AwaitGivesUp) {
     Meeting& meeting = place.meeting;
     // The second wait would last an hour, but finds that the first gave up.
     for (const uint64_t patience : {1'000'000ULL, 3'600'000'000'000ULL}) {
-        const Await await{&meeting.slip.answered, &meeting.broken, patience, meeting.clock};
+        const Await await{&meeting.message.answered, &meeting.broken, patience, meeting.clock};
         if (device().captures_graphs()) {
             device().run(await);
             device().wait();

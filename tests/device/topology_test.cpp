@@ -7,7 +7,7 @@
 #include "base/error.h"
 #include "device/cpu/pages.h"
 
-namespace tandem::ops::cpu {
+namespace tandem::device::cpu {
 namespace {
 
 using Places = std::vector<Processors>;
@@ -76,4 +76,4 @@ TEST(Pages, AnAllocationLargeEnoughToInterleaveIsAlignedZeros) {
 }
 
 }  // namespace
-}  // namespace tandem::ops::cpu
+}  // namespace tandem::device::cpu

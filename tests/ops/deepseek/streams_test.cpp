@@ -1,4 +1,4 @@
-// embed, mix_streams and quantise.
+// Tests of mix_streams.
 #include "ops/deepseek/operations.h"
 #include "ops/harness/operation.h"
 
@@ -7,13 +7,6 @@ namespace {
 
 using namespace ops;
 using namespace ops::deepseek;
-
-TEST_P(Operation, EmbedMatchesTheReference) {
-    for (const TensorType type : weight_types) {
-        expect_like_reference(embed_case(type, 4096, {{1048575, 1048576}}), {0});
-        expect_like_reference(embed_case(type, 768, {{0, 3}, {120, 140}}), {0});
-    }
-}
 
 TEST_P(Operation, MixStreamsMatchesTheReference) {
     for (const MixShape& shape : std::vector<MixShape>{
@@ -38,16 +31,6 @@ TEST_P(Operation, MixStreamsIgnoresBatching) {
     expect_batching_changes_nothing(mix_case({300, 256, 3}));
     expect_batching_changes_nothing(mix_case({is_quick() ? 129 : 10, 4096, 6}));
     expect_batching_changes_nothing(mix_case({.rows = 20, .width = 768, .routes = 6, .outputs = stream_count}));
-}
-
-TEST_P(Operation, MakeOperandMatchesTheReference) {
-    for (const bool normed : {false, true}) {
-        for (const auto& [rows, width] : {std::pair{1, 1024}, {8, 256}, {3, 8192}, {21, 1280}})
-            expect_like_reference(operand_case(rows, width, normed), normed ? float_noise : Tolerance{0});
-        expect_each_form_stands_alone(operand_case(3, 1280, normed));
-        expect_batching_changes_nothing(operand_case(129, 768, normed));
-    }
-    expect_like_reference(operand_case(2, 16384, false), {0});
 }
 
 }  // namespace

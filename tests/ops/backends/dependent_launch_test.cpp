@@ -1,4 +1,4 @@
-// Operations that name a moment, which a GPU runs beside others in a recording.
+// Operations that name a dependency, which a GPU overlaps with others in a graph.
 #include "ops/harness/operation.h"
 
 namespace tandem::test {
@@ -7,8 +7,8 @@ namespace {
 using namespace ops;
 
 // Each product's input comes from a slow one, so one that started too early would read the last replay's. The last
-// operations read both a quick product and the slow one that it overtook.
-TEST_P(Operation, OvertakingChangesNothing) {
+// operations read both a quick product and the slow one that it did not wait for.
+TEST_P(Operation, DependentLaunchChangesNothing) {
     constexpr int rows = 3, width = 2048, quick_outputs = 256;
     const int slow_outputs = on_gpu() ? 32768 : width, replays = on_gpu() ? 200 : 2;
     Random random(1);
@@ -17,13 +17,15 @@ TEST_P(Operation, OvertakingChangesNothing) {
     const Matrix quick = stage.put_matrix(random_weights(random, TensorType::Q8_0, width, quick_outputs), Use::Product);
     const unsigned forms = device().forms_for(TensorType::Q8_0, Use::Product);
     const auto blank = [&](int row_width) { return Floats(size_t(rows) * row_width); };
-    const auto operand = [&](int row_width, unsigned in) { return stage.put_operand(blank(row_width), row_width, in); };
+    const auto activations = [&](int row_width, unsigned in) {
+        return stage.put_activations(blank(row_width), row_width, in);
+    };
     float* input = stage.put(blank(width));
     const FloatRows slow_out = stage.put_rows(blank(slow_outputs), slow_outputs);
     const FloatRows slow_end{slow_out.data + slow_outputs - width, slow_out.stride};
     const FloatRows quick_out = stage.put_rows(blank(quick_outputs), quick_outputs);
-    const Activations first = operand(width, forms), second = operand(width, forms);
-    const Activations results[] = {operand(width, floats), operand(quick_outputs, floats)};
+    const Activations first = activations(width, forms), second = activations(width, forms);
+    const Activations results[] = {activations(width, floats), activations(quick_outputs, floats)};
 
     const auto step = [&] {
         const Product by_slow{slow, slow_out}, by_quick{quick, quick_out};
@@ -49,9 +51,9 @@ TEST_P(Operation, OvertakingChangesNothing) {
         const Floats values = random.activations(size_t(rows) * width);
         device().upload(input, values.data(), values.size() * sizeof(float));
         device().replay(1, step);
-        const std::vector<Floats> recorded = downloaded();
+        const std::vector<Floats> replayed = downloaded();
         step();
-        ASSERT_TRUE(recorded == downloaded()) << "replay " << replay;
+        ASSERT_TRUE(replayed == downloaded()) << "replay " << replay;
     }
     device().prepare(test_limits);
 }

@@ -1,0 +1,17 @@
+// The cases of the exchange operations.
+#pragma once
+
+#include "ops/selftest/conformance.h"
+
+namespace tandem::selftest {
+
+extern const Suite exchange_suite;
+
+// A whole dispatch and combine. It leaves a captured graph on the device, which must be dropped before the next case.
+Case dispatch_case();
+// Converts experts into the device's layout and back.
+Case move_case(TensorType type);
+// The same for experts that are fetched from pinned host memory.
+Case fetch_case(TensorType type);
+
+}  // namespace tandem::selftest

@@ -1,0 +1,35 @@
+// The self-test of what a second owner needs.
+#include "formats/quant/types.h"
+#include "ops/exchange/cases/cases.h"
+
+namespace tandem::selftest {
+
+namespace {
+
+void test_dispatch(Conformance& test) {
+    test.like_reference(dispatch_case(), {0});
+    test.device.prepare(test.limits);  // drops the graph
+}
+
+constexpr Subject exchange_subjects[] = {
+    {"arrange, restore",
+     [](Conformance& test) {
+         for (const TensorType type : quant::AllTypes::ids) test.like_reference(move_case(type), {0});
+     }},
+    {"fetch_experts",
+     [](Conformance& test) {
+         for (const TensorType type : quant::AllTypes::ids) test.like_reference(fetch_case(type), {0});
+     }},
+    {"graphs and dispatch", test_dispatch},
+};
+
+void exchange_short_form(Conformance& test, std::span<const TensorType> types) {
+    if (!types.empty()) test.like_reference(fetch_case(types.back()), {0});
+    test_dispatch(test);
+}
+
+}  // namespace
+
+constinit const Suite exchange_suite{exchange_subjects, exchange_short_form};
+
+}  // namespace tandem::selftest

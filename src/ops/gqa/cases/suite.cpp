@@ -1,0 +1,36 @@
+// The self-test of grouped-query attention.
+#include "ops/gqa/cases/cases.h"
+
+namespace tandem::selftest {
+
+namespace {
+
+// A GPU does not give so many rows to split-KV attention.
+constexpr int flash_rows = 130;
+
+void test_gqa_attend(Conformance& test, const GqaShape& shape) {
+    test.in_any_batch(gqa_attend_case(shape), shape.tolerance(!test.device.is_host()));
+}
+
+constexpr Subject gqa_subjects[] = {
+    {"gqa append_kv, attend",
+     [](Conformance& test) {
+         test.in_any_batch(gqa_append_case(8, 64, {{120, 140}, {0, 3}}), gqa_append_tolerance);
+         test.in_any_batch(gqa_append_case(2, 128, {{131069, 131072}}), gqa_append_tolerance);
+         test_gqa_attend(test, {16, 8, 64, {{60, 66}, {0, flash_rows}}});
+         test_gqa_attend(test, {12, 4, 64, {{700, 700 + flash_rows}}});
+         test_gqa_attend(test, {8, 1, 128, {{250, 253}, {300, 300 + flash_rows}}});
+         test_gqa_attend(test, {4, 1, 128, {{12000, 12003}}});
+     }},
+};
+
+void gqa_short_form(Conformance& test, std::span<const TensorType> /*types*/) {
+    test.like_reference(gqa_append_case(2, 64, {{6, 9}}), gqa_append_tolerance);
+    test_gqa_attend(test, {4, 2, 64, {{60, 60 + flash_rows}}});
+}
+
+}  // namespace
+
+constinit const Suite gqa_suite{gqa_subjects, gqa_short_form};
+
+}  // namespace tandem::selftest

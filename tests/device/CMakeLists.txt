@@ -1,0 +1,1 @@
+tandem_test(cpu tandem_device)
