@@ -11,8 +11,8 @@
 #include "cli/commands.h"
 #include "cli/files.h"
 #include "cli/terminal.h"
-#include "hardware/tuner.h"
 #include "ops/backends/devices/devices.h"
+#include "ops/tuning/tuner.h"
 
 namespace tandem::cli {
 namespace {
@@ -26,16 +26,16 @@ void print_device(const device::DeviceInfo& device) {
     print(fmt::format("runtime  {}; {}, {}\n", device.runtime, device.architecture, kind));
 }
 
-hardware::Tuning tuning_for(const device::DeviceInfo& device, const std::optional<std::string>& table) {
-    hardware::Tuning tuning = hardware::find_tuning(device, table);
+ops::Tuning tuning_for(const device::DeviceInfo& device, const std::optional<std::string>& table) {
+    ops::Tuning tuning = ops::find_tuning(device, table);
     for (const std::string& note : tuning.notes) log(note);
     return tuning;
 }
 
 // The other devices' entries are kept. A named file that is no table is left alone.
-hardware::TuningTable table_to_extend(const std::filesystem::path& path, bool named) {
+ops::TuningTable table_to_extend(const std::filesystem::path& path, bool named) {
     try {
-        if (std::error_code unknown; std::filesystem::exists(path, unknown)) return hardware::read_tuning_table(path);
+        if (std::error_code unknown; std::filesystem::exists(path, unknown)) return ops::read_tuning_table(path);
     } catch (const InputError& error) {
         if (named) refuse("{}; remove it, or name another file", error.what());
         log(fmt::format("{}; it is written anew", error.what()));
@@ -48,13 +48,13 @@ hardware::TuningTable table_to_extend(const std::filesystem::path& path, bool na
 void self_test(const DeviceArguments& arguments, std::string_view version) {
     const std::unique_ptr<ops::Backend> device = ops::open_device(arguments.device);
     const device::DeviceInfo info = device->info();
-    const hardware::Tuning tuning = tuning_for(info, arguments.tuning);
+    const ops::Tuning tuning = tuning_for(info, arguments.tuning);
     device->choose_tiles(tuning.tiles);
     utsname system{};
     uname(&system);
     print(fmt::format("tandem   {}, on {} {} {}\n", version, system.sysname, system.release, system.machine));
     print_device(info);
-    if (!device->is_host()) print(fmt::format("tiles    {}\n", hardware::describe(tuning.tiles)));
+    if (!device->is_host()) print(fmt::format("tiles    {}\n", ops::describe(tuning.tiles)));
     print("\n");
 
     const engine::Stopwatch clock;
@@ -79,9 +79,9 @@ void self_test(const DeviceArguments& arguments, std::string_view version) {
 void tune(const DeviceArguments& arguments) {
     if (arguments.tuning == "none") refuse("tune writes a table, so --tuning takes a file");
     const std::optional<std::filesystem::path> path =
-        arguments.tuning ? std::filesystem::path(*arguments.tuning) : hardware::local_tuning_path();
+        arguments.tuning ? std::filesystem::path(*arguments.tuning) : ops::local_tuning_path();
     if (!path) refuse("HOME is not set, so name the table with --tuning");
-    hardware::TuningTable table = table_to_extend(*path, arguments.tuning.has_value());
+    ops::TuningTable table = table_to_extend(*path, arguments.tuning.has_value());
     const std::unique_ptr<ops::Backend> device = ops::open_device(arguments.device);
     if (device->is_host()) refuse("tune is for GPUs; the CPU has no tile choices");
     if (std::error_code reported_below; !arguments.tuning)
@@ -92,7 +92,7 @@ void tune(const DeviceArguments& arguments) {
     print_device(info);
     print("\nmicroseconds for each value; * is chosen\n");
     const Interruption interruption;
-    const auto report = [&](const hardware::KnobTimes& times) {
+    const auto report = [&](const ops::KnobTimes& times) {
         interruption.check();
         std::string line = fmt::format("{:<16}", times.knob.name);
         for (size_t i = 0; i < times.seconds.size(); ++i)
@@ -100,8 +100,8 @@ void tune(const DeviceArguments& arguments) {
                                 times.knob.values[i] == times.chosen ? "*" : " ");
         print(line + "\n");
     };
-    hardware::put_entry(table, info, hardware::tune(*device, tuning_for(info, "none").tiles, report));
-    const std::string text = hardware::format_tuning_table(table);
+    ops::put_entry(table, info, ops::tune(*device, tuning_for(info, "none").tiles, report));
+    const std::string text = ops::format_tuning_table(table);
     file.write(std::as_bytes(std::span(text)));
     file.finish();
     log("no value changed a bit of any result; wrote " + path->string());

@@ -1,4 +1,4 @@
-// The description of a device. A profile holds one for a device that is not present.
+// The description of a device.
 #pragma once
 
 #include <cstdint>
@@ -17,6 +17,12 @@ struct DeviceInfo {
     // An integrated GPU's sizes are those of its pool. What exceeds that is allocated in host memory, and read there.
     bool integrated = false;
     bool carved_out = false;  // the pool was set aside at boot; otherwise it is taken from host memory too
+};
+
+// A device that a hardware profile describes.
+struct DescribedDevice {
+    DeviceInfo info;
+    double read_rate = 0;  // in bytes a second
 };
 
 }  // namespace tandem::device

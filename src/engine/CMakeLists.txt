@@ -1,1 +1,1 @@
-tandem_library(engine tandem_models tandem_synthetic tandem_text tandem_hardware tandem_reference)
+tandem_library(engine tandem_models tandem_synthetic tandem_text tandem_devices tandem_tuning tandem_reference)

@@ -5,17 +5,17 @@
 #include <set>
 
 #include "base/error.h"
-#include "hardware/choice.h"
-#include "hardware/profile.h"
-#include "hardware/tuning_table.h"
+#include "device/profiles/profile.h"
+#include "ops/backends/devices/choice.h"
 #include "ops/backends/reference/reference.h"
 #include "ops/selftest/selftest.h"
+#include "ops/tuning/tuning_table.h"
 
 namespace tandem::engine {
 
 void apply_profile(const std::string& name, Options& options) {
-    options.profile = std::make_shared<hardware::Profile>(hardware::read_profile(name));
-    const hardware::Profile& profile = *options.profile;
+    options.profile = std::make_shared<device::Profile>(device::read_profile(name));
+    const device::Profile& profile = *options.profile;
     const auto take = [](auto& option, const auto& setting) {
         if (setting) option = *setting;
     };
@@ -34,15 +34,15 @@ void apply_profile(const std::string& name, Options& options) {
     if (profile.placement) options.placement = parse_placement(*profile.placement);
 }
 
-hardware::Machine machine_for(const Options& options) {
-    if (options.plans_only && options.profile && !has_devices_of(hardware::Machine(), *options.profile))
-        return hardware::Machine(options.profile->devices);
+ops::Machine machine_for(const Options& options) {
+    if (options.plans_only && options.profile && !has_devices_of(ops::Machine(), options.profile->devices))
+        return ops::Machine(options.profile->devices);
     return {};
 }
 
-std::unique_ptr<ops::Backend> open_main(const hardware::Machine& machine, const Options& options,
-                                        const models::Architecture& model, uint64_t weight_bytes) {
-    if (options.reference) return ops::reference::make_backend({options.cache_rounding});
+ops::DeviceHandle open_main(const ops::Machine& machine, const Options& options, const models::Architecture& model,
+                            uint64_t weight_bytes) {
+    if (options.reference) return ops::DeviceHandle(ops::reference::make_backend({options.cache_rounding}));
     const uint64_t least = weight_bytes - (options.expert_device == "none" ? 0 : model.routed_expert_bytes());
     const std::string id =
         options.device == "auto" ? choose_main(machine, {least, weight_bytes}, options.expert_device) : options.device;
@@ -51,13 +51,13 @@ std::unique_ptr<ops::Backend> open_main(const hardware::Machine& machine, const 
     return machine.open(id, options.threads.value_or(0), shares_cores ? std::optional(0) : std::nullopt);
 }
 
-void apply_tuning(ops::Backend& device, const Options& options, Plan& plan) {
-    const device::DeviceInfo info = device.info();
-    const hardware::Tuning tuning =
-        hardware::find_tuning(info, options.tuning, options.profile ? options.profile->tuning : std::nullopt);
-    if (device.is_host()) return;
-    device.choose_tiles(tuning.tiles);
-    plan.tunings.push_back({info.id, hardware::describe(tuning.tiles), tuning.source});
+void apply_tuning(const ops::DeviceHandle& device, const Options& options, Plan& plan) {
+    const device::DeviceInfo info = device.spec().info();
+    const ops::Tuning tuning =
+        ops::find_tuning(info, options.tuning, options.profile ? options.profile->tuning : std::nullopt);
+    if (device.spec().is_host()) return;
+    if (device.is_open()) device.backend()->choose_tiles(tuning.tiles);
+    plan.tunings.push_back({info.id, ops::describe(tuning.tiles), tuning.source});
     for (const std::string& note : tuning.notes)
         if (std::ranges::count(plan.notes, note) == 0) plan.notes.push_back(note);
 }
@@ -66,12 +66,16 @@ void test_at_start(ops::Backend& device, const models::Architecture& model) {
     if (device.is_host()) return;
     // Once is enough for a process that loads many models.
     static std::mutex mutex;
-    static std::set<std::pair<std::string, std::vector<gguf::TensorType>>> passed;
+    static std::set<std::tuple<std::string, selftest::Suites, std::vector<gguf::TensorType>>> passed;
     const std::lock_guard lock(mutex);
     const device::DeviceInfo info = device.info();
     const std::vector<gguf::TensorType> types = model.matrix_types();
-    if (passed.contains({info.id, types})) return;
-    if (const std::vector<std::string> faults = selftest::run_short_form(device, types).faults; !faults.empty()) {
+    ops::Limits limits;
+    model.add_limits(limits);
+    const selftest::Suites suites = selftest::suites_for(limits);
+    if (passed.contains({info.id, suites, types})) return;
+    if (const std::vector<std::string> faults = selftest::run_short_form(device, types, suites).faults;
+        !faults.empty()) {
         std::string first_line = faults.front().substr(0, faults.front().find('\n'));
         if (first_line.ends_with(':')) first_line.pop_back();
         refuse(
@@ -79,7 +83,7 @@ void test_at_start(ops::Backend& device, const models::Architecture& model) {
             "prints",
             info.id, info.name, first_line);
     }
-    passed.insert({info.id, types});
+    passed.insert({info.id, suites, types});
 }
 
 }  // namespace tandem::engine

@@ -5,13 +5,13 @@
 
 #include "base/error.h"
 #include "base/program.h"
+#include "device/profiles/profile.h"
 #include "engine/devices.h"
 #include "engine/internals.h"
 #include "engine/planner.h"
-#include "hardware/profile.h"
-#include "hardware/tuning_table.h"
 #include "models/affine.h"
 #include "models/registry.h"
+#include "ops/tuning/tuning_table.h"
 
 namespace tandem::engine {
 namespace {
@@ -60,7 +60,7 @@ std::vector<std::filesystem::path> input_files(const ModelFile& file, const Opti
     add(file.contents().container);
     if (const auto drafter = open_drafter(file, options)) add(*drafter);
     const std::optional<std::filesystem::path> own_tuning =
-        options.tuning ? std::optional<std::filesystem::path>(*options.tuning) : hardware::local_tuning_path();
+        options.tuning ? std::optional<std::filesystem::path>(*options.tuning) : ops::local_tuning_path();
     for (const std::optional<std::filesystem::path>& table :
          std::initializer_list<std::optional<std::filesystem::path>>{
              options.hotness, options.decode_hotness, own_tuning,
@@ -74,18 +74,16 @@ Runtime::Runtime(ModelFile opened, const Options& options)
       drafter(open_drafter(file, options)),
       architecture(architecture_for(file, options, drafter.get())),
       machine(machine_for(options)),
-      backend(
-          open_main(machine, options, *architecture, bytes_in(&file.contents().container) + bytes_in(drafter.get()))),
-      plan(make_plan({file, *architecture, options, machine, *backend}, second)),
+      main(open_main(machine, options, *architecture, bytes_in(&file.contents().container) + bytes_in(drafter.get()))),
+      plan(make_plan({file, *architecture, options, machine, main}, second)),
       counts_routes(options.count_routes) {
-    if (second) second->file = std::make_shared<std::pair<ModelFile, std::shared_ptr<const void>>>(file, drafter);
     if (models::looks_affine(file.contents().container))
         plan.notes.emplace_back("the weights of type 107 look affine; if the text is noise, add --rocmfp2 affine");
     plan.draft = drafter ? "dspark" : options.draft;
     plan.draft_width = options.draft_width;
     plan.drafter_bytes = bytes_in(drafter.get());
-    apply_tuning(*backend, options, plan);
-    if (second) apply_tuning(*second->backend, options, plan);
+    apply_tuning(main, options, plan);
+    if (second) apply_tuning(second->device, options, plan);
 }
 
 models::Model& Runtime::loaded() {
@@ -132,24 +130,29 @@ void Engine::check_prompt(std::span<const Token> prompt) const { runtime_->check
 void Engine::load(const std::function<void(uint64_t, uint64_t)>& progress) {
     if (runtime_->model) fail("the model is already loaded");
     const models::Architecture& model = *runtime_->architecture;
-    test_at_start(*runtime_->backend, model);
-    if (runtime_->second) test_at_start(*runtime_->second->backend, model);
-    runtime_->model.emplace(model, *runtime_->backend, capacity_of(plan()), progress, runtime_->second);
+    ops::Backend& backend = *runtime_->main.backend();
+    test_at_start(backend, model);
+    std::optional<models::SecondOwner> second;
+    if (runtime_->second) {
+        using Files = std::pair<ModelFile, std::shared_ptr<const void>>;
+        second = {runtime_->second->device.backend(), runtime_->second->assignment,
+                  std::make_shared<Files>(runtime_->file, runtime_->drafter)};
+        test_at_start(*second->backend, model);
+    }
+    runtime_->model.emplace(model, backend, capacity_of(plan()), progress, second);
     if (runtime_->counts_routes) runtime_->model->count_routes();
     runtime_->model->capture_decode(plan().sequences > 1     ? max_step_rows
                                     : plan().draft == "none" ? 1
                                                              : max_draft_width);
     runtime_->logits.resize(model.dimensions().vocabulary);
-    runtime_->backend->wait();
+    backend.wait();
 }
 
 Session Engine::open_session() { return Session(runtime_); }
 
-double Engine::measure_read_rate() { return runtime_->backend->measure_read_rate(); }
+double Engine::measure_read_rate() { return runtime_->main.measure_read_rate(); }
 
-double Engine::measure_peer_read_rate() {
-    return runtime_->second ? runtime_->second->backend->measure_read_rate() : 0;
-}
+double Engine::measure_peer_read_rate() { return runtime_->second ? runtime_->second->device.measure_read_rate() : 0; }
 
 PlacementReport Engine::placement_report() const {
     const experts::TwoOwners* owners = runtime_->loaded().owners();
@@ -171,7 +174,7 @@ std::string Engine::hotness() const {
 }
 
 uint64_t Engine::device_memory_in_use() const {
-    const device::DeviceInfo info = runtime_->backend->info();
+    const device::DeviceInfo info = runtime_->main.spec().info();
     return info.total_bytes - info.free_bytes;
 }
 

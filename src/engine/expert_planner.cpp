@@ -7,7 +7,7 @@
 #include "engine/devices.h"
 #include "engine/internals.h"
 #include "engine/planner.h"
-#include "hardware/choice.h"
+#include "ops/backends/devices/choice.h"
 
 namespace tandem::engine {
 namespace {
@@ -29,7 +29,7 @@ uint64_t bytes_on_main(const experts::Workload& workload, int hot, int transit_s
     return TwoOwners::bytes_on_main(workload, assignment);
 }
 
-std::unique_ptr<ops::Backend> open_second(const PlanInputs& inputs, const Plan& plan) {
+ops::DeviceHandle open_second(const PlanInputs& inputs, const Plan& plan) {
     const Options& options = inputs.options;
     const uint64_t room = options.hot_experts ? 0 : less(plan.budget_bytes, plan.total_bytes());
     const uint64_t all = inputs.model.routed_expert_bytes();
@@ -37,7 +37,7 @@ std::unique_ptr<ops::Backend> open_second(const PlanInputs& inputs, const Plan& 
     const std::string id =
         options.expert_device == "auto" ? choose_second(inputs.machine, plan.device, cold) : options.expert_device;
     return inputs.machine.open(id, options.threads.value_or(0),
-                               inputs.main.is_host() ? std::optional(1) : std::nullopt);
+                               inputs.main.spec().is_host() ? std::optional(1) : std::nullopt);
 }
 
 class ExpertPlanner {
@@ -50,12 +50,13 @@ public:
           workload_(workload_for(inputs, plan)),
           expert_bytes_(workload_.expert_bytes()),
           peer_(open_second(inputs, plan)),
-          of_peer_(inputs.machine, *peer_, options_.expert_device_memory),
-          one_memory_(of_peer_.device.id == plan.device ||
-                      (of_peer_.room.in_host_memory && Budget(inputs.machine, inputs.main, {}).room.in_host_memory)),
+          of_peer_(inputs.machine, peer_.spec(), options_.expert_device_memory),
+          one_memory_(
+              of_peer_.device.id == plan.device ||
+              (of_peer_.room.in_host_memory && Budget(inputs.machine, inputs.main.spec(), {}).room.in_host_memory)),
           zeros_(workload_.zero_hotness()) {}
 
-    models::SecondOwner divide() {
+    PlannedOwner divide() {
         assignment_.adaptive = options_.placement == Placement::Adaptive;
         assignment_.prior = profiles_.decode.value_or(profiles_.prefill.value_or(zeros_));
         fill_main();
@@ -75,7 +76,7 @@ private:
         const auto affordable = int(std::min<uint64_t>(
             (options_.hot_experts ? less(room, asked) : room / 2) / slot_bytes, workload_.most_experts()));
         const int for_swaps = assignment_.adaptive ? experts::Peer::max_device_swaps : 0;
-        assignment_.transit_slots = std::max(1, peer_->is_host() ? affordable : std::min(affordable, for_swaps));
+        assignment_.transit_slots = std::max(1, peer_.spec().is_host() ? affordable : std::min(affordable, for_swaps));
         // Slots that no layer needs become hot experts, which may free a few more.
         for (int round = 0; round < 3; ++round) {
             choose_hot(less(room, assignment_.transit_slots * slot_bytes));
@@ -93,7 +94,7 @@ private:
             policy_ = profiles_.decode || profiles_.prefill ? "the top of the profile" : "the lowest ids";
         } else if (profiles_.decode) {
             if (speed_ratio_ == 0)
-                speed_ratio_ = inputs_.machine.read_rate(inputs_.main) / inputs_.machine.read_rate(*peer_);
+                speed_ratio_ = inputs_.machine.read_rate(inputs_.main) / inputs_.machine.read_rate(peer_);
             const experts::PathCosts costs{workload_.shared_bytes, workload_.routes, speed_ratio_};
             assignment_.hot = by_hits_per_byte(profiles_.prefill.value_or(*profiles_.decode), expert_bytes_, budget,
                                                by_critical_path(*profiles_.decode, expert_bytes_, budget, costs));
@@ -106,14 +107,14 @@ private:
 
     [[nodiscard]] TwoOwners::Needs needs_if(PeerHolds holds) {
         assignment_.peer_holds = holds;
-        return TwoOwners::needs(workload_, assignment_, *peer_);
+        return TwoOwners::needs(workload_, assignment_, peer_.spec());
     }
 
     void house_the_rest() {
         const uint64_t on_main = plan_.total_bytes() + TwoOwners::bytes_on_main(workload_, assignment_);
         const uint64_t free = less(of_peer_.free, one_memory_ ? on_main : 0);
-        if (peer_->is_host())
-            house_on_host(std::min(of_peer_.bytes, hardware::pinnable(free)));
+        if (peer_.spec().is_host())
+            house_on_host(std::min(of_peer_.bytes, ops::pinnable(free)));
         else
             house_on_gpu(std::min(of_peer_.bytes, free));
     }
@@ -149,7 +150,7 @@ private:
     }
 
     void describe() {
-        const TwoOwners::Needs needs = TwoOwners::needs(workload_, assignment_, *peer_);
+        const TwoOwners::Needs needs = TwoOwners::needs(workload_, assignment_, peer_.spec());
         const device::DeviceInfo& device = of_peer_.device;
         ExpertPlan& experts = plan_.experts.emplace();
         experts.device = device.id;
@@ -177,7 +178,7 @@ private:
     Plan& plan_;
     experts::Workload workload_;
     std::vector<uint64_t> expert_bytes_;
-    std::shared_ptr<ops::Backend> peer_;
+    ops::DeviceHandle peer_;
     Budget of_peer_;
     bool one_memory_;  // serves both owners
     Hotness zeros_;
@@ -215,7 +216,7 @@ uint64_t least_for_experts(const PlanInputs& inputs, const Plan& plan) {
     return bytes_on_main(workload_for(inputs, plan), inputs.options.hot_experts.value_or(0), 1);
 }
 
-models::SecondOwner divide_experts(const PlanInputs& inputs, const Profiles& profiles, Plan& plan) {
+PlannedOwner divide_experts(const PlanInputs& inputs, const Profiles& profiles, Plan& plan) {
     return ExpertPlanner(inputs, profiles, plan).divide();
 }
 

@@ -5,8 +5,9 @@
 #include <optional>
 
 #include "engine/draft_length.h"
-#include "hardware/machine.h"
+#include "engine/planner.h"
 #include "models/model.h"
+#include "ops/backends/devices/machine.h"
 #include "tandem/engine/engine.h"
 
 namespace tandem::engine {
@@ -38,9 +39,9 @@ struct Runtime {
     std::shared_ptr<const gguf::Container> drafter;  // null without one
     // It is the file's, with the drafter and the number of routes that the options ask for.
     std::shared_ptr<const models::Architecture> architecture;
-    hardware::Machine machine;
-    std::unique_ptr<ops::Backend> backend;
-    std::optional<models::SecondOwner> second;
+    ops::Machine machine;
+    ops::DeviceHandle main;
+    std::optional<PlannedOwner> second;
     Plan plan;
     bool counts_routes;
     AdaptiveDraftLength draft_length;

@@ -5,8 +5,8 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "device/profiles/profile.h"
 #include "engine/internals.h"
-#include "hardware/profile.h"
 
 namespace tandem::engine {
 namespace {
@@ -37,8 +37,8 @@ public:
     explicit Planner(const PlanInputs& inputs)
         : inputs_(inputs),
           options_(inputs.options),
-          budget_(inputs.machine, inputs.main, options_.device_memory),
-          gpu_(!inputs.main.is_host()),
+          budget_(inputs.machine, inputs.main.spec(), options_.device_memory),
+          gpu_(!inputs.main.spec().is_host()),
           wanted_{options_.max_context.value_or(std::min(inputs.file.max_context(), default_context)),
                   options_.chunk.value_or(gpu_ ? gpu_chunk : cpu_chunk)} {}
 
@@ -81,7 +81,7 @@ private:
         plan.budget_bytes = budget_.bytes;
         plan.reserve_bytes = budget_.reserve;
         const models::MemoryPlan memory =
-            models::plan_memory(inputs_.model, inputs_.main, capacity_of(plan), two_owners);
+            models::plan_memory(inputs_.model, inputs_.main.spec(), capacity_of(plan), two_owners);
         plan.weight_bytes = memory.weights;
         plan.state_bytes = memory.state;
         plan.scratch_bytes = memory.scratch;
@@ -189,11 +189,11 @@ void note_approximations(const PlanInputs& inputs, Plan& plan) {
 
 }  // namespace
 
-Budget::Budget(const hardware::Machine& machine, const ops::Backend& backend, std::optional<uint64_t> cap)
-    : device(machine.info(backend)),
+Budget::Budget(const ops::Machine& machine, const ops::DeviceSpec& spec, std::optional<uint64_t> cap)
+    : device(machine.info(spec)),
       room(machine.room(device)),
-      reserve(backend.is_host() ? 0 : driver_at_start + driver_later),
-      free(less(room.bytes, backend.is_host() ? 0 : driver_later)),
+      reserve(spec.is_host() ? 0 : driver_at_start + driver_later),
+      free(less(room.bytes, spec.is_host() ? 0 : driver_later)),
       bytes(std::min(free, less(cap.value_or(UINT64_MAX), reserve))) {}
 
 void Budget::note_pool(uint64_t planned, Plan& plan) const {
@@ -206,7 +206,7 @@ models::Capacity capacity_of(const Plan& plan) {
     return {plan.context, plan.chunk, plan.sequences, plan.prefill, plan.batches, plan.pool};
 }
 
-Plan make_plan(const PlanInputs& inputs, std::optional<models::SecondOwner>& second) {
+Plan make_plan(const PlanInputs& inputs, std::optional<PlannedOwner>& second) {
     const Options& options = inputs.options;
     if (options.max_context > inputs.file.max_context())
         refuse("--max-ctx {} is beyond the model's context of {}", *options.max_context, inputs.file.max_context());
@@ -219,7 +219,7 @@ Plan make_plan(const PlanInputs& inputs, std::optional<models::SecondOwner>& sec
     if (two_owners) second = divide_experts(inputs, profiles, plan);
     if (!two_owners && (profiles.prefill || profiles.decode))
         plan.notes.emplace_back("one device has every expert, so the hotness table is not used");
-    Budget(inputs.machine, inputs.main, options.device_memory).note_pool(plan.total_bytes(), plan);
+    Budget(inputs.machine, inputs.main.spec(), options.device_memory).note_pool(plan.total_bytes(), plan);
     note_approximations(inputs, plan);
     if (options.profile)
         std::tie(plan.profile, plan.profile_sha256) = std::pair(options.profile->name, options.profile->sha256);

@@ -1,36 +1,42 @@
 // Makes the plan, so that what starts can finish. Only this folder includes it.
 #pragma once
 
-#include "hardware/machine.h"
 #include "models/model.h"
+#include "ops/backends/devices/machine.h"
 #include "tandem/engine/model_file.h"
 #include "tandem/engine/plan.h"
 
 namespace tandem::engine {
 
+// The second owner of experts, before anything is loaded.
+struct PlannedOwner {
+    ops::DeviceHandle device;
+    experts::Assignment assignment;
+};
+
 struct PlanInputs {
     const ModelFile& file;
     const models::Architecture& model;
     const Options& options;
-    const hardware::Machine& machine;
-    ops::Backend& main;
+    const ops::Machine& machine;
+    const ops::DeviceHandle& main;
 };
 
 // Opens a second owner if one is asked for or needed. Refuses what does not fit, and names the option that helps.
-Plan make_plan(const PlanInputs& inputs, std::optional<models::SecondOwner>& second);
+Plan make_plan(const PlanInputs& inputs, std::optional<PlannedOwner>& second);
 models::Capacity capacity_of(const Plan& plan);
 
 inline uint64_t less(uint64_t bytes, uint64_t taken) { return bytes - std::min(bytes, taken); }
 
 // What a plan may take of a device.
 struct Budget {
-    Budget(const hardware::Machine& machine, const ops::Backend& backend, std::optional<uint64_t> cap);
+    Budget(const ops::Machine& machine, const ops::DeviceSpec& spec, std::optional<uint64_t> cap);
 
     // Says so if an integrated GPU's pool does not hold what is planned for it.
     void note_pool(uint64_t planned, Plan& plan) const;
 
     device::DeviceInfo device;
-    hardware::Room room;
+    ops::Room room;
     uint64_t reserve;  // for a GPU's driver
     uint64_t free;
     uint64_t bytes;  // within the cap too
@@ -43,7 +49,7 @@ struct Profiles {
 };
 
 // Fills what a plan without experts leaves of its budget, and finds room for the rest.
-models::SecondOwner divide_experts(const PlanInputs& inputs, const Profiles& profiles, Plan& plan);
+PlannedOwner divide_experts(const PlanInputs& inputs, const Profiles& profiles, Plan& plan);
 
 // The least that the main device needs beside a plan without experts.
 uint64_t least_for_experts(const PlanInputs& inputs, const Plan& plan);

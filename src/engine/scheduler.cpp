@@ -115,7 +115,7 @@ private:
         if (owners != nullptr && (hot_.empty() || now.placement.swaps != swaps_)) hot_ = owners->hot_sets();
         swaps_ = now.placement.swaps;
         now.hot = hot_;
-        if (!runtime_->backend->is_host() && !failed_ &&
+        if (!runtime_->main.spec().is_host() && !failed_ &&
             (ended > 0 || device_memory_ == 0 || since_memory_.seconds() > 1)) {
             device_memory_ = engine_.device_memory_in_use();
             since_memory_ = {};

@@ -22,7 +22,7 @@ ExpertStore make_store(const Workload& workload, const Assignment& assignment, b
 
 }  // namespace
 
-Peer::Memory::Memory(const Workload& workload, const Assignment& assignment, const ops::Backend& backend,
+Peer::Memory::Memory(const Workload& workload, const Assignment& assignment, const ops::DeviceSpec& backend,
                      ops::Arena& host, ops::Arena& device)
     : channel(workload, workload.input_forms(backend), host),
       store(make_store(workload, assignment, backend.is_host(), backend.is_host() ? host : device)),
@@ -38,7 +38,7 @@ Peer::Memory::Memory(const Workload& workload, const Assignment& assignment, con
     transit = device.take(workload.largest_expert());
 }
 
-Peer::Needs Peer::needs(const Workload& workload, const Assignment& assignment, const ops::Backend& backend) {
+Peer::Needs Peer::needs(const Workload& workload, const Assignment& assignment, const ops::DeviceSpec& backend) {
     ops::Arena host, device;
     const Memory memory(workload, assignment, backend, host, device);
     return {round_up(host.used(), device::cpu::huge_page_bytes), device.used()};

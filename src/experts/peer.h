@@ -13,7 +13,7 @@ public:
     struct Needs {
         uint64_t host = 0, device = 0;
     };
-    static Needs needs(const Workload& workload, const Assignment& assignment, const ops::Backend& backend);
+    static Needs needs(const Workload& workload, const Assignment& assignment, const ops::DeviceSpec& backend);
 
     // Allocates, and reads no weights.
     Peer(Workload workload, const Assignment& assignment, std::shared_ptr<ops::Backend> backend);
@@ -47,7 +47,7 @@ public:
 private:
     // A CPU keeps all of this in host memory, and computes directly in the channel.
     struct Memory {
-        Memory(const Workload& workload, const Assignment& assignment, const ops::Backend& backend, ops::Arena& host,
+        Memory(const Workload& workload, const Assignment& assignment, const ops::DeviceSpec& backend, ops::Arena& host,
                ops::Arena& device);
 
         Channel channel;

@@ -36,7 +36,7 @@ uint64_t TwoOwners::bytes_on_main(const Workload& workload, const Assignment& as
     return arena.used();
 }
 
-TwoOwners::Needs TwoOwners::needs(const Workload& workload, const Assignment& assignment, const Backend& peer) {
+TwoOwners::Needs TwoOwners::needs(const Workload& workload, const Assignment& assignment, const DeviceSpec& peer) {
     const Peer::Needs own = Peer::needs(workload, assignment, peer);
     const uint64_t scratch = peer.scratch_bytes(workload.limits());
     return {own.host + (peer.is_host() ? scratch : 0), peer.is_host() ? 0 : own.device + scratch};

@@ -18,7 +18,7 @@ public:
     struct Needs {
         uint64_t host = 0, peer = 0;
     };
-    static Needs needs(const Workload& workload, const Assignment& assignment, const ops::Backend& peer);
+    static Needs needs(const Workload& workload, const Assignment& assignment, const ops::DeviceSpec& peer);
     static uint64_t bytes_on_main(const Workload& workload, const Assignment& assignment);
 
     // Main must be prepared for the workload, and outlive this. Loads the experts, and measures the rates.

@@ -56,7 +56,7 @@ ops::Limits Workload::limits() const {
             .expert_width = int(layers[0].parts[0]->dims[1])};
 }
 
-unsigned Workload::input_forms(const ops::Backend& backend) const {
+unsigned Workload::input_forms(const ops::DeviceSpec& backend) const {
     unsigned forms = 0;
     for (const ExpertLayer& layer : layers)
         for (const int part : {0, 1}) forms |= backend.forms_for(layer.parts[part]->type, ops::Use::Experts);

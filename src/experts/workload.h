@@ -52,7 +52,7 @@ struct Workload {
     // The limits to prepare a back end for, if it runs only these experts.
     [[nodiscard]] ops::Limits limits() const;
     // The forms of quantised activations that the experts read on that back end.
-    [[nodiscard]] unsigned input_forms(const ops::Backend& backend) const;
+    [[nodiscard]] unsigned input_forms(const ops::DeviceSpec& backend) const;
 };
 
 // The rows of a decode step, in the prefill layers and in those after. Layers with 0 do not run.

@@ -11,8 +11,12 @@
 #include "tandem/base/prefill_mode.h"
 #include "tandem/base/sampling.h"
 
-namespace tandem::hardware {
+namespace tandem::device {
 struct Profile;
+}
+
+namespace tandem::hardware {
+using device::Profile;
 }
 
 namespace tandem::engine {

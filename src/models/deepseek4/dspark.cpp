@@ -127,7 +127,7 @@ void ForwardWithDspark::store_keys(Operations& ops, const Rows& tapped) const {
     ops.run(Multiply{tapped.count, context_input_, {keys, size_t(sizes_.layers)}});
     AppendKv append{tapped, {}};
     for (int i = 0; i < sizes_.layers; ++i) {
-        RingBuffer& window = append.recent[i] = state_.layers[first + i].window;
+        RingBuffer& window = append.rings[i] = state_.layers[first + i].window;
         window.fresh = keys_ + size_t(i) * max_tapped_rows_ * window.entry_bytes;
         const float* norm = w_[tensors_.layers[first + i].kv_norm];
         ops.run(StoreKeys{tapped, keys[i].out, norm, window, {}, {}, frequencies(first + i), epsilon});

@@ -20,7 +20,7 @@ struct Embed {
     float* out;  // [rows][copies][width]
     int copies = 1;
     float scale = 1;
-    bool records = true;  // also stores the token's id in its page. A drafter's rows have no page
+    bool stores_token = true;  // writes the token's id to its page. A drafter's rows have no page
 
     [[nodiscard]] uint64_t bytes_read() const { return rows.count * gguf::row_bytes(table.type, table.inputs); }
 };

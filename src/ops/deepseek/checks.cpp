@@ -45,9 +45,8 @@ void check(const Attend& op) {
 }
 
 void check(const AppendKv& op) {
-    for (const RingBuffer& recent : op.recent)
-        if (recent.entry_bytes % 16 != 0)
-            refuse("append_kv: entries of {} bytes are not supported", recent.entry_bytes);
+    for (const RingBuffer& ring : op.rings)
+        if (ring.entry_bytes % 16 != 0) refuse("append_kv: entries of {} bytes are not supported", ring.entry_bytes);
 }
 
 }  // namespace tandem::ops::deepseek

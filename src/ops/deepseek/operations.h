@@ -165,7 +165,7 @@ struct AppendKv {
     static constexpr std::string_view name = "append_kv";
 
     Rows rows;
-    RingBuffer recent[3];  // those without slots are unused
+    RingBuffer rings[3];  // those without slots are unused
 };
 
 // Keeps the first row of a run, and each later one whose token is what was sampled before it. Then makes a drafter's

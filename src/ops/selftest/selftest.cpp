@@ -8,14 +8,6 @@ namespace {
 // No case of the short form is larger.
 constexpr int short_form_rows = 130, short_form_context = 2048;
 
-std::vector<const Suite*> suites_for(const ops::Limits& model) {
-    std::vector<const Suite*> suites{&core_suite};
-    if (model.deepseek) suites.push_back(&deepseek_suite);
-    if (model.gqa) suites.push_back(&gqa_suite);
-    suites.push_back(&exchange_suite);
-    return suites;
-}
-
 // Approximate products need the vendor's library, so only their own subject prepares for them.
 ops::Limits exact_case_limits() {
     ops::Limits limits = case_limits;
@@ -25,22 +17,28 @@ ops::Limits exact_case_limits() {
 
 }  // namespace
 
+Suites suites_for(const ops::Limits& model) {
+    Suites suites{&core_suite};
+    if (model.deepseek) suites.push_back(&deepseek_suite);
+    if (model.gqa) suites.push_back(&gqa_suite);
+    suites.push_back(&exchange_suite);
+    return suites;
+}
+
+Suites all_suites() { return suites_for(case_limits); }
+
 void run_all(ops::Backend& device, const std::function<void(const Outcome&)>& report) {
     Conformance test(device, exact_case_limits());
-    for (const Suite* suite : suites_for(case_limits))
+    for (const Suite* suite : all_suites())
         for (const Subject& subject : suite->subjects) report(test.conduct(subject.name, subject.cases));
 }
 
-Outcome run_short_form(ops::Backend& device, std::span<const gguf::TensorType> types) {
-    return run_short_form(device, types, case_limits);
-}
-
-Outcome run_short_form(ops::Backend& device, std::span<const gguf::TensorType> types, const ops::Limits& model) {
+Outcome run_short_form(ops::Backend& device, std::span<const gguf::TensorType> types, const Suites& suites) {
     ops::Limits limits = exact_case_limits();
     limits.rows = short_form_rows;
     limits.context = short_form_context;
     return Conformance(device, limits).conduct("the short form", [&](Conformance& test) {
-        for (const Suite* suite : suites_for(model)) suite->short_form(test, types);
+        for (const Suite* suite : suites) suite->short_form(test, types);
     });
 }
 

@@ -5,12 +5,17 @@
 
 namespace tandem::selftest {
 
+using Suites = std::vector<const Suite*>;
+
+// Gives the suites of the families that a model with these limits uses.
+Suites suites_for(const ops::Limits& model);
+Suites all_suites();
+
 // Tests every operation, with every weight type, in decode and in prefill. Reports each outcome when it is known.
 void run_all(ops::Backend& device, const std::function<void(const Outcome&)>& report);
 
 // Tests one small case of each kind of kernel, with these weight types. The last is also tried as an expert.
-Outcome run_short_form(ops::Backend& device, std::span<const gguf::TensorType> types);
-// The same, but only for the families of operations that a model with these limits uses.
-Outcome run_short_form(ops::Backend& device, std::span<const gguf::TensorType> types, const ops::Limits& model);
+Outcome run_short_form(ops::Backend& device, std::span<const gguf::TensorType> types,
+                       const Suites& suites = all_suites());
 
 }  // namespace tandem::selftest

@@ -60,18 +60,18 @@ Call set_up_append(Stage& stage, const Step& step, const std::array<int, 3>& slo
     for (size_t i = 0; i < slots.size(); ++i) {
         if (slots[i] == 0) continue;
         const Floats entries = labelled_entries(row_count(step), entry_bytes[i] / int(sizeof(float)));
-        whole.recent[i] = {reinterpret_cast<std::byte*>(stage.put(entries)), ring_end, entry_bytes[i], slots[i]};
+        whole.rings[i] = {reinterpret_cast<std::byte*>(stage.put(entries)), ring_end, entry_bytes[i], slots[i]};
         ring_end += size_t(slots[i]) * entry_bytes[i];
     }
     const Sequences& sequences = Sequences::on(stage, step, {ring_end});
     stage.after_run([whole, &sequences](Batching, Result& result) {
         Sequences::Snapshot state(sequences);
-        for (const RingBuffer& ring : whole.recent)
+        for (const RingBuffer& ring : whole.rings)
             if (ring.slots > 0) check_ring(ring, sequences.rows, state, result);
         state.expect_rest_unchanged(result);
     });
     return [whole, &stage, &sequences](Slice slice) {
-        stage.device.run(AppendKv{sequences.on_device(slice), {whole.recent[0], whole.recent[1], whole.recent[2]}});
+        stage.device.run(AppendKv{sequences.on_device(slice), {whole.rings[0], whole.rings[1], whole.rings[2]}});
     };
 }
 

@@ -16,7 +16,7 @@ __global__ void embed_rows(const Embed op) {
     const Row row = op.rows.at[blockIdx.x];
     const int width = op.table.inputs;
     const int column = thread_column();
-    if (column == 0 && op.records) token_at(row, row.position) = row.token;
+    if (column == 0 && op.stores_token) token_at(row, row.position) = row.token;
     if (column >= width) return;
     const float value = look_up_weight(op.table, row.token, column) * op.scale;
     for (int copy = 0; copy < op.copies; ++copy)

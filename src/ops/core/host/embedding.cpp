@@ -11,7 +11,7 @@ void embed_row_on_host(const Embed& op, int row_index) {
     look_up_on_host({op.table, &row.token, out});
     for (float& value : std::span(out, width)) value *= op.scale;
     for (int copy = 1; copy < op.copies; ++copy) std::copy_n(out, width, out + copy * width);
-    if (op.records) token_at(row, row.position) = row.token;
+    if (op.stores_token) token_at(row, row.position) = row.token;
 }
 
 void look_up_on_host(const LookUp& op) {

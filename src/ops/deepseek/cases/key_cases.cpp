@@ -104,8 +104,8 @@ Call set_up_store(Stage& stage, const StoreShape& shape) {
         StoreKeys op = whole;
         op.rows = sequences.on_device(slice);
         op.projected = slice.of(op.projected);
-        for (RingBuffer* recent : {&op.window, &op.attention.projections, &op.indexer.projections})
-            recent->fresh = slice.of(recent->fresh, recent->entry_bytes);
+        for (RingBuffer* ring : {&op.window, &op.attention.projections, &op.indexer.projections})
+            ring->fresh = slice.of(ring->fresh, ring->entry_bytes);
         device.run(op);
         device.run(AppendKv{op.rows, {op.attention.projections, op.indexer.projections, {}}});
     };

@@ -7,12 +7,11 @@ namespace tandem::ops::deepseek {
 namespace {
 
 void append_kv(const AppendKv& op) {
-    for (const RingBuffer& recent : op.recent) {
-        if (recent.slots == 0) continue;
+    for (const RingBuffer& ring : op.rings) {
+        if (ring.slots == 0) continue;
         for (int r = 0; r < op.rows.count; ++r) {
             const Row& row = op.rows.at[r];
-            if (recent.keeps(row))
-                std::copy_n(recent.fresh_entry(r), recent.entry_bytes, recent.ring_entry(row, row.position));
+            if (ring.keeps(row)) std::copy_n(ring.fresh_entry(r), ring.entry_bytes, ring.ring_entry(row, row.position));
         }
     }
 }

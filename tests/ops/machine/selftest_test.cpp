@@ -5,7 +5,6 @@
 
 #include "engine/devices.h"
 #include "engine/internals.h"
-#include "hardware/tuning_table.h"
 #include "ops/backends/cpu/cpu.h"
 #include "ops/backends/devices/devices.h"
 #include "ops/backends/host/host_backend.h"
@@ -13,6 +12,7 @@
 #include "ops/core/cases/product_case.h"
 #include "ops/selftest/cases.h"
 #include "ops/selftest/conformance.h"
+#include "ops/tuning/tuning_table.h"
 #include "support/refusal.h"
 
 namespace tandem::test {
@@ -48,18 +48,26 @@ private:
     std::unique_ptr<Backend> cpu_ = cpu::make_backend({1, std::nullopt});
 };
 
-TEST(SelfTest, AGpuThatFailsTheShortFormIsRefused) {
-    const engine::ModelFile tiny("synthetic:tiny");
-    const auto refusal_with = [&](const char* broken) {
-        FaultyDevice device(broken);
-        return refusal([&] { engine::test_at_start(device, *tiny.contents().architecture); });
-    };
-    for (const char* broken : {"multiply", "run_experts", "mix_streams", "store_keys", "select_keys", "attend", "route",
-                               "sample", "fetch_experts", "copy_rows", "raise"})
-        EXPECT_THAT(refusal_with(broken),
+std::string refusal_at_start(const char* model, const char* broken) {
+    const engine::ModelFile file(model);
+    FaultyDevice device(broken);
+    return refusal([&] { engine::test_at_start(device, *file.contents().architecture); });
+}
+
+void expect_refused_at_start(const char* model, std::initializer_list<const char*> operations) {
+    for (const char* broken : operations)
+        EXPECT_THAT(refusal_at_start(model, broken),
                     testing::AllOf(testing::StartsWith("hip:7 (a faulty GPU) fails its self-test"),
                                    testing::HasSubstr(broken), testing::Not(testing::HasSubstr("\n"))));
-    EXPECT_EQ(refusal_with("nothing"), "");
+}
+
+// A device that has passed is not tested again, so the passes come last.
+TEST(SelfTest, AGpuIsRefusedOnlyForTheFamiliesThatTheModelUses) {
+    expect_refused_at_start("synthetic:tiny", {"multiply", "run_experts", "mix_streams", "store_keys", "select_keys",
+                                               "attend", "route", "sample", "fetch_experts", "copy_rows", "raise"});
+    EXPECT_EQ(refusal_at_start("synthetic:tiny", "gqa attend"), "");
+    expect_refused_at_start("synthetic:granite-tiny", {"multiply", "add_norm", "gqa append_kv", "gqa attend"});
+    EXPECT_EQ(refusal_at_start("synthetic:granite-tiny", "mix_streams"), "");
 }
 
 TEST(SelfTest, TheReportNamesWhatFails) {
@@ -85,7 +93,7 @@ TEST(CudaTuning, NoTileChoiceChangesABit) {
         Staged staged(test, *gpu, [](const std::string& fault) { ADD_FAILURE() << fault; });
         gpu->choose_tiles({});
         const Planes want = staged.run();
-        for (const hardware::Knob& knob : hardware::knobs()) {
+        for (const ops::Knob& knob : ops::knobs()) {
             for (const int value : knob.values) {
                 TileChoices tiles;
                 tiles.*knob.member = value;

@@ -1,4 +1,4 @@
-#include "hardware/data_file.h"
+#include "device/profiles/data_file.h"
 
 #include <nlohmann/json.hpp>
 
@@ -11,13 +11,15 @@
 #include "base/sha256.h"
 #include "formats/gguf/file.h"
 
-namespace tandem::hardware {
+namespace tandem::device {
 
 std::filesystem::path shipped_folder() {
     std::error_code unknown;
     const std::filesystem::path beside = program_folder() / "profiles";
     return std::filesystem::exists(beside, unknown) ? beside : program_folder().parent_path() / "share/tandem/profiles";
 }
+
+std::filesystem::path shipped_tuning_path() { return shipped_folder() / "tuning.json"; }
 
 std::string read_table(const std::filesystem::path& path) { return read_bytes(path, uint64_t{16} << 20); }
 
@@ -46,4 +48,4 @@ void refuse_other_keys(const text::JsonField& object, std::initializer_list<std:
             refuse("there is no setting '{}'", printable(object[member.key()].path()));
 }
 
-}  // namespace tandem::hardware
+}  // namespace tandem::device

@@ -1,23 +1,23 @@
 // What `auto` chooses, and what is planned, on machines that are only described.
-#include "hardware/choice.h"
+#include "ops/backends/devices/choice.h"
 
 #include <gmock/gmock.h>
 
-#include "hardware/profile.h"
+#include "device/profiles/profile.h"
 #include "support/refusal.h"
 #include "tandem/engine/engine.h"
 
 namespace tandem::test {
 namespace {
 
-using hardware::DescribedDevice;
-using hardware::Machine;
+using device::DescribedDevice;
+using ops::Machine;
 using testing::Contains;
 using testing::HasSubstr;
 using testing::Not;
 
 constexpr uint64_t gib = uint64_t{1} << 30;
-constexpr hardware::MainNeeds two_bit_file{8 * gib, 81 * gib};
+constexpr ops::MainNeeds two_bit_file{8 * gib, 81 * gib};
 
 // No machine has these architectures, so the descriptions are used wherever the tests run.
 DescribedDevice discrete(const std::string& id, uint64_t gibibytes, double gb_s) {
@@ -32,7 +32,7 @@ DescribedDevice host(uint64_t gibibytes, double gb_s = 110) {
     return {{"cpu", "a CPU", gibibytes * gib, gibibytes * gib}, gb_s * 1e9};
 }
 
-std::string main_of(std::vector<DescribedDevice> devices, hardware::MainNeeds needs = two_bit_file) {
+std::string main_of(std::vector<DescribedDevice> devices, ops::MainNeeds needs = two_bit_file) {
     return choose_main(Machine(std::move(devices)), needs);
 }
 
@@ -75,7 +75,7 @@ TEST(DeviceChoice, TheSecondOwnerIsAnIntegratedGpuWithRoomAndSpeed) {
 
 engine::Engine planned(std::vector<DescribedDevice> devices, engine::Options options = {}) {
     static const engine::ModelFile full("synthetic:full");
-    const auto profile = std::make_shared<hardware::Profile>();
+    const auto profile = std::make_shared<device::Profile>();
     profile->devices = std::move(devices);
     options.profile = profile;
     options.plans_only = true;

@@ -1,16 +1,15 @@
-#include "hardware/profile.h"
+#include "device/profiles/profile.h"
 
 #include <algorithm>
-#include <cmath>
+#include <map>
 #include <set>
 
 #include "base/error.h"
 #include "base/format.h"
+#include "device/profiles/data_file.h"
 #include "formats/gguf/file.h"
-#include "hardware/data_file.h"
-#include "hardware/tuning_table.h"
 
-namespace tandem::hardware {
+namespace tandem::device {
 namespace {
 
 using text::JsonField;
@@ -53,7 +52,7 @@ std::vector<DescribedDevice> read_devices(const JsonField& gpus, const JsonField
         if (pool != "discrete" && pool != "shared" && pool != "carved-out")
             field["pool"].refuse_as_not("discrete, shared or carved-out");
         const std::string kind = architecture.starts_with("gfx") ? "hip" : "cuda";
-        device::DeviceInfo& info =
+        DeviceInfo& info =
             devices.emplace_back(read_device(field, fmt::format("{}:{}", kind, counts[kind]++), context_bytes)).info;
         info.architecture = printable(architecture);
         info.integrated = pool != "discrete";
@@ -119,20 +118,4 @@ Profile read_profile(const std::string& name) {
     return profile;
 }
 
-bool has_devices_of(const Machine& machine, const Profile& profile) {
-    std::vector<device::DeviceInfo> left = machine.list().devices;
-    for (const DescribedDevice& device : profile.devices) {
-        const device::DeviceInfo& wanted = device.info;
-        if (wanted.id == "cpu") continue;
-        // An integrated GPU's pool is a setting of the machine.
-        const auto found = std::ranges::find_if(left, [&](const device::DeviceInfo& here) {
-            return here.architecture == wanted.architecture &&
-                   (wanted.integrated || std::abs(double(here.total_bytes) / double(wanted.total_bytes) - 1) < 0.1);
-        });
-        if (found == left.end()) return false;
-        left.erase(found);
-    }
-    return true;
-}
-
-}  // namespace tandem::hardware
+}  // namespace tandem::device

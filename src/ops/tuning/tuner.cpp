@@ -1,4 +1,4 @@
-#include "hardware/tuner.h"
+#include "ops/tuning/tuner.h"
 
 #include <algorithm>
 #include <deque>
@@ -7,21 +7,19 @@
 #include "ops/deepseek/cases/trials.h"
 #include "ops/selftest/cases.h"
 
-namespace tandem::hardware {
+namespace tandem::ops {
 namespace {
 
 using namespace selftest;
-using ops::TileChoices;
-
 constexpr int timed_runs = 15;
 constexpr double least_gain = 0.03;
 
 // Cases that stay on the device while the choices change.
 class ResidentCases {
 public:
-    ResidentCases(ops::Backend& device, const std::vector<Case>& cases) : device_(device) {
+    ResidentCases(Backend& device, const std::vector<Case>& cases) : device_(device) {
         for (const Case& test : cases)
-            calls_.push_back(test.set_up(stages_.emplace_back(device, test.rows, ops::int8_by_32)));
+            calls_.push_back(test.set_up(stages_.emplace_back(device, test.rows, int8_by_32)));
     }
 
     // Gives the results, and leaves the memory as the timing needs it.
@@ -51,14 +49,14 @@ public:
     }
 
 private:
-    ops::Backend& device_;
+    Backend& device_;
     std::deque<Stage> stages_;
     std::vector<Call> calls_;
 };
 
 class Tuner {
 public:
-    Tuner(ops::Backend& device, TileChoices start, const std::function<void(const KnobTimes&)>& report)
+    Tuner(Backend& device, TileChoices start, const std::function<void(const KnobTimes&)>& report)
         : tiles(start), device_(device), report_(report) {}
 
     TileChoices tiles;
@@ -85,7 +83,7 @@ public:
     }
 
 private:
-    ops::Backend& device_;
+    Backend& device_;
     const std::function<void(const KnobTimes&)>& report_;
 };
 
@@ -97,8 +95,8 @@ int choose_value(const Knob& knob, std::span<const double> seconds, int before) 
     return seconds[best] < (1 - least_gain) * current ? knob.values[best] : before;
 }
 
-TileChoices tune(ops::Backend& device, TileChoices start, const std::function<void(const KnobTimes&)>& report) {
-    ops::Limits limits = case_limits;
+TileChoices tune(Backend& device, TileChoices start, const std::function<void(const KnobTimes&)>& report) {
+    Limits limits = case_limits;
     limits.rows = trial_rows;
     limits.context = trial_context;
     limits.approximate_weights = 0;
@@ -111,4 +109,4 @@ TileChoices tune(ops::Backend& device, TileChoices start, const std::function<vo
     return tuner.tiles;
 }
 
-}  // namespace tandem::hardware
+}  // namespace tandem::ops

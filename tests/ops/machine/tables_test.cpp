@@ -1,9 +1,10 @@
 // Profiles and tuning tables, as files.
 #include <gmock/gmock.h>
 
-#include "hardware/data_file.h"
-#include "hardware/profile.h"
-#include "hardware/tuner.h"
+#include "device/profiles/data_file.h"
+#include "device/profiles/profile.h"
+#include "ops/backends/devices/machine.h"
+#include "ops/tuning/tuner.h"
 #include "support/files.h"
 #include "support/refusal.h"
 #include "tandem/engine/engine.h"
@@ -24,13 +25,13 @@ std::string replaced(std::string text, const std::string& from, const std::strin
 TEST(Profiles, EveryShippedOnePlansTheTwoBitFile) {
     const engine::ModelFile full("synthetic:full");
     int count = 0;
-    for (const auto& entry : std::filesystem::directory_iterator(hardware::shipped_folder())) {
-        if (entry.path() == hardware::shipped_tuning_path()) continue;
+    for (const auto& entry : std::filesystem::directory_iterator(device::shipped_folder())) {
+        if (entry.path() == device::shipped_tuning_path()) continue;
         SCOPED_TRACE(entry.path());
         engine::Options options{.threads = 1, .tuning = "none", .plans_only = true};
         engine::apply_profile(entry.path().stem(), options);
         const engine::Plan plan = engine::Engine(full, options).plan();
-        EXPECT_EQ(plan.tunings.at(0).source, hardware::shipped_tuning_path());
+        EXPECT_EQ(plan.tunings.at(0).source, device::shipped_tuning_path());
         EXPECT_GE(plan.context, 32768);
         ++count;
     }
@@ -95,15 +96,15 @@ TEST_F(ProfileFile, RefusalsNameTheCause) {
              {replaced(gpu, "\"host\"", "\"description\""), "host"},
          })
         EXPECT_THAT(refusal_of(text), HasSubstr(cause)) << text;
-    EXPECT_THAT(refusal([] { hardware::read_profile("stryx"); }), HasSubstr("r9700-strix, "));
-    EXPECT_THAT(refusal([] { hardware::read_profile("/dev/zero"); }), HasSubstr("larger than"));
+    EXPECT_THAT(refusal([] { device::read_profile("stryx"); }), HasSubstr("r9700-strix, "));
+    EXPECT_THAT(refusal([] { device::read_profile("/dev/zero"); }), HasSubstr("larger than"));
 }
 
 TEST(Profiles, DevicesAreThereIfArchitectureAndMemoryAgree) {
-    const hardware::Profile h200 = hardware::read_profile("h200"), pair = hardware::read_profile("r9700-strix");
-    EXPECT_TRUE(has_devices_of(hardware::Machine(h200.devices), h200));
-    EXPECT_FALSE(has_devices_of(hardware::Machine(hardware::read_profile("h100").devices), h200));
-    EXPECT_FALSE(has_devices_of(hardware::Machine(hardware::read_profile("strix").devices), pair));
+    const device::Profile h200 = device::read_profile("h200"), pair = device::read_profile("r9700-strix");
+    EXPECT_TRUE(has_devices_of(ops::Machine(h200.devices), h200.devices));
+    EXPECT_FALSE(has_devices_of(ops::Machine(device::read_profile("h100").devices), h200.devices));
+    EXPECT_FALSE(has_devices_of(ops::Machine(device::read_profile("strix").devices), pair.devices));
 }
 
 class TuningFile : public testing::Test {
@@ -112,15 +113,15 @@ protected:
         put_entry(table, device, {.dense_warps = 2});
         put_entry(table, device, tuned);
         write_file(own, format_tuning_table(table));
-        write_file(
-            base, hardware::format_tuning_table({{"gfx1201", "", "", {.mix_rows = 64}}, {"gfx1151", "", "", shipped}}));
+        write_file(base,
+                   ops::format_tuning_table({{"gfx1201", "", "", {.mix_rows = 64}}, {"gfx1151", "", "", shipped}}));
     }
 
-    [[nodiscard]] hardware::Tuning found() const { return hardware::find_tuning(device, own, base); }
+    [[nodiscard]] ops::Tuning found() const { return ops::find_tuning(device, own, base); }
 
     const TileChoices tuned{.expert_warps = 2, .index_rows = 8}, shipped{.mix_rows = 8};
     DeviceInfo device{.id = "hip:0", .name = "an APU", .architecture = "gfx1151", .runtime = "HIP 7.1.0"};
-    hardware::TuningTable table;
+    ops::TuningTable table;
     TemporaryFolder folder;
     std::string own = folder / "own.json", base = folder / "base.json";
 };
@@ -129,7 +130,7 @@ TEST_F(TuningFile, ATunedDeviceComesBeforeItsArchitecture) {
     EXPECT_EQ(table.size(), 1U);
     EXPECT_EQ(found().tiles, tuned);
     EXPECT_EQ(found().source, own);
-    EXPECT_EQ(hardware::find_tuning(device, "none", base).tiles, shipped);
+    EXPECT_EQ(ops::find_tuning(device, "none", base).tiles, shipped);
     device.name = "another APU";
     EXPECT_EQ(found().tiles, shipped);
     EXPECT_THAT(found().notes, IsEmpty());
@@ -162,7 +163,7 @@ TEST_F(TuningFile, ADamagedOneIsIgnoredWithANote) {
 }
 
 TEST(Tuner, KeepsAValueUnlessAnotherIsClearlyFaster) {
-    const hardware::Knob knob{"warps", &TileChoices::dense_warps, {2, 4, 8}};
+    const ops::Knob knob{"warps", &TileChoices::dense_warps, {2, 4, 8}};
     EXPECT_EQ(choose_value(knob, std::array{0.99, 1.0, 2.0}, 4), 4);
     EXPECT_EQ(choose_value(knob, std::array{0.9, 1.0, 0.8}, 4), 8);
 }

@@ -7,10 +7,11 @@
 
 #include "text/json_field.h"
 
-namespace tandem::hardware {
+namespace tandem::device {
 
-// Of the shipped ones: profiles/ beside the program, or in ../share/tandem.
+// The shipped ones are in profiles/ beside the program, or in ../share/tandem.
 std::filesystem::path shipped_folder();
+std::filesystem::path shipped_tuning_path();
 
 // Refuses a file that cannot be read, or is larger than any table.
 std::string read_table(const std::filesystem::path& path);
@@ -20,7 +21,7 @@ std::string checksum_of(std::string_view bytes);
 void read_json_file(const std::filesystem::path& path, int version,
                     const std::function<void(const text::JsonField&)>& read);
 
-// So that a misspelt key is not silently without effect.
+// A misspelt key would otherwise be silently without effect.
 void refuse_other_keys(const text::JsonField& object, std::initializer_list<std::string_view> known);
 
-}  // namespace tandem::hardware
+}  // namespace tandem::device

@@ -1,4 +1,4 @@
-#include "hardware/tuning_table.h"
+#include "ops/tuning/tuning_table.h"
 
 #include <fmt/format.h>
 
@@ -6,14 +6,12 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "device/profiles/data_file.h"
 #include "formats/gguf/file.h"
-#include "hardware/data_file.h"
 #include "text/json_writer.h"
 
-namespace tandem::hardware {
+namespace tandem::ops {
 namespace {
-
-using ops::TileChoices;
 
 constexpr int tuning_version = 1;
 
@@ -42,8 +40,8 @@ std::string spelled(const TuningTable& table) {
     return lines;
 }
 
-// Whether the table has settled it.
-bool look_in(const std::filesystem::path& path, const device::DeviceInfo& device, Tuning& tuning) {
+// Gives whether the table has an entry for the device.
+bool look_in(const std::filesystem::path& path, const DeviceInfo& device, Tuning& tuning) {
     TuningTable table;
     try {
         if (std::error_code unknown; std::filesystem::exists(path, unknown)) table = read_tuning_table(path);
@@ -89,9 +87,9 @@ std::string describe(const TileChoices& tiles) {
 
 TuningTable read_tuning_table(const std::filesystem::path& path) {
     TuningTable table;
-    read_json_file(path, tuning_version, [&](const text::JsonField& root) {
+    device::read_json_file(path, tuning_version, [&](const text::JsonField& root) {
         for (const text::JsonField& field : root["entries"].elements()) table.push_back(read_entry(field));
-        if (const std::string found = checksum_of(spelled(table)); found != root["sha256"].string())
+        if (const std::string found = device::checksum_of(spelled(table)); found != root["sha256"].string())
             refuse("its entries have the checksum {}, not its sha256", found);
     });
     return table;
@@ -100,15 +98,13 @@ TuningTable read_tuning_table(const std::filesystem::path& path) {
 std::string format_tuning_table(const TuningTable& table) {
     const std::string entries = spelled(table);
     return fmt::format("{{\n  \"version\": {},\n  \"entries\": [\n{}\n  ],\n  \"sha256\": \"{}\"\n}}\n", tuning_version,
-                       entries, checksum_of(entries));
+                       entries, device::checksum_of(entries));
 }
 
-void put_entry(TuningTable& table, const device::DeviceInfo& device, const TileChoices& tiles) {
+void put_entry(TuningTable& table, const DeviceInfo& device, const TileChoices& tiles) {
     std::erase_if(table, [&](const TuningEntry& entry) { return entry.device == device.name; });
     table.push_back({device.architecture, device.name, device.runtime, tiles});
 }
-
-std::filesystem::path shipped_tuning_path() { return shipped_folder() / "tuning.json"; }
 
 std::optional<std::filesystem::path> local_tuning_path() {
     for (const auto& [variable, below] : {std::pair{"XDG_CONFIG_HOME", ""}, {"HOME", ".config"}})
@@ -117,7 +113,7 @@ std::optional<std::filesystem::path> local_tuning_path() {
     return std::nullopt;
 }
 
-Tuning find_tuning(const device::DeviceInfo& device, const std::optional<std::string>& own,
+Tuning find_tuning(const DeviceInfo& device, const std::optional<std::string>& own,
                    const std::optional<std::string>& base) {
     if (std::error_code unknown; own && own != "none" && !std::filesystem::is_regular_file(*own, unknown))
         refuse("there is no tuning table {}", gguf::display_name(*own));
@@ -125,8 +121,8 @@ Tuning find_tuning(const device::DeviceInfo& device, const std::optional<std::st
     if (device.architecture.empty()) return tuning;
     const std::optional<std::filesystem::path> first = own ? std::filesystem::path(*own) : local_tuning_path();
     if (own != "none" && first && look_in(*first, device, tuning)) return tuning;
-    look_in(base ? std::filesystem::path(*base) : shipped_tuning_path(), device, tuning);
+    look_in(base ? std::filesystem::path(*base) : device::shipped_tuning_path(), device, tuning);
     return tuning;
 }
 
-}  // namespace tandem::hardware
+}  // namespace tandem::ops

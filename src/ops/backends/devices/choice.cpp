@@ -1,13 +1,11 @@
-#include "hardware/choice.h"
+#include "ops/backends/devices/choice.h"
 
 #include <algorithm>
 
-namespace tandem::hardware {
+namespace tandem::ops {
 namespace {
 
-using device::DeviceInfo;
-
-// For the caches, the scratch and the driver.
+// This much is left for the KV cache, the scratch and the driver.
 constexpr uint64_t beside_weights = uint64_t{2} << 30;
 // Rates this close count as equal, so that noise does not choose the main device, and with it the bits.
 constexpr double nearly = 0.85;
@@ -32,7 +30,7 @@ std::string choose_main(const Machine& machine, MainNeeds needs, std::string_vie
         return machine.room(gpu).bytes >= bytes + beside_weights;
     };
     if (const auto second = std::ranges::find_if(
-            gpus, [&](const DeviceInfo& gpu) { return taken != "none" && taken != "auto" && ops::names(taken, gpu); });
+            gpus, [&](const DeviceInfo& gpu) { return taken != "none" && taken != "auto" && names(taken, gpu); });
         second != gpus.end() && gpus.size() > 1)
         gpus.erase(second);
     prefer(gpus, [&](const DeviceInfo& gpu) { return holds(gpu, needs.least); });
@@ -59,4 +57,4 @@ std::string choose_second(const Machine& machine, const std::string& main, uint6
     return "cpu";
 }
 
-}  // namespace tandem::hardware
+}  // namespace tandem::ops

@@ -1,15 +1,16 @@
 // A hardware profile: a machine's devices, and the settings and tables that suit it. docs/hardware.md has the format.
 #pragma once
 
-#include <filesystem>
+#include <optional>
+#include <vector>
 
-#include "hardware/machine.h"
+#include "device/info.h"
 
-namespace tandem::hardware {
+namespace tandem::device {
 
 struct Profile {
     std::string name;                      // as it was asked for
-    std::string sha256;                    // of its file, which has those of its tables
+    std::string sha256;                    // of its file, which holds its tables' checksums
     std::vector<DescribedDevice> devices;  // the GPUs, then the CPU; none if it only has settings
 
     // Each is the option of the same name.
@@ -22,7 +23,4 @@ struct Profile {
 // Takes a shipped profile's name, or a path. Refuses a bad file, and a table that does not have its checksum.
 Profile read_profile(const std::string& name);
 
-// Whether the machine has a GPU of each architecture that the profile describes, and of about that memory.
-bool has_devices_of(const Machine& machine, const Profile& profile);
-
-}  // namespace tandem::hardware
+}  // namespace tandem::device
