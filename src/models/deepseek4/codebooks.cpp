@@ -200,8 +200,8 @@ void append_entry(std::string& out, TableKind kind, const Tensor& tensor, uint32
     for (const gguf::Codebooks& codebooks : tensor.codebooks) out += char(codebooks.learned);
     out.append(kind == TableKind::Attention ? 3 : kind == TableKind::Down ? tensor.codebooks.size() : 0, '\0');
     for (const gguf::Codebooks& codebooks : tensor.codebooks)
-        for (const auto& book : codebooks.levels)
-            out.append(reinterpret_cast<const char*>(book), levels * sizeof book[0]);
+        for (const auto& codebook : codebooks.levels)
+            out.append(reinterpret_cast<const char*>(codebook), levels * sizeof codebook[0]);
 }
 
 }  // namespace

@@ -48,7 +48,7 @@ struct BlockScales {
     }
 };
 
-// A unit is four values, attemptn from a symmetric table so that the mean is exactly zero.
+// A unit is four values, taken from a symmetric table so that the mean is exactly zero.
 Generator random_f16(uint64_t key, double sigma) {
     std::vector<uint16_t> table(4096);
     for (uint64_t i = 0; i < 2048; ++i) {

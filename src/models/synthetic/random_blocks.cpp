@@ -22,7 +22,7 @@ constexpr double book_rms = 1.3;
 // Sixteen factors from 0.77 to 1.23.
 double scale_factor(uint64_t pick) { return double(49 + 2 * pick) / 64; }
 
-// `finish(segment, draws)` gets the segment's random bytes, and a key for further draws.
+// `finish(segment, random_bits)` gets the segment's random bytes, and a key for further random_bits.
 template <class Finish>
 Generator each_segment(TensorType type, uint64_t key, Finish finish) {
     const uint64_t bytes = gguf::row_bytes(type, segment_weights);
@@ -56,9 +56,10 @@ Generator with_half_scales(TensorType type, uint64_t key, double centre) {
         offsets[i] = nearest_half(scale * 15.5);
     }
     const gguf::TypeSize size = gguf::size_of(type);
-    return each_segment(type, key, [=](uint8_t* segment, uint64_t draws) {
-        for (uint64_t block = 0; block < segment_weights / size.block_weights; ++block, draws >>= 5)
-            put_half_scale(type, segment + block * size.block_bytes, scales[draws & 31], offsets[draws & 31]);
+    return each_segment(type, key, [=](uint8_t* segment, uint64_t random_bits) {
+        for (uint64_t block = 0; block < segment_weights / size.block_weights; ++block, random_bits >>= 5)
+            put_half_scale(type, segment + block * size.block_bytes, scales[random_bits & 31],
+                           offsets[random_bits & 31]);
     });
 }
 
@@ -81,9 +82,9 @@ Generator random_mxfp4(uint64_t key, double sigma) {
     const int exponent = std::ilogb(centre);
     const double above = std::ldexp(centre, -exponent);
     const auto larger = uint64_t(256 * (above * above - 1) / 3);
-    return each_segment(T::type, key, [=](uint8_t* segment, uint64_t draws) {
-        for (int block = 0; block < 8; ++block, draws >>= 8)
-            segment[block * T::bytes] = uint8_t(128 + exponent + int((draws & 255) < larger));
+    return each_segment(T::type, key, [=](uint8_t* segment, uint64_t random_bits) {
+        for (int block = 0; block < 8; ++block, random_bits >>= 8)
+            segment[block * T::bytes] = uint8_t(128 + exponent + int((random_bits & 255) < larger));
     });
 }
 
@@ -98,9 +99,9 @@ uint8_t nearest_scale_byte(double scale) {
 // Codes from -limit to limit, for the two types whose full range would need a scale below the smallest.
 void put_small_codes(TensorType type, uint8_t* block, uint64_t key, uint64_t limit) {
     for (uint64_t quad = 0; quad < 8; ++quad) {
-        uint64_t draws = word(key, quad), fields = 0;
-        for (int i = 0; i < 4; ++i, draws >>= 16) {
-            const int code = int((draws & 0xffff) * (2 * limit + 1) >> 16) - int(limit);
+        uint64_t random_bits = word(key, quad), fields = 0;
+        for (int i = 0; i < 4; ++i, random_bits >>= 16) {
+            const int code = int((random_bits & 0xffff) * (2 * limit + 1) >> 16) - int(limit);
             fields |= type == TensorType::ROCMFP8 ? uint64_t{uint8_t(code)} << 8 * i
                                                   : uint64_t(code < 0 ? 32 - code : code) << 6 * i;
         }
@@ -131,19 +132,19 @@ Generator random_rocmfp(TensorType type, uint64_t key, double sigma) {
         offsets[i] = nearest_scale_byte(1.5 * quant::ROCMFP2::scale_of(scales[i]));
     }
     const int bytes = gguf::size_of(type).block_bytes, scale_count = bytes % 2 == 0 ? 2 : 1;
-    return each_segment(type, key, [=](uint8_t* block, uint64_t draws) {
-        for (uint64_t i = 0; i < 8; ++i, block += bytes, draws >>= 8) {
+    return each_segment(type, key, [=](uint8_t* block, uint64_t random_bits) {
+        for (uint64_t i = 0; i < 8; ++i, block += bytes, random_bits >>= 8) {
             uint8_t* scale = block + bytes - scale_count;
             const int codebooks = mixed ? scale[0] : 0;
-            scale[0] = uint8_t(scales[draws & 15] | (codebooks & 0x80));
+            scale[0] = uint8_t(scales[random_bits & 15] | (codebooks & 0x80));
             if (scale_count == 2)
-                scale[1] =
-                    uint8_t(type == ROCMFP2_AFFINE ? offsets[draws & 15] : scales[draws >> 4 & 15] | codebooks << 7);
+                scale[1] = uint8_t(type == ROCMFP2_AFFINE ? offsets[random_bits & 15]
+                                                          : scales[random_bits >> 4 & 15] | codebooks << 7);
             if (narrowed) std::for_each(block, block + 16, [](uint8_t& codes) { codes &= 0xbb; });
-            if (wide) put_small_codes(type, block, word(draws, i), limit);
+            if (wide) put_small_codes(type, block, word(random_bits, i), limit);
             if (type != ROCMFP2) continue;
             // The levels 1 and 2 are a third as likely as -1 and 0, which gives a mean of zero.
-            const uint64_t codes = read_unaligned<uint64_t>(block) & (word(draws, i) | 0x5555555555555555);
+            const uint64_t codes = read_unaligned<uint64_t>(block) & (word(random_bits, i) | 0x5555555555555555);
             std::memcpy(block, &codes, sizeof codes);
         }
     });
@@ -163,9 +164,9 @@ Generator random_blocks(TensorType type, uint64_t key, double sigma) {
 std::vector<gguf::Codebooks> random_codebooks(TensorType type, uint64_t key, uint64_t count) {
     const uint64_t levels = gguf::codebook_levels(type);
     std::vector<gguf::Codebooks> all(count);
-    for (uint64_t book = 0; book < 2 * count; ++book) {
-        all[book / 2].learned = !has_fixed_levels(book / 2);
-        const uint64_t own = word(~key, book), turn = word(own, levels);
+    for (uint64_t codebook = 0; codebook < 2 * count; ++codebook) {
+        all[codebook / 2].learned = !has_fixed_levels(codebook / 2);
+        const uint64_t own = word(~key, codebook), turn = word(own, levels);
         std::array<double, 8> values{};
         double mean = 0, squares = 0;
         for (uint64_t i = 0; i < levels; ++i) {
@@ -175,7 +176,8 @@ std::vector<gguf::Codebooks> random_codebooks(TensorType type, uint64_t key, uin
         for (uint64_t i = 0; i < levels; ++i) squares += (values[i] - mean) * (values[i] - mean) / double(levels);
         for (uint64_t i = 0; i < levels; ++i) {
             const auto level = float((values[i] - mean) * book_rms / std::sqrt(squares));
-            all[book / 2].levels[book % 2][(i + turn % levels) % levels] = uint16_t((bits_of(level) + 0x8000) >> 16);
+            all[codebook / 2].levels[codebook % 2][(i + turn % levels) % levels] =
+                uint16_t((bits_of(level) + 0x8000) >> 16);
         }
     }
     return all;
