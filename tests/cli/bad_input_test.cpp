@@ -159,7 +159,7 @@ TEST(BadInput, Usage) {
     EXPECT_TRUE(refused(run_tandem({}), "name a command"));
     EXPECT_TRUE(refused(run_tandem({"walk"}), "walk"));
     EXPECT_TRUE(refused(run_tandem({"run"}), "MODEL"));
-    EXPECT_TRUE(refused(run_tandem({"run", "synthetic:huge"}), "tiny, slice or full"));
+    EXPECT_TRUE(refused(run_tandem({"run", "synthetic:huge"}), "choose tiny, slice, full, granite"));
     EXPECT_TRUE(refused(run_tandem({"bench", "synthetic:tiny", "--context", "64", "--max-ctx", "64"}), "--max-ctx"));
     EXPECT_TRUE(refused(run_tandem({"bench", "synthetic:tiny", "--context", "1024K"}), "the model's is 1048576"));
     EXPECT_TRUE(refused(run_tandem({"bench", "synthetic:tiny", "--context", "64,"}), "--context"));
