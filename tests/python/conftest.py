@@ -1,7 +1,9 @@
+import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from granite import published_file
 from running_server import RunningServer
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -47,5 +49,24 @@ def mini(tandem):
 
 @pytest.fixture
 def single(serve):
-    """A server with one place and a long context, which `occupy` keeps busy for as long as a test needs."""
+    """A server for one request at a time, with a long context, so that `occupy` can keep it busy."""
     return serve("--parallel", 1, "--queue", 2, "--heartbeat", 0.02, "--chunk", 64, model="synthetic:tiny")
+
+
+@pytest.fixture(scope="session")
+def granite(tandem, tmp_path_factory):
+    """The name of the published model, once it has been downloaded and converted into the user's cache."""
+    result = subprocess.run([tandem, "inspect", "granite"], capture_output=True, text=True, check=False)
+    if result.returncode != 0:
+        published_file("config.json", cache_dir=tmp_path_factory.mktemp("hub"))  # skips if the cause is the network
+        pytest.fail(result.stderr)
+    return "granite"
+
+
+@pytest.fixture
+def serve_granite(tandem, granite):
+    """Starts servers of the published model that end with the test."""
+    with ExitStack() as stack:
+        yield lambda *options, model=granite: stack.enter_context(
+            RunningServer(tandem, model, ("--device", "cpu", "--max-ctx", 2048, *options), timeout=600)
+        )

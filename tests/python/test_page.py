@@ -94,3 +94,10 @@ def test_stop_frees_the_engine_and_a_refusal_is_shown(serve, page):
     server.wait_until_idle()
     assert server.metrics()["requests_cancelled_total"] == 1
     expect(say(page, "x" * 2000).get_by_role("alert")).to_have_text("the body is larger than 1.0 KiB")
+
+
+@pytest.mark.parametrize(("model", "thinks"), [("mini", True), ("synthetic:granite-tiny", False)])
+def test_thinking_is_offered_only_by_a_model_that_thinks(serve, page, model, thinks):
+    page.goto(serve("--max-ctx", 256, model=model).url)
+    expect(page.get_by_text("Ready")).to_be_visible()
+    expect(page.locator("#thinking")).to_be_visible(visible=thinks)
