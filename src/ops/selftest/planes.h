@@ -23,7 +23,7 @@ const Plane* find_plane(const Planes& planes, std::string_view name);
 struct Tolerance {
     double relative = 0;
     size_t part_width = 0;  // the bound holds for each such part of a row; 0 is the whole row
-    // For discontinuous roundings: one part, and then one in 50, may be this far off.
+    // Where a rounding is discontinuous, one part, and then one in 50, may be this far off.
     double after_flip = 0;
 };
 

@@ -9,7 +9,7 @@
 
 namespace tandem::ops::cpu {
 
-// Of every float sum, and the weight rows that a quantised product handles side by side.
+// Every float sum has this many lanes, and a quantised product handles this many weight rows side by side.
 constexpr int lanes = 16;
 
 // One thread's memory for one task.

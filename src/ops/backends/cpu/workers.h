@@ -27,7 +27,7 @@ public:
     [[nodiscard]] ReadPattern read_pattern() const { return read_pattern_; }
     ThreadPool& pool() { return pool_; }
 
-    // For ProductJob::serial.
+    // Gives a number for ProductJob::serial.
     uint64_t next_serial() { return ++serial_; }
 
     // Calls body(task, workspace) for each task.
