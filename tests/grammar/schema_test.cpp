@@ -129,9 +129,9 @@ TEST(Schema, RefusesByNameAndPathWhatItCannotEnforce) {
         {R"({"minLength": -1})", "#/minLength must be a count"},
         {R"({"items": 1})", "#/items must be a schema"},
         {R"({"minProperties": 2})", "#/minProperties is supported only"},
-        {R"({"format": "regex"})", "#/format \"regex\" is not supported"},
+        {R"({"format": 1})", "#/format must be a string"},
         {R"({"pattern": "(a)\\1"})", "#/pattern cannot be enforced: \\1 is not supported"},
-        {R"x({"pattern": "a(?=b)"})x", "a lookahead is supported only"},
+        {R"x({"pattern": "(?<=a)b"})x", "looking behind is not supported"},
         {R"({"pattern": "[a"})", "it ends too early"},
         {R"({"description": ")" + std::string(1 << 20, 'a') + "\"}", "larger than 1.0 MiB"},
     };
@@ -147,6 +147,7 @@ TEST(LongSchema, RefusesWhatWouldExplode) {
     };
     EXPECT_THAT(cause(R"({"pattern": "a.{30}$"})"), testing::HasSubstr("too complex"));
     EXPECT_THAT(cause(R"({"pattern": "((){9999}){99999}"})"), testing::HasSubstr("too complex"));
+    EXPECT_THAT(cause(R"x({"pattern": "^((?!a.{30}b).)*$"})x"), testing::HasSubstr("too complex"));
     std::string choices = "true";
     for (int i = 0; i < 9; ++i) choices += R"(, {"anyOf": [{}, {}]})";
     EXPECT_THAT(cause(R"({"allOf": [)" + choices + "]}"), testing::HasSubstr("more than 256 alternatives"));

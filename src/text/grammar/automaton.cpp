@@ -94,11 +94,7 @@ Automaton intersect(const Automaton& a, const Automaton& b, Budget& budget) {
         const Automaton::State& left = a.states[key[0]];
         const Automaton::State& right = b.states[key[1]];
         budget.spend(left.arcs.size() + right.arcs.size());
-        for (auto x = left.arcs.begin(), y = right.arcs.begin(); x != left.arcs.end() && y != right.arcs.end();) {
-            const CharRange both{std::max(x->range.low, y->range.low), std::min(x->range.high, y->range.high)};
-            if (both.low <= both.high) add(both, {x->to, y->to});
-            ++(x->range.high < y->range.high ? x : y);
-        }
+        for_each_overlap(left.arcs, right.arcs, [&](CharRange both, int x, int y) { add(both, {x, y}); });
         return left.accepting && right.accepting;
     };
     return explore({0, 0}, expand, budget);

@@ -1,6 +1,7 @@
 // Sets of strings, as deterministic automata over code points.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <limits>
@@ -36,6 +37,16 @@ struct Automaton {
     [[nodiscard]] bool empty() const { return states.empty(); }
     [[nodiscard]] bool matches(std::string_view text) const;
 };
+
+// Calls `visit(range, a's target, b's target)` for each range that has an arc in both lists, in rising order.
+template <class Visit>
+void for_each_overlap(const std::vector<Automaton::Arc>& a, const std::vector<Automaton::Arc>& b, const Visit& visit) {
+    for (auto x = a.begin(), y = b.begin(); x != a.end() && y != b.end();) {
+        const CharRange both{std::max(x->range.low, y->range.low), std::min(x->range.high, y->range.high)};
+        if (both.low <= both.high) visit(both, x->to, y->to);
+        ++(x->range.high < y->range.high ? x : y);
+    }
+}
 
 // Builds the automaton whose states are the keys that `start` reaches. `expand` adds a key's arcs in rising order, and
 // says whether it accepts.

@@ -52,10 +52,6 @@ std::optional<std::string> unanchored_format(std::string_view format) {
 }  // namespace
 
 std::optional<std::string> pattern_of_format(std::string_view format) {
-    // These formats only say what a string is for, so they allow any string.
-    for (const std::string_view free : {"binary", "password", "path", "file-path", "directory-path"}) {
-        if (format == free) return "";
-    }
     const std::optional<std::string> pattern = unanchored_format(format);
     return pattern ? std::optional("^" + *pattern + "$") : std::nullopt;
 }

@@ -21,6 +21,18 @@ public:
         return known != nullptr ? known : known = keep(compile_pattern(pattern, budget));
     }
 
+    // A known format already narrows a string to its usual spellings. A pattern beside it that has too many states, as
+    // zod's for host names does, is therefore enforced on short strings and not refused.
+    const Automaton* pattern_beside_format(const std::string& source) {
+        constexpr uint32_t short_length = 64;
+        const Automaton*& known = beside_formats_[source];
+        try {
+            return known != nullptr ? known : known = pattern(source);
+        } catch (const InputError&) {
+            return known = keep(compile_pattern(source, budget, short_length));
+        }
+    }
+
     const Automaton* any_text() { return pattern(""); }
 
     const Automaton* numbers(NumberRange range) {
@@ -37,7 +49,7 @@ public:
 
 private:
     std::deque<Automaton> kept_;
-    std::map<std::string, const Automaton*> patterns_;
+    std::map<std::string, const Automaton*> patterns_, beside_formats_;
     std::map<NumberRange, const Automaton*> numbers_;
 };
 

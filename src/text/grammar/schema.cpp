@@ -161,20 +161,21 @@ private:
     void merge_strings(const Conjunction& parts, Shape& shape) {
         shape.length = counts(parts, "minLength", "maxLength");
         shape.text = languages_.any_text();
-        const auto narrow = [&](const Json* node, const std::string& pattern) {
+        const auto narrow = [&](const Json* node, const std::string& pattern, bool beside_format) {
             try {
-                shape.text = languages_.both(shape.text, languages_.pattern(pattern));
+                shape.text = languages_.both(shape.text, beside_format ? languages_.pattern_beside_format(pattern)
+                                                                       : languages_.pattern(pattern));
             } catch (const InputError& error) {
                 document_.refuse_at(node, fmt::format("cannot be enforced: {}", error.what()));
             }
         };
-        for (const Json* pattern : all(parts, "pattern")) narrow(pattern, string_at(pattern));
         for (const Json* format : all(parts, "format")) {
-            const std::optional<std::string> pattern = pattern_of_format(string_at(format));
-            if (!pattern)
-                document_.refuse_at(format, fmt::format("\"{}\" is not supported", printable(string_at(format))));
-            narrow(format, *pattern);
+            // An unknown format is an annotation, as JSON Schema says.
+            if (const std::optional<std::string> pattern = pattern_of_format(string_at(format)))
+                narrow(format, *pattern, false);
         }
+        const bool has_format = shape.text != languages_.any_text();
+        for (const Json* pattern : all(parts, "pattern")) narrow(pattern, string_at(pattern), has_format);
         // A counter alone cannot tell whether a pattern leaves room to reach the least length.
         if (shape.text != languages_.any_text() && !shape.text->empty() &&
             shape.length.least > shape.text->states[0].distance) {
