@@ -53,13 +53,12 @@ ApiError current_error() {
 }
 
 // Clients compact their history when they see these words.
-ApiError context_overflow(Dialect dialect, size_t tokens, int context) {
-    return {
-        400,
+ApiError context_overflow(Dialect dialect, size_t tokens, int context, bool exact) {
+    const std::string message =
         dialect == Dialect::Anthropic
             ? fmt::format("prompt is too long: {} tokens > {} maximum", tokens, context)
-            : fmt::format("This model's maximum context length is {} tokens, but the prompt has {}", context, tokens),
-        "context_length_exceeded"};
+            : fmt::format("This model's maximum context length is {} tokens, but the prompt has {}", context, tokens);
+    return {400, exact ? message : message + " (counting stopped there)", "context_length_exceeded"};
 }
 
 ApiError shutting_down() { return {503, "the server is shutting down", "shutting_down"}; }

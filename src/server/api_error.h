@@ -25,7 +25,8 @@ struct ApiError : std::runtime_error {
 
 // Converts the exception that is being handled: 400 for bad input, and 500 for anything unforeseen.
 ApiError current_error();
-ApiError context_overflow(Dialect dialect, size_t tokens, int context);
+// If the count is not `exact`, the prompt has at least that many tokens.
+ApiError context_overflow(Dialect dialect, size_t tokens, int context, bool exact = true);
 ApiError shutting_down();
 
 JsonObject error_json(Dialect dialect, const ApiError& error);

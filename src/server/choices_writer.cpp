@@ -18,15 +18,6 @@ JsonObject choices_usage(const Usage& usage) {
         .add("completion_tokens_details", JsonObject().add("reasoning_tokens", usage.reasoning));
 }
 
-bool is_utf8(std::string_view bytes) {
-    while (!bytes.empty()) {
-        const text::Utf8Char next = text::first_char(bytes);
-        if (next.form != text::Utf8Char::Form::Valid) return false;
-        bytes.remove_prefix(next.size);
-    }
-    return true;
-}
-
 }  // namespace
 
 ChoicesWriter::ChoicesWriter(const Names& names, const JsonField& root, const ServedModel& model, size_t choices)
@@ -60,7 +51,7 @@ void ChoicesWriter::end(const Ending& ending) {
 }
 
 void ChoicesWriter::close(const Usage& total) {
-    JsonObject last = envelope(streams() ? std::vector<JsonObject>() : choices_);
+    JsonObject last = envelope(streams() ? std::vector<JsonObject>() : std::move(choices_));
     last.add("usage", choices_usage(total)).add("timings", timings_json(total));
     if (includes_usage_) emit("", last);
     emit_raw(streams() ? "data: [DONE]\n\n" : last.text());
@@ -68,7 +59,7 @@ void ChoicesWriter::close(const Usage& total) {
 
 std::string token_label(const text::Tokenizer& tokenizer, Token token) {
     const std::string_view bytes = tokenizer.bytes(token);
-    if (is_utf8(bytes)) return std::string(bytes);
+    if (text::valid_utf8_bytes(bytes) == bytes.size()) return std::string(bytes);
     std::string label = "bytes:";
     for (const char byte : bytes) label += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
     return label;

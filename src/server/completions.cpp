@@ -16,8 +16,10 @@ namespace {
 using text::RawPrompt;
 
 RawPrompt read_raw_prompt(const JsonField& field, const ServedModel& model) {
-    if (field.is_string()) return text::raw_prompt(model.tokenizer, field.string());
+    if (field.is_string()) return text::raw_prompt(model.tokenizer, field.string(), model.max_counted_tokens());
     if (!field.is_array() || field.value().empty()) field.refuse_as_not("a string or an array of token ids");
+    if (field.value().size() > size_t(model.context))
+        throw context_overflow(Dialect::OpenAi, field.value().size(), model.context);
     return {read_token_ids(field, model)};
 }
 
@@ -27,8 +29,20 @@ std::vector<RawPrompt> read_raw_prompts(const JsonField& field, const ServedMode
     if (!is_list) return {read_raw_prompt(field, model)};
     if (field.value().size() > max_prompts) refuse("prompt has more than {} prompts", max_prompts);
     std::vector<RawPrompt> prompts;
-    for (const JsonField& element : field.elements()) prompts.push_back(read_raw_prompt(element, model));
+    for (const JsonField& element : field.elements()) {
+        // One prompt that is too long gets the request refused, so the rest need not be tokenized.
+        if (prompts.emplace_back(read_raw_prompt(element, model)).ids.size() > size_t(model.context)) break;
+    }
     return prompts;
+}
+
+void check_prompt_scores(const std::vector<RawPrompt>& prompts, int alternatives) {
+    size_t tokens = 0;
+    for (const RawPrompt& prompt : prompts) tokens += prompt.ids.size();
+    const size_t most = max_prompt_scores / (alternatives + 2);
+    if (tokens > most)
+        refuse("prompt has {} tokens in all, and echo with logprobs {} can score {}: send fewer, or lower logprobs",
+               tokens, alternatives, most);
 }
 
 class CompletionWriter final : public ChoicesWriter {
@@ -127,6 +141,7 @@ Translation translate_completion(const Json& body, const ServedModel& model) {
     if (alternatives.present()) request.job.alternatives = int(alternatives.integer(0, engine::max_alternatives));
     request.job.scores_prompt = alternatives.present() && flag_of(root["echo"]);
     std::vector<RawPrompt> prompts = read_raw_prompts(root["prompt"], model);
+    if (request.job.scores_prompt) check_prompt_scores(prompts, *request.job.alternatives);
     auto writer = std::make_unique<CompletionWriter>(root, model, prompts, alternatives.present());
     for (RawPrompt& prompt : prompts) request.prompts.push_back(std::move(prompt.ids));
     return {std::move(request), std::move(writer)};

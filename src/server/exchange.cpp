@@ -34,6 +34,10 @@ public:
             const auto prepared = std::make_shared<Prepared>();
             try {
                 self->prepare(translate, body, *prepared);
+            } catch (const text::TooManyTokens&) {
+                const ServedModel& model = self->service_.model;
+                prepared->refusal =
+                    context_overflow(dialect_of(self->http_), model.max_counted_tokens(), model.context, false);
             } catch (const std::exception&) {
                 prepared->refusal = current_error();
             }
@@ -74,8 +78,10 @@ private:
         prepared.streams = request.streams;
         prepared.probes = request.probes;
         if (request.conversation)
-            return add_submission(
-                request, text::render_prompt(model.tokenizer, *request.conversation, model.checkpoint), prepared);
+            return add_submission(request,
+                                  text::render_prompt(model.tokenizer, *request.conversation, model.checkpoint,
+                                                      model.max_counted_tokens()),
+                                  prepared);
         if (request.prompts.size() * request.job.biases.size() > max_biases)
             refuse("logit_bias has more than {} entries for all prompts together", max_biases);
         for (std::vector<Token>& ids : request.prompts) {

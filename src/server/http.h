@@ -71,7 +71,8 @@ public:
 
     // Runs the task on the network thread. This is the only method that other threads may call.
     virtual void post(std::function<void()> task) = 0;
-    // Runs slow work on another thread, unless the client has left by then.
+    // Runs slow work on another thread, unless the client has left by then. The work waits only behind that of
+    // requests with a body of about the same size.
     virtual void offload(std::function<void()> work) = 0;
     virtual void watch(std::shared_ptr<Watcher> watcher) = 0;
 

@@ -8,7 +8,6 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "server/api_error.h"
 #include "server/identifiers.h"
 #include "text/chat_format.h"
 
@@ -132,8 +131,6 @@ Request read_request(const JsonField& root, const ServedModel& model, std::optio
 
 std::vector<Token> read_token_ids(const JsonField& field, const ServedModel& model) {
     const text::Tokenizer& tokenizer = model.tokenizer;
-    if (field.value().size() > size_t(model.context))
-        throw context_overflow(Dialect::OpenAi, field.value().size(), model.context);
     // A JsonField for every element would cost more than restoring the prompt from the cache, so they are made only
     // once an element is not a plain valid id.
     std::vector<JsonField> named;

@@ -14,6 +14,8 @@ constexpr size_t max_stops = 16;
 constexpr size_t max_stop_bytes = 1024;
 constexpr size_t max_prompts = 2048;
 constexpr size_t max_biases = size_t{1} << 20;  // each prompt of a list counts them again
+// A reply holds the scores of all its prompts at once. Each token counts as two more than its alternatives.
+constexpr size_t max_prompt_scores = size_t{1} << 22;
 
 // What is known before the weights are read. It never changes, so threads share it.
 struct ServedModel {
@@ -22,6 +24,10 @@ struct ServedModel {
     text::Checkpoint checkpoint;
     int context;
     Defaults defaults;
+
+    // Tokenizing stops here. Up to this length a refusal gives the exact count, from which clients work out what to
+    // drop.
+    [[nodiscard]] size_t max_counted_tokens() const { return size_t(context) + 32768; }
 };
 
 struct Request {
@@ -42,7 +48,7 @@ struct Request {
 Request read_request(const JsonField& root, const ServedModel& model, std::optional<text::Conversation> conversation,
                      std::initializer_list<const char*> limit_names);
 
-// Reads an array of token ids. Refuses one longer than the context, and names the index of an id out of range.
+// Reads an array of token ids. A refusal names the index of an id out of range.
 std::vector<Token> read_token_ids(const JsonField& field, const ServedModel& model);
 
 bool flag_of(const JsonField& field, bool if_absent = false);

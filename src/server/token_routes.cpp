@@ -2,12 +2,22 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/error.h"
+#include "base/format.h"
 #include "server/exchange.h"
 #include "server/messages_request.h"
 #include "tandem/text/detokenizer.h"
 #include "text/chat_format.h"
+#include "text/prompt_builder.h"
 
 namespace tandem::server {
+namespace {
+
+// /detokenize can take back a list this long.
+constexpr size_t max_listed_tokens = 2'000'000;
+static_assert(max_listed_tokens < max_json_values);
+
+}  // namespace
 
 void start_token_query(const Service& service, TokenQuery query, HttpRequest request,
                        const std::shared_ptr<Channel>& channel) {
@@ -19,7 +29,7 @@ void start_token_query(const Service& service, TokenQuery query, HttpRequest req
         } catch (const std::exception&) {
             response = refuse_request(service, request, current_error());
         }
-        channel->post([channel, response] { channel->respond(response); });
+        channel->post([channel, response = std::move(response)]() mutable { channel->respond(std::move(response)); });
     });
 }
 
@@ -31,7 +41,12 @@ JsonObject count_tokens(const JsonField& body, const ServedModel& model) {
 
 JsonObject tokenize(const JsonField& body, const ServedModel& model) {
     const text::Tokenizer& tokenizer = model.tokenizer;
-    std::vector<Token> ids = tokenizer.encode(body["prompt"].string(), text::AddedTokens::Recognised);
+    std::vector<Token> ids;
+    try {
+        ids = tokenizer.encode(body["prompt"].string(), text::AddedTokens::Recognised, max_listed_tokens);
+    } catch (const text::TooManyTokens&) {
+        refuse("prompt has more than {} tokens", max_listed_tokens);
+    }
     if (flag_of(body["add_special_tokens"], true)) text::add_bos(ids, tokenizer);
     return JsonObject().add("count", ids.size()).add("max_model_len", model.context).add("tokens", ids);
 }
@@ -41,7 +56,11 @@ JsonObject detokenize(const JsonField& body, const ServedModel& model) {
     if (!tokens.is_array()) tokens.refuse_as_not("an array of token ids");
     text::Detokenizer detokenizer(model.tokenizer);
     std::string prompt;
-    for (const Token id : read_token_ids(tokens, model)) prompt += detokenizer.push(id);
+    for (const Token id : read_token_ids(tokens, model)) {
+        prompt += detokenizer.push(id);
+        if (prompt.size() > text::max_prompt_bytes)
+            refuse("tokens has more than {} of text", format_bytes(text::max_prompt_bytes));
+    }
     return JsonObject().add("prompt", prompt + detokenizer.finish());
 }
 

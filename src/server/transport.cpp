@@ -27,7 +27,14 @@ using boost::system::error_code;
 using Clock = std::chrono::steady_clock;
 using Tcp = asio::ip::tcp;
 
-constexpr int worker_threads = 4;
+// Parsing and tokenizing take time and memory in proportion to the body. Each range of sizes has its own queue and
+// workers, so small requests pass large ones, and few large ones are worked on at once.
+struct Lane {
+    size_t max_body_bytes;
+    int workers;
+};
+constexpr std::array lanes{Lane{256 << 10, 4}, Lane{4 << 20, 2}, Lane{SIZE_MAX, 1}};
+
 constexpr double linger_seconds = 5;
 constexpr double farewell_seconds = 2;
 
@@ -76,7 +83,7 @@ public:
     void start(Site& served);
     void finish();
     void post(std::function<void()> task) { asio::post(context, std::move(task)); }
-    void offload(std::function<void()> work) { asio::post(slow_work_, std::move(work)); }
+    void offload(size_t body_bytes, std::function<void()> work);
     void interrupt_after(double seconds);
     void forget(const std::shared_ptr<Connection>& connection);
 
@@ -94,8 +101,12 @@ private:
     void accept();
     void for_each_connection(void (Connection::*action)());
 
-    asio::io_context slow_work_;
-    asio::executor_work_guard<asio::io_context::executor_type> expects_work_{slow_work_.get_executor()};
+    struct WorkQueue {
+        asio::io_context tasks;
+        asio::executor_work_guard<asio::io_context::executor_type> expects_work{tasks.get_executor()};
+    };
+
+    std::array<WorkQueue, lanes.size()> slow_work_;
     Tcp::acceptor acceptor_{context};
     Alarm accept_again_{context}, shutdown_{context};
     std::thread thread_;
@@ -143,7 +154,7 @@ public:
     void post(std::function<void()> task) override { network_.post(guarded(std::move(task))); }
 
     void offload(std::function<void()> work) override {
-        network_.offload([self = shared_from_this(), work = std::move(work)] {
+        network_.offload(body_bytes_, [self = shared_from_this(), work = std::move(work)] {
             if (!self->closed_) work();
         });
     }
@@ -287,6 +298,7 @@ private:
         phase_ = Phase::Answering;
         deadline_.clear();
         HttpRequest whole = request_;
+        body_bytes_ = body.size();
         whole.body = std::move(body);
         network_.site->handle(std::move(whole), shared_from_this());
     }
@@ -385,6 +397,7 @@ private:
     std::string input_;
     std::optional<http::request_parser<http::string_body>> parser_;
     Clock::time_point body_start_;
+    size_t body_bytes_ = 0;
     HttpRequest request_;  // without its body
     Headers common_headers_;
     std::shared_ptr<Watcher> watcher_;
@@ -423,7 +436,15 @@ void Transport::Network::start(Site& served) {
     site = &served;
     accept();
     thread_ = std::thread([this] { run(context); });
-    for (int i = 0; i < worker_threads; ++i) workers_.emplace_back([this] { run(slow_work_); });
+    for (size_t lane = 0; lane < lanes.size(); ++lane)
+        for (int i = 0; i < lanes[lane].workers; ++i)
+            workers_.emplace_back([this, lane] { run(slow_work_[lane].tasks); });
+}
+
+void Transport::Network::offload(size_t body_bytes, std::function<void()> work) {
+    size_t lane = 0;
+    while (body_bytes > lanes[lane].max_body_bytes) ++lane;
+    asio::post(slow_work_[lane].tasks, std::move(work));
 }
 
 void Transport::Network::accept() {
@@ -467,7 +488,7 @@ void Transport::Network::finish() {
         for_each_connection(&Connection::close_when_sent);
     });
     thread_.join();
-    expects_work_.reset();
+    for (WorkQueue& queue : slow_work_) queue.expects_work.reset();
     for (std::thread& worker : workers_) worker.join();
 }
 

@@ -3,7 +3,12 @@
 namespace tandem::text {
 
 Prompt render_prompt(const Tokenizer& tokenizer, const Conversation& conversation, Checkpoint checkpoint) {
-    Prompt prompt = tokenizer.chat_format().render(tokenizer, conversation, checkpoint);
+    return render_prompt(tokenizer, conversation, checkpoint, SIZE_MAX);
+}
+
+Prompt render_prompt(const Tokenizer& tokenizer, const Conversation& conversation, Checkpoint checkpoint,
+                     size_t max_tokens) {
+    Prompt prompt = tokenizer.chat_format().render(tokenizer, conversation, checkpoint, max_tokens);
     prompt.end_tokens = end_tokens(tokenizer);
     return prompt;
 }
@@ -21,8 +26,8 @@ bool add_bos(std::vector<Token>& ids, const Tokenizer& tokenizer) {
     return adds;
 }
 
-RawPrompt raw_prompt(const Tokenizer& tokenizer, std::string_view text) {
-    RawPrompt prompt{tokenizer.encode(text, AddedTokens::Recognised)};
+RawPrompt raw_prompt(const Tokenizer& tokenizer, std::string_view text, size_t max_tokens) {
+    RawPrompt prompt{tokenizer.encode(text, AddedTokens::Recognised, max_tokens)};
     if (prompt.ids.empty()) return {{tokenizer.bos()}, true};
     prompt.added_bos = add_bos(prompt.ids, tokenizer);
     return prompt;

@@ -38,7 +38,7 @@ public:
 
     // Fills in all of the prompt but `end_tokens`, which render_prompt adds.
     [[nodiscard]] virtual Prompt render(const Tokenizer& tokenizer, const Conversation& conversation,
-                                        Checkpoint checkpoint) const = 0;
+                                        Checkpoint checkpoint, size_t max_tokens) const = 0;
     [[nodiscard]] virtual std::unique_ptr<ReplyReader> make_reader(const Prompt& prompt, const std::vector<Tool>& tools,
                                                                    std::vector<std::string> stops) const = 0;
     // Adds the syntax of tool calls to a reply's grammar. The conversation has at least one tool.
@@ -66,6 +66,7 @@ struct RawPrompt {
 };
 
 // Recognises added tokens. Empty text becomes BOS for every model, because a step needs at least one token.
-RawPrompt raw_prompt(const Tokenizer& tokenizer, std::string_view text);
+// Throws TooManyTokens if the text alone has more than `max_tokens`.
+RawPrompt raw_prompt(const Tokenizer& tokenizer, std::string_view text, size_t max_tokens = SIZE_MAX);
 
 }  // namespace tandem::text

@@ -2,15 +2,17 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string_view>
-#include <vector>
 
 #include "text/unicode.h"
 
 namespace tandem::text {
 
-// Returns consecutive pieces that cover `text`. Bytes that are not UTF-8 count as control characters.
-using Pretokenizer = std::vector<std::string_view> (*)(std::string_view text);
+using EmitPiece = std::function<void(std::string_view piece)>;
+
+// Emits consecutive pieces that cover `text`. Bytes that are not UTF-8 count as control characters.
+using Pretokenizer = void (*)(std::string_view text, const EmitPiece& emit);
 
 inline bool is_number(char32_t c) { return char_class(c) == CharClass::Number; }
 inline bool is_space(char32_t c) { return char_class(c) == CharClass::Space; }

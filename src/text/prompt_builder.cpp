@@ -3,16 +3,22 @@
 #include <utility>
 #include <vector>
 
+#include "base/error.h"
+#include "base/format.h"
+
 namespace tandem::text {
 
-PromptBuilder::PromptBuilder(const Tokenizer& tokenizer, std::initializer_list<std::string_view> control_tokens)
-    : tokenizer_(tokenizer) {
+PromptBuilder::PromptBuilder(const Tokenizer& tokenizer, std::initializer_list<std::string_view> control_tokens,
+                             size_t max_tokens)
+    : tokenizer_(tokenizer), max_tokens_(max_tokens) {
     for (const std::string_view spelling : control_tokens) {
         control_tokens_.add(spelling, tokenizer.added_token(spelling));
     }
 }
 
 PromptBuilder& PromptBuilder::text(std::string_view text) {
+    if (prompt_.text.size() + pending_.size() + text.size() > max_prompt_bytes)
+        refuse("the prompt is larger than {}", format_bytes(max_prompt_bytes));
     pending_ += text;
     return *this;
 }
@@ -27,6 +33,7 @@ PromptBuilder& PromptBuilder::markup(std::string_view markup) {
 
 PromptBuilder& PromptBuilder::token(Token token) {
     encode_pending_text();
+    if (prompt_.ids.size() == max_tokens_) throw TooManyTokens();
     prompt_.text += tokenizer_.bytes(token);
     prompt_.ids.push_back(token);
     return *this;
@@ -43,7 +50,7 @@ Prompt PromptBuilder::finish() {
 }
 
 void PromptBuilder::encode_pending_text() {
-    const std::vector<Token> ids = tokenizer_.encode(pending_, AddedTokens::Plain);
+    const std::vector<Token> ids = tokenizer_.encode(pending_, AddedTokens::Plain, max_tokens_ - prompt_.ids.size());
     prompt_.ids.insert(prompt_.ids.end(), ids.begin(), ids.end());
     prompt_.text += pending_;
     pending_.clear();

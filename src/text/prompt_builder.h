@@ -10,10 +10,15 @@
 
 namespace tandem::text {
 
+// A small request can ask for far more text than it holds, as a deeply nested schema does when it is indented.
+constexpr size_t max_prompt_bytes = size_t{128} << 20;
+
 class PromptBuilder {
 public:
-    // `control_tokens` are the spellings that `markup` recognises. Refuses a vocabulary that lacks one.
-    PromptBuilder(const Tokenizer& tokenizer, std::initializer_list<std::string_view> control_tokens);
+    // `control_tokens` are the spellings that `markup` recognises. Refuses a vocabulary that lacks one. The other
+    // methods throw TooManyTokens once the prompt is sure to exceed `max_tokens`.
+    PromptBuilder(const Tokenizer& tokenizer, std::initializer_list<std::string_view> control_tokens,
+                  size_t max_tokens);
 
     // Appends ordinary text, whatever it spells.
     PromptBuilder& text(std::string_view text);
@@ -32,6 +37,7 @@ private:
     void encode_pending_text();
 
     Tokenizer tokenizer_;
+    size_t max_tokens_;
     SpellingFinder control_tokens_;
     Prompt prompt_;
     // Merges cross the joins between fragments, so the text between two control tokens is encoded as one string.

@@ -1,5 +1,6 @@
 #include "tandem/text/tokenizer.h"
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <unordered_map>
@@ -20,6 +21,8 @@ constexpr std::string_view tokens_key = "tokenizer.ggml.tokens";
 constexpr std::string_view types_key = "tokenizer.ggml.token_type";
 constexpr std::string_view merges_key = "tokenizer.ggml.merges";
 constexpr int64_t normal_type = 1;  // every other type is an added token
+
+constexpr uint64_t whole_token = 1 << 16;  // the fixed-point unit of a share of a token
 
 // An ordinary token is spelled with one character a byte. A visible byte is its own code point, and the other 68 take
 // U+0100 onwards.
@@ -140,9 +143,29 @@ struct Tokenizer::Tables {
             }
         }
         token_of_byte = find_byte_tokens(ordinary);
+        measure_shares();
         merges = read_merges(metadata, ordinary);
         bos = read_token_id(metadata, "tokenizer.ggml.bos_token_id", std::ssize(entries));
         eos = read_token_id(metadata, "tokenizer.ggml.eos_token_id", std::ssize(entries));
+    }
+
+    void measure_shares() {
+        least_share.fill(whole_token);
+        for (const Entry& entry : entries) {
+            if (entry.added) continue;
+            for (const uint8_t byte : entry.bytes)
+                least_share[byte] = std::min<uint64_t>(least_share[byte], whole_token / entry.bytes.size());
+        }
+        for (size_t byte = 0; byte < least_share.size(); ++byte)
+            if (!token_of_byte[byte]) least_share[byte] = 0;
+    }
+
+    // Returns a lower bound on the tokens of plain text. It costs far less than merging, which needs 36 bytes of
+    // memory for each byte of a long piece.
+    [[nodiscard]] size_t fewest_tokens(std::string_view text) const {
+        uint64_t shares = 0;
+        for (const uint8_t byte : text) shares += least_share[byte];
+        return shares / whole_token;
     }
 
     [[nodiscard]] const Entry& entry(Token token) const {
@@ -152,9 +175,10 @@ struct Tokenizer::Tables {
         return entries[token];
     }
 
-    void append_plain(std::string_view text, std::vector<Token>& out) const {
+    void append_plain(std::string_view text, size_t max_tokens, std::vector<Token>& out) const {
+        if (out.size() + fewest_tokens(text) > max_tokens) throw TooManyTokens();
         std::vector<Token> tokens;
-        for (const std::string_view piece : family.pretokenizer(text)) {
+        family.pretokenizer(text, [&](std::string_view piece) {
             tokens.clear();
             for (const char byte : piece) {
                 if (const std::optional<Token> token = token_of_byte[static_cast<uint8_t>(byte)])
@@ -162,13 +186,16 @@ struct Tokenizer::Tables {
             }
             merges.apply(tokens);
             out.insert(out.end(), tokens.begin(), tokens.end());
-        }
+            if (out.size() > max_tokens) throw TooManyTokens();
+        });
     }
 
     Family family{};
     std::vector<Entry> entries;
     SpellingFinder added_tokens;
     ByteTokens token_of_byte{};
+    // A byte is at least this share of a token: one over the length of the longest ordinary token that holds it.
+    std::array<uint64_t, 256> least_share{};
     Merges merges;
     Token bos = 0;
     Token eos = 0;
@@ -177,15 +204,19 @@ struct Tokenizer::Tables {
 Tokenizer::Tokenizer(const gguf::Metadata& metadata) : tables_(std::make_shared<const Tables>(metadata)) {}
 
 std::vector<Token> Tokenizer::encode(std::string_view text, AddedTokens added) const {
+    return encode(text, added, SIZE_MAX);
+}
+
+std::vector<Token> Tokenizer::encode(std::string_view text, AddedTokens added, size_t max_tokens) const {
     std::vector<Token> tokens;
     if (added == AddedTokens::Recognised) {
         while (const auto match = tables_->added_tokens.find(text)) {
-            tables_->append_plain(text.substr(0, match->offset), tokens);
+            tables_->append_plain(text.substr(0, match->offset), max_tokens, tokens);
             tokens.push_back(match->token);
             text.remove_prefix(match->offset + match->size);
         }
     }
-    tables_->append_plain(text, tokens);
+    tables_->append_plain(text, max_tokens, tokens);
     return tokens;
 }
 

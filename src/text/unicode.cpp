@@ -45,6 +45,16 @@ Utf8Char first_char(std::string_view bytes) {
     return {Form::Valid, code_point, size};
 }
 
+size_t valid_utf8_bytes(std::string_view bytes) {
+    size_t valid = 0;
+    while (valid < bytes.size()) {
+        const Utf8Char next = first_char(bytes.substr(valid));
+        if (next.form != Utf8Char::Form::Valid) break;
+        valid += next.size;
+    }
+    return valid;
+}
+
 CharClass char_class(char32_t code_point) {
     return code_point < ascii_classes.size() ? ascii_classes[code_point] : class_by_search(code_point);
 }

@@ -18,6 +18,9 @@ struct Utf8Char {
 // Returns the first character of `bytes`, which must not be empty. Overlong forms and surrogates are Invalid.
 Utf8Char first_char(std::string_view bytes);
 
+// Returns the length of the longest start of `bytes` that is valid UTF-8.
+size_t valid_utf8_bytes(std::string_view bytes);
+
 // The general categories L, M and N; P and S together as Sign; the White_Space property as Space.
 enum class CharClass : uint8_t { Other, Letter, Mark, Number, Sign, Space };
 

@@ -88,7 +88,7 @@ def test_the_tokenizer_routes_give_the_prompt_that_a_string_becomes(mini):
         ("/tokenize", {}, "prompt"),
         ("/detokenize", {"tokens": "1"}, "tokens"),
         ("/detokenize", {"tokens": [1, 10**7]}, "tokens[1]"),
-        ("/detokenize", {"tokens": [1] * 100_000}, "context"),
+        ("/tokenize", {"prompt": "1a" * 1_000_001}, "more than 2000000 tokens"),
     ],
 )
 def test_the_tokenizer_routes_name_what_is_wrong(mini, path, body, named):

@@ -13,7 +13,7 @@ using testing::HasSubstr;
 void expect_granite_pieces(const std::vector<std::string_view>& pieces) {
     std::string whole;
     for (const std::string_view piece : pieces) whole += piece;
-    EXPECT_EQ(granite::pretokenize(whole), pieces);
+    EXPECT_EQ(pieces_of(granite::pretokenize, whole), pieces);
 }
 
 TEST(GranitePretokenizer, CutsAtContractionsAndBetweenClasses) {

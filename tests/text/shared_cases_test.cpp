@@ -8,6 +8,7 @@
 #include "base/json_writer.h"
 #include "every_cut.h"
 #include "real_vocabulary.h"
+#include "small_vocabulary.h"
 #include "support/files.h"
 #include "tandem/text/detokenizer.h"
 #include "tandem/text/prompt.h"
@@ -34,7 +35,7 @@ void expect_golden_tokens(const Json& golden) {
     const auto text = golden.at("text").get<std::string>();
     SCOPED_TRACE(text);
     const auto ids = golden.at("ids").get<Ids>();
-    const std::vector<std::string_view> pieces = deepseek4::pretokenize(text);
+    const std::vector<std::string_view> pieces = pieces_of(deepseek4::pretokenize, text);
     EXPECT_EQ(std::vector<std::string>(pieces.begin(), pieces.end()),
               golden.at("pieces").get<std::vector<std::string>>());
     EXPECT_EQ(real_tokenizer().encode(text, AddedTokens::Recognised), ids);

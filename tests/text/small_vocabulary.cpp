@@ -63,4 +63,10 @@ std::vector<text::Token> byte_tokens(std::string_view text) {
     return tokens;
 }
 
+std::vector<std::string_view> pieces_of(text::Pretokenizer pretokenize, std::string_view text) {
+    std::vector<std::string_view> pieces;
+    pretokenize(text, [&](std::string_view piece) { pieces.push_back(piece); });
+    return pieces;
+}
+
 }  // namespace tandem::test

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "tandem/gguf/metadata.h"
 #include "tandem/text/token.h"
+#include "text/pretokenizer.h"
 
 namespace tandem::test {
 
@@ -35,6 +36,8 @@ enum : text::Token { role_start = user_token, role_end, call_token = dsml_token 
 gguf::Metadata small_granite_vocabulary(const std::vector<std::string>& merges = {});
 
 std::vector<text::Token> byte_tokens(std::string_view text);
+
+std::vector<std::string_view> pieces_of(text::Pretokenizer pretokenize, std::string_view text);
 
 // Matches a function that throws a one-line InputError containing `cause`.
 inline auto Refuses(const std::string& cause) {

@@ -18,7 +18,7 @@ using Pieces = std::vector<std::string_view>;
 void expect_pieces(const Pieces& pieces) {
     std::string text;
     for (const std::string_view piece : pieces) text += piece;
-    EXPECT_EQ(deepseek4::pretokenize(text), pieces);
+    EXPECT_EQ(pieces_of(deepseek4::pretokenize, text), pieces);
 }
 
 TEST(V4Pretokenizer, GroupsDigitsInThreesFromTheLeft) {
@@ -135,6 +135,20 @@ TEST(Tokenizer, EncodesAMegabyteOfOneCharacter) {
         std::vector<Token> expected(size / 4, first_merged + 1);
         expected.insert(expected.end(), {first_merged, character});
         EXPECT_TRUE(tokenizer.encode(std::string(size + 3, character), AddedTokens::Recognised) == expected) << s;
+    }
+}
+
+TEST(Tokenizer, ALimitRefusesExactlyWhatExceedsIt) {
+    const Tokenizer tokenizer(small_vocabulary({"a a", "aa aa", "aaaa a", "Ġ Ġ", "a b"}));
+    const std::vector<std::string> parts{"a", "aaaaa", "aaaaaaaa", "b", " ", "  ", "1", "é", "<think>"};
+    std::mt19937 random(3);
+    for (int round = 0; round < 300; ++round) {
+        std::string text;
+        for (int count = 1 + int(random() % 12); count > 0; --count) text += parts[random() % parts.size()];
+        const AddedTokens added = round % 2 == 0 ? AddedTokens::Plain : AddedTokens::Recognised;
+        const std::vector<Token> all = tokenizer.encode(text, added);
+        EXPECT_EQ(tokenizer.encode(text, added, all.size()), all);
+        EXPECT_THROW((void)tokenizer.encode(text, added, all.size() - 1), TooManyTokens) << text;
     }
 }
 

@@ -29,7 +29,10 @@ struct Prompt {
 };
 
 // Uses the chat format of the tokenizer's model. Only DeepSeek V4's format reads `checkpoint`. Refuses a vocabulary
-// without the chat tokens, and a schema that is not JSON.
+// without the chat tokens, a schema that is not JSON, and a prompt of more than 128 MiB.
 TANDEM_API Prompt render_prompt(const Tokenizer& tokenizer, const Conversation& conversation, Checkpoint checkpoint);
+// Throws TooManyTokens as soon as the prompt is sure to be longer than `max_tokens`.
+TANDEM_API Prompt render_prompt(const Tokenizer& tokenizer, const Conversation& conversation, Checkpoint checkpoint,
+                                size_t max_tokens);
 
 }  // namespace tandem::text

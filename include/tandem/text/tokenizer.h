@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tandem/base/exceptions.h"
 #include "tandem/base/export.h"
 #include "tandem/gguf/metadata.h"
 #include "tandem/text/token.h"
@@ -18,6 +19,11 @@ class ChatFormat;
 // Whether the spelling of an added token, such as EOS, becomes that token or the tokens of ordinary text.
 enum class AddedTokens { Recognised, Plain };
 
+// A text has more tokens than its caller allowed. The rest of it was not tokenized, so their number is not known.
+struct TANDEM_API TooManyTokens : InputError {
+    TooManyTokens() : InputError("the text has too many tokens") {}
+};
+
 // A tokenizer is immutable, so threads may share one. Copies share their tables, and none refers to the metadata.
 class TANDEM_API Tokenizer {
 public:
@@ -27,6 +33,8 @@ public:
     // Adds no BOS, and takes time linear in the text. Bytes that are not UTF-8 are encoded as they are,
     // except that a byte for which the vocabulary has no token is dropped.
     [[nodiscard]] std::vector<Token> encode(std::string_view text, AddedTokens added) const;
+    // Throws TooManyTokens as soon as the result is sure to be longer than `max_tokens`.
+    [[nodiscard]] std::vector<Token> encode(std::string_view text, AddedTokens added, size_t max_tokens) const;
 
     // The bytes are exact, and need not be valid UTF-8: use a Detokenizer for text that is shown. These three refuse
     // an id out of range.

@@ -59,14 +59,11 @@ size_t match_word_signs_or_spaces(std::string_view text) {
 
 }  // namespace
 
-std::vector<std::string_view> pretokenize(std::string_view text) {
-    std::vector<std::string_view> pieces;
+void pretokenize(std::string_view text, const EmitPiece& emit) {
     // The passes cannot be one pattern: the rule for spaces depends on where an earlier pass ended the piece.
-    const auto keep = [&](std::string_view piece) { pieces.push_back(piece); };
-    const auto third_pass = [&](std::string_view piece) { split(piece, match_word_signs_or_spaces, keep); };
+    const auto third_pass = [&](std::string_view piece) { split(piece, match_word_signs_or_spaces, emit); };
     const auto second_pass = [&](std::string_view piece) { split(piece, match_han_or_kana, third_pass); };
     split(text, match_digits, second_pass);
-    return pieces;
 }
 
 }  // namespace tandem::text::deepseek4

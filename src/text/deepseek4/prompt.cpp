@@ -164,7 +164,8 @@ Prompt write_turns(PromptBuilder& out, Messages rest, const Conversation& conver
 
 }  // namespace
 
-Prompt Format::render(const Tokenizer& tokenizer, const Conversation& conversation, Checkpoint checkpoint) const {
+Prompt Format::render(const Tokenizer& tokenizer, const Conversation& conversation, Checkpoint checkpoint,
+                      size_t max_tokens) const {
     std::vector<const Message*> kept;
     const Message* tools_carrier = nullptr;
     for (const Message& message : conversation.messages) {
@@ -173,8 +174,10 @@ Prompt Format::render(const Tokenizer& tokenizer, const Conversation& conversati
     }
     Messages rest = kept;
 
-    PromptBuilder out(tokenizer, {markup::user_token, markup::assistant_token, markup::think_open, markup::think_close,
-                                  markup::dsml_token});
+    PromptBuilder out(
+        tokenizer,
+        {markup::user_token, markup::assistant_token, markup::think_open, markup::think_close, markup::dsml_token},
+        max_tokens);
     out.token(tokenizer.bos()).markup(effort_prefix(conversation.thinking, checkpoint));
     const Messages system = take_while(rest, [](Role role) { return role == Role::System; });
     write_system(out, system, conversation, tools_carrier == nullptr);

@@ -24,10 +24,6 @@ size_t match_piece(std::string_view text) {
 
 }  // namespace
 
-std::vector<std::string_view> pretokenize(std::string_view text) {
-    std::vector<std::string_view> pieces;
-    split(text, match_piece, [&](std::string_view piece) { pieces.push_back(piece); });
-    return pieces;
-}
+void pretokenize(std::string_view text, const EmitPiece& emit) { split(text, match_piece, emit); }
 
 }  // namespace tandem::text::granite

@@ -75,8 +75,9 @@ void write_response_format(PromptBuilder& out, const std::string& format) {
 
 class TurnWriter {
 public:
-    explicit TurnWriter(const Tokenizer& tokenizer)
-        : out_(tokenizer, {markup::role_start, markup::role_end, markup::call_token}), eos_(tokenizer.eos()) {}
+    TurnWriter(const Tokenizer& tokenizer, size_t max_tokens)
+        : out_(tokenizer, {markup::role_start, markup::role_end, markup::call_token}, max_tokens),
+          eos_(tokenizer.eos()) {}
 
     Prompt write(const Conversation& conversation) {
         const std::vector<const Message*> messages = in_prompt_order(conversation.messages);
@@ -158,8 +159,9 @@ private:
 
 }  // namespace
 
-Prompt Format::render(const Tokenizer& tokenizer, const Conversation& conversation, Checkpoint /*checkpoint*/) const {
-    return TurnWriter(tokenizer).write(conversation);
+Prompt Format::render(const Tokenizer& tokenizer, const Conversation& conversation, Checkpoint /*checkpoint*/,
+                      size_t max_tokens) const {
+    return TurnWriter(tokenizer, max_tokens).write(conversation);
 }
 
 }  // namespace tandem::text::granite
