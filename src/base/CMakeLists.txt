@@ -5,6 +5,8 @@ find_package(nlohmann_json 3.10 REQUIRED)
 find_path(RAPIDJSON_INCLUDE_DIR rapidjson/encodedstream.h REQUIRED)
 find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
 
+add_subdirectory(log)
+
 tandem_library(base OpenSSL::Crypto nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_include_directories(tandem_base SYSTEM PRIVATE ${RAPIDJSON_INCLUDE_DIR} ${CURL_INCLUDE_DIR})
 # The GPU modules link this library too. They need no hashes, JSON or HTTP, so those are objects of their own.

@@ -13,4 +13,5 @@ target_link_libraries(tandem_command_line PRIVATE tandem_server tandem_version C
 
 # The first copy of an inline function serves the whole program, so what is not optimised comes last.
 target_link_libraries(tandem PRIVATE
-  tandem_text tandem_engine tandem_grammar tandem_server tandem_hub tandem_qualify tandem_command_line PkgConfig::libedit)
+  tandem_text tandem_engine tandem_grammar tandem_server tandem_hub tandem_qualify tandem_log tandem_command_line
+  PkgConfig::libedit)

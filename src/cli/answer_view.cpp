@@ -8,6 +8,9 @@ namespace {
 
 using engine::Stop;
 
+// Reasoning is part of the answer, so it waits for its reader, and does not go through the log, which may drop text.
+void print_reasoning(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stderr); }
+
 double rate(int tokens, double seconds) { return seconds > 0 ? tokens / seconds : 0; }
 
 // The first token comes from prefill.
@@ -49,7 +52,7 @@ void AnswerView::add(const text::ReplyDelta& delta) {
     if (json_) return;
     if (!delta.reasoning.empty()) {
         const std::string shown = (in_reasoning_ ? "" : "[thinking] ") + without_controls(delta.reasoning);
-        print_aside(is_terminal(stderr) ? "\x1b[2m" + shown + "\x1b[0m" : shown);
+        print_reasoning(is_terminal(stderr) ? "\x1b[2m" + shown + "\x1b[0m" : shown);
         in_reasoning_ = true;
     }
     if (!delta.content.empty()) {
@@ -59,7 +62,7 @@ void AnswerView::add(const text::ReplyDelta& delta) {
 }
 
 void AnswerView::end_reasoning() {
-    if (in_reasoning_) print_aside("\n\n");
+    if (in_reasoning_) print_reasoning("\n\n");
     in_reasoning_ = false;
 }
 

@@ -8,6 +8,7 @@
 #include <fmt/ranges.h>
 
 #include <iostream>
+#include <sstream>
 
 #include "base/error.h"
 #include "base/format.h"
@@ -420,8 +421,11 @@ void add_render(CLI::App& program, RenderOptions& options) {
     command.text("MODEL", "", "a model, or a GGUF that holds only a tokenizer", options.model)->required();
     command.text("REQUEST", "", "a JSON file; - is standard input", options.request)->required();
     add_checkpoint_option(command, options.checkpoint);
-    command.runs(
-        [&options] { render_request(models::open_model(local_name(options.model)).metadata, options, std::cout); });
+    command.runs([&options] {
+        std::ostringstream rendered;
+        render_request(models::open_model(local_name(options.model)).metadata, options, rendered);
+        print(rendered.str());
+    });
 }
 
 void add_inspect(CLI::App& program, InspectArguments& arguments) {

@@ -14,9 +14,10 @@ namespace {
 constexpr size_t max_text_bytes = size_t{64} << 20;  // more than any context holds
 
 std::string last_error() { return std::generic_category().message(errno); }
-std::string input_name(const std::string& name) { return name == "-" ? "standard input" : display_name(name); }
 
 }  // namespace
+
+std::string input_name(const std::string& name) { return name == "-" ? "standard input" : display_name(name); }
 
 std::string read_text_file(const std::string& name) {
     return decode_text(name == "-" ? read_standard_input(max_text_bytes) : read_bytes(name, max_text_bytes));

@@ -116,6 +116,7 @@ void perplexity(const PerplexityArguments& arguments) {
 
     const std::string text = read_text_file(arguments.file);
     Corpus corpus = corpus_of(file.make_tokenizer(), text, arguments);
+    warn_unless_utf8(text, input_name(arguments.file));
     const int usual = std::min({default_window, context, arguments.measured.engine.max_context.value_or(context)});
     corpus.window = std::min(arguments.window.value_or(usual), int(corpus.tokens.size()));
 

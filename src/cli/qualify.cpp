@@ -13,8 +13,11 @@ void run_qualification(const QualifyArguments& arguments) {
     qualify::Settings settings = arguments.settings;
     const engine::ModelFile file(settings.model);
     if (settings.program.empty()) settings.program = std::filesystem::read_symlink("/proc/self/exe");
-    for (const std::string& name : arguments.smoke)
-        settings.smoke.push_back({gguf::display_name(name), read_text_file(name)});
+    for (const std::string& name : arguments.smoke) {
+        std::string text = read_text_file(name);
+        warn_unless_utf8(text, input_name(name));
+        settings.smoke.push_back({gguf::display_name(name), std::move(text)});
+    }
     settings.inputs = engine::input_files(file, options);
 
     const Interruption interruption;

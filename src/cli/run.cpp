@@ -107,6 +107,7 @@ void converse(Chat& chat, engine::Session& session) {
             chat.restart();
             continue;
         }
+        warn_unless_utf8(*message, "the message");
         try {
             chat.answer(session, *message, chat.prompt_for(*message));
         } catch (const InputError& error) {
@@ -129,6 +130,8 @@ void run(const RunArguments& arguments) {
     engine::Engine engine(file, arguments.engine);
     engine.check_prompt(first.ids);
     HotnessOutput hotness(arguments.engine, arguments.model);
+    if (arguments.system) warn_unless_utf8(*arguments.system, "--system");
+    if (message) warn_unless_utf8(*message, arguments.prompt_file ? input_name(*arguments.prompt_file) : "the message");
 
     load(engine);
     if (file.synthetic()) log("this model's weights are random, so its text is noise");

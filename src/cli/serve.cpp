@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/log/log.h"
 #include "cli/files.h"
 #include "cli/loading.h"
 #include "cli/terminal.h"
@@ -15,12 +16,21 @@
 namespace tandem::cli {
 namespace {
 
+// Unlike `log`, this never waits for the reader, and does not cut a logged prompt short.
+void log_without_waiting(std::string_view line) {
+    write_log("tandem: " + without_controls(printable(line, SIZE_MAX)) + "\n");
+}
+
 // Threads inherit the mask, so this must come before the first of them starts.
 sigset_t block_stop_signals() {
     sigset_t signals;
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
+    // nohup ignores SIGHUP, and blocking it would undo that.
+    struct sigaction on_hangup {};
+    sigaction(SIGHUP, nullptr, &on_hangup);
+    if (on_hangup.sa_handler != SIG_IGN) sigaddset(&signals, SIGHUP);
     pthread_sigmask(SIG_BLOCK, &signals, nullptr);
     return signals;
 }
@@ -30,11 +40,15 @@ class StopSignals {
 public:
     StopSignals(const sigset_t& signals, server::Server& server, double drain_seconds)
         : thread_([this, signals, &server, drain_seconds] {
-              for (int count = 1, signal = 0; sigwait(&signals, &signal) == 0 && !over_; ++count) {
+              for (int count = 0, signal = 0; sigwait(&signals, &signal) == 0 && !over_;) {
+                  // A terminal that closes can send SIGHUP twice, which is not a request to hurry.
+                  if (signal == SIGHUP && count > 0) continue;
+                  ++count;
                   // There is nothing to save before the model has loaded.
                   if (!loaded_ || count > 2) std::_Exit(loaded_ ? 1 : 0);
                   server.stop();
-                  log(count == 1
+                  log_without_waiting(
+                      count == 1
                           ? fmt::format("stopping: open requests have {:g} s, or until a second signal", drain_seconds)
                           : "ending the open requests");
               }
@@ -67,10 +81,7 @@ void serve(const ServeArguments& arguments) {
         refuse("--parallel must be from 1 to {}, not {}", engine::max_step_rows, arguments.parallel);
     server::Options options = arguments.server;
     if (arguments.api_key_file) options.access.api_key = read_api_key(*arguments.api_key_file);
-    // Not `log`, which would cut a logged prompt short.
-    options.serving.log = [](std::string_view line) {
-        print_aside("tandem: " + without_controls(printable(line, SIZE_MAX)) + "\n");
-    };
+    options.serving.log = log_without_waiting;
     check(options);
     engine::Options sized = arguments.engine;
     sized.sequences = arguments.parallel;

@@ -16,12 +16,15 @@ bool is_terminal(std::FILE* stream);
 // Spells out the control characters that could drive a terminal. Line ends and tabs stay.
 std::string without_controls(std::string_view text);
 
-// Writes to standard output and flushes. Fails if the text cannot be written.
+// Writes to standard output and flushes. Fails if the text cannot be written. On a terminal, control characters are
+// spelled out, in a way that keeps JSON valid.
 void print(std::string_view text);
-// Writes to standard error.
+// Writes to standard error through the log. It waits for a reader who keeps up, and so stays in order with `print`.
 void print_aside(std::string_view text);
 // Writes exactly one line to standard error, whatever the message holds.
 void log(std::string_view message);
+// Logs a warning if `text` is not UTF-8. `source` names the file or option that it came from.
+void warn_unless_utf8(std::string_view text, std::string_view source);
 
 // The bar is drawn on standard error if that is a terminal, and erased at the end.
 class ProgressBar {

@@ -35,7 +35,9 @@ ON_ONE_CORE = ("--device", "cpu", "--threads", 1)
 def serve(tandem):
     """Starts servers that end with the test."""
     with ExitStack() as stack:
-        yield lambda *options, model="mini": stack.enter_context(RunningServer(tandem, model, ON_ONE_CORE + options))
+        yield lambda *options, model="mini", **how: stack.enter_context(
+            RunningServer(tandem, model, ON_ONE_CORE + options, **how)
+        )
 
 
 @pytest.fixture(scope="module")

@@ -2,12 +2,15 @@
 
 import http.client
 import json
+import re
 import signal
 import socket
 import subprocess
 import tempfile
 import time
+import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -63,19 +66,24 @@ class Reply:
 
 
 class RunningServer:
-    def __init__(self, program: Path, model: str, options: Sequence[object] = (), timeout: float = 120) -> None:
-        """Returns once the model has loaded. `timeout` is the seconds after which any wait counts as a hang."""
+    def __init__(
+        self, program: Path, model: str, options: Sequence[object] = (), timeout: float = 120, **how: Any
+    ) -> None:
+        """Returns once the model has loaded. `timeout` is the seconds after which any wait counts as a hang.
+
+        `how` holds further arguments of `subprocess.Popen`.
+        """
         self.timeout = timeout
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name) / "log"
         command = [str(program), "serve", model, "--port", "0", *map(str, options)]
         with self._log.open("wb") as log:
-            self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
+            self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **({"stderr": log} | how))
         try:
             assert self.process.stdout
             self.url = self.process.stdout.readline().strip()
             if not self.url:
-                raise RuntimeError(f"the server did not start:\n{self.log()}")
+                raise RuntimeError(f"the server did not start:\n{self._written()}")
             self.address = ("127.0.0.1", urlsplit(self.url).port or 0)
             self.wait_for(lambda: self.get("/health").json()["status"] == "ok", "the model to load")
         except BaseException:
@@ -99,7 +107,15 @@ class RunningServer:
         return self.process.wait(self.timeout)
 
     def log(self) -> str:
-        return self._log.read_text()
+        """Returns the log so far. It is written in the background, so this waits for a marker to pass through it."""
+        marker = f"/log-marker-{uuid.uuid4()}"
+        with suppress(OSError, RuntimeError, http.client.HTTPException):  # a server that has ended writes no more
+            self.get(marker).close()
+            self.wait_for(lambda: marker in self._written(), "the log")
+        return re.sub(".*/log-marker-.*\n", "", self._written())
+
+    def _written(self) -> str:
+        return self._log.read_text(errors="replace")
 
     def wait_for(self, condition: Callable[[], object], what: str) -> None:
         deadline = time.monotonic() + self.timeout
@@ -109,7 +125,7 @@ class RunningServer:
                     raise TimeoutError
                 time.sleep(0.01)
         except OSError as error:
-            raise RuntimeError(f"gave up waiting for {what}:\n{self.log()[-4000:]}") from error
+            raise RuntimeError(f"gave up waiting for {what}:\n{self._written()[-4000:]}") from error
 
     def connect(self) -> socket.socket:
         return socket.create_connection(self.address, self.timeout)
