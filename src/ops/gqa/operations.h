@@ -50,7 +50,7 @@ struct AppendKv {
 
 // out_h = Σ_p softmax_p(scale · rope(query_h, position) · key_p) · value_p, over the positions up to the row's own.
 // Query head h reads the cache's head h / (heads / cache.heads). The step's rows must have been appended already.
-// Entries beyond a run's last position may hold anything.
+// Entries beyond a run's last position may hold anything. A captured graph must not write those before its first.
 struct Attend {
     static constexpr std::string_view name = "gqa attend";
 

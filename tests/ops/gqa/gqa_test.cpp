@@ -35,6 +35,15 @@ TEST_P(Operation, GqaAttendMatchesTheReference) {
     expect_each_form_stands_alone(gqa_attend_case({4, 2, 64, {{0, 130}}}));
 }
 
+TEST_P(Operation, GqaAttendWaitsForTheAppendInAGraph) {
+    for (const int head_width : {64, 128}) {
+        const GqaShape shape{4, 2, head_width, {{2046, 2050}, {640, 641}, {0, 2}, {703, 704}}, 131072, 2, true};
+        // The devices' appended keys can differ by a binary16 step, so the CPU gets the GPU's tolerance too.
+        expect_like_reference(gqa_attend_case(shape), shape.tolerance(true));
+        device().prepare(test_limits);
+    }
+}
+
 TEST_P(Operation, GqaAttendTakesEveryGroupSize) {
     for (int group = 1; group <= 16; ++group) {
         for (const GqaShape& shape :

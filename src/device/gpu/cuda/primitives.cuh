@@ -24,8 +24,8 @@ constexpr bool copies_in_background = true;
 // Whether an int8 product gains from the promise `one_column`.
 constexpr bool one_column_is_cheaper = false;
 
-// Programmatic dependent launch (PDL): lets the next kernel start early. That kernel may read weights and the step's
-// rows, and nothing else, until it has waited.
+// Programmatic dependent launch (PDL): lets the next kernel start early. That kernel may read weights, the step's
+// rows and what was written before its graph began, and nothing else, until it has waited.
 TANDEM_DEVICE void release_next_kernel() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.launch_dependents;");

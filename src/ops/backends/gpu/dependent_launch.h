@@ -36,6 +36,8 @@ public:
     // Kernels wait for counts only in a captured graph, and only on a device that has PDL.
     [[nodiscard]] Graph capture(const std::function<void()>& launches);
 
+    // Whether the launches go into a graph whose kernels may start early.
+    [[nodiscard]] bool capturing() const { return capturing_; }
     [[nodiscard]] Dependency now() const { return {stream_.launches()}; }
     // Makes the next launch count its blocks. That kernel must itself wait for all earlier ones.
     [[nodiscard]] Announcement announce(const Extent& blocks);

@@ -52,7 +52,7 @@ void launch_products(const Queue& queue, std::span<const Product> products, cons
         }
         joined.block_outputs = in_gemm ? gemm_block_outputs
                                : tiled ? gemv_block_outputs(queue, joined, batches)
-                                       : lanes_block_outputs(rows);
+                                       : lanes_block_outputs(queue, joined, batches);
         for (Products::Part& part : std::span(joined.parts, joined.part_count)) {
             part.first_block = joined.blocks;
             joined.blocks += divide_up(part.outputs, joined.block_outputs);

@@ -96,7 +96,7 @@ void launch_gemv(const Queue& queue, gguf::TensorType type, const Products& prod
 // The GEMM gives a block 128 weight rows and a large batch. The tensor cores limit it.
 void launch_gemm(const Queue& queue, gguf::TensorType type, const Products& products, int batches);
 // This kernel takes float weights in the file's layout, in the GEMV's batches.
-int lanes_block_outputs(int rows);
+int lanes_block_outputs(const Queue& queue, const Products& products, int batches);
 void launch_in_lanes(const Queue& queue, gguf::TensorType type, const Products& products, int batches);
 
 // Joins the products of one type and input width into one launch. `prefer_gemm` applies to those that are tiled.

@@ -20,6 +20,22 @@ TANDEM_DEVICE int sum_of_earlier_threads(int value, int* of_warp) {
     return in_warp + sum_of_lanes(lane_index() < warp_index() ? of_warp[lane_index()] : 0);
 }
 
+// Calls visit(route, expert) for this thread's routes. The one block would otherwise wait for each load in turn.
+template <class Visit>
+TANDEM_DEVICE void for_each_own_route(const Sort& p, Visit visit) {
+    constexpr int in_flight = 8;
+    const int threads = int(blockDim.x);
+    for (int first = int(threadIdx.x); first < p.route_count; first += in_flight * threads) {
+        int experts[in_flight];
+#pragma unroll
+        for (int i = 0; i < in_flight; ++i)
+            experts[i] = first + i * threads < p.route_count ? p.chosen[first + i * threads] : no_expert;
+#pragma unroll
+        for (int i = 0; i < in_flight; ++i)
+            if (experts[i] != no_expert) visit(first + i * threads, experts[i]);
+    }
+}
+
 // A counting sort by one block, which has a thread for each expert.
 __global__ void __launch_bounds__(max_experts) sort_routes(const Sort p) {
     __shared__ int counts[max_experts], routes_of_warp[warp_size], batches_of_warp[warp_size];
@@ -28,8 +44,7 @@ __global__ void __launch_bounds__(max_experts) sort_routes(const Sort p) {
     __syncthreads();
     begin_kernel();
     for (int i = expert; i < p.batch_count; i += threads) p.batches[i] = {};
-    for (int route = expert; route < p.route_count; route += threads)
-        if (p.chosen[route] != no_expert) atomicAdd(&counts[p.chosen[route]], 1);
+    for_each_own_route(p, [&](int /*route*/, int chosen) { atomicAdd(&counts[chosen], 1); });
     __syncthreads();
 
     const int count = counts[expert], batches = divide_up(count, p.batch_size);
@@ -39,8 +54,7 @@ __global__ void __launch_bounds__(max_experts) sort_routes(const Sort p) {
         p.batches[first_batch + i] = {expert, begin + i * p.batch_size, min(p.batch_size, count - i * p.batch_size)};
     counts[expert] = begin;
     __syncthreads();
-    for (int route = expert; route < p.route_count; route += threads)
-        if (p.chosen[route] != no_expert) p.routes[atomicAdd(&counts[p.chosen[route]], 1)] = route;
+    for_each_own_route(p, [&](int route, int chosen) { p.routes[atomicAdd(&counts[chosen], 1)] = route; });
 }
 
 }  // namespace

@@ -17,6 +17,8 @@ struct GqaShape {
     Step step;
     int context = 0;   // the bound given to calls of several rows; 0 is a fairly close one
     float spread = 2;  // the standard deviation of the scores
+    // The step is a captured graph that appends its own keys. The graph must be forgotten before the next case.
+    bool in_graph = false;
 
     // An error in a score is a relative error in its weight, so the error grows with the scores. A GPU rounds queries
     // and weights to binary16. One missing key among 1,000 moves a typical head by several times the GPU's bound.

@@ -91,7 +91,7 @@ Call set_up_gqa_attend(Stage& stage, const GqaShape& shape) {
     const Sequences& sequences = Sequences::on(stage, shape.step, {0, cache.bytes(), shape.context});
     Random random(shape.heads + sequences.rows.size());
     for (const ops::Row& start : sequences.starts()) {
-        for (int position = 0; position < start.run_end; ++position) {
+        for (int position = 0; position < (shape.in_graph ? start.run_begin : start.run_end); ++position) {
             if (Sequences::is_alias(start, position)) continue;
             for (int head = 0; head < cache.heads; ++head) {
                 write_random_entry(random, cache, cache.key(start, head, position));
@@ -109,12 +109,19 @@ Call set_up_gqa_attend(Stage& stage, const GqaShape& shape) {
                                  shape.spread / 5 / std::sqrt(float(shape.head_width)),
                                  cache,
                                  stage.output_activations(width)};
-    return [whole, &stage, &sequences](Slice slice) {
+    const ops::FloatRows fresh = stage.put_rows(random.normals(sequences.rows.size() * cache.width()), cache.width());
+    return [whole, fresh, in_graph = shape.in_graph, &stage, &sequences](Slice slice) {
         ops::gqa::Attend op = whole;
         op.rows = sequences.on_device(slice);
         op.queries = slice.of(op.queries);
         op.out = slice.of(op.out);
-        stage.device.run(op);
+        if (!in_graph) return stage.device.run(op);
+        // The first attention only delays the append, so that a kernel which reads the step's keys too early finds NaN.
+        stage.device.replay(0, [&] {
+            stage.device.run(op);
+            stage.device.run(ops::gqa::AppendKv{op.rows, slice.of(fresh), slice.of(fresh), op.frequencies, op.cache});
+            stage.device.run(op);
+        });
     };
 }
 

@@ -34,6 +34,8 @@ TANDEM_DEVICE float normalised(float sum, float weight_sum) { return fmaf(sum, 1
 
 struct SplitKv : SplitBuffers {
     Attend op;
+    // A graph starts after all earlier work has finished, so the entries before each run can be read at once.
+    bool in_graph;
 
     TANDEM_DEVICE size_t index(int row, int head, int split) const {
         return (size_t(row) * op.heads + head) * splits + split;
@@ -52,9 +54,11 @@ TANDEM_DEVICE void attend_to_split(const SplitKv& p, const QueryTile& queries, i
                                    SplitKvMemory<Width>& memory) {
     const int first = first_tile_of(split), end = min(first_tile_of(split + 1), queries.key_tiles());
     using Sums = SplitSums<Width, 1, attention_warps>;
+    const int settled = p.in_graph ? queries.first.run_begin / tile_keys : 0;
+    const QueryPart<Width> query_part(p.op, queries, 0);
     Sums own;
     memory.pipeline.walk(
-        KvSource<Width>(p.op.cache, queries), first, end, [&] { stage_queries<Width>(memory.queries, p.op, queries); },
+        KvSource<Width>(p.op.cache, queries), first, end, settled, [&] { query_part.stage(memory.queries); },
         [&](int tile, const KvTile<Width>& kv) { own.add(queries, memory.queries, tile, kv, &memory.exchange); });
 
     const auto store = [&](int query, Softmax softmax, auto pair_of) {
@@ -238,16 +242,19 @@ __global__ void __launch_bounds__(attention_threads, 2) gqa_flash_attention(cons
         MergedSplits<Width> merged;
         Sums own;
         int split = 0;
-        memory.pipeline.walk(
-            KvSource<Width>(p.op.cache, queries), 0, queries.key_tiles(),
-            [&] { stage_queries<Width>(memory.queries, p.op, queries); },
-            [&](int tile, const KvTile<Width>& kv) {
-                own.add(queries, memory.queries, tile, kv);
-                if (tile + 1 < min(first_tile_of(split + 1), queries.key_tiles())) return;
-                merged.add(own);
-                own = Sums();
-                ++split;
-            });
+        const auto stage_queries = [&] {
+#pragma unroll 2
+            for (int first = 0; first < Sums::block_queries; first += fragment_size)
+                QueryPart<Width>(p.op, queries, first).stage(memory.queries);
+        };
+        const auto add_tile = [&](int tile, const KvTile<Width>& kv) {
+            own.add(queries, memory.queries, tile, kv);
+            if (tile + 1 < min(first_tile_of(split + 1), queries.key_tiles())) return;
+            merged.add(own);
+            own = Sums();
+            ++split;
+        };
+        memory.pipeline.walk(KvSource<Width>(p.op.cache, queries), 0, queries.key_tiles(), 0, stage_queries, add_tile);
         merged.store(queries, p.out);
         row += queries.rows;
     }
@@ -281,7 +288,7 @@ void launch_flash(const Queue& queue, const Attend& op) {
 template <int Width>
 void launch(const Queue& queue, const Attend& op) {
     Arena arena(queue.scratch);
-    const SplitKv split_kv{{arena, op.rows.count, op.heads, Width, op.rows.context}, op};
+    const SplitKv split_kv{{arena, op.rows.count, op.heads, Width, op.rows.context}, op, queue.pdl.capturing()};
     if (op.rows.count <= most_split_rows && arena.used() <= queue.scratch_bytes)
         launch_split_kv<Width>(queue, split_kv);
     else

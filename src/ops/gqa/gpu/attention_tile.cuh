@@ -44,26 +44,52 @@ struct QueryTile {
 template <int Width>
 using PaddedHead = uint16_t[Width + 8];
 
-// Rotates and scales the tile's queries. The remaining places get zeros.
-template <int Width, int Count>
-TANDEM_DEVICE void stage_queries(PaddedHead<Width> (&staged)[Count], const Attend& op, const QueryTile& queries) {
-    constexpr int threads_per_head = Width / 4;
-    const int column = int(threadIdx.x) % threads_per_head * 4;
-    const float scale = op.scale * 1.44269504F;
-#pragma unroll 4
-    for (int place = 0; place < Count; place += attention_threads / threads_per_head) {
-        const int query = place + int(threadIdx.x) / threads_per_head;
-        float4 v{};
-        if (queries.has(query)) {
-            v = at<float4>(op.queries.data + size_t(queries.row(query)) * op.queries.stride +
-                           queries.head(query) * Width + column);
-            Rotation(op.frequencies[column / 2], queries.position(query)).apply(v.x, v.y);
-            Rotation(op.frequencies[column / 2 + 1], queries.position(query)).apply(v.z, v.w);
-            v = v * scale;
+// A thread's part of 16 queries. It can be constructed before the queries themselves are ready.
+template <int Width>
+class QueryPart {
+public:
+    TANDEM_DEVICE QueryPart(const Attend& op, const QueryTile& queries, int first_query)
+        : first_query_(first_query), scale_(op.scale * 1.44269504F) {
+#pragma unroll
+        for (int i = 0; i < count; ++i) {
+            const int query = own_query(i), position = queries.position(query);
+            const size_t offset = size_t(queries.row(query)) * op.queries.stride + queries.head(query) * Width;
+            quads_[i] = {queries.has(query) ? op.queries.data + offset + column() : nullptr,
+                         {op.frequencies[column() / 2], position},
+                         {op.frequencies[column() / 2 + 1], position}};
         }
-        at<uint2>(&staged[query][column]) = {pack_saturated_halves(v.x, v.y), pack_saturated_halves(v.z, v.w)};
     }
-}
+
+    // Rotates, scales and rounds. Places beyond the tile's last query get zeros.
+    TANDEM_DEVICE void stage(PaddedHead<Width>* staged) const {
+#pragma unroll
+        for (int i = 0; i < count; ++i) {
+            float4 v = quads_[i].from != nullptr ? at<float4>(quads_[i].from) : float4{};
+            quads_[i].first.apply(v.x, v.y);
+            quads_[i].second.apply(v.z, v.w);
+            v = v * scale_;
+            at<uint2>(&staged[own_query(i)][column()]) = {pack_saturated_halves(v.x, v.y),
+                                                          pack_saturated_halves(v.z, v.w)};
+        }
+    }
+
+private:
+    static constexpr int threads_per_head = Width / 4;
+    static constexpr int count = fragment_size * threads_per_head / attention_threads;
+
+    TANDEM_DEVICE static int column() { return int(threadIdx.x) % threads_per_head * 4; }
+    TANDEM_DEVICE int own_query(int i) const {
+        return first_query_ + (i * attention_threads + int(threadIdx.x)) / threads_per_head;
+    }
+
+    struct Quad {
+        const float* from = nullptr;
+        Rotation first{0, 0}, second{0, 0};
+    };
+    int first_query_;
+    float scale_;
+    Quad quads_[count];
+};
 
 template <int Width>
 struct alignas(16) KvTile {
@@ -114,10 +140,10 @@ struct KvPipeline {
     static constexpr int stages = !copies_in_background ? 1 : Width == 64 ? 3 : 2;
     KvTile<Width> ring[stages];
 
-    // Waits for the earlier kernels, calls begin() while the first tiles load, and then visit(tile, its keys and
-    // values) for each tile.
+    // Calls begin() once the earlier kernels have finished, and then visit(tile, its keys and values) for each tile.
+    // Tiles below `settled` start to load even before that.
     template <class Begin, class Visit>
-    TANDEM_DEVICE void walk(const KvSource<Width>& source, int first, int end, Begin begin, Visit visit) {
+    TANDEM_DEVICE void walk(const KvSource<Width>& source, int first, int end, int settled, Begin begin, Visit visit) {
         const auto start_loading = [&](int stage, int tile, const std::byte* page) {
             if (tile < end) source.start_loading(ring[stage], tile, page);
             end_copy_group();
@@ -125,9 +151,12 @@ struct KvPipeline {
         const std::byte* first_pages[stages];
 #pragma unroll
         for (int stage = 0; stage < stages; ++stage) first_pages[stage] = source.page_of(first + stage);
-        wait_for_inputs();
 #pragma unroll
-        for (int stage = 0; stage < stages; ++stage) start_loading(stage, first + stage, first_pages[stage]);
+        for (int stage = 0; stage < stages; ++stage) {
+            if (first + stage >= settled) wait_for_inputs();
+            start_loading(stage, first + stage, first_pages[stage]);
+        }
+        wait_for_inputs();
         begin();
 #pragma unroll 1
         for (int tile = first, stage = 0; tile < end; ++tile, stage = stage + 1 < stages ? stage + 1 : 0) {

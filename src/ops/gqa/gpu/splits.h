@@ -1,7 +1,7 @@
 // How the GPU cuts a sequence's keys into splits.
 //
 // The cuts depend on the keys' positions alone. Splits grow with the square root of the position, so a short context
-// still spreads over many blocks, and a long one leaves few splits to merge: 5 for 512 keys and 125 for 131,072.
+// still spreads over many blocks, and a long one leaves few splits to merge: 6 for 512 keys and 174 for 131,072.
 #pragma once
 
 #include <cmath>
@@ -14,7 +14,7 @@ constexpr int tile_keys = 64;
 static_assert(page_tokens % tile_keys == 0);
 
 // Splits get two tiles longer for every `growth` of them.
-constexpr int growth = 8;
+constexpr int growth = 16;
 
 TANDEM_PORTABLE int first_tile_of(int split) { return split + split * split / growth; }
 
