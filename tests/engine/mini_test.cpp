@@ -143,12 +143,13 @@ protected:
 };
 using LargeMini = LongMini;
 
-// Activations are int8 here and keys FP8, which moves `tiny` by as much.
+// Activations are int8 here and keys FP8. On the CPU that moves the worst position by 3.6%, and the drafter's by 4.9%.
 TEST_P(LongMini, StaysNearPyTorch) {
     const OracleErrors errors(ops::open_device(device()));
-    EXPECT_LT(errors.target, 0.2);
-    EXPECT_LT(errors.drafter, 0.2);
-    EXPECT_GT(errors.same_drafts, errors.drafts / 2);
+    EXPECT_LT(errors.target, 0.05);
+    EXPECT_LT(errors.drafter, 0.07);
+    EXPECT_LT(errors.confidence, 0.01);
+    EXPECT_GE(errors.same_drafts, errors.drafts - 2);
 }
 
 TEST_P(LongMini, DraftersChangeNoText) { expect_drafters_change_no_text(1); }

@@ -91,7 +91,8 @@ TEST_P(Scheduling, AloneAndAmongSevenOthers) {
         const engine::Statistics shared = expect_same_together(engine, jobs);
         EXPECT_EQ(shared.finished, 10U);
         EXPECT_EQ(shared.generated_tokens, 255U);
-        EXPECT_LT(shared.decode_steps, 245U);
+        // One request at a time would need 245 steps. The first steps are narrow, while the others are in prefill.
+        EXPECT_LE(shared.decode_steps, 72U);
         EXPECT_EQ(shared.drafts_offered > 0, options.draft != "none");
         EXPECT_EQ(shared.hot.empty(), !options.hot_experts);
     }

@@ -10,7 +10,8 @@ using namespace ops;
 // operations read both a quick product and the slow one that it did not wait for.
 TEST_P(Operation, DependentLaunchChangesNothing) {
     constexpr int rows = 3, width = 2048, quick_outputs = 256;
-    const int slow_outputs = on_gpu() ? 32768 : width, replays = on_gpu() ? 200 : 2;
+    constexpr int slow_outputs = 32768, replays = 200;
+    if (!on_gpu()) GTEST_SKIP() << "only a GPU starts a kernel before the previous one ends";
     Random random(1);
     Stage stage(device(), rows, floats);
     const Matrix slow = stage.put_matrix(random_weights(random, TensorType::Q8_0, width, slow_outputs), Use::Product);
@@ -27,16 +28,21 @@ TEST_P(Operation, DependentLaunchChangesNothing) {
     const Activations first = activations(width, forms), second = activations(width, forms);
     const Activations results[] = {activations(width, floats), activations(quick_outputs, floats)};
 
-    const auto step = [&] {
+    // Without `overlapped`, the host waits for each operation before it queues the next.
+    const auto step = [&](bool overlapped) {
+        const auto run = [&](const auto& op) {
+            device().run(op);
+            if (!overlapped) device().wait();
+        };
         const Product by_slow{slow, slow_out}, by_quick{quick, quick_out};
-        device().run(Quantise{rows, {input, width}, nullptr, 0, first});
-        device().run(Multiply{rows, first, {&by_slow, 1}});
-        device().run(Quantise{rows, slow_end, nullptr, 0, second});
-        const Dependency made = device().now();
-        device().run(Multiply{rows, second, {&by_slow, 1}});
-        device().run(Multiply{rows, second, {&by_quick, 1}, false, made});
-        device().run(Quantise{rows, slow_end, nullptr, 0, results[0]});
-        device().run(Quantise{rows, quick_out, nullptr, 0, results[1]});
+        run(Quantise{rows, {input, width}, nullptr, 0, first});
+        run(Multiply{rows, first, {&by_slow, 1}});
+        run(Quantise{rows, slow_end, nullptr, 0, second});
+        const Dependency made = overlapped ? device().now() : Dependency{};
+        run(Multiply{rows, second, {&by_slow, 1}});
+        run(Multiply{rows, second, {&by_quick, 1}, false, made});
+        run(Quantise{rows, slow_end, nullptr, 0, results[0]});
+        run(Quantise{rows, quick_out, nullptr, 0, results[1]});
     };
     const auto downloaded = [&] {
         std::vector<Floats> all;
@@ -50,9 +56,9 @@ TEST_P(Operation, DependentLaunchChangesNothing) {
     for (int replay = 0; replay < replays; ++replay) {
         const Floats values = random.activations(size_t(rows) * width);
         device().upload(input, values.data(), values.size() * sizeof(float));
-        device().replay(1, step);
+        device().replay(1, [&] { step(true); });
         const std::vector<Floats> replayed = downloaded();
-        step();
+        step(false);
         ASSERT_TRUE(replayed == downloaded()) << "replay " << replay;
     }
     device().prepare(test_limits);
