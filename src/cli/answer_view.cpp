@@ -1,6 +1,6 @@
 #include "cli/answer_view.h"
 
-#include "cli/json_writer.h"
+#include "base/json_writer.h"
 #include "cli/terminal.h"
 
 namespace tandem::cli {

@@ -3,8 +3,8 @@
 
 #include "base/error.h"
 #include "base/format.h"
+#include "base/json_writer.h"
 #include "cli/commands.h"
-#include "cli/json_writer.h"
 #include "cli/loading.h"
 #include "cli/measure.h"
 #include "cli/terminal.h"

@@ -460,7 +460,7 @@ void add_convert(CLI::App& program, ConvertArguments& arguments) {
 }
 
 void add_synth(CLI::App& program, SynthArguments& arguments) {
-    Command command(program, "synth", "Write a GGUF with the real layout and random weights");
+    Command command(program, "synth", "Write a GGUF with a real model's layout and random weights");
     models::SyntheticOptions& model = arguments.model;
     command
         .text("--preset", "NAME", "tiny (36 MiB), slice (1.3 GiB), full (80.8 GiB) or granite (1.3 GiB)", model.preset)

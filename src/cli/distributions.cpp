@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/format.h"
-#include "formats/gguf/file.h"
 
 namespace tandem::cli {
 namespace {
@@ -30,11 +30,10 @@ std::FILE* open_temporary(uint64_t bytes) {
     const std::filesystem::path folder = std::filesystem::temp_directory_path();
     if (const uint64_t free = std::filesystem::space(folder).available; bytes > free)
         refuse("the comparison needs {} in {}, which has {}; lower --max-tokens, or set TMPDIR", format_bytes(bytes),
-               gguf::display_name(folder), format_bytes(free));
+               display_name(folder), format_bytes(free));
     std::string name = folder / "tandem-logits-XXXXXX";
     const int descriptor = mkstemp(name.data());
-    if (descriptor < 0)
-        refuse("cannot write to {}: {}", gguf::display_name(folder), std::generic_category().message(errno));
+    if (descriptor < 0) refuse("cannot write to {}: {}", display_name(folder), std::generic_category().message(errno));
     unlink(name.c_str());
     return fdopen(descriptor, "w+b");
 }

@@ -6,6 +6,7 @@
 #include <iostream>
 
 #include "base/error.h"
+#include "base/read.h"
 #include "cli/terminal.h"
 
 namespace tandem::cli {
@@ -22,8 +23,7 @@ std::string without_line_end(std::string line) {
 std::optional<std::string> read_plain_line() {
     std::string line;
     if (!std::getline(std::cin, line)) return std::nullopt;
-    if (line.starts_with("\xef\xbb\xbf")) line.erase(0, 3);
-    return without_line_end(line);
+    return without_line_end(decode_text(line));
 }
 
 // The editor drops what the locale cannot decode, and the model reads UTF-8.

@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "base/json_writer.h"
 #include "cli/distributions.h"
-#include "cli/json_writer.h"
 #include "cli/loading.h"
 #include "cli/terminal.h"
 #include "tandem/engine/job.h"

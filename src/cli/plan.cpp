@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "base/json_writer.h"
 #include "cli/commands.h"
-#include "cli/json_writer.h"
 #include "cli/loading.h"
 #include "cli/terminal.h"
 

@@ -1,9 +1,9 @@
 #include "cli/qualify.h"
 
 #include "base/error.h"
+#include "base/file.h"
 #include "cli/files.h"
 #include "cli/terminal.h"
-#include "formats/gguf/file.h"
 
 namespace tandem::cli {
 
@@ -16,7 +16,7 @@ void run_qualification(const QualifyArguments& arguments) {
     for (const std::string& name : arguments.smoke) {
         std::string text = read_text_file(name);
         warn_unless_utf8(text, input_name(name));
-        settings.smoke.push_back({gguf::display_name(name), std::move(text)});
+        settings.smoke.push_back({display_name(name), std::move(text)});
     }
     settings.inputs = engine::input_files(file, options);
 
@@ -25,7 +25,7 @@ void run_qualification(const QualifyArguments& arguments) {
     settings.progress = log;
     const qualify::Verdict verdict = qualify::run(file, settings);
     print(verdict.table);
-    const std::string report = gguf::display_name(settings.out / "report.html");
+    const std::string report = display_name(settings.out / "report.html");
     if (!verdict.failure.empty()) fail("{}; see {}", verdict.failure, report);
     print(fmt::format("Passed. The report is {}\n", report));
 }

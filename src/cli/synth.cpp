@@ -1,10 +1,10 @@
 // `tandem synth`
 #include "base/error.h"
+#include "base/file.h"
 #include "base/format.h"
 #include "cli/commands.h"
 #include "cli/inspect.h"
 #include "cli/terminal.h"
-#include "formats/gguf/file.h"
 #include "formats/gguf/writer.h"
 
 namespace tandem::cli {
@@ -24,7 +24,7 @@ void synth(const SynthArguments& arguments) {
     };
     const uint64_t bytes = gguf::write(model, *arguments.out, {arguments.threads, progress});
     bar.erase();
-    log(fmt::format("wrote {}: {} tensors, {}, in {:.1f} s", gguf::display_name(*arguments.out), model.tensors.size(),
+    log(fmt::format("wrote {}: {} tensors, {}, in {:.1f} s", display_name(*arguments.out), model.tensors.size(),
                     format_bytes(bytes), clock.seconds()));
 }
 

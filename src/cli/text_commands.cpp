@@ -12,6 +12,7 @@
 #include "base/format.h"
 #include "base/json_field.h"
 #include "base/json_writer.h"
+#include "base/read.h"
 #include "cli/files.h"
 #include "tandem/text/prompt.h"
 #include "tandem/text/tokenizer.h"
@@ -27,11 +28,7 @@ text::Tokenizer load_tokenizer(const gguf::Metadata& metadata) {
     return text::Tokenizer(metadata);
 }
 
-bool is_blank(std::string_view line) {
-    constexpr std::string_view byte_order_mark = "\ufeff";
-    if (line.starts_with(byte_order_mark)) line.remove_prefix(byte_order_mark.size());
-    return line.find_first_not_of(" \t\r") == std::string_view::npos;
-}
+bool is_blank(std::string_view line) { return decode_text(line).find_first_not_of(" \t\r") == std::string::npos; }
 
 std::string ids_json(const std::vector<text::Token>& ids) { return fmt::format("[{}]", fmt::join(ids, ", ")); }
 

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/format.h"
-#include "formats/gguf/file.h"
 
 namespace tandem::kv {
 namespace {
@@ -65,8 +65,7 @@ void Disk::scan() {
         try {
             auto [entry, origin] = files_.read_entry(path);
             for (const Digest& page : entry.prefix->pages)
-                if (!pages.contains(files_.page_path(page)))
-                    throw Damaged(gguf::display_name(path) + " has lost a page");
+                if (!pages.contains(files_.page_path(page))) throw Damaged(display_name(path) + " has lost a page");
             entry.foreign = why_foreign(origin, origin_);
             entry.stale =
                 !entry.foreign.empty() && origin.model == origin_.model && origin.settings == origin_.settings;
@@ -89,7 +88,7 @@ void Disk::scan() {
     if (knows_all) std::ranges::for_each(pages, delete_file);
 
     log_(fmt::format("cache: {} entries of {} in {}", catalogue_.entries().size(), format_bytes(catalogue_.bytes()),
-                     gguf::display_name(files_.folder())));
+                     display_name(files_.folder())));
     for (const auto& [reason, count] : foreign) log_(fmt::format("cache: {} of them are from {}", count, reason));
 }
 

@@ -7,7 +7,7 @@
 
 #include "base/atomic_file.h"
 #include "base/error.h"
-#include "formats/gguf/file.h"
+#include "base/file.h"
 
 namespace tandem::kv {
 namespace {
@@ -59,7 +59,7 @@ void write_sections(const fs::path& path, std::initializer_list<Bytes> sections)
 }
 
 const fs::path& existing(const fs::path& path) {
-    if (!fs::exists(path)) throw Damaged(gguf::display_name(path) + " is missing");
+    if (!fs::exists(path)) throw Damaged(display_name(path) + " is missing");
     return path;
 }
 
@@ -91,7 +91,7 @@ public:
     }
 
 private:
-    gguf::File file_;
+    File file_;
     uint64_t offset_ = 0, sum_ = 0;
 };
 

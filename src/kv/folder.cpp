@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
-#include "formats/gguf/file.h"
+#include "base/file.h"
 #include "kv/files.h"
 
 namespace tandem::kv {
@@ -15,7 +15,7 @@ Folder::Folder(const std::filesystem::path& given) : path_(given / fmt::format("
     if (given.empty()) refuse("--kv-cache-dir is empty");
     const auto refuse_for = [&](const std::string& reason) {
         if (descriptor_ >= 0) close(descriptor_);
-        refuse("cannot keep the cache in {}: {}", gguf::display_name(given), reason);
+        refuse("cannot keep the cache in {}: {}", display_name(given), reason);
     };
     std::error_code error;
     std::filesystem::create_directories(given, error);

@@ -26,7 +26,8 @@ private:
     bool synthetic_, mini_;
 };
 
-// Returns whether the text counts from 1, separated by white space or commas. The last number may be cut short.
+// Returns whether the text counts from 1. White space or commas separate the numbers, or nothing separates any of them,
+// as small models sometimes write them. The last number may be cut short.
 bool counts_in_order(std::string_view text);
 
 }  // namespace tandem::qualify

@@ -3,8 +3,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/file.h"
 #include "cli/program.h"
-#include "formats/gguf/file.h"
 
 namespace tandem::test {
 namespace {
@@ -71,7 +71,7 @@ TEST_F(Placement, NeverChangesTheLogits) {
     // Cold experts beyond the host's memory are read where the file is mapped.
     ASSERT_EQ(run_tandem({"synth", "--preset", "tiny", "-o", folder_ / "tiny.gguf"}).status, 0);
     EXPECT_TRUE(logits({"--hot-experts", "5", "--expert-device-memory", "1MiB"}, folder_ / "tiny.gguf") == want);
-    const bool resident = gguf::File(folder_ / "tiny.gguf", O_RDONLY).lies_in_memory();
+    const bool resident = File(folder_ / "tiny.gguf", O_RDONLY).lies_in_memory();
     EXPECT_TRUE(has(log_, resident ? "stay mapped from the file, which lies in memory" : "stay mapped from disk"));
 }
 

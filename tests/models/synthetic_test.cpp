@@ -10,7 +10,7 @@
 #include <fstream>
 #include <map>
 
-#include "formats/gguf/file.h"
+#include "base/file.h"
 #include "formats/gguf/header.h"
 #include "formats/gguf/writer.h"
 #include "formats/quant/dequantise.h"
@@ -35,7 +35,7 @@ std::string read_range(const gguf::Tensor& tensor, uint64_t offset, uint64_t siz
 std::string sha256_of_file_for(const std::string& args) {
     const test::TemporaryFolder folder;
     const uint64_t size = gguf::write(make_synthetic(test::synthetic_options(args)), folder / "model.gguf");
-    const gguf::Mapping mapping(gguf::File(folder / "model.gguf", O_RDONLY), size, PROT_READ);
+    const Mapping mapping(File(folder / "model.gguf", O_RDONLY), size, PROT_READ);
     std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
     SHA256(reinterpret_cast<const unsigned char*>(mapping.bytes().data()), size, digest.data());
     std::string hex;

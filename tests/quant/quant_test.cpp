@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "formats/quant/dequantise.h"
+#include "formats/quant/quantise.h"
 #include "formats/quant/types.h"
 #include "support/files.h"
 #include "support/refusal.h"
@@ -127,6 +128,24 @@ TEST(Half, Saturates) {
     for (const float x : {65504.0F, 65520.0F, 1e30F, INFINITY}) {
         EXPECT_EQ(half_to_float(float_to_half(x)), 65504);
         EXPECT_EQ(half_to_float(float_to_half(-x)), -65504);
+    }
+}
+
+// tests/python/test_conversion.py compares ordinary weights with the gguf package.
+TEST(Quantise, WeightsTooSmallToInvertBecomeZeros) {
+    std::vector<std::byte> block(34, std::byte{1});
+    ASSERT_TRUE(quant::quantise(TensorType::Q8_0, std::vector(32, 1e-38F), block.data()));
+    EXPECT_EQ(block, std::vector<std::byte>(34));
+}
+
+TEST(Quantise, RejectsWeightsThatAreNotFinite) {
+    std::vector<std::byte> out(128);
+    for (const TensorType type : {TensorType::Q8_0, TensorType::BF16, TensorType::F32}) {
+        for (const float bad : {NAN, -INFINITY}) {
+            std::vector weights(32, 1.0F);
+            weights[7] = bad;
+            EXPECT_FALSE(quant::quantise(type, weights, out.data()));
+        }
     }
 }
 

@@ -5,7 +5,7 @@
 #include <functional>
 #include <initializer_list>
 
-#include "text/json_field.h"
+#include "base/json_field.h"
 
 namespace tandem::device {
 
@@ -18,10 +18,9 @@ std::string read_table(const std::filesystem::path& path);
 std::string checksum_of(std::string_view bytes);
 
 // Gives `read` the root of the file. Every refusal, also by `read`, starts with the file's name.
-void read_json_file(const std::filesystem::path& path, int version,
-                    const std::function<void(const text::JsonField&)>& read);
+void read_json_file(const std::filesystem::path& path, int version, const std::function<void(const JsonField&)>& read);
 
 // A misspelt key would otherwise be silently without effect.
-void refuse_other_keys(const text::JsonField& object, std::initializer_list<std::string_view> known);
+void refuse_other_keys(const JsonField& object, std::initializer_list<std::string_view> known);
 
 }  // namespace tandem::device

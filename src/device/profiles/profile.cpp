@@ -5,14 +5,12 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/format.h"
 #include "device/profiles/data_file.h"
-#include "formats/gguf/file.h"
 
 namespace tandem::device {
 namespace {
-
-using text::JsonField;
 
 constexpr int profile_version = 1;
 // What is taken to be in use on a described machine: by the system, and by a GPU's driver once it has opened.
@@ -70,8 +68,8 @@ std::optional<std::string> verified_table(const JsonField& field, const std::fil
     std::string wanted = field["sha256"].string();
     std::ranges::transform(wanted, wanted.begin(), [](unsigned char c) { return char(std::tolower(c)); });
     if (const std::string found = checksum_of(read_table(path)); found != wanted)
-        throw ChecksumError(fmt::format("{} has the SHA-256 {}, not that of {}", gguf::display_name(path), found,
-                                        field["sha256"].path()));
+        throw ChecksumError(
+            fmt::format("{} has the SHA-256 {}, not that of {}", display_name(path), found, field["sha256"].path()));
     return path.string();
 }
 

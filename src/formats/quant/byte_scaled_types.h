@@ -44,7 +44,7 @@ struct RocmFp : Quantised<Type, Group, Covers> {
     }
 };
 
-// As E2M1's, but with 10 at the top.
+// The levels are those of E2M1, but the largest is 10.
 using RocmFp4Levels = Levels<0x0a08060403020100, 0xf6f8fafcfdfeff00>;
 
 struct ROCMFP4 : RocmFp<TensorType::ROCMFP4, 4> {
@@ -56,7 +56,7 @@ struct ROCMFP4_FAST : RocmFp<TensorType::ROCMFP4_FAST, 4, 32, Sum::Of32> {
     TANDEM_PORTABLE static uint32_t quad(const uint8_t* b, int q) { return Codes::of(indices(b, q)); }
 };
 
-// Sign and magnitude.
+// A code is a sign and a magnitude.
 struct ROCMFP6 : RocmFp<TensorType::ROCMFP6, 6> {
     TANDEM_PORTABLE static uint32_t quad(const uint8_t* b, int q) {
         const uint32_t stored = indices(b, q);
@@ -78,7 +78,7 @@ struct ROCMFP2 : RocmFp<TensorType::ROCMFP2, 2> {
     TANDEM_PORTABLE static uint32_t quad(const uint8_t* b, int q) { return Codes::of(indices(b, q)); }
 };
 
-// The same bytes, with one scale and one offset for the block.
+// This reads the same bytes with one scale and one offset for the block.
 struct ROCMFP2_AFFINE : RocmFp<TensorType::ROCMFP2_AFFINE, 2, 32> {
     static constexpr bool has_offset = true;
     TANDEM_PORTABLE static float offset_scale(const uint8_t* /*b*/) { return rocmfp_unit; }
@@ -86,12 +86,12 @@ struct ROCMFP2_AFFINE : RocmFp<TensorType::ROCMFP2_AFFINE, 2, 32> {
     TANDEM_PORTABLE static uint32_t quad(const uint8_t* b, int q) { return indices(b, q); }
 };
 
-// A stored code is the number of a level, and the top bit of a scale byte chooses the book. See codebooks.h.
+// A stored code is the index of a level, and the top bit of a scale byte chooses the codebook. See codebooks.h.
 template <TensorType Type, class FixedType>
 struct Mixed : RocmFp<Type, FixedType::bits> {
     using Fixed = FixedType;  // whose levels a matrix without learned codebooks has
 
-    TANDEM_PORTABLE static int book(const uint8_t* b, int g) { return b[Fixed::scales_at + g] >> 7; }
+    TANDEM_PORTABLE static int codebook(const uint8_t* b, int g) { return b[Fixed::scales_at + g] >> 7; }
     TANDEM_PORTABLE static int group_scale(const uint8_t* b, int g) {
         return rocmfp_units(b[Fixed::scales_at + g] & 0x7f);
     }

@@ -5,7 +5,7 @@
 
 namespace tandem::quant {
 
-// A product takes a level as the 16-bit number (256 · high + low) of its book's unit, so that its sums are integers.
+// Kernels take a level as (256 · high + low) times its codebook's unit, so that their dot products are integers.
 // Fixed levels are codebooks too: the first holds them, and the second zeros.
 struct alignas(16) Codebooks {
     int8_t high[2][8], low[2][8];

@@ -10,21 +10,22 @@
 namespace tandem::quant {
 namespace {
 
-void split_into_digits(Codebooks& codebooks, int book) {
+void split_into_digits(Codebooks& codebooks, int codebook) {
     constexpr float most = 256 * 127 + 127;
     float largest = 0;
-    for (const uint16_t level : codebooks.levels[book]) largest = std::max(largest, std::fabs(bfloat_to_float(level)));
+    for (const uint16_t level : codebooks.levels[codebook])
+        largest = std::max(largest, std::fabs(bfloat_to_float(level)));
     int exponent = largest > 0 ? std::ilogb(largest) - 14 : 0;
     if (std::ldexp(largest, -exponent) > most) ++exponent;
-    codebooks.units[book] = std::ldexp(1.0F, exponent);
+    codebooks.units[codebook] = std::ldexp(1.0F, exponent);
     for (int i = 0; i < 8; ++i) {
-        const auto units = int(std::nearbyint(std::ldexp(bfloat_to_float(codebooks.levels[book][i]), -exponent)));
-        codebooks.low[book][i] = int8_t(units);
-        codebooks.high[book][i] = int8_t((units - codebooks.low[book][i]) / 256);
+        const auto units = int(std::nearbyint(std::ldexp(bfloat_to_float(codebooks.levels[codebook][i]), -exponent)));
+        codebooks.low[codebook][i] = int8_t(units);
+        codebooks.high[codebook][i] = int8_t((units - codebooks.low[codebook][i]) / 256);
     }
 }
 
-Codebooks make_books(TensorType type, const gguf::Codebooks& stored) {
+Codebooks make_codebooks(TensorType type, const gguf::Codebooks& stored) {
     const uint64_t fixed = type == TensorType::ROCMFP3_MIX ? ROCMFP3::Codes::low : ROCMFP2::Codes::low;
     Codebooks codebooks{};
     for (int i = 0; i < gguf::codebook_levels(type); ++i) {
@@ -32,7 +33,7 @@ Codebooks make_books(TensorType type, const gguf::Codebooks& stored) {
             stored.learned ? stored.levels[0][i] : uint16_t(bits_of(int8_t(fixed >> (8 * i))) >> 16);
         codebooks.levels[1][i] = stored.learned ? stored.levels[1][i] : 0;
     }
-    for (const int book : {0, 1}) split_into_digits(codebooks, book);
+    for (const int codebook : {0, 1}) split_into_digits(codebooks, codebook);
     return codebooks;
 }
 
@@ -77,7 +78,7 @@ std::vector<Codebooks> codebooks_of(const gguf::Tensor& tensor) {
     std::vector<Codebooks> codebooks;
     if (gguf::codebook_levels(tensor.type) == 0) return codebooks;
     if (tensor.codebooks.empty()) refuse("the tensor {} lacks its codebooks", printable(tensor.name));
-    for (const gguf::Codebooks& stored : tensor.codebooks) codebooks.push_back(make_books(tensor.type, stored));
+    for (const gguf::Codebooks& stored : tensor.codebooks) codebooks.push_back(make_codebooks(tensor.type, stored));
     return codebooks;
 }
 

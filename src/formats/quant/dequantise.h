@@ -1,4 +1,4 @@
-// Weights of any type as float32.
+// Decodes weights of any type to float32.
 #pragma once
 
 #include <span>
@@ -9,8 +9,8 @@
 
 namespace tandem::quant {
 
-// The width of the blocks in which a product's input is rounded to int8, or 0 for float weights. Refuses a type that
-// cannot hold weights.
+// Returns the size of the blocks in which activations are quantised to int8 for this type, or 0 for float weights.
+// Refuses a type that cannot hold weights.
 int input_block(gguf::TensorType type);
 
 // `blocks` starts at a block and holds at least out.size() weights. A mixed type needs the codebooks of their matrix.
@@ -19,7 +19,8 @@ void dequantise(gguf::TensorType type, const std::byte* blocks, std::span<float>
 
 std::vector<float> dequantise(const gguf::Tensor& tensor);
 
-// Of each of a tensor's matrices; none unless its type is mixed. Refuses a mixed tensor without codebooks.
+// Returns the codebooks of each of a tensor's matrices, or none unless its type is mixed. Refuses a mixed tensor
+// without codebooks.
 std::vector<Codebooks> codebooks_of(const gguf::Tensor& tensor);
 
 }  // namespace tandem::quant

@@ -1,4 +1,4 @@
-// The grids of the IQ types. Data of the formats; see NOTICE.
+// The grids of the IQ types. They are part of the formats; see NOTICE.
 //
 // An entry lists the numbers of its weights' levels from its low bits up: eight of 2 bits, or in IQ3 four of 4 bits.
 #pragma once

@@ -11,7 +11,7 @@ TANDEM_PORTABLE uint32_t with_even_parity(uint32_t seven) {
     return seven | ((0x6996U >> ((seven ^ (seven >> 4)) & 15)) & 1) << 7;
 }
 
-// Of quad q, from its octet's signs.
+// Applies to the magnitudes of quad q its four of the octet's signs.
 TANDEM_PORTABLE uint32_t signed_quad(uint32_t magnitudes, uint32_t signs, int q) {
     return with_signs(magnitudes, spread_fields<1>(signs >> (4 * (q % 2))));
 }

@@ -91,7 +91,7 @@ struct Q6_K : Quantised<TensorType::Q6_K, 16, Sum::OfSegment> {
     static constexpr int group_scales_at = 192, scale_at = 208;
     TANDEM_PORTABLE static float scale(const uint8_t* b) { return half_at(b + scale_at); }
     TANDEM_PORTABLE static int group_scale(const uint8_t* b, int g) { return int8_t(b[group_scales_at + g]); }
-    // As stored: 32 above the codes.
+    // The stored values are 32 above the codes.
     TANDEM_PORTABLE static uint32_t indices(const uint8_t* b, int q) {
         const uint32_t low = fields_at<4>(b + 64 * (q / 32) + 4 * (q % 16), 4 * (q / 16 % 2));
         return low | fields_at<2>(b + 128 + 32 * (q / 32) + 4 * (q % 8), 2 * (q / 8 % 4)) << 4;

@@ -19,7 +19,7 @@ struct TypeList {
 };
 
 using FloatTypes = TypeList<F32, F16, BF16>;
-// Those of the published files, which have kernels of their own.
+// These types are common in published files, so each has kernels of its own.
 using TunedTypes = TypeList<Q8_0, Q2_K, Q4_K, Q6_K, IQ2_XXS, IQ2_S, IQ3_XXS, MXFP4, ROCMFP4_FAST, ROCMFP3, ROCMFP2,
                             ROCMFP3_MIX, ROCMFP2_MIX>;
 // These share one set of kernels, which sums by 16 weights and unpacks through the descriptions.
@@ -35,13 +35,13 @@ template <class... Types, class Visitor>
 
 [[noreturn]] void refuse_weight_type(TensorType type);
 
-// The same for any weight type. Refuses another.
+// Does the same for any weight type, and refuses a type that cannot hold weights.
 template <class Visitor>
 void with_type(TensorType type, Visitor&& visitor) {
     if (!with_type_among(AllTypes{}, type, visitor)) refuse_weight_type(type);
 }
 
-// The whole scale and offset of the group that holds weight j of a block. Both are exact.
+// These return the whole scale and offset of the group that holds weight j of a block. Both are exact.
 template <class T>
 TANDEM_PORTABLE float scale_of_weight(const uint8_t* block, int j) {
     return T::scale(block) * float(T::group_scale(block, j / T::group));
@@ -52,14 +52,15 @@ TANDEM_PORTABLE float offset_of_weight(const uint8_t* block, int j) {
     return 0;
 }
 
-// Weight j of a row, of any type. Only a mixed type needs its matrix's codebooks.
+// Returns weight j of a row, of any type. Only a mixed type needs its matrix's codebooks.
 template <class T>
 TANDEM_PORTABLE float weight(const uint8_t* row, size_t j, const Codebooks* codebooks = nullptr) {
     if constexpr (T::quantised) {
         const uint8_t* block = row + j / T::weights * T::bytes;
         const int i = int(j % T::weights), code = code_of<T>(block, i);
         auto level = float(code);
-        if constexpr (T::has_books) level = bfloat_to_float(codebooks->levels[T::book(block, i / T::group)][code]);
+        if constexpr (T::has_codebooks)
+            level = bfloat_to_float(codebooks->levels[T::codebook(block, i / T::group)][code]);
         return scale_of_weight<T>(block, i) * level - offset_of_weight<T>(block, i);
     } else {
         return T::value(row, j);

@@ -4,9 +4,9 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/format.h"
 #include "base/read.h"
-#include "formats/gguf/file.h"
 #include "formats/quant/dequantise.h"
 
 namespace tandem::models::deepseek4 {
@@ -99,7 +99,7 @@ private:
     void check_book_sizes(const Tensor& tensor) {
         const uint32_t codebooks = word(), levels = word(), wanted = gguf::codebook_levels(tensor.type);
         if (codebooks != codebooks_per_matrix || levels != wanted)
-            refuse("it gives {} {} books of {} levels, not 2 of {}", tensor.name, codebooks, levels, wanted);
+            refuse("it gives {} {} codebooks of {} levels, not 2 of {}", tensor.name, codebooks, levels, wanted);
     }
 
     void read_books(Tensor& tensor, std::string_view modes) {
@@ -170,7 +170,7 @@ void attach_table(const CodebookTable& table, gguf::Container& model) {
         refuse(
             "the tensor {} needs codebooks, but the model has no key {} and there is no file {}; download that file "
             "from the model's publisher and put it there",
-            first->name, table.key(), gguf::display_name(beside));
+            first->name, table.key(), display_name(beside));
 
     try {
         std::string from_file;
@@ -184,7 +184,7 @@ void attach_table(const CodebookTable& table, gguf::Container& model) {
         if (const auto left = lacking(); left != model.tensors.end()) refuse("it has no entry for {}", left->name);
     } catch (const InputError& error) {
         refuse("the codebook table {} does not suit the model: {}",
-               embedded != nullptr ? table.key() : gguf::display_name(beside), error.what());
+               embedded != nullptr ? table.key() : display_name(beside), error.what());
     }
 }
 

@@ -1,8 +1,8 @@
 #include "models/synthetic/vocabulary.h"
 
 #include "base/error.h"
+#include "base/file.h"
 #include "formats/gguf/container.h"
-#include "formats/gguf/file.h"
 
 namespace tandem::models::synthetic {
 namespace {
@@ -70,10 +70,10 @@ Vocabulary VocabularyBuilder::finish(const char* pretokenizer) const {
 Vocabulary read_vocabulary(const std::filesystem::path& gguf_path) {
     const gguf::Container source = gguf::open(gguf_path);
     const auto tokens = source.metadata.strings("tokenizer.ggml.tokens");
-    if (!tokens || tokens->empty()) refuse("{} holds no tokenizer", gguf::display_name(gguf_path));
+    if (!tokens || tokens->empty()) refuse("{} holds no tokenizer", display_name(gguf_path));
     const auto types = source.metadata.integers("tokenizer.ggml.token_type").value_or(std::vector<int64_t>());
     if (types.size() != tokens->size()) {
-        refuse("{} has {} tokens but {} token types", gguf::display_name(gguf_path), tokens->size(), types.size());
+        refuse("{} has {} tokens but {} token types", display_name(gguf_path), tokens->size(), types.size());
     }
     gguf::Metadata keys;
     for (const auto& [key, value] : source.metadata.entries()) {

@@ -5,21 +5,21 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/format.h"
+#include "base/json_writer.h"
 #include "device/profiles/data_file.h"
-#include "formats/gguf/file.h"
-#include "text/json_writer.h"
 
 namespace tandem::ops {
 namespace {
 
 constexpr int tuning_version = 1;
 
-TuningEntry read_entry(const text::JsonField& field) {
+TuningEntry read_entry(const JsonField& field) {
     TuningEntry entry{
         field["architecture"].string(), field["device"].string_or(""), field["runtime"].string_or(""), {}};
     for (const Knob& knob : knobs()) {
-        const text::JsonField value = field[knob.name];
+        const JsonField value = field[knob.name];
         entry.tiles.*knob.member = int(value.integer(0, INT32_MAX));
         if (std::ranges::count(knob.values, entry.tiles.*knob.member) == 0)
             value.refuse_as_not(fmt::format("one of {}", fmt::join(knob.values, ", ")));
@@ -31,7 +31,7 @@ TuningEntry read_entry(const text::JsonField& field) {
 std::string spelled(const TuningTable& table) {
     std::string lines;
     for (const TuningEntry& entry : table) {
-        text::JsonObject json;
+        JsonObject json;
         json.add("architecture", entry.architecture);
         if (!entry.device.empty()) json.add("device", entry.device).add("runtime", entry.runtime);
         for (const Knob& knob : knobs()) json.add(knob.name, entry.tiles.*knob.member);
@@ -60,7 +60,7 @@ bool look_in(const std::filesystem::path& path, const DeviceInfo& device, Tuning
         if (entry.device == device.name && !device.runtime.empty())
             tuning.notes.push_back(
                 fmt::format("the tuning of {} in {} is ignored: it is for {}, not {}; run `tandem tune`", device.name,
-                            gguf::display_name(path), printable(entry.runtime), device.runtime));
+                            display_name(path), printable(entry.runtime), device.runtime));
     }
     return false;
 }
@@ -87,8 +87,8 @@ std::string describe(const TileChoices& tiles) {
 
 TuningTable read_tuning_table(const std::filesystem::path& path) {
     TuningTable table;
-    device::read_json_file(path, tuning_version, [&](const text::JsonField& root) {
-        for (const text::JsonField& field : root["entries"].elements()) table.push_back(read_entry(field));
+    device::read_json_file(path, tuning_version, [&](const JsonField& root) {
+        for (const JsonField& field : root["entries"].elements()) table.push_back(read_entry(field));
         if (const std::string found = device::checksum_of(spelled(table)); found != root["sha256"].string())
             refuse("its entries have the checksum {}, not its sha256", found);
     });
@@ -116,7 +116,7 @@ std::optional<std::filesystem::path> local_tuning_path() {
 Tuning find_tuning(const DeviceInfo& device, const std::optional<std::string>& own,
                    const std::optional<std::string>& base) {
     if (std::error_code unknown; own && own != "none" && !std::filesystem::is_regular_file(*own, unknown))
-        refuse("there is no tuning table {}", gguf::display_name(*own));
+        refuse("there is no tuning table {}", display_name(*own));
     Tuning tuning;
     if (device.architecture.empty()) return tuning;
     const std::optional<std::filesystem::path> first = own ? std::filesystem::path(*own) : local_tuning_path();

@@ -133,7 +133,7 @@ TEST_F(CodebookTables, AreRefusedByTheirFault) {
                 HasSubstr("two entries for blk.3"));
     EXPECT_THAT(refusal_with("p4mix", 16, word(4)), HasSubstr("blk.4.ffn_down_exps.weight, which the model lacks"));
     EXPECT_THAT(refusal_with("p4mix", 20, word(~0U)), HasSubstr("the shape 32 x 1 x 4294967295, not 32 x 1 x 2"));
-    EXPECT_THAT(refusal_with("p4mix", 36, word(4)), HasSubstr("2 books of 4 levels, not 2 of 8"));
+    EXPECT_THAT(refusal_with("p4mix", 36, word(4)), HasSubstr("2 codebooks of 4 levels, not 2 of 8"));
     EXPECT_THAT(refusal_with("p4mix", 41, "\2"), HasSubstr("the unknown mode 2"));
     EXPECT_THAT(refusal_with("p4mix", 43, "\1"), HasSubstr("it rotates"));
     EXPECT_THAT(refusal_with("p4mix", 46, "\x80\xff"), HasSubstr("not finite"));

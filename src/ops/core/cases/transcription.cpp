@@ -71,9 +71,9 @@ Sixteen describe(const uint8_t* row, size_t column, const gguf::Codebooks* codeb
         weights.group_offset = T::group_offset(block, g);
         weights.offset_scale = T::offset_scale(block);
     }
-    if constexpr (T::has_books) {
+    if constexpr (T::has_codebooks) {
         if (!codebooks->learned) return describe<typename T::Fixed>(row, column, nullptr);
-        apply_codebook(codebooks->levels[T::book(block, g)], gguf::codebook_levels(T::type), weights);
+        apply_codebook(codebooks->levels[T::codebook(block, g)], gguf::codebook_levels(T::type), weights);
     }
     return weights;
 }

@@ -45,12 +45,12 @@ void unpack_small_codes(const ProductJob& job, Blocks blocks, StagedSegment& out
     }
 #pragma GCC unroll 1
     for (int g = 0; g < 2 * segment_spans; ++g) {
-        Words book{};  // all ones for the second
-        if constexpr (T::has_books) {
-            book = ((scale_bytes[g] >> 7) ^ ~0U) + all_words(1);
+        Words codebook{};  // all ones for the second
+        if constexpr (T::has_codebooks) {
+            codebook = ((scale_bytes[g] >> 7) ^ ~0U) + all_words(1);
             const uint32_t first_unit = bits_of(job.codebooks->units[0]),
                            second_unit = bits_of(job.codebooks->units[1]);
-            const Floats units = bits_as_floats((book & (first_unit ^ second_unit)) ^ first_unit);
+            const Floats units = bits_as_floats((codebook & (first_unit ^ second_unit)) ^ first_unit);
             store(out.group_scales[g], scales_of<T>(scale_bytes[g] & 0x7f) * units);
         } else {
             store(out.group_scales[g], scales_of<T>(scale_bytes[g]));
@@ -58,9 +58,9 @@ void unpack_small_codes(const ProductJob& job, Blocks blocks, StagedSegment& out
 #pragma GCC unroll 4
         for (int i = 0; i < 4; ++i) {
             const Words indices = fields_from<T::bits>(octets[2 * g + i / 2], 4 * T::bits * (i % 2));
-            if constexpr (T::has_books) {
-                const auto digits = [&](const void* both_books) {
-                    return look_up(static_cast<const uint8_t*>(both_books), indices | (book & (8 * each_byte)));
+            if constexpr (T::has_codebooks) {
+                const auto digits = [&](const void* both_codebooks) {
+                    return look_up(static_cast<const uint8_t*>(both_codebooks), indices | (codebook & (8 * each_byte)));
                 };
                 store(out.codes[8 * g + i], digits(job.codebooks->high) ^ signed_flip);
                 store(out.codes[8 * g + 4 + i], digits(job.codebooks->low) ^ signed_flip);
