@@ -6,6 +6,7 @@
 #include "fuzz/targets.h"
 #include "kv/disk.h"
 #include "support/files.h"
+#include "tandem/gguf/encoding.h"
 
 namespace tandem::fuzz {
 namespace {

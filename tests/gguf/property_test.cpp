@@ -11,7 +11,7 @@
 namespace tandem::gguf {
 namespace {
 
-size_t any_below(size_t end) { return *rc::gen::resize(rc::nominal_size, rc::gen::inRange<size_t>(0, end)); }
+size_t any_below(size_t end) { return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange<size_t>(0, end)); }
 
 // Returns whether the parser either refuses `image` in one line, or accepts it with values that can be read and tensors
 // that lie apart inside it. The parser gets a buffer of the exact size, so that a sanitizer sees any read past the end.
