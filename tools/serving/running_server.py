@@ -78,7 +78,8 @@ class RunningServer:
         self._log = Path(self._folder.name) / "log"
         command = [str(program), "serve", model, "--port", "0", *map(str, options)]
         with self._log.open("wb") as log:
-            self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **({"stderr": log} | how))
+            how.setdefault("stderr", log)
+            self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **how)
         try:
             assert self.process.stdout
             self.url = self.process.stdout.readline().strip()
