@@ -5,6 +5,13 @@ add_test(NAME Python.install
 set_tests_properties(Python.install PROPERTIES FIXTURES_SETUP python LABELS python)
 
 file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
+# Sanitizers make the program many times slower, so they get the files that test the server and the hub.
+if(TANDEM_SANITIZE STREQUAL thread)
+  list(FILTER files INCLUDE REGEX "^test_(guards|lifecycle)\\.py$")
+elseif(TANDEM_SANITIZE)
+  list(FILTER files INCLUDE REGEX
+       "^test_(all_endpoints|chat_completions|completions|constraints|guards|hub|lifecycle|messages|responses)\\.py$")
+endif()
 foreach(file ${files})
   string(REGEX REPLACE "^test_(.*)\\.py$" "Python.\\1" name ${file})
   string(REGEX REPLACE "^Python\\.large_" "LargePython." name ${name})
