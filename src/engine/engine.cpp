@@ -79,7 +79,7 @@ Runtime::Runtime(ModelFile opened, const Options& options)
       counts_routes(options.count_routes) {
     if (models::looks_affine(file.contents().container))
         plan.notes.emplace_back("the weights of type 107 look affine; if the text is noise, add --rocmfp2 affine");
-    plan.draft = drafter ? "dspark" : options.draft;
+    plan.draft = drafter ? std::string(architecture->drafter()->kind) : options.draft;
     plan.draft_width = options.draft_width;
     plan.drafter_bytes = bytes_in(drafter.get());
     apply_tuning(main, options, plan);

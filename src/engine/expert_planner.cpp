@@ -42,10 +42,10 @@ ops::DeviceHandle open_second(const PlanInputs& inputs, const Plan& plan) {
 
 class ExpertPlanner {
 public:
-    ExpertPlanner(const PlanInputs& inputs, const Profiles& profiles, Plan& plan)
+    ExpertPlanner(const PlanInputs& inputs, const HotnessTables& tables, Plan& plan)
         : inputs_(inputs),
           options_(inputs.options),
-          profiles_(profiles),
+          tables_(tables),
           plan_(plan),
           workload_(workload_for(inputs, plan)),
           expert_bytes_(workload_.expert_bytes()),
@@ -58,7 +58,7 @@ public:
 
     PlannedOwner divide() {
         assignment_.adaptive = options_.placement == Placement::Adaptive;
-        assignment_.prior = profiles_.decode.value_or(profiles_.prefill.value_or(zeros_));
+        assignment_.prior = tables_.decode.value_or(tables_.prefill.value_or(zeros_));
         fill_main();
         house_the_rest();
         describe();
@@ -91,17 +91,17 @@ private:
     void choose_hot(uint64_t budget) {
         if (options_.hot_experts) {
             assignment_.hot = top_of_each_layer(assignment_.prior, *options_.hot_experts);
-            policy_ = profiles_.decode || profiles_.prefill ? "the top of the profile" : "the lowest ids";
-        } else if (profiles_.decode) {
+            policy_ = tables_.decode || tables_.prefill ? "the top of the hotness table" : "the lowest ids";
+        } else if (tables_.decode) {
             if (speed_ratio_ == 0)
                 speed_ratio_ = inputs_.machine.read_rate(inputs_.main) / inputs_.machine.read_rate(peer_);
             const experts::PathCosts costs{workload_.shared_bytes, workload_.routes, speed_ratio_};
-            assignment_.hot = by_hits_per_byte(profiles_.prefill.value_or(*profiles_.decode), expert_bytes_, budget,
-                                               by_critical_path(*profiles_.decode, expert_bytes_, budget, costs));
+            assignment_.hot = by_hits_per_byte(tables_.prefill.value_or(*tables_.decode), expert_bytes_, budget,
+                                               by_critical_path(*tables_.decode, expert_bytes_, budget, costs));
             policy_ = "the critical path in decode, then hits per byte";
         } else {
             assignment_.hot = by_hits_per_byte(assignment_.prior, expert_bytes_, budget);
-            policy_ = profiles_.prefill ? "hits per byte" : "the lowest ids";
+            policy_ = tables_.prefill ? "hits per byte" : "the lowest ids";
         }
     }
 
@@ -174,7 +174,7 @@ private:
 
     const PlanInputs& inputs_;
     const Options& options_;
-    const Profiles& profiles_;
+    const HotnessTables& tables_;
     Plan& plan_;
     experts::Workload workload_;
     std::vector<uint64_t> expert_bytes_;
@@ -189,7 +189,7 @@ private:
 
 }  // namespace
 
-Profiles::Profiles(const PlanInputs& inputs) {
+HotnessTables::HotnessTables(const PlanInputs& inputs) {
     const std::vector<experts::ExpertLayer> layers = inputs.model.expert_layers();
     const auto read = [&](const std::string& path) {
         Hotness table = experts::read_hotness(path, inputs.model.layers(), inputs.model.dimensions().experts);
@@ -216,8 +216,8 @@ uint64_t least_for_experts(const PlanInputs& inputs, const Plan& plan) {
     return bytes_on_main(workload_for(inputs, plan), inputs.options.hot_experts.value_or(0), 1);
 }
 
-PlannedOwner divide_experts(const PlanInputs& inputs, const Profiles& profiles, Plan& plan) {
-    return ExpertPlanner(inputs, profiles, plan).divide();
+PlannedOwner divide_experts(const PlanInputs& inputs, const HotnessTables& tables, Plan& plan) {
+    return ExpertPlanner(inputs, tables, plan).divide();
 }
 
 }  // namespace tandem::engine

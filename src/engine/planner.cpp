@@ -213,11 +213,11 @@ Plan make_plan(const PlanInputs& inputs, std::optional<PlannedOwner>& second) {
     const int experts = inputs.model.dimensions().experts;
     if (options.hot_experts.value_or(0) < 0 || options.hot_experts > experts)
         refuse("--hot-experts must be from 0 to the model's {}, not {}", experts, *options.hot_experts);
-    const Profiles profiles(inputs);
+    const HotnessTables tables(inputs);
 
     auto [plan, two_owners] = Planner(inputs).choose();
-    if (two_owners) second = divide_experts(inputs, profiles, plan);
-    if (!two_owners && (profiles.prefill || profiles.decode))
+    if (two_owners) second = divide_experts(inputs, tables, plan);
+    if (!two_owners && (tables.prefill || tables.decode))
         plan.notes.emplace_back("one device has every expert, so the hotness table is not used");
     Budget(inputs.machine, inputs.main.spec(), options.device_memory).note_pool(plan.total_bytes(), plan);
     note_approximations(inputs, plan);

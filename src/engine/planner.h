@@ -42,14 +42,14 @@ struct Budget {
     uint64_t bytes;  // within the cap too
 };
 
-struct Profiles {
-    explicit Profiles(const PlanInputs& inputs);
+struct HotnessTables {
+    explicit HotnessTables(const PlanInputs& inputs);
 
     std::optional<experts::Hotness> prefill, decode;
 };
 
 // Fills what a plan without experts leaves of its budget, and finds room for the rest.
-PlannedOwner divide_experts(const PlanInputs& inputs, const Profiles& profiles, Plan& plan);
+PlannedOwner divide_experts(const PlanInputs& inputs, const HotnessTables& tables, Plan& plan);
 
 // The least that the main device needs beside a plan without experts.
 uint64_t least_for_experts(const PlanInputs& inputs, const Plan& plan);

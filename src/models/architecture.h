@@ -27,8 +27,9 @@ struct Dimensions {
 };
 
 struct DrafterSizes {
-    int layers = 0;  // they are numbered after the target's
-    int block = 0;   // the tokens that one pass drafts
+    std::string_view kind{};  // as a plan names it
+    int layers = 0;           // they are numbered after the target's
+    int block = 0;            // the tokens that one pass drafts
 };
 
 // It is zero for a model without one.

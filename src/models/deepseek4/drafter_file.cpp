@@ -95,6 +95,7 @@ LayerConfig layer_config(const gguf::Metadata& keys, const std::string& prefix, 
 DrafterConfig read_drafter(const gguf::Metadata& keys, const DrafterDialect& dialect, const Config& config) {
     const bool other_spelling = !keys.contains(dialect.layer_count) && keys.contains("dspark.n_layers");
     DrafterConfig drafter;
+    drafter.kind = "dspark";
     drafter.layers = integer_key(keys, other_spelling ? "dspark.n_layers" : dialect.layer_count, 1, max_drafter_layers);
     drafter.block = integer_key(keys, dialect.block_size, 1, max_block);
     drafter.mask_token = integer_key(keys, dialect.mask_token, 0, config.vocabulary - 1);
