@@ -87,11 +87,6 @@ Workload Workloads::make(std::string_view name, int prompt_tokens, int max_token
 
 bool counts_in_order(std::string_view text) {
     constexpr std::string_view separators = ", \r\n";
-    if (!text.empty() && text.find_first_of(separators) == std::string_view::npos) {
-        std::string joined;
-        for (int number = 1; joined.size() < text.size(); ++number) joined += std::to_string(number);
-        return joined.starts_with(text);
-    }
     int next = 1;
     for (size_t at = 0; (at = text.find_first_not_of(separators, at)) != std::string_view::npos; ++next) {
         const std::string_view word = text.substr(at, text.find_first_of(separators, at) - at);

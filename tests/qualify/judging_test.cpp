@@ -8,10 +8,9 @@ namespace tandem::qualify {
 namespace {
 
 TEST(Counting, TakesOnlyTheIntegersInOrder) {
-    for (const char* good : {"1\n2\n3\n", "1, 2, 3", "1 2 3 4 5 6 7 8 9 1", "123456789101"})
-        EXPECT_TRUE(counts_in_order(good)) << good;
+    for (const char* good : {"1\n2\n3\n", "1, 2, 3", "1 2 3 4 5 6 7 8 9 1"}) EXPECT_TRUE(counts_in_order(good)) << good;
     for (const char* bad :
-         {"", "\n", "2\n3\n", "1\n3\n", "1\n2\n2", "Sure: 1, 2", "1235", "1 23", "1 2 3 4 5 6 7 8 9 1 "})
+         {"", "\n", "2\n3\n", "1\n3\n", "1\n2\n2", "Sure: 1, 2", "1234", "1 23", "1 2 3 4 5 6 7 8 9 1 "})
         EXPECT_FALSE(counts_in_order(bad)) << bad;
 }
 
