@@ -14,6 +14,7 @@ set_target_properties(tandem_base PROPERTIES UNITY_BUILD_MODE GROUP)
 set_source_files_properties(format.cpp program.cpp PROPERTIES UNITY_GROUP common)
 set_source_files_properties(atomic_file.cpp environment.cpp file.cpp http.cpp read.cpp PROPERTIES UNITY_GROUP io)
 set_source_files_properties(json.cpp json_field.cpp json_file.cpp json_writer.cpp PROPERTIES UNITY_GROUP json)
+set_source_files_properties(guarded_mapping.cpp watched_file.cpp PROPERTIES UNITY_GROUP watched)
 
 # The version is a library of its own, so that a new commit relinks only the targets that print it.
 set(version_source ${CMAKE_CURRENT_BINARY_DIR}/version.cpp)

@@ -1,15 +1,15 @@
 #include "kv/model_digest.h"
 
-#include <sys/stat.h>
-
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include <algorithm>
 #include <atomic>
 #include <future>
+#include <utility>
 
 #include "base/error.h"
+#include "base/watched_file.h"
 #include "kv/files.h"
 
 namespace tandem::kv {
@@ -65,12 +65,12 @@ Digest model_digest(const gguf::Container& model, const std::filesystem::path& f
     const Digest outline = outline_of(model);
     Sha256 stamp;
     uint64_t bytes = 0;
-    for (const std::filesystem::path& file : model.files) {
-        struct stat status {};
-        if (stat(file.c_str(), &status) != 0) continue;
-        stamp.add(
-            fmt::format("{}:{}:{}.{}:", status.st_ino, status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec));
-        bytes += status.st_size;
+    // By now a path may name another file, so the stamps are those of the open files.
+    const WatchedFile* latest = nullptr;
+    for (const gguf::Tensor& tensor : model.tensors) {
+        if (tensor.file == nullptr || std::exchange(latest, tensor.file) == tensor.file) continue;
+        stamp.add(tensor.file->stamp());
+        bytes += tensor.file->size();
     }
     const std::filesystem::path note = folder / (hexadecimal(stamp.add(outline).finish()) + ".model");
     const bool noted = bytes >= least_noted_bytes;

@@ -9,7 +9,7 @@
 namespace tandem::kv {
 
 // Covers the metadata, the codebooks and every byte of the weights. Reading a large model takes a while, so the result
-// is noted in `folder`, and holds while its files keep their sizes and times. Weights that are made on demand are only
+// is noted in `folder`, and holds while its files keep their stamps. Weights that are made on demand are only
 // sampled.
 Digest model_digest(const gguf::Container& model, const std::filesystem::path& folder);
 

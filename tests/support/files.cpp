@@ -28,6 +28,12 @@ void write_file(const std::filesystem::path& path, std::string_view bytes) {
     if (!(out << bytes).flush()) fail("cannot write {}", path.string());
 }
 
+void overwrite_keeping_time(const std::filesystem::path& path, size_t offset, std::string_view bytes) {
+    const std::filesystem::file_time_type time = std::filesystem::last_write_time(path);
+    std::fstream(path, std::ios::binary | std::ios::in | std::ios::out).seekp(std::streamoff(offset)) << bytes;
+    std::filesystem::last_write_time(path, time);
+}
+
 TemporaryFolder::TemporaryFolder(const std::filesystem::path& parent) {
     std::string name = parent / "tandem-test-XXXXXX";
     if (mkdtemp(name.data()) == nullptr) fail("cannot create {}", name);

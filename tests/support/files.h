@@ -15,6 +15,8 @@ std::filesystem::path shared_folder();
 
 std::string read_file(const std::filesystem::path& path);
 void write_file(const std::filesystem::path& path, std::string_view bytes);
+// Writes in place, and then sets the modification time back, as `cp -p` may.
+void overwrite_keeping_time(const std::filesystem::path& path, size_t offset, std::string_view bytes);
 
 class TemporaryFolder {
 public:

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/format.h"
 #include "base/sha256.h"
+#include "base/watched_file.h"
 #include "formats/safetensors/checkpoint.h"
 
 namespace tandem::conversion {
@@ -21,8 +22,7 @@ std::string stamp_of(const fs::path& checkpoint) {
     std::string listing;
     for (const fs::path& file : safetensors::files_of(checkpoint)) {
         std::error_code absent;  // the conversion reports a missing file
-        listing += fmt::format("{} {} {}\n", file.filename().string(), fs::file_size(file, absent),
-                               fs::last_write_time(file, absent).time_since_epoch().count());
+        listing += file.filename().string() + (fs::is_regular_file(file, absent) ? WatchedFile(file).stamp() : "");
     }
     return short_hash(listing);
 }

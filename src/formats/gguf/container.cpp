@@ -1,10 +1,7 @@
 #include "formats/gguf/container.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-
 #include "base/error.h"
-#include "base/file.h"
+#include "base/watched_file.h"
 #include "formats/gguf/file_names.h"
 #include "formats/gguf/header.h"
 #include "formats/gguf/shards.h"
@@ -12,10 +9,14 @@
 namespace tandem::gguf {
 namespace {
 
-ParsedHeader parse_mapped(const File& file, const Mapping& mapping) {
+// A header that changed while it was parsed is reported as that, whether or not it still looks sound.
+ParsedHeader parse_mapped(const WatchedFile& file, std::span<const std::byte> bytes) {
     try {
-        return parse_header({reinterpret_cast<const char*>(mapping.bytes().data()), mapping.bytes().size()});
+        ParsedHeader header = parse_header({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+        file.check_unchanged();
+        return header;
     } catch (const InputError& error) {
+        file.check_unchanged();
         refuse("{}: {}", file.name(), error.what());
     }
 }
@@ -45,18 +46,19 @@ Container open(const std::filesystem::path& path) {
 }
 
 Container open_one(const std::filesystem::path& path) {
-    const auto file = std::make_shared<const File>(path, O_RDONLY);
+    const auto file = std::make_shared<WatchedFile>(path);
     if (file->size() == 0) refuse("{} is empty", file->name());
-    const auto mapping = std::make_shared<const Mapping>(*file, file->size(), PROT_READ);
-    ParsedHeader header = parse_mapped(*file, *mapping);
+    const std::span<const std::byte> mapping = file->map();
+    ParsedHeader header = parse_mapped(*file, mapping);
     const bool resident = file->lies_in_memory();
     for (size_t i = 0; i < header.tensors.size(); ++i) {
         Tensor& tensor = header.tensors[i];
         tensor.resident = resident;
-        tensor.mapped = mapping->bytes().data() + header.offsets[i];
+        tensor.file = file.get();
+        tensor.mapped = mapping.data() + header.offsets[i];
         tensor.read = file_reader(tensor, file, header.offsets[i]);
     }
-    return {std::move(header.metadata), std::move(header.tensors), mapping, {path}};
+    return {std::move(header.metadata), std::move(header.tensors), file, {path}};
 }
 
 }  // namespace tandem::gguf

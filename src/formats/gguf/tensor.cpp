@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/format.h"
+#include "base/watched_file.h"
 
 namespace tandem::gguf {
 namespace {
@@ -50,7 +50,7 @@ void check_range(std::string_view name, uint64_t tensor_size, uint64_t offset, u
     }
 }
 
-decltype(Tensor::read) file_reader(const Tensor& tensor, std::shared_ptr<const File> file, uint64_t start) {
+decltype(Tensor::read) file_reader(const Tensor& tensor, std::shared_ptr<const WatchedFile> file, uint64_t start) {
     return [file = std::move(file), start, name = tensor.name, bytes = tensor.bytes](uint64_t offset,
                                                                                      std::span<std::byte> out) {
         check_range(name, bytes, offset, out.size());

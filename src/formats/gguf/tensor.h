@@ -13,7 +13,7 @@
 #include "formats/gguf/tensor_type.h"
 
 namespace tandem {
-class File;
+class WatchedFile;
 }
 
 namespace tandem::gguf {
@@ -36,7 +36,8 @@ struct Tensor {
     std::function<void(uint64_t offset, std::span<std::byte> out)> read;
     // A mixed type has one entry for each expert, or one for the whole tensor. The model's family fills them in.
     std::vector<Codebooks> codebooks{};
-    bool resident = false;  // whether its file is on tmpfs, as in /dev/shm
+    bool resident = false;              // whether its file is on tmpfs, as in /dev/shm
+    const WatchedFile* file = nullptr;  // the file that `mapped` is in, which `read` keeps alive
 };
 
 // Returns a tensor that owns a copy of its bytes.
@@ -47,7 +48,7 @@ Tensor make_tensor(std::string name, TensorType type, std::vector<uint64_t> dims
 uint64_t tensor_bytes(std::string_view name, TensorType type, std::span<const uint64_t> dims);
 
 // Returns a `read` for a tensor whose bytes start at `start` in the file.
-decltype(Tensor::read) file_reader(const Tensor& tensor, std::shared_ptr<const File> file, uint64_t start);
+decltype(Tensor::read) file_reader(const Tensor& tensor, std::shared_ptr<const WatchedFile> file, uint64_t start);
 
 // Fails unless the range lies inside the tensor. Every implementation of `read` calls it.
 void check_range(std::string_view name, uint64_t tensor_size, uint64_t offset, uint64_t size);

@@ -1,16 +1,14 @@
 #include "formats/safetensors/file.h"
 
-#include <fcntl.h>
-
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "base/format.h"
 #include "base/json_field.h"
 #include "base/portable.h"
+#include "base/watched_file.h"
 
 namespace tandem::safetensors {
 namespace {
@@ -26,13 +24,13 @@ struct Entry {
     uint64_t offset;
 };
 
-std::string read_range(const File& file, uint64_t offset, uint64_t size) {
+std::string read_range(const WatchedFile& file, uint64_t offset, uint64_t size) {
     std::string bytes(size, 0);
     file.read_at(offset, std::as_writable_bytes(std::span(bytes)));
     return bytes;
 }
 
-std::string read_header(const File& file) {
+std::string read_header(const WatchedFile& file) {
     const std::string start = read_range(file, 0, std::min<uint64_t>(file.size(), 32));
     if (start.starts_with("version https://git-lfs"))
         refuse("a Git LFS pointer, not the weights; fetch them with `git lfs pull`");
@@ -89,7 +87,7 @@ void check_coverage(std::vector<Entry>& entries, uint64_t data_start, uint64_t f
     if (end < file_bytes) refuse("corrupt: it has {} bytes after its last tensor", file_bytes - end);
 }
 
-std::vector<gguf::Tensor> read_tensors(const std::shared_ptr<const File>& file) {
+std::vector<gguf::Tensor> read_tensors(const std::shared_ptr<const WatchedFile>& file) {
     const std::string header = read_header(*file);
     const uint64_t data_start = length_bytes + header.size();
     const Json json = parse_json(header);
@@ -109,7 +107,7 @@ std::vector<gguf::Tensor> read_tensors(const std::shared_ptr<const File>& file) 
 }  // namespace
 
 std::vector<gguf::Tensor> open(const std::filesystem::path& path) {
-    const auto file = std::make_shared<const File>(path, O_RDONLY);
+    const auto file = std::make_shared<const WatchedFile>(path);
     try {
         return read_tensors(file);
     } catch (const InputError& error) {

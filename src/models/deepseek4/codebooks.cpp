@@ -6,7 +6,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/format.h"
-#include "base/read.h"
+#include "base/watched_file.h"
 #include "formats/quant/dequantise.h"
 
 namespace tandem::models::deepseek4 {
@@ -155,6 +155,14 @@ std::filesystem::path side_file_of(const CodebookTable& table, const gguf::Conta
     return (model.files.empty() ? "MODEL" : model.files.front().string()) + suffix;
 }
 
+std::string read_side_file(const std::filesystem::path& path) {
+    const WatchedFile file(path);
+    if (file.size() > max_table_bytes) refuse("{} is larger than {}", file.name(), format_bytes(max_table_bytes));
+    std::string bytes(file.size(), '\0');
+    file.read_at(0, std::as_writable_bytes(std::span(bytes)));
+    return bytes;
+}
+
 void attach_table(const CodebookTable& table, gguf::Container& model) {
     const auto lacking = [&] {
         return std::ranges::find_if(model.tensors, [&](const Tensor& tensor) {
@@ -175,7 +183,7 @@ void attach_table(const CodebookTable& table, gguf::Container& model) {
     try {
         std::string from_file;
         if (embedded == nullptr) {
-            from_file = read_bytes(beside, max_table_bytes);
+            from_file = read_side_file(beside);
             model.side_files.push_back(beside);
         } else if (gguf::element_bytes(embedded->type) != 1 || !embedded->is_array) {
             refuse("it is {}, not an array of bytes", embedded->type_name());
