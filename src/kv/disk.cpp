@@ -95,6 +95,29 @@ void Disk::scan() {
 void Disk::visit(const Prefix& prompt) {
     const std::lock_guard lock(mutex_);
     catalogue_.visit(prompt);
+    queue_.emplace_back([this] { forget_missing(); });
+    changed_.notify_all();
+}
+
+// An entry that still has its state is yet to be written. A missing page is found when it is read.
+void Disk::forget_missing() {
+    const auto is_written = [](const Entry* entry) { return entry != nullptr && !entry->state; };
+    std::vector<Digest> names = inspect([&](const Catalogue& catalogue) {
+        std::vector<Digest> written;
+        for (const Entry& entry : catalogue.entries())
+            if (is_written(&entry)) written.push_back(entry.prefix->name);
+        return written;
+    });
+    if (folder_->is_held())
+        std::erase_if(names, [&](const Digest& name) {
+            std::error_code unknown;
+            return fs::exists(files_.entry_path(name), unknown) || unknown;
+        });
+    if (names.empty()) return;
+    log_(fmt::format("cache: {} entries were removed from {}", names.size(), display_name(files_.folder())));
+    const std::lock_guard lock(mutex_);
+    for (const Digest& name : names)
+        if (is_written(catalogue_.find(name))) delete_later({catalogue_.remove(name)});
 }
 
 bool Disk::renew(const Digest& name, Mark mark) {
@@ -102,9 +125,9 @@ bool Disk::renew(const Digest& name, Mark mark) {
     if (catalogue_.find(name) == nullptr) return false;
     catalogue_.renew(name, mark);
     // The file's time is what the next start knows of its use.
-    queue_.emplace_back([path = files_.entry_path(name)] {
+    queue_.emplace_back([this, path = files_.entry_path(name)] {
         std::error_code absent;
-        fs::last_write_time(path, fs::file_time_type::clock::now(), absent);
+        if (folder_->is_held()) fs::last_write_time(path, fs::file_time_type::clock::now(), absent);
     });
     changed_.notify_all();
     return true;
@@ -130,7 +153,9 @@ void Disk::delete_later(const std::vector<Removed>& removed) {
         for (const Digest& page : each.pages) paths.push_back(files_.page_path(page));
     }
     if (paths.empty()) return;
-    queue_.emplace_back([paths] { std::ranges::for_each(paths, delete_file); });
+    queue_.emplace_back([this, paths] {
+        if (folder_->is_held()) std::ranges::for_each(paths, delete_file);
+    });
     changed_.notify_all();
 }
 
@@ -143,6 +168,11 @@ void Disk::remove(const Digest& name) {
 void Disk::write(const Entry& entry) {
     const Prefix& prefix = *entry.prefix;
     try {
+        if (!folder_->is_held()) {
+            forget_missing();
+            folder_->acquire();
+            log_(fmt::format("cache: {} was removed, and has been made again", display_name(files_.folder())));
+        }
         for (size_t i = 0; i < prefix.pages.size(); ++i)
             if (!fs::exists(files_.page_path(prefix.pages[i])))
                 files_.write_page(prefix.pages[i], *entry.state->pages[i]);
@@ -193,16 +223,22 @@ State Disk::load(const Entry& entry, int length, std::span<const SavedPage> know
     return nullptr;
 }
 
+void Disk::wait() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] { return queue_.empty(); });
+}
+
 void Disk::work() {
     std::unique_lock lock(mutex_);
     while (true) {
         changed_.wait(lock, [this] { return closing_ || !queue_.empty(); });
         if (queue_.empty()) return;
         std::function<void()> job = std::move(queue_.front());
-        queue_.pop_front();
         lock.unlock();
         std::exchange(job, nullptr)();
         lock.lock();
+        queue_.pop_front();
+        changed_.notify_all();
     }
 }
 

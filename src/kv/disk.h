@@ -31,6 +31,7 @@ public:
         return reader(std::as_const(catalogue_));
     }
 
+    // Ages the entries by one request, and has the writing thread forget those whose files were removed.
     void visit(const Prefix& prompt);
     // Whether it has the entry, which then counts as just used.
     bool renew(const Digest& name, Mark mark);
@@ -40,10 +41,13 @@ public:
     // them. A failure is logged and returns null, and a damaged entry is deleted.
     [[nodiscard]] State load(const Entry& entry, int length, std::span<const SavedPage> known);
     void remove(const Digest& name);
+    // Returns when the writing thread has nothing left to do.
+    void wait();
 
 private:
     void scan();
     void delete_later(const std::vector<Removed>& removed);
+    void forget_missing();
     void write(const Entry& entry);
     void work();
 
@@ -57,7 +61,7 @@ private:
     mutable std::mutex mutex_;
     std::condition_variable changed_;
     Catalogue catalogue_;
-    std::deque<std::function<void()>> queue_;
+    std::deque<std::function<void()>> queue_;  // a job stays in it until it is done
     int waiting_writes_ = 0;
     bool closing_ = false;
     std::thread writer_;

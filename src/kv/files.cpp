@@ -156,19 +156,13 @@ std::vector<std::byte> Files::read_rest(const Entry& entry, const StateSpec& spe
     const auto [head, tokens] = read_start(reader);
     reader.expect(Prefix(tokens, head.origin.seed()).name == entry.prefix->name && int(head.earliest) == entry.earliest,
                   "it holds another entry");
+    const size_t rings = spec.ring_bytes();
+    reader.expect(head.version == entry_version &&
+                      head.rest_bytes == rings + spec.packed_bytes(entry.length() % ops::page_tokens),
+                  "it has another layout");
+    reader.expect(rings == 0 || entry.earliest + rollback_slack >= entry.length(), "it reaches back too far");
     std::vector<std::byte> rest(head.rest_bytes);
     reader.read(std::span(rest));
-
-    const int open_tokens = entry.length() % ops::page_tokens;
-    const size_t rings = spec.ring_bytes(), packed = spec.packed_bytes(open_tokens);
-    const bool has_whole_page = head.version == 1 && open_tokens > 0;
-    reader.expect(rest.size() == rings + (has_whole_page ? spec.page_bytes() : packed), "it has another layout");
-    reader.expect(rings == 0 || entry.earliest + rollback_slack >= entry.length(), "it reaches back too far");
-    if (has_whole_page) {
-        const std::vector<std::byte> page(rest.begin() + ptrdiff_t(rings), rest.end());
-        rest.resize(rings + packed);
-        spec.pack(page, open_tokens, std::span(rest).subspan(rings));
-    }
     return rest;
 }
 

@@ -8,8 +8,8 @@
 
 namespace tandem::kv {
 
-// The folder, its pages and its digests are of version 1. Entries of version 2 pack their last page, and those of
-// version 1 hold all of it.
+// The folder, its pages and its digests are of version 1. Only the tokens of an entry of version 1 are ever read: it is
+// of older arithmetic, and the dead parts of its state may hold another request's.
 constexpr uint32_t format_version = 1, entry_version = 2;
 
 // It is thrown for a file that is absent or wrong, as opposed to one that cannot be read just now.
@@ -47,7 +47,7 @@ public:
     void write_entry(const Entry& entry, const Origin& origin) const;
     // Reads no state.
     [[nodiscard]] std::pair<Entry, Origin> read_entry(const std::filesystem::path& path) const;
-    // Returns SavedState::rest, whatever the entry's version.
+    // Returns SavedState::rest.
     [[nodiscard]] std::vector<std::byte> read_rest(const Entry& entry, const StateSpec& spec) const;
 
     // These serve small files that hold one digest.

@@ -15,8 +15,14 @@ public:
     Folder& operator=(const Folder&) = delete;
 
     [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+    // Returns false once the folder has been removed or replaced. What lies at its path may then be another server's.
+    [[nodiscard]] bool is_held() const;
+    // Makes and locks the folder again, and refuses as the constructor does.
+    void acquire();
 
 private:
+    void release();
+
     std::filesystem::path path_;
     int descriptor_ = -1;  // holds the lock
 };

@@ -23,6 +23,7 @@ PrefixCache::PrefixCache(uint64_t memory_budget, const Digest& seed, const State
 
 PrefixCache::~PrefixCache() {
     if (!disk_) return;
+    disk_->wait();  // until then, it may list an entry that it will fail to write or find missing
     for (const Entry& entry : memory_.entries()) {
         const bool written =
             disk_->inspect([&](const Catalogue& on) { return on.find(entry.prefix->name) != nullptr; });

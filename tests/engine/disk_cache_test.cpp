@@ -6,6 +6,7 @@
 
 #include "engine/serving.h"
 #include "formats/gguf/writer.h"
+#include "kv/folder.h"
 #include "support/files.h"
 #include "support/refusal.h"
 
@@ -99,12 +100,11 @@ TEST_F(DiskCache, AFailedWriteLeavesACacheThatOpens) {
     const rlimit full{fs::file_size(files(".page").at(0)) + 100, usual.rlim_max};
     const auto handler = std::signal(SIGXFSZ, SIG_IGN);
     setrlimit(RLIMIT_FSIZE, &full);
-    std::string log;
     Recorder got;
     {
         Served served(engine, options);
         got = served.ask(job_for(random_tokens(140, 2), 3));
-        while (log.find("cannot write") == std::string::npos) log += served.take_log();
+        served.wait_for_log("cannot write");
     }
     setrlimit(RLIMIT_FSIZE, &usual);
     std::signal(SIGXFSZ, handler);
@@ -127,6 +127,46 @@ TEST_F(DiskCache, AFileThatCannotBeOpenedJustNowIsKept) {
         EXPECT_EQ(got.outcome->cached, 0);
     }
     expect_cached(engine, 139);
+}
+
+TEST_F(DiskCache, ARemovedFolderIsMadeAgainWithItsLock) {
+    Served(engine, options).ask(job_for({1, 2, 3}, 1));
+    {
+        Served served(engine, options);
+        fs::remove_all(folder / "cache");
+        served.ask(job);
+        served.wait_for_log("has been made again");
+        served->advance();
+        EXPECT_EQ(served->statistics().cache.disk_entries, 1U);
+        EXPECT_THAT(refusal([&] { check(options); }), testing::HasSubstr("another server is using it"));
+    }
+    ASSERT_EQ(files().size(), 2U);
+    EXPECT_EQ(fs::status(files()[0].parent_path()).permissions(), fs::perms::owner_all);
+    expect_cached(engine, 139);
+}
+
+TEST_F(DiskCache, ARemovedEntryIsWrittenAgainFromMemory) {
+    Served(engine, options).ask(job);
+    {
+        Served served(engine, options);
+        served.ask(job);
+        for (const fs::path& file : files()) fs::remove(file);
+        served.ask(job);
+    }
+    expect_cached(engine, 139);
+}
+
+TEST_F(DiskCache, AFolderThatAnotherServerTookIsLeftAlone) {
+    Served(engine, options).ask(job);
+    std::optional<Served> served(std::in_place, engine, options);
+    fs::rename(folder / "cache", folder / "moved");
+    fs::copy(folder / "moved", folder / "cache", fs::copy_options::recursive);
+    const kv::Folder of_another(folder / "cache");
+    served->ask(job_for({1, 2, 3}, 1));
+    served->wait_for_log("another server is using it");
+    served.reset();
+    EXPECT_EQ(files(".entry").size(), 1U);
+    EXPECT_EQ(files(".page").size(), 1U);
 }
 
 TEST_F(DiskCache, KeepsToItsBudget) {

@@ -47,6 +47,7 @@ Served::Served(engine::Engine& engine, engine::ServingOptions options) {
     options.log = [this](std::string_view line) {
         const std::lock_guard lock(mutex_);
         log_.append(line).append("\n");
+        logged_.notify_all();
     };
     scheduler_.emplace(engine, options);
 }
@@ -71,6 +72,12 @@ Recorder Served::ask(engine::Job job) {
 Recorder Served::ask_uncached(engine::Job job) {
     job.uses_cache = job.speculates = false;
     return ask(std::move(job));
+}
+
+void Served::wait_for_log(std::string_view text) {
+    std::unique_lock lock(mutex_);
+    EXPECT_TRUE(logged_.wait_for(lock, std::chrono::minutes(1), [&] { return log_.find(text) != std::string::npos; }))
+        << log_;
 }
 
 std::string Served::take_log() {

@@ -1,6 +1,7 @@
 // Runs jobs on a scheduler one step at a time, and records what their listeners receive.
 #pragma once
 
+#include <condition_variable>
 #include <mutex>
 
 #include "engine/harness.h"
@@ -39,11 +40,14 @@ public:
     Recorder ask_uncached(engine::Job job);
     // Gives the lines logged since the last call.
     std::string take_log();
+    // Waits until another thread has logged the text, and fails the test if that takes a minute.
+    void wait_for_log(std::string_view text);
 
     engine::Scheduler* operator->() { return &*scheduler_; }
 
 private:
     std::mutex mutex_;
+    std::condition_variable logged_;
     std::string log_;
     std::optional<engine::Scheduler> scheduler_;
 };

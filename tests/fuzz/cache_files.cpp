@@ -75,11 +75,10 @@ bool run_cache(std::string_view input) {
 
 std::vector<std::string> cache_seeds() {
     std::vector<std::string> seeds;
-    for (const auto& [version, length] : {std::pair(1U, 3U), {1U, 128U}, {1U, 130U}, {2U, 70U}, {2U, 130U}}) {
-        const uint64_t packed = small_state().packed_bytes(int(length % 128));
-        const uint64_t rest = ring_bytes + (version == 1 && packed > 0 ? page_bytes : packed);
+    for (const uint32_t length : {3U, 70U, 128U, 130U}) {
+        const uint64_t rest = ring_bytes + small_state().packed_bytes(int(length % 128));
         std::string& seed = seeds.emplace_back(std::string(1 + page_bytes, 0) + "TANDENTR");
-        for (const uint32_t field : {version, 2U, length, length - 2}) gguf::append(seed, field);
+        for (const uint32_t field : {kv::entry_version, 2U, length, length - 2}) gguf::append(seed, field);
         for (const uint64_t field : {uint64_t{page_bytes}, rest}) gguf::append(seed, field);
         seed.append(sizeof(kv::Origin), 0).append(size_t{4} * length + rest, 1);
     }
