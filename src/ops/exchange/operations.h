@@ -50,7 +50,7 @@ struct Dispatch {
         std::byte* to;
         size_t bytes;  // a multiple of 16, as are the addresses
     };
-    static constexpr int max_payloads = 6;
+    static constexpr int max_payloads = Activations::plane_count;
 
     RouteDivision division;  // has at most `max_dispatched_routes`
     Payload payloads[max_payloads];

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "ops/selftest/case.h"
+#include "ops/selftest/probe.h"
 
 namespace tandem::selftest {
 
@@ -75,6 +76,8 @@ struct Suite {
     std::span<const Subject> subjects;
     // One small case for each kind of kernel. The last of the weight types is also tried as an expert.
     void (*short_form)(Conformance& test, std::span<const TensorType> types);
+    // The kernels that a short text does not reach, at the model's sizes. It is null for a family that only copies.
+    void (*probe)(Probe& probe, std::span<const TensorType> types) = nullptr;
 };
 
 }  // namespace tandem::selftest

@@ -42,4 +42,11 @@ Outcome run_short_form(ops::Backend& device, std::span<const gguf::TensorType> t
     });
 }
 
+Digest probe_arithmetic(ops::Backend& device, const ops::Limits& model, std::span<const gguf::TensorType> types) {
+    Probe probe(device, model);
+    for (const Suite* suite : suites_for(model))
+        if (suite->probe != nullptr) suite->probe(probe, types);
+    return probe.finish();
+}
+
 }  // namespace tandem::selftest

@@ -18,4 +18,8 @@ void run_all(ops::Backend& device, const std::function<void(const Outcome&)>& re
 Outcome run_short_form(ops::Backend& device, std::span<const gguf::TensorType> types,
                        const Suites& suites = all_suites());
 
+// Hashes the device's results for wide batches and long contexts, with a model's sizes and weight types. It leaves the
+// device prepared for other limits.
+Digest probe_arithmetic(ops::Backend& device, const ops::Limits& model, std::span<const gguf::TensorType> types);
+
 }  // namespace tandem::selftest

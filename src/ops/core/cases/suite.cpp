@@ -109,8 +109,22 @@ void core_short_form(Conformance& test, std::span<const TensorType> types) {
     test_sample(test, 383, 0);
 }
 
+// Few experts share all the routes, so that each gets enough of them for the GEMM kernels.
+void core_probe(Probe& probe, std::span<const TensorType> types) {
+    const ops::Limits& model = probe.limits;
+    for (const TensorType type : types) {
+        probe.add(Products(prefill_rows, model.width, {{type, 48}}).test());
+        const int experts = std::min(model.experts, 2), width = std::min(model.width, 512);
+        probe.add(Experts({prefill_rows, type, type, type, experts, 1, width, 256}).test());
+        if (model.approximate_weights == 0) continue;
+        Products products(Probe::max_rows, width, {{type, 48}});
+        products.approximate = true;
+        probe.add(products.test());
+    }
+}
+
 }  // namespace
 
-constinit const Suite core_suite{core_subjects, core_short_form};
+constinit const Suite core_suite{core_subjects, core_short_form, core_probe};
 
 }  // namespace tandem::selftest

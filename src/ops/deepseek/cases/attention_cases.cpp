@@ -132,7 +132,7 @@ Call set_up_attend(Stage& stage, const AttendShape& shape) {
     whole.heads = shape.heads;
     whole.queries = stage.put_rows(random.activations(rows * shape.heads * head_width), shape.heads * head_width);
     // One sink outweighs all the keys, and one is nothing beside them.
-    Floats sinks = random.normals(shape.heads, 2, 2);
+    Floats sinks = random.normals(std::max(shape.heads, 3), 2, 2);
     sinks.at(1) = 14;
     sinks.at(2) = -100;
     whole.sinks = stage.put(sinks);

@@ -54,8 +54,21 @@ void deepseek_short_form(Conformance& test, std::span<const TensorType> /*types*
     test_attend(test, {8, 32, 4, {{150, 159}}});
 }
 
+void deepseek_probe(Probe& probe, std::span<const TensorType> /*types*/) {
+    const ops::deepseek::Limits& model = *probe.limits.deepseek;
+    // One row more than a decode step has is enough for the kernels of prefill.
+    const auto ending_at = [](int end) { return Step{{end - ops::max_decode_rows - 1, end}}; };
+    const Step last = ending_at(Probe::max_context);
+    probe.add(mix_case({40, std::min(probe.limits.width, 1024), 1}));
+    for (const int ratio : {4, 128}) probe.add(store_case({ratio, last}));
+    probe.add(select_case({model.index_heads, model.index_top_k, last}));
+    const int selecting = std::min(4 * model.index_top_k + 256, Probe::max_context);
+    probe.add(attend_case({model.heads, model.window, 4, ending_at(selecting), model.index_top_k}));
+    probe.add(attend_case({model.heads, model.window, 128, last}));
+}
+
 }  // namespace
 
-constinit const Suite deepseek_suite{deepseek_subjects, deepseek_short_form};
+constinit const Suite deepseek_suite{deepseek_subjects, deepseek_short_form, deepseek_probe};
 
 }  // namespace tandem::selftest

@@ -1,4 +1,6 @@
 // The self-test of grouped-query attention.
+#include <numeric>
+
 #include "ops/gqa/cases/cases.h"
 
 namespace tandem::selftest {
@@ -29,8 +31,19 @@ void gqa_short_form(Conformance& test, std::span<const TensorType> /*types*/) {
     test_gqa_attend(test, {4, 2, 64, {{60, 60 + flash_rows}}});
 }
 
+// Seeding a long history is the cost, so this takes the fewest KV heads whose queries fill whole segments.
+void gqa_probe(Probe& probe, std::span<const TensorType> /*types*/) {
+    const ops::gqa::Limits& model = *probe.limits.gqa;
+    const int group = model.heads / model.kv_heads;
+    const int kv_heads = ops::segment_width / std::gcd(group * model.head_width, ops::segment_width);
+    const Step last{{Probe::max_context - 2, Probe::max_context}};
+    probe.add(gqa_append_case(kv_heads, model.head_width, last));
+    for (const Step& step : {Step{{1000, 1000 + flash_rows}}, last})
+        probe.add(gqa_attend_case({group * kv_heads, kv_heads, model.head_width, step}));
+}
+
 }  // namespace
 
-constinit const Suite gqa_suite{gqa_subjects, gqa_short_form};
+constinit const Suite gqa_suite{gqa_subjects, gqa_short_form, gqa_probe};
 
 }  // namespace tandem::selftest
