@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 
+#include "base/sha256.h"
 #include "engine/draft_length.h"
 #include "engine/planner.h"
 #include "models/model.h"
@@ -48,6 +49,7 @@ struct Runtime {
     size_t next_to_draft = 0;            // rotates the model's drafter among the requests that share a step
     std::optional<models::Model> model;  // once loaded
     std::vector<float> logits;           // of one row
+    std::optional<Digest> arithmetic;    // once a disk cache has needed it
 };
 
 }  // namespace tandem::engine

@@ -3,6 +3,7 @@
 #include "base/error.h"
 #include "device/cpu/allowance.h"
 #include "kv/model_digest.h"
+#include "ops/selftest/selftest.h"
 
 namespace tandem::engine {
 namespace {
@@ -11,9 +12,8 @@ namespace {
 constexpr int arithmetic_version = 1;
 constexpr uint64_t most_automatic_memory = uint64_t{8} << 30;
 
-// Hashes the state after a fixed text of more than a page. That shows most changes that nobody announced: another
-// compiler, GPU or drafter, or another reading of the weights.
-Digest arithmetic_of(Runtime& runtime) {
+// Hashes the state after a fixed text of more than a page, which passes through the model's own forward pass.
+Digest state_after_fixed_text(Runtime& runtime) {
     const Plan& plan = runtime.plan;
     std::vector<Token> probe(std::min(plan.context, ops::page_tokens + 4));
     for (size_t i = 0; i < probe.size(); ++i) probe[i] = Token((i * i * 131 + 7) % runtime.file.vocabulary());
@@ -28,6 +28,17 @@ Digest arithmetic_of(Runtime& runtime) {
         .add(fmt::format("{}:{}:{}:", arithmetic_version, spec.ring_bytes(), spec.page_bytes()))
         .add(sequence->live_state())
         .finish();
+}
+
+// This shows changes that nobody announced: another kernel, compiler, GPU or drafter, or another reading of the
+// weights. A text long enough to reach every kernel would take minutes on a CPU, so seeded operations stand in for it.
+Digest arithmetic_of(Runtime& runtime) {
+    if (runtime.arithmetic) return *runtime.arithmetic;
+    Sha256 hash;
+    runtime.model->lend_backend([&](ops::Backend& backend, const ops::Limits& limits) {
+        hash.add(selftest::probe_arithmetic(backend, limits, runtime.architecture->matrix_types()));
+    });
+    return runtime.arithmetic.emplace(hash.add(state_after_fixed_text(runtime)).finish());
 }
 
 kv::Origin origin_of(Runtime& runtime, const std::filesystem::path& folder) {

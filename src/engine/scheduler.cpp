@@ -10,6 +10,9 @@
 namespace tandem::engine {
 namespace {
 
+// An idle server looks at the model's files this often, so that it does not claim to be healthy after they change.
+constexpr std::chrono::seconds idle_check_interval{1};
+
 void check_job(const Runtime& runtime, const Job& job) {
     runtime.check_prompt(job.prompt);
     if (job.max_tokens < 0) refuse("the limit on tokens must be at least 0, not {}", job.max_tokens);
@@ -38,11 +41,7 @@ public:
     ~Implementation() {
         drain();
         collect();
-        try {
-            core_.end_all("");
-        } catch (const std::exception& error) {
-            if (log_) log_(fmt::format("the last prompts were not saved: {}", error.what()));
-        }
+        logging_failure("the last prompts were not saved", [this] { core_.end_all(""); });
     }
 
     Ticket submit(Job job, std::shared_ptr<Listener> listener) {
@@ -77,15 +76,16 @@ public:
 
     bool advance() {
         try {
+            runtime_->model->check_files();
             const bool draining = collect();
             const bool worked = core_.advance(!draining);
             publish();
             return worked;
-        } catch (const std::exception& error) {
-            failed_ = true;
+        } catch (...) {
+            queries_memory_ = false;
             drain();
             collect();
-            core_.end_all(error.what());
+            core_.end_all(message_of(std::current_exception()));
             throw;
         }
     }
@@ -95,7 +95,7 @@ public:
             const bool worked = advance();
             std::unique_lock lock(mutex_);
             if (draining_ && accepted_ == 0) return;
-            changed_.wait(lock, [&] { return worked || draining_ || !arrived_.empty(); });
+            changed_.wait_for(lock, idle_check_interval, [&] { return worked || draining_ || !arrived_.empty(); });
         }
     }
 
@@ -107,7 +107,7 @@ private:
         return draining_;
     }
 
-    void publish(int ended = 0) {
+    void publish(bool request_ended = false) {
         Statistics now = core_.totals();
         now.running = core_.running();
         now.placement = engine_.placement_report();
@@ -115,24 +115,35 @@ private:
         if (owners != nullptr && (hot_.empty() || now.placement.swaps != swaps_)) hot_ = owners->hot_sets();
         swaps_ = now.placement.swaps;
         now.hot = hot_;
-        if (!runtime_->main.spec().is_host() && !failed_ &&
-            (ended > 0 || device_memory_ == 0 || since_memory_.seconds() > 1)) {
-            device_memory_ = engine_.device_memory_in_use();
+        if (queries_memory_ && (request_ended || device_memory_ == 0 || since_memory_.seconds() > 1)) {
+            device_memory_ = 0;
+            queries_memory_ = logging_failure("the GPU's memory in use is no longer reported",
+                                              [this] { device_memory_ = engine_.device_memory_in_use(); });
             since_memory_ = {};
         }
         now.device_memory = device_memory_;
         const std::lock_guard lock(mutex_);
         published_ = std::move(now);
-        accepted_ -= ended;
     }
 
     // Publishing comes first, so that a listener finds its request counted and its place in the queue free.
     void end(ScheduledRequest& request) {
-        publish(1);
+        logging_failure("the statistics were not updated", [this] { publish(true); });
+        {
+            const std::lock_guard lock(mutex_);
+            --accepted_;
+        }
+        logging_failure("a request could not be told of its end", [&] { request.listener->on_end(request.outcome); });
+    }
+
+    // Runs work whose failure must stop nothing else, and returns whether it succeeded.
+    bool logging_failure(std::string_view consequence, const std::function<void()>& work) const {
         try {
-            request.listener->on_end(request.outcome);
-        } catch (const std::exception& error) {
-            if (log_) log_(fmt::format("a request could not be told of its end: {}", error.what()));
+            work();
+            return true;
+        } catch (...) {
+            if (log_) log_(fmt::format("{}: {}", consequence, message_of(std::current_exception())));
+            return false;
         }
     }
 
@@ -143,7 +154,7 @@ private:
     std::vector<std::vector<int>> hot_;
     uint64_t swaps_ = 0, device_memory_ = 0;
     Stopwatch since_memory_;
-    bool failed_ = false;
+    bool queries_memory_ = !runtime_->main.spec().is_host();
 
     mutable std::mutex mutex_;
     std::condition_variable changed_;

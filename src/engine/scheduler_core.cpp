@@ -26,15 +26,17 @@ class SilentListener : public Listener {
     void on_end(const Outcome& /*outcome*/) override {}
 };
 
+}  // namespace
+
 std::string message_of(const std::exception_ptr& failure) {
     try {
         std::rethrow_exception(failure);
     } catch (const std::exception& error) {
-        return error.what();
+        return *error.what() != '\0' ? error.what() : "an exception without a message";
+    } catch (...) {
+        return "an exception of an unknown type";
     }
 }
-
-}  // namespace
 
 SchedulerCore::SchedulerCore(Runtime& runtime, const ServingOptions& options,
                              std::function<void(ScheduledRequest&)> on_end)
@@ -212,6 +214,9 @@ void SchedulerCore::preempt_latest() {
                          printable(request->job.name), request->length()));
     }
     request->sequence.reset();
+    // It may return ahead of its leader. A request follows only earlier ones, so that no two wait for each other.
+    request->leader.reset();
+    request->led_length = 0;
     running_.pop_back();
     waiting_.push_front(request);
 }

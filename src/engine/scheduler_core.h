@@ -9,9 +9,12 @@
 
 namespace tandem::engine {
 
+// Describes whatever was thrown. The text is never empty, since an empty error means success.
+std::string message_of(const std::exception_ptr& failure);
+
 class SchedulerCore {
 public:
-    // `on_end` must tell the request's listener.
+    // `on_end` must tell the request's listener, and must not throw.
     SchedulerCore(Runtime& runtime, const ServingOptions& options, std::function<void(ScheduledRequest&)> on_end);
 
     void add(std::shared_ptr<ScheduledRequest> request);

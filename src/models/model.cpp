@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/watched_file.h"
 
 namespace tandem::models {
 namespace {
@@ -52,22 +53,46 @@ Model::Model(const Architecture& architecture, ops::Backend& backend, const Capa
       draft_block_(architecture.drafter().value_or(DrafterSizes{}).block),
       backend_(backend),
       capacity_(capacity),
+      limits_(limits_of(architecture, capacity)),
       memory_(allocate(architecture, backend, capacity, second.has_value())),
       arena_(memory_.get()),
       weights_(place_weights(architecture, backend, arena_, second.has_value())),
       pool_(architecture.state(backend), capacity.pool_size(), backend, arena_),
       step_(take_step_buffers(architecture, capacity, arena_)),
       network_(architecture.bind({weights_, step_, backend, capacity_, arena_})),
-      drafter_(network_->drafter()) {
+      drafter_(network_->drafter()),
+      mapped_files_(weights_.mapped_files()) {
     const double own_share = second ? dense_share(architecture) : 1;
     weights_.load(backend, stage_of(progress, 0, own_share));
     rows_.reserve(capacity.step_rows());
-    if (drafter_ != nullptr) pool_.flush = [this] { drafter_->flush(backend_); };
+    if (drafter_ != nullptr)
+        pool_.flush = [this] {
+            drafter_->flush(backend_);
+            check_files();
+        };
     if (!second) return;
     experts::Workload workload = workload_of(architecture, capacity);
     workload.file = second->file;
+    if (second->assignment.peer_holds == experts::PeerHolds::Mapping)
+        for (const experts::ExpertLayer& layer : workload.layers)
+            for (const gguf::Tensor* part : layer.parts) mapped_files_.insert(part->file);
     owners_ = std::make_unique<experts::TwoOwners>(workload, second->assignment, backend, second->backend,
                                                    stage_of(progress, own_share, 1));
+}
+
+void Model::check_files() const {
+    for (const WatchedFile* file : mapped_files_) file->check_unchanged();
+}
+
+void Model::lend_backend(const std::function<void(ops::Backend&, const ops::Limits&)>& work) {
+    try {
+        work(backend_, limits_);
+    } catch (...) {
+        backend_.prepare(limits_);
+        throw;
+    }
+    backend_.prepare(limits_);
+    capture_decode(captured_rows_);
 }
 
 void Model::begin_step(std::span<const Run> runs, int max_rows) {
@@ -141,6 +166,7 @@ void Model::queue_decode(bool drafts) {
 }
 
 void Model::capture_decode(int most_rows) {
+    captured_rows_ = most_rows;
     for (rows_.assign(most_rows, {}); !rows_.empty(); rows_.pop_back())
         for (const bool drafts : {false, has_drafter()})
             backend_.capture(decode_key(drafts), [&] { queue_decode(drafts); });
@@ -222,6 +248,7 @@ void Model::prefill(std::span<const Run> runs) {
     };
     owners_ ? owners_->prefill(rows, divide_up(rows, batch_rows), run) : run();
     backend_.wait();
+    check_files();
     end_step();
 }
 
@@ -237,8 +264,9 @@ std::span<const int32_t> Model::sample(int first_row, int count, const ops::RowS
 }
 
 std::span<const int32_t> Model::read_sampled(int count) {
-    sampled_count_ = count;
     backend_.download(&tokens_, step_.tokens, sizeof tokens_);
+    check_files();
+    sampled_count_ = count;
     return std::span(tokens_.sampled).first(count);
 }
 

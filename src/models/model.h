@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <span>
 
 #include "kv/sequence.h"
@@ -38,6 +39,10 @@ public:
 
     // Captures the graphs of steps of up to so many rows now, so that no request waits for that.
     void capture_decode(int most_rows);
+    // Lets `work` prepare the back end for limits other than the model's, and then restores the scratch and the graphs.
+    void lend_backend(const std::function<void(ops::Backend&, const ops::Limits&)>& work);
+    // Fails if a file whose weights are used where they are mapped has changed. Every step does this before it returns.
+    void check_files() const;
     // One step of at most `max_decode_rows` rows. Returns the token sampled after each row, valid until the next step.
     // With `drafts`, the drafter then continues the one run from its last row that those tokens confirm.
     std::span<const int32_t> decode(std::span<const Run> runs, bool drafts = false);
@@ -88,6 +93,7 @@ private:
     int layers_, draft_block_;
     ops::Backend& backend_;
     Capacity capacity_;
+    ops::Limits limits_;
     device::Memory memory_;
     ops::Arena arena_;
     Weights weights_;
@@ -96,13 +102,14 @@ private:
     std::unique_ptr<Network> network_;
     Drafter* drafter_;  // null without one
     std::unique_ptr<experts::TwoOwners> owners_;
+    std::set<const WatchedFile*> mapped_files_;
     experts::Hotness hotness_;
 
     std::vector<ops::Row> rows_;
     StepTokens tokens_{};
     int sampled_first_ = 0, sampled_count_ = 0;  // among `rows_`
     bool timing_ = false;
-    int last_key_ = 0;
+    int last_key_ = 0, captured_rows_ = 0;
     bool drafted_ = false;
     std::map<int, ops::TimedOperations> timed_;  // by key, because a replayed graph does not make its calls again
 };

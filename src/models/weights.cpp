@@ -24,7 +24,10 @@ Weights::Weights(std::span<const WeightSpec> list, const ops::DeviceSpec& device
         // This also refuses a shape that the device cannot run, whoever holds the matrix.
         const size_t bytes = device.stored_bytes(tensor, *spec.use);
         if (spec.use == Use::Experts && divided) continue;
-        if (bytes > 0) matrix.data = placed.memory = arena.take(bytes);
+        if (bytes > 0)
+            matrix.data = placed.memory = arena.take(bytes);
+        else
+            mapped_files_.insert(tensor.file);
         if (gguf::codebook_levels(tensor.type) > 0)
             matrix.codebooks = placed.codebooks = arena.take<quant::Codebooks>(matrix.count);
     }

@@ -5,6 +5,7 @@
 #include <climits>
 #include <functional>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -53,6 +54,8 @@ public:
     Weights(std::span<const WeightSpec> list, const ops::DeviceSpec& device, ops::Arena& arena, bool divided);
 
     void load(ops::Backend& backend, const device::Progress& progress) const;
+    // The files of the matrices that are used where they are mapped.
+    [[nodiscard]] const std::set<const WatchedFile*>& mapped_files() const { return mapped_files_; }
 
     // An empty reference gives a matrix without outputs, or a null pointer.
     ops::Matrix operator[](MatrixRef matrix) const { return matrix ? placed_[matrix.index].matrix : ops::Matrix{}; }
@@ -75,6 +78,7 @@ private:
     std::span<const WeightSpec> list_;
     const ops::DeviceSpec& device_;
     std::vector<Placed> placed_;
+    std::set<const WatchedFile*> mapped_files_;
 };
 
 }  // namespace tandem::models

@@ -5,9 +5,8 @@
 #include <thread>
 
 #include "base/error.h"
+#include "engine/altered_cpu.h"
 #include "engine/rig.h"
-#include "ops/backends/devices/devices.h"
-#include "ops/backends/host/host_backend.h"
 #include "ops/core/operations.h"
 
 namespace tandem::test {
@@ -17,35 +16,16 @@ using namespace ops;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
 
-// The CPU as a second owner, which calls `before_work` each time that it runs experts.
-class FaultyOwner final : public HostBackend {
-public:
-    std::function<void()> before_work = [] {};
-
-    void run_any(const AnyOperation& op) override {
-        if (op.name == RunExperts::name) before_work();
-        cpu_->run_any(op);
-    }
-    [[nodiscard]] DeviceInfo info() const override { return cpu_->info(); }
-    double measure_read_rate() override { return cpu_->measure_read_rate(); }
-    [[nodiscard]] size_t stored_bytes(const gguf::Tensor& tensor, Use use) const override {
-        return cpu_->stored_bytes(tensor, use);
-    }
-    void load(std::span<const WeightLoad> weights, const Progress& progress) override { cpu_->load(weights, progress); }
-    [[nodiscard]] unsigned forms_for(gguf::TensorType type, Use use) const override {
-        return cpu_->forms_for(type, use);
-    }
-    [[nodiscard]] size_t scratch_bytes(const Limits& limits) const override { return cpu_->scratch_bytes(limits); }
-    void prepare(const Limits& limits) override { cpu_->prepare(limits); }
-
-private:
-    std::unique_ptr<Backend> cpu_ = open_device("cpu", 1);
-};
+void on_experts(AlteredCpu& owner, std::function<void()> fault) {
+    owner.after_operation = [fault = std::move(fault)](const AnyOperation& op) {
+        if (op.name == RunExperts::name) fault();
+    };
+}
 
 class FailingOwner : public DeviceTest {
 protected:
     // With no hot expert and no transit slot, every route goes to the second owner.
-    Rig make_rig(const std::shared_ptr<FaultyOwner>& owner) const {
+    Rig make_rig(const std::shared_ptr<AlteredCpu>& owner) const {
         const experts::Assignment assignment{experts::HotSets(4),           experts::PeerHolds::Cold, 0, false, {4, 16},
                                              std::chrono::milliseconds(400)};
         return {small_model,
@@ -60,11 +40,11 @@ protected:
 
 TEST_P(FailingOwner, ItsErrorIsReportedNowAndLater) {
     for (const bool decodes : {true, false}) {
-        const auto owner = std::make_shared<FaultyOwner>();
+        const auto owner = std::make_shared<AlteredCpu>();
         Rig rig = make_rig(owner);
-        owner->before_work = [calls = 0]() mutable {
+        on_experts(*owner, [calls = 0]() mutable {
             if (++calls == 2) fail("the device fell off the bus");
-        };
+        });
         for (int attempt = 0; attempt < 2; ++attempt)
             EXPECT_THAT([&] { step(rig, decodes); }, ThrowsMessage<RunError>(HasSubstr("fell off the bus")));
     }
@@ -72,11 +52,11 @@ TEST_P(FailingOwner, ItsErrorIsReportedNowAndLater) {
 
 TEST_P(FailingOwner, AStallIsAnErrorAndTheModelCanBeUnloaded) {
     for (const bool decodes : {true, false}) {
-        const auto owner = std::make_shared<FaultyOwner>();
+        const auto owner = std::make_shared<AlteredCpu>();
         const auto released = std::make_shared<std::atomic<bool>>(false);
         {
             Rig rig = make_rig(owner);
-            owner->before_work = [released] { released->wait(false); };
+            on_experts(*owner, [released] { released->wait(false); });
             EXPECT_THAT([&] { step(rig, decodes); }, ThrowsMessage<RunError>(HasSubstr("second owner")));
         }
         // It wakes to find the model gone, and then lets go of its own part.
@@ -87,6 +67,16 @@ TEST_P(FailingOwner, AStallIsAnErrorAndTheModelCanBeUnloaded) {
 }
 
 ON_EACH_DEVICE(FailingOwner);
+
+TEST(Dispatching, CarriesEveryFormOfTheActivations) {
+    auto main = std::make_unique<AlteredCpu>();
+    const auto owner = std::make_shared<AlteredCpu>();
+    main->extra_expert_forms = owner->extra_expert_forms = floats | halves | bfloats | int8_by_32 | int8_by_256;
+    const experts::Assignment assignment{experts::HotSets(4), experts::PeerHolds::Cold, 0, false, {4, 16}};
+    Rig alone(small_model, open_device("cpu", 1), {.context = 16});
+    Rig divided(small_model, std::move(main), {.context = 16}, models::SecondOwner{owner, assignment});
+    EXPECT_TRUE(alone.identical(divided.decoded(random_tokens(4), 4), alone.decoded(random_tokens(4), 4)));
+}
 
 }  // namespace
 }  // namespace tandem::test

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "base/error.h"
+#include "engine/altered_cpu.h"
 #include "engine/serving.h"
 #include "support/refusal.h"
 
@@ -105,6 +106,26 @@ TEST_P(Scheduling, AFullPoolPreemptsTheLatestRequest) {
     EXPECT_EQ(shared.paused, 1U);
 }
 
+// `long_one` follows `first`, and `short_one` follows `long_one`. Five decoding requests then take the pages that were
+// meant for those two. Both are pre-empted before they start, and they return in the other order.
+TEST_P(Scheduling, PreemptedRequestsDoNotWaitForEachOther) {
+    engine::Engine engine = load({.chunk = 4, .max_context = 600, .pool_tokens = 13 * 128});
+    Served served(engine);
+    std::vector<std::shared_ptr<Recorder>> decoding;
+    for (int i = 0; i < 5; ++i) decoding.push_back(served.submit(job_for(random_tokens(4, 10 + i), 300)));
+    while (decoding.front()->tokens.size() < 110) served->advance();
+
+    const Tokens text = random_tokens(390);
+    const auto first = served.submit(job_for(first_of(text, 124), 1)), long_one = served.submit(job_for(text, 1)),
+               short_one = served.submit(job_for(first_of(text, 250), 1));
+    while (!first->outcome) served->advance();
+    const uint64_t prefilled = served->statistics().prefilled_tokens;
+    while (served->statistics().prefilled_tokens == prefilled) served->advance();
+    for (const auto& recorder : decoding) recorder->ticket.cancel();
+    for (int turn = 0; turn < 1000; ++turn) served->advance();
+    EXPECT_TRUE(long_one->outcome && short_one->outcome);
+}
+
 TEST_P(Scheduling, ASmallRequestPassesOneThatWaitsForPages) {
     engine::Engine engine = load({.pool_tokens = 640});
     Served served(engine);
@@ -194,6 +215,34 @@ TEST_P(Scheduling, AFailingListenerEndsOnlyItsJob) {
     served->submit(job_for({1, 2}), failing);
     EXPECT_EQ(served.ask(job_for({3, 4})).tokens.size(), 6U);
     EXPECT_EQ(failing->outcome.value().error, "no more");
+}
+
+TEST_P(Scheduling, ListenersMayThrowAnything) {
+    struct Foreign : Recorder {
+        bool on_token(const engine::ScoredToken& /*scored*/) override { throw 1; }
+        void on_end(const engine::Outcome& ended) override {
+            Recorder::on_end(ended);
+            throw 2;
+        }
+    };
+    engine::Engine engine = load();
+    Served served(engine);
+    const std::array foreign{std::make_shared<Foreign>(), std::make_shared<Foreign>()};
+    for (const auto& listener : foreign) served->submit(job_for({1, 2}), listener);
+    EXPECT_EQ(served.ask(job_for({3, 4})).tokens.size(), 6U);
+    for (const auto& listener : foreign) EXPECT_THAT(listener->outcome.value().error, HasSubstr("unknown type"));
+    EXPECT_EQ(served->statistics().waiting, 0);
+}
+
+TEST(SchedulerStatistics, AFailedQueryOfTheGpuEndsNoJob) {
+    const auto device = std::make_shared<AlteredCpu>();
+    engine::Engine engine = load_engine_on(device, small_model, {.max_context = 100});
+    device->poses_as_gpu = true;
+    Served served(engine);
+    device->before_info = [] { fail("the driver is busy"); };
+    for (int i = 0; i < 2; ++i) EXPECT_EQ(served.ask(job_for({1, 2})).outcome.value().stop, Stop::MaxTokens);
+    EXPECT_EQ(served->statistics().finished, 2U);
+    EXPECT_THAT(served.take_log(), HasSubstr("the driver is busy"));
 }
 
 TEST_P(Scheduling, DrainingFinishesWhatWasAccepted) {

@@ -43,6 +43,8 @@ class TANDEM_API Engine {
 public:
     // Opens the device and plans, without reading weights. Refuses what does not fit, and names the option that helps.
     Engine(ModelFile file, const Options& options);
+    // Serves the project's own code, which can see a Runtime.
+    explicit Engine(std::shared_ptr<Runtime> runtime) : runtime_(std::move(runtime)) {}
 
     [[nodiscard]] const ModelFile& file() const;
     [[nodiscard]] const Plan& plan() const;

@@ -83,8 +83,8 @@ public:
     // Accepts no more, and makes `run` return once the accepted jobs have ended.
     void drain();
 
-    // The next two are for the thread that loaded the engine. If a device fails, they end every job with its error and
-    // throw it.
+    // The next two are for the thread that loaded the engine. If a device fails or a file of the model changes, they
+    // end every job with that error and throw it.
 
     // Serves until `drain`.
     void run();
