@@ -16,7 +16,7 @@ FIRST_INDEX = {
     "IQ3_XXS": (2, None),
     "IQ3_S": (2, 66),
 }
-OTHERS = ["Q4_0", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4"]
+OTHERS = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4"]
 
 
 def random_blocks(name, count):

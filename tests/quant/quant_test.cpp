@@ -40,6 +40,8 @@ gguf::Codebooks codebooks_of(const nlohmann::json& block, TensorType type) {
 TEST(Dequantise, MatchesTheSharedCases) {
     SKIP_WITHOUT_SHARED();
     for (const TensorType type : decltype(quant::TunedTypes{} + quant::GeneralTypes{})::ids) {
+        // The shared cases lack these three. tests/python/test_quant.py compares them with the `gguf` package.
+        if (type == TensorType::Q4_1 || type == TensorType::Q5_0 || type == TensorType::Q5_1) continue;
         const gguf::TypeSize size = gguf::size_of(type);
         std::string name = size.name;
         std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });

@@ -9,6 +9,9 @@ enum class TensorType : uint32_t {
     F32 = 0,
     F16 = 1,
     Q4_0 = 2,
+    Q4_1 = 3,
+    Q5_0 = 6,
+    Q5_1 = 7,
     Q8_0 = 8,
     Q2_K = 10,
     Q3_K = 11,
@@ -57,6 +60,9 @@ constexpr TypeSize size_of(TensorType type) {
         case TensorType::BF16: return {"BF16", 1, 2};
         case TensorType::I32: return {"I32", 1, 4};
         case TensorType::Q4_0: return {"Q4_0", 32, 18};
+        case TensorType::Q4_1: return {"Q4_1", 32, 20};
+        case TensorType::Q5_0: return {"Q5_0", 32, 22};
+        case TensorType::Q5_1: return {"Q5_1", 32, 24};
         case TensorType::Q8_0: return {"Q8_0", 32, 34};
         case TensorType::Q2_K: return {"Q2_K", 256, 84};
         case TensorType::Q3_K: return {"Q3_K", 256, 110};

@@ -26,6 +26,40 @@ struct Q4_0 : Quantised<TensorType::Q4_0, 32> {
     }
 };
 
+// Returns quad q of 4 bytes of the codes' fifth bits, followed by 16 bytes of their low four.
+TANDEM_PORTABLE uint32_t five_bit_codes(const uint8_t* bytes, int q) {
+    return split_nibbles(bytes + 4, q) | spread_fields<1>(uint32_t(nibble_at(bytes, q))) << 4;
+}
+
+// scale, 20 bytes of 5-bit codes
+struct Q5_0 : Quantised<TensorType::Q5_0, 32> {
+    TANDEM_PORTABLE static float scale(const uint8_t* b) { return half_at(b); }
+    TANDEM_PORTABLE static int group_scale(const uint8_t* /*b*/, int /*g*/) { return 1; }
+    TANDEM_PORTABLE static uint32_t quad(const uint8_t* b, int q) {
+        return subtract_bytes(five_bit_codes(b + 2, q), 16 * each_byte);
+    }
+};
+
+// How Q4_1 and Q5_1 begin: scale, minimum. The minimum is added to each weight, so it is the offset negated.
+template <TensorType Type>
+struct ScaleAndMinimum : Quantised<Type, 32> {
+    static constexpr bool has_offset = true;
+    TANDEM_PORTABLE static float scale(const uint8_t* b) { return half_at(b); }
+    TANDEM_PORTABLE static float offset_scale(const uint8_t* b) { return half_at(b + 2); }
+    TANDEM_PORTABLE static int group_scale(const uint8_t* /*b*/, int /*g*/) { return 1; }
+    TANDEM_PORTABLE static int group_offset(const uint8_t* /*b*/, int /*g*/) { return -1; }
+};
+
+// Then 16 bytes of 4-bit codes
+struct Q4_1 : ScaleAndMinimum<TensorType::Q4_1> {
+    TANDEM_PORTABLE static uint32_t quad(const uint8_t* b, int q) { return split_nibbles(b + 4, q); }
+};
+
+// Then 20 bytes of 5-bit codes
+struct Q5_1 : ScaleAndMinimum<TensorType::Q5_1> {
+    TANDEM_PORTABLE static uint32_t quad(const uint8_t* b, int q) { return five_bit_codes(b + 4, q); }
+};
+
 // scale, 32 signed bytes
 struct Q8_0 : Quantised<TensorType::Q8_0, 32, Sum::Of32> {
     TANDEM_PORTABLE static float scale(const uint8_t* b) { return half_at(b); }

@@ -23,8 +23,8 @@ using FloatTypes = TypeList<F32, F16, BF16>;
 using TunedTypes = TypeList<Q8_0, Q2_K, Q4_K, Q6_K, IQ2_XXS, IQ2_S, IQ3_XXS, MXFP4, ROCMFP4_FAST, ROCMFP3, ROCMFP2,
                             ROCMFP3_MIX, ROCMFP2_MIX>;
 // These share one set of kernels, which sums by 16 weights and unpacks through the descriptions.
-using GeneralTypes =
-    TypeList<Q4_0, Q3_K, Q5_K, IQ1_S, IQ1_M, IQ2_XS, IQ3_S, IQ4_NL, IQ4_XS, ROCMFP4, ROCMFP6, ROCMFP8, ROCMFP2_AFFINE>;
+using GeneralTypes = TypeList<Q4_0, Q3_K, Q5_K, IQ1_S, IQ1_M, IQ2_XS, IQ3_S, IQ4_NL, IQ4_XS, ROCMFP4, ROCMFP6, ROCMFP8,
+                              ROCMFP2_AFFINE, Q4_1, Q5_0, Q5_1>;
 using AllTypes = decltype(FloatTypes{} + TunedTypes{} + GeneralTypes{});
 
 // Calls visitor(T{}) with the description of a type, if the list has it. Being constexpr, it serves kernels too.

@@ -37,6 +37,16 @@ Generator each_segment(TensorType type, uint64_t key, Finish finish) {
             }};
 }
 
+// The ratio of a block's second binary16 to its scale that centres its codes, or 0 if the type has none.
+double centring_ratio(TensorType type) {
+    switch (type) {
+        case TensorType::Q5_K: return 15.5;
+        case TensorType::Q4_1: return -7.5;
+        case TensorType::Q5_1: return -15.5;
+        default: return 0;
+    }
+}
+
 void put_half_scale(TensorType type, uint8_t* block, uint16_t scale, uint16_t offset_scale) {
     if (type == TensorType::IQ1_M) {
         for (int i = 0; i < 4; ++i) block[49 + 2 * i] = uint8_t((block[49 + 2 * i] & 15) | (scale >> 4 * i) << 4);
@@ -44,7 +54,7 @@ void put_half_scale(TensorType type, uint8_t* block, uint16_t scale, uint16_t of
     }
     const bool last = type == TensorType::Q3_K || type == TensorType::Q6_K;
     std::memcpy(block + (last ? gguf::size_of(type).block_bytes - 2 : 0), &scale, sizeof scale);
-    if (type == TensorType::Q5_K) std::memcpy(block + 2, &offset_scale, sizeof offset_scale);
+    if (centring_ratio(type) != 0) std::memcpy(block + 2, &offset_scale, sizeof offset_scale);
 }
 
 // Scales have either sign, which makes the mean zero whatever the levels are.
@@ -53,7 +63,7 @@ Generator with_half_scales(TensorType type, uint64_t key, double centre) {
     for (uint64_t i = 0; i < scales.size(); ++i) {
         const double scale = centre * scale_factor(i / 2) * (i % 2 == 0 ? 1 : -1);
         scales[i] = nearest_half(scale);
-        offsets[i] = nearest_half(scale * 15.5);
+        offsets[i] = nearest_half(scale * centring_ratio(type));
     }
     const gguf::TypeSize size = gguf::size_of(type);
     return each_segment(type, key, [=](uint8_t* segment, uint64_t random_bits) {

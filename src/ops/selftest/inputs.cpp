@@ -18,6 +18,8 @@ struct ScaleField {
 
 std::vector<ScaleField> scale_fields(TensorType type) {
     switch (type) {
+        case TensorType::Q4_1:
+        case TensorType::Q5_1: return {{0, 50}, {2, 5}};
         case TensorType::Q8_0: return {{0, 74}};
         case TensorType::Q2_K: return {{80, 20}, {82, 15}};
         case TensorType::Q4_K: return {{0, 400}, {2, 60}};

@@ -16,12 +16,13 @@ constexpr TensorType weight_types[] = {TensorType::F32,  TensorType::F16,  Tenso
 
 // The other types, of which the first nine have kernels of their own.
 constexpr TensorType further_types[] = {
-    TensorType::Q6_K,         TensorType::IQ2_S,         TensorType::IQ3_XXS, TensorType::MXFP4,
-    TensorType::ROCMFP4_FAST, TensorType::ROCMFP3,       TensorType::ROCMFP2, TensorType::ROCMFP3_MIX,
-    TensorType::ROCMFP2_MIX,  TensorType::Q4_0,          TensorType::Q3_K,    TensorType::Q5_K,
-    TensorType::IQ1_S,        TensorType::IQ1_M,         TensorType::IQ2_XS,  TensorType::IQ3_S,
-    TensorType::IQ4_NL,       TensorType::IQ4_XS,        TensorType::ROCMFP4, TensorType::ROCMFP6,
-    TensorType::ROCMFP8,      TensorType::ROCMFP2_AFFINE};
+    TensorType::Q6_K,         TensorType::IQ2_S,          TensorType::IQ3_XXS, TensorType::MXFP4,
+    TensorType::ROCMFP4_FAST, TensorType::ROCMFP3,        TensorType::ROCMFP2, TensorType::ROCMFP3_MIX,
+    TensorType::ROCMFP2_MIX,  TensorType::Q4_0,           TensorType::Q3_K,    TensorType::Q5_K,
+    TensorType::IQ1_S,        TensorType::IQ1_M,          TensorType::IQ2_XS,  TensorType::IQ3_S,
+    TensorType::IQ4_NL,       TensorType::IQ4_XS,         TensorType::ROCMFP4, TensorType::ROCMFP6,
+    TensorType::ROCMFP8,      TensorType::ROCMFP2_AFFINE, TensorType::Q4_1,    TensorType::Q5_0,
+    TensorType::Q5_1};
 
 // This gives the same numbers on every platform, and is cheap enough for millions under a sanitizer.
 class Random {

@@ -67,6 +67,37 @@ struct Lanewise<quant::Q4_0> : HalfScaledNibbles<quant::Levels<0xfffefdfcfbfaf9f
 template <>
 struct Lanewise<quant::IQ4_NL> : HalfScaledNibbles<quant::Iq4Levels> {};
 
+// Computes quant::five_bit_codes in each lane.
+TANDEM_PORTABLE Words five_bit_fields(Place b, unsigned at, unsigned q) {
+    return b.fields(at + 4 + 4 * (q % 4), 4 * (q / 4), 4) | (fields_from<1>(b.bits(at, 4 * q, 4), 0) << 4);
+}
+
+// A stored code is 16 too large. Adding 112 makes that 128, with no carry out of its byte.
+template <>
+struct Lanewise<quant::Q5_0> {
+    TANDEM_PORTABLE static Words quad(Place b, unsigned q) {
+        return (five_bit_fields(b, 2, q) + all_words(112 * each_byte)) ^ (128 * each_byte ^ signed_flip);
+    }
+    TANDEM_PORTABLE static Floats scale(Place b, unsigned /*h*/) { return b.half(0); }
+};
+
+struct HalfScaleAndMinimum {
+    TANDEM_PORTABLE static Floats scale(Place b, unsigned /*h*/) { return b.half(0); }
+    TANDEM_PORTABLE static Floats offset(Place b, unsigned /*h*/) { return -b.half(2); }
+};
+
+template <>
+struct Lanewise<quant::Q4_1> : HalfScaleAndMinimum {
+    TANDEM_PORTABLE static Words quad(Place b, unsigned q) {
+        return b.fields(4 + 4 * (q % 4), 4 * (q / 4), 4) ^ signed_flip;
+    }
+};
+
+template <>
+struct Lanewise<quant::Q5_1> : HalfScaleAndMinimum {
+    TANDEM_PORTABLE static Words quad(Place b, unsigned q) { return five_bit_fields(b, 4, q) ^ signed_flip; }
+};
+
 template <>
 struct Lanewise<quant::IQ4_XS> {
     TANDEM_PORTABLE static Words quad(Place b, unsigned q) {
