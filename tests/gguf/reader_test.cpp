@@ -162,10 +162,22 @@ TEST_F(GgufReader, RefusesBadKeys) {
     EXPECT_THAT(refusal_of_image(), HasSubstr("the key key.text appears twice"));
 }
 
+TEST_F(GgufReader, RefusesForeignTypesByName) {
+    EXPECT_THAT(refusal_with("other", type_at, 40U),
+                HasSubstr("other has the type NVFP4 of llama.cpp (40), which is not supported"));
+    EXPECT_THAT(refusal_with("other", type_at, 156U), HasSubstr("the type IQ3_KS of ik_llama.cpp (156)"));
+    EXPECT_THAT(refusal_with("other", type_at, 42U),
+                HasSubstr("the type Q2_0 of llama.cpp or F8_E4M3_B128 of an FP8 fork (42)"));
+    // llama.cpp numbers its types without gaps, so each is either read or named.
+    for (uint32_t id = 0; id <= 42; ++id) {
+        if (gguf::size_of(TensorType(id)).name != nullptr) continue;
+        EXPECT_THAT(refusal_with("other", type_at, id), HasSubstr(" of llama.cpp")) << id;
+    }
+}
+
 TEST_F(GgufReader, RefusesBadTensors) {
     EXPECT_THAT(refusal_with("other", type_at, 999U), HasSubstr("other has the unknown type 999"));
     EXPECT_THAT(refusal_with("other", type_at, uint32_t(TensorType::ROCMFP2_AFFINE)), HasSubstr("unknown type 65643"));
-    EXPECT_THAT(refusal_with("other", type_at, 3U), HasSubstr("other has the type Q4_1 (3), which is not supported"));
     EXPECT_THAT(refusal_with("other", dims_at, uint64_t{0}), HasSubstr("impossible shape 0 x 3"));
     EXPECT_THAT(refusal_with("other", dims_at, uint64_t{48}), HasSubstr("do not divide into Q8_0 blocks of 32"));
     EXPECT_THAT(refusal_with("other", offset_at, uint64_t{36}), HasSubstr("not aligned to 32"));

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/watched_file.h"
+#include "formats/gguf/foreign_types.h"
 
 namespace tandem::gguf {
 namespace {
@@ -13,22 +14,11 @@ namespace {
 // This limit is far beyond any model, and low enough that sums of sizes and offsets cannot wrap.
 constexpr uint64_t max_weights = uint64_t{1} << 44;
 
-// Names the types of other programs' files, so that a refusal says which download to avoid.
-std::string foreign_type(TensorType type) {
-    constexpr std::pair<uint32_t, const char*> names[] = {{3, "Q4_1"},  {6, "Q5_0"},   {7, "Q5_1"},   {9, "Q8_1"},
-                                                          {15, "Q8_K"}, {34, "TQ1_0"}, {35, "TQ2_0"}, {40, "NVFP4"}};
-    const auto id = static_cast<uint32_t>(type);
-    for (const auto& [known, name] : names) {
-        if (known == id) return fmt::format("the type {} ({}), which is not supported", name, id);
-    }
-    return fmt::format("the unknown type {}", id);
-}
-
 }  // namespace
 
 uint64_t tensor_bytes(std::string_view name, TensorType type, std::span<const uint64_t> dims) {
     const TypeSize size = size_of(type);
-    if (size.name == nullptr) refuse("the tensor {} has {}", printable(name), foreign_type(type));
+    if (size.name == nullptr) refuse("the tensor {} has {}", printable(name), describe_foreign_type(uint32_t(type)));
     if (dims.empty()) refuse("the tensor {} has no dimensions", printable(name));
     uint64_t weights = 1;
     for (const uint64_t dim : dims) {
