@@ -43,6 +43,7 @@ public:
     decltype(&curl_easy_getinfo) get = find<decltype(curl_easy_getinfo)>("curl_easy_getinfo");
     decltype(&curl_easy_perform) perform = find<decltype(curl_easy_perform)>("curl_easy_perform");
     decltype(&curl_easy_strerror) describe = find<decltype(curl_easy_strerror)>("curl_easy_strerror");
+    decltype(&curl_getdate) read_date = find<decltype(curl_getdate)>("curl_getdate");
 };
 
 const Curl& curl() {
@@ -154,6 +155,11 @@ HttpResponse HttpClient::send(const HttpRequest& request, const BodySink& sink) 
     curl().get(handle, CURLINFO_REDIRECT_URL, &redirect);
     if (redirect != nullptr) transfer.response.redirect = redirect;
     return transfer.response;
+}
+
+std::optional<std::time_t> parse_http_date(const std::string& text) {
+    const std::time_t time = curl().read_date(text.c_str(), nullptr);
+    return time < 0 ? std::nullopt : std::optional(time);
 }
 
 std::string_view origin_of(std::string_view url) {

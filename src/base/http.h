@@ -1,9 +1,11 @@
 // A blocking HTTP client. It loads libcurl on first use, so that other commands start without it.
 #pragma once
 
+#include <ctime>
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -54,6 +56,9 @@ private:
     std::function<void()> poll_;
     std::unique_ptr<void, void (*)(void*)> handle_;
 };
+
+// Reads a date in any of HTTP's forms.
+std::optional<std::time_t> parse_http_date(const std::string& text);
 
 // Returns the scheme, host and port, as written.
 std::string_view origin_of(std::string_view url);

@@ -15,10 +15,12 @@ class Handler(BaseHTTPRequestHandler):
         hub = self.server.hub
         path = unquote(self.path)
         hub.requests.append((self.server is hub.front, self.command, path, self.headers))
-        if path.startswith("/bytes/"):
+        if limits := hub.rate_limits.get((self.server is hub.front, self.command)):
+            self.answer(429, limits.pop(0))
+        elif path.startswith("/bytes/"):
             self.send_bytes(path.removeprefix("/bytes/"))
         else:
-            self.resolve(*re.fullmatch("/(.*?)/resolve/(.*?)/(.*)", path).groups())
+            self.resolve(*map(unquote, re.fullmatch("/(.*?)/resolve/(.*?)/(.*)", self.path).groups()))
 
     def do_HEAD(self):
         self.do_GET()
@@ -26,10 +28,11 @@ class Handler(BaseHTTPRequestHandler):
     def resolve(self, repository, revision, name):
         hub = self.server.hub
         if repository == "owner/renamed":
-            return self.answer(307, {"Location": f"/{hub.repository}/resolve/{revision}/{quote(name)}"})
-        if repository != hub.repository or (hub.token and self.headers["Authorization"] != f"Bearer {hub.token}"):
+            return self.answer(307, {"Location": f"/{hub.repository}/resolve/{quote(revision, safe='')}/{quote(name)}"})
+        # A token other than the right one is rejected even where none is needed.
+        if repository != hub.repository or self.headers["Authorization"] != (hub.token and f"Bearer {hub.token}"):
             return self.answer(401, {"X-Error-Code": "RepoNotFound"})
-        if revision not in ("main", "tag", hub.commit):
+        if revision not in (*hub.revisions, hub.commit):
             return self.answer(404, {"X-Error-Code": "RevisionNotFound"})
         if name not in hub.files:
             return self.answer(404, {"X-Error-Code": "EntryNotFound"})
@@ -50,7 +53,7 @@ class Handler(BaseHTTPRequestHandler):
         return self.answer(206, headers | {"Content-Range": f"bytes {start}-{len(data) - 1}/{len(data)}"}, data[start:])
 
     def answer(self, status, headers, body=b"not the file"):
-        self.send_response(status)
+        self.send_response_only(status)
         for name, value in (headers | {"Content-Length": len(body)}).items():
             self.send_header(name, str(value))
         self.end_headers()
@@ -73,7 +76,9 @@ class MockHub:
         self.repository = repository
         self.commit = "a" * 40
         self.files = {}
+        self.revisions = ["main", "tag"]
         self.token = None
+        self.rate_limits = {}  # by (to the hub itself, method): the headers of the next answers, which have status 429
         self.ranges = True
         self.breaks_after = None  # bytes of each answer
         self.stalls_until = None  # an event, which a broken answer awaits before its connection closes

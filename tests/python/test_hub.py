@@ -3,6 +3,7 @@
 import fcntl
 import json
 import random
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -113,6 +114,96 @@ def test_the_token_goes_only_to_the_hub(hub, run, cache):
     assert seen == {(True, "Bearer secret"), (False, None)}
 
 
+def pull_log(tandem, environment, **variables):
+    command = [tandem, "pull", REPOSITORY, "m.gguf"]
+    return subprocess.run(command, env=environment | variables, capture_output=True, text=True, check=True).stderr
+
+
+def tokens_sent(hub):
+    return [headers["Authorization"] for *_, headers in hub.requests if headers["Authorization"]]
+
+
+def test_a_stale_token_does_not_hide_a_public_repository(hub, tandem, environment, blob):
+    assert pull_log(tandem, environment, HF_TOKEN="stale").count("the hub rejects your token") == 1
+    assert blob.read_bytes() == hub.files["m.gguf"]
+    assert tokens_sent(hub) == ["Bearer stale"]
+
+
+def test_a_stale_token_is_blamed_for_a_private_repository(hub, run):
+    hub.token = "secret"
+    assert "check that your token can read it" in run("pull", REPOSITORY, "m.gguf", status=2, HF_TOKEN="stale")
+
+
+def test_the_token_can_be_withheld(hub, run, cache):
+    cache.parent.mkdir(parents=True)
+    (cache.parent / "token").write_text("secret")
+    run("pull", REPOSITORY, "m.gguf", HF_HUB_DISABLE_IMPLICIT_TOKEN="1")
+    hub.token = "secret"
+    refusal = run("pull", REPOSITORY, "m.gguf", status=2, HF_HUB_DISABLE_IMPLICIT_TOKEN="true", HF_TOKEN="secret")
+    assert "unset HF_HUB_DISABLE_IMPLICIT_TOKEN" in refusal
+    assert not tokens_sent(hub)
+    run("pull", REPOSITORY, "m.gguf", HF_HUB_DISABLE_IMPLICIT_TOKEN="0")
+
+
+@pytest.mark.parametrize("limited", [(True, "HEAD"), (True, "GET"), (False, "GET")])
+def test_a_rate_limit_is_waited_out(hub, tandem, environment, blob, limited):
+    hub.rate_limits = {limited: [{"Retry-After": 1}]}
+    assert "limits the rate of requests; waiting 1 s" in pull_log(tandem, environment)
+    assert blob.read_bytes() == hub.files["m.gguf"]
+
+
+@pytest.mark.parametrize(
+    ("headers", "seconds"),
+    [
+        ({"Retry-After": 600}, 600),
+        ({"Retry-After": "Sun, 06 Nov 1994 08:53:00 GMT", "Date": "Sun, 06 Nov 1994 08:49:40 GMT"}, 200),
+        ({"RateLimit": '"resolvers";r=0;t=255'}, 255),
+        ({"RateLimit": '"day"; r=7; t=80000, "api"; t=300; r=0', "Retry-After": 100}, 300),
+    ],
+)
+def test_the_wait_is_what_the_headers_ask_and_can_be_interrupted(hub, tandem, environment, headers, seconds):
+    hub.rate_limits = {(True, "HEAD"): [headers]}
+    command = [tandem, "pull", REPOSITORY, "m.gguf"]
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE, text=True) as pull:
+        line = pull.stderr.readline()
+        pull.send_signal(signal.SIGINT)
+        assert f"waiting {seconds} s" in line
+        assert pull.wait(60) == 1
+    assert len(hub.requests) == 1
+
+
+def test_a_wait_that_no_header_gives_doubles(hub, tandem, environment):
+    hub.rate_limits = {(True, "HEAD"): [{}, {"Retry-After": "soon", "RateLimit": ";r=0;t="}]}
+    log = pull_log(tandem, environment).splitlines()
+    assert [line.split("; ")[1] for line in log[:2]] == ["waiting 1 s", "waiting 2 s"]
+
+
+def test_waiting_is_bounded(hub, run):
+    for seconds in (601, 10**30):
+        hub.rate_limits = {(False, "GET"): [{"Retry-After": seconds}]}
+        assert "which is more than 600 s" in run("pull", REPOSITORY, "m.gguf", status=1)
+    hub.rate_limits = {(True, "HEAD"): [{"Retry-After": "Sun, 06 Nov 1994 08:49:40 GMT"}] * 6}
+    assert "after 5 waits" in run("pull", REPOSITORY, "m.gguf", status=1)
+
+
+@pytest.mark.parametrize(
+    ("revision", "in_a_name"),
+    [("refs/pr/7", "refs/pr/7"), ("refs/convert/gguf", "refs/convert/gguf"), ("fix/q2/b", "fix%2Fq2%2fb")],
+)
+def test_a_revision_may_have_slashes(hub, run, environment, revision, in_a_name):
+    hub.revisions = [revision]
+    path = run("pull", f"hf:{REPOSITORY}@{in_a_name}/{SHARDS[0]}")
+    assert run("pull", f"{REPOSITORY}@{revision}", SHARDS[0]) == path
+    assert run("pull", f"{REPOSITORY}@{revision}", SHARDS[0], HF_HUB_OFFLINE="1") == path
+    assert "so it is no safetensors checkpoint" in run("pull", f"hf:{REPOSITORY}@{in_a_name}", status=2)
+    script = f"""
+import huggingface_hub as client
+print(client.hf_hub_download({REPOSITORY!r}, {SHARDS[0]!r}, revision={revision!r}, local_files_only=True), end="")
+"""
+    offline = environment | {"HF_HUB_OFFLINE": "1"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=offline, text=True) == path
+
+
 def test_a_broken_connection_is_resumed(hub, run):
     hub.breaks_after = 40_000
     assert Path(run("pull", REPOSITORY, "m.gguf")).read_bytes() == hub.files["m.gguf"]
@@ -161,6 +252,9 @@ def test_what_cannot_work_is_refused_before_a_download(hub, run):
         (["pull", "owner/name@other", "m.gguf"], "has no revision other"),
         (["pull", "owner/absent", "m.gguf"], "shows no repository owner/absent"),
         (["pull", "name", "m.gguf"], "a repository is OWNER/NAME"),
+        (["pull", "owner/name@refs/../x", "m.gguf"], "a repository is OWNER/NAME"),
+        (["pull", "owner/name@%2Fx", "m.gguf"], "a repository is OWNER/NAME"),
+        (["inspect", "hf:owner/name@refs/pr//m.gguf"], "a repository is OWNER/NAME"),
         (["pull", REPOSITORY, "../m.gguf"], "is not the path of a file"),
         (["inspect", f"hf:{REPOSITORY}"], "is hf:OWNER/NAME/FILE"),
         (["inspect", f"hf:{REPOSITORY}/m.gguf.part00"], "is a raw piece"),

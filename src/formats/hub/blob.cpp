@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include <array>
-#include <thread>
 
 #include "base/file.h"
 #include "base/format.h"
+#include "formats/hub/rate_limit.h"
 
 namespace tandem::hub {
 namespace {
@@ -109,10 +109,7 @@ void fill(Repository& repository, const RemoteFile& file, PartialBlob& partial, 
                      format_bytes(partial.size()));
             }
             reporter.note(fmt::format("{}; going on from {}", error.what(), format_bytes(partial.size())));
-            for (int seconds = (1 << failed_tries) - 1; seconds > 0; --seconds) {
-                reporter.poll();
-                std::this_thread::sleep_for(std::chrono::seconds(1));
-            }
+            wait_seconds((1 << failed_tries) - 1, reporter);
         }
     }
 }

@@ -34,8 +34,9 @@ std::optional<std::string> CacheFolder::commit_of(const std::string& revision) c
 void CacheFolder::set_commit(const std::string& revision, const std::string& commit, const Reporter& reporter) const {
     if (commit_of(revision) == commit) return;
     const FileLock lock(locks_ / "refs.lock", [&](bool) { reporter.poll(); });
-    make_folders(folder_ / "refs");
-    write_atomically(folder_ / "refs" / revision, commit);
+    const fs::path path = folder_ / "refs" / revision;
+    make_folders(path.parent_path());
+    write_atomically(path, commit);
 }
 
 // On a file system without links, the hub's client keeps the bytes in the snapshot itself.

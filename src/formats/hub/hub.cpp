@@ -95,7 +95,7 @@ fs::path pull(const Settings& settings, const Address& address, const Reporter& 
                address.file.empty() ? "" : "/", printable(address.file, 400), display_name(settings.cache));
     }
     try {
-        Repository repository(settings, address.repository, reporter.poll);
+        Repository repository(settings, address.repository, reporter);
         const CacheFolder cache(settings.cache, address.repository);
         const std::string commit = fetch(repository, cache);
         cache.set_commit(address.revision, commit, reporter);

@@ -16,6 +16,7 @@ struct Settings {
     std::filesystem::path cache;
     std::string token{};
     bool offline = false;
+    bool withholds_token = false;
 };
 
 // Reads the hub's standard environment variables, and the token that `hf auth login` saved.
@@ -24,13 +25,14 @@ Settings settings_from_environment();
 // A file or a checkpoint on the hub. Its parts have been checked, so they are safe in a path.
 struct Address {
     std::string repository;  // OWNER/NAME
-    std::string revision;
-    std::string file;  // may have folders; empty for the checkpoint that the whole repository is
+    std::string revision;    // may have slashes
+    std::string file;        // may have folders; empty for the checkpoint that the whole repository is
 };
 
-// `repository` is OWNER/NAME or OWNER/NAME@REVISION.
+// `repository` is OWNER/NAME or OWNER/NAME@REVISION. A revision may have slashes, also written as %2F.
 Address make_address(std::string_view repository, std::string_view file);
-// Reads hf:REPOSITORY/FILE or hf:REPOSITORY. Returns nothing for a name without that prefix.
+// Reads hf:REPOSITORY/FILE or hf:REPOSITORY. Returns nothing for a name without that prefix. Only a
+// revision such as refs/pr/N has plain slashes here, because any other could not be told from the file's folders.
 std::optional<Address> parse_address(std::string_view name);
 
 // Brings the file up to date in the cache, with the other shards of a split model and the codebooks that lie beside it,

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "base/format.h"
+#include "formats/hub/rate_limit.h"
 
 namespace tandem::hub {
 namespace {
@@ -22,20 +23,38 @@ std::string bare_etag(std::string etag) {
     return etag;
 }
 
+bool is_temporary(const HttpResponse& response) { return response.status >= 500 || response.status == 408; }
+
+bool denies_access(const HttpResponse& response) {
+    return response.status == 401 || response.status == 403 || response.header("x-error-code") == "RepoNotFound";
+}
+
+const char* token_advice(const Settings& settings) {
+    if (settings.withholds_token) return "unset HF_HUB_DISABLE_IMPLICIT_TOKEN, so that a token is sent";
+    return settings.token.empty() ? "set HF_TOKEN" : "check that your token can read it";
+}
+
 }  // namespace
 
 bool is_hash(std::string_view text, size_t digits) {
     return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-HttpResponse Repository::request(const std::string& revision, const std::string& file,
-                                 const std::vector<std::string>& headers, const BodySink& sink) {
-    std::string url = fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, name_, revision, percent_encode(file));
+// A revision is one segment of the path, so its slashes are escaped. It has no other character that needs it.
+std::string Repository::url_of(const std::string& revision, const std::string& file) const {
+    std::string segment;
+    for (const char c : revision) segment += c == '/' ? "%2F" : std::string(1, c);
+    return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, name_, segment, percent_encode(file));
+}
+
+HttpResponse Repository::follow_redirects(const Request& request, bool with_token) {
+    const BodySink& sink = request.sink;
+    std::string url = request.url;
     std::string commit;
     for (int redirects = 0; redirects <= max_redirects; ++redirects) {
-        std::vector<std::string> sent = headers;
+        std::vector<std::string> sent = request.headers;
         sent.emplace_back("Accept-Encoding: identity");
-        if (!settings_.token.empty() && origin_of(url) == origin_of(settings_.endpoint)) {
+        if (with_token && origin_of(url) == origin_of(settings_.endpoint)) {
             sent.push_back("Authorization: Bearer " + settings_.token);
         }
         HttpResponse response =
@@ -55,24 +74,44 @@ HttpResponse Repository::request(const std::string& revision, const std::string&
     fail("the hub redirects more than {} times", max_redirects);
 }
 
+// Each try starts from the hub again, because the signed address of a redirect may expire during a wait.
+HttpResponse Repository::send_within_rate_limit(const Request& request, bool with_token) {
+    for (int waits = 0;; ++waits) {
+        HttpResponse response = follow_redirects(request, with_token);
+        if (response.status != 429) return response;
+        wait_out_rate_limit(response, waits, reporter_);
+    }
+}
+
+// The hub rejects an expired or revoked token even for a public repository, so a denial is tried again without it.
+HttpResponse Repository::send(const Request& request) {
+    HttpResponse response = send_within_rate_limit(request, sends_token_);
+    if (!sends_token_ || !denies_access(response)) return response;
+    HttpResponse anonymous = send_within_rate_limit(request, false);
+    if (denies_access(anonymous)) return response;
+    if (!is_temporary(anonymous)) {
+        sends_token_ = false;
+        reporter_.note(fmt::format("the hub rejects your token, but {} is public; going on without the token", name_));
+    }
+    return anonymous;
+}
+
 void Repository::check_status(const HttpResponse& response, const std::string& revision) const {
     const long status = response.status;
     if (status < 400) return;
-    if (status >= 500 || status == 408 || status == 429) {
-        throw NetworkError(fmt::format("the hub answers with status {}", status));
-    }
+    if (is_temporary(response)) throw NetworkError(fmt::format("the hub answers with status {}", status));
     const std::string cause = response.header("x-error-code");
-    const char* token_advice = settings_.token.empty() ? "set HF_TOKEN" : "check that your token can read it";
+    const char* advice = token_advice(settings_);
     if (cause == "RevisionNotFound") refuse("{} has no revision {}", name_, revision);
-    if (cause == "GatedRepo") refuse("{} is gated: accept its terms on the hub, and {}", name_, token_advice);
+    if (cause == "GatedRepo") refuse("{} is gated: accept its terms on the hub, and {}", name_, advice);
     if (cause == "RepoNotFound" || status == 401) {
-        refuse("the hub shows no repository {}; if it is private, {}", name_, token_advice);
+        refuse("the hub shows no repository {}; if it is private, {}", name_, advice);
     }
     fail("the hub answers with status {} for {}", status, name_);
 }
 
 std::optional<RemoteFile> Repository::describe(const std::string& revision, const std::string& file) {
-    const HttpResponse response = request(revision, file, {}, nullptr);
+    const HttpResponse response = send({url_of(revision, file), {}, nullptr});
     const std::string cause = response.header("x-error-code");
     if (response.status == 404 && (cause.empty() || cause == "EntryNotFound")) return std::nullopt;
     check_status(response, revision);
@@ -108,7 +147,7 @@ void Repository::read(const RemoteFile& file, uint64_t offset,
         take(*position, bytes);
         *position += bytes.size();
     };
-    check_status(request(file.commit, file.name, headers, sink), file.commit);
+    check_status(send({url_of(file.commit, file.name), headers, sink}), file.commit);
     if (position.value_or(offset) < file.size) throw NetworkError("the connection ended early");
 }
 

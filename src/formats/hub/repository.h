@@ -19,8 +19,12 @@ bool is_hash(std::string_view text, size_t digits);
 // Temporary failures are thrown as NetworkError.
 class Repository {
 public:
-    Repository(Settings settings, std::string name, std::function<void()> poll)
-        : settings_(std::move(settings)), name_(std::move(name)), http_(std::move(poll)) {}
+    Repository(Settings settings, std::string name, const Reporter& reporter)
+        : settings_(std::move(settings)),
+          name_(std::move(name)),
+          reporter_(reporter),
+          http_(reporter.poll),
+          sends_token_(!settings_.token.empty() && !settings_.withholds_token) {}
 
     [[nodiscard]] const std::string& name() const { return name_; }
 
@@ -32,13 +36,23 @@ public:
     void read(const RemoteFile& file, uint64_t offset, const std::function<void(uint64_t, std::string_view)>& take);
 
 private:
-    HttpResponse request(const std::string& revision, const std::string& file, const std::vector<std::string>& headers,
-                         const BodySink& sink);
+    struct Request {
+        std::string url;
+        std::vector<std::string> headers;
+        BodySink sink;  // empty for a HEAD request
+    };
+
+    [[nodiscard]] std::string url_of(const std::string& revision, const std::string& file) const;
+    HttpResponse follow_redirects(const Request& request, bool with_token);
+    HttpResponse send_within_rate_limit(const Request& request, bool with_token);
+    HttpResponse send(const Request& request);
     void check_status(const HttpResponse& response, const std::string& revision) const;
 
     Settings settings_;
     std::string name_;
+    Reporter reporter_;
     HttpClient http_;
+    bool sends_token_;
 };
 
 }  // namespace tandem::hub

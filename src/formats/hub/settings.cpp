@@ -34,8 +34,8 @@ std::string read_token() {
     return token;
 }
 
-bool is_offline() {
-    std::string value = environment_variable("HF_HUB_OFFLINE").value_or("");
+bool is_switched_on(const char* variable) {
+    std::string value = environment_variable(variable).value_or("");
     for (char& c : value) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
     return value == "1" || value == "ON" || value == "YES" || value == "TRUE";
 }
@@ -43,6 +43,33 @@ bool is_offline() {
 bool is_hub_name(std::string_view name) {
     const auto allowed = [](unsigned char c) { return std::isalnum(c) != 0 || c == '-' || c == '_' || c == '.'; };
     return !name.empty() && name.front() != '.' && std::all_of(name.begin(), name.end(), allowed);
+}
+
+bool is_revision(std::string_view name) {
+    for (size_t slash = name.find('/'); slash != std::string_view::npos; slash = name.find('/')) {
+        if (!is_hub_name(name.substr(0, slash))) return false;
+        name.remove_prefix(slash + 1);
+    }
+    return is_hub_name(name);
+}
+
+std::string with_plain_slashes(std::string revision) {
+    for (const std::string_view escape : {"%2F", "%2f"}) {
+        for (size_t at = revision.find(escape); at != std::string::npos; at = revision.find(escape, at))
+            revision.replace(at, escape.size(), "/");
+    }
+    return revision;
+}
+
+// Returns the place of the slash between the repository, with its revision, and the file.
+size_t slash_before_file(std::string_view name) {
+    const size_t slash = name.find('/', name.find('/') + 1);
+    const size_t at = name.find('@');
+    if (at >= slash) return slash;
+    for (const std::string_view refs : {"@refs/pr/", "@refs/convert/", "@refs/heads/", "@refs/tags/"}) {
+        if (name.substr(at).starts_with(refs)) return name.find('/', at + refs.size());
+    }
+    return slash;
 }
 
 bool stays_inside(std::string_view file) {
@@ -61,25 +88,27 @@ Settings settings_from_environment() {
         refuse("HF_ENDPOINT must start with https:// or http://");
     }
     endpoint.erase(endpoint.find_last_not_of('/') + 1);
-    return {endpoint, std::filesystem::absolute(cache_folder()), read_token(), is_offline()};
+    return {endpoint, std::filesystem::absolute(cache_folder()), read_token(), is_switched_on("HF_HUB_OFFLINE"),
+            is_switched_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")};
 }
 
 Address make_address(std::string_view repository, std::string_view file) {
     const std::string_view name = repository.substr(0, repository.find('@'));
-    const std::string_view revision = name.size() < repository.size() ? repository.substr(name.size() + 1) : "main";
+    const std::string revision =
+        name.size() < repository.size() ? with_plain_slashes(std::string(repository.substr(name.size() + 1))) : "main";
     const size_t slash = name.find('/');
     if (slash == std::string_view::npos || !is_hub_name(name.substr(0, slash)) ||
-        !is_hub_name(name.substr(slash + 1)) || !is_hub_name(revision)) {
+        !is_hub_name(name.substr(slash + 1)) || !is_revision(revision)) {
         refuse("a repository is OWNER/NAME or OWNER/NAME@REVISION, not '{}'", printable(repository));
     }
     if (!file.empty() && !stays_inside(file)) refuse("'{}' is not the path of a file in a repository", printable(file));
-    return {std::string(name), std::string(revision), std::string(file)};
+    return {std::string(name), revision, std::string(file)};
 }
 
 std::optional<Address> parse_address(std::string_view name) {
     if (!name.starts_with("hf:")) return std::nullopt;
     const std::string_view rest = name.substr(name.starts_with("hf://") ? 5 : 3);
-    const size_t slash = rest.find('/', rest.find('/') + 1);
+    const size_t slash = slash_before_file(rest);
     if (slash == std::string_view::npos) return make_address(rest, "");
     return make_address(rest.substr(0, slash), rest.substr(slash + 1));
 }
