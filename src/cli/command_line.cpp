@@ -422,9 +422,13 @@ void add_render(CLI::App& program, RenderOptions& options) {
     command.text("REQUEST", "", "a JSON file; - is standard input", options.request)->required();
     add_checkpoint_option(command, options.checkpoint);
     command.runs([&options] {
+        options.model = local_name(options.model);
+        const gguf::Metadata metadata = models::open_model(options.model.string()).metadata;
         std::ostringstream rendered;
-        render_request(models::open_model(local_name(options.model)).metadata, options, rendered);
+        render_request(metadata, options, rendered);
         print(rendered.str());
+        if (const auto guess = text::checkpoint_guess(metadata, options.model); guess && !options.checkpoint)
+            log(*guess);
     });
 }
 

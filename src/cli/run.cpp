@@ -133,6 +133,7 @@ void run(const RunArguments& arguments) {
     if (arguments.system) warn_unless_utf8(*arguments.system, "--system");
     if (message) warn_unless_utf8(*message, arguments.prompt_file ? input_name(*arguments.prompt_file) : "the message");
 
+    if (const auto guess = file.checkpoint_guess(); guess && !arguments.checkpoint) log(*guess);
     load(engine);
     if (file.synthetic()) log("this model's weights are random, so its text is noise");
     if (arguments.model == "mini") log("mini is a small demonstration and test model, not DeepSeek's");

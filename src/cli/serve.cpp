@@ -97,6 +97,7 @@ void serve(const ServeArguments& arguments) {
     print(server.url() + "\n");
     if (!server.on_loopback() && !options.access.api_key)
         log("anyone who can reach this address can use the model; see --api-key-file");
+    if (const auto guess = engine.file().checkpoint_guess(); guess && !options.checkpoint) log(*guess);
 
     load(engine);
     signals.note_loaded();

@@ -14,7 +14,7 @@ namespace tandem::cli {
 void tokenize_jsonl(const gguf::Metadata& metadata, std::istream& in, std::ostream& out);
 
 struct RenderOptions {
-    std::filesystem::path model{};                 // only its name is read, to tell the checkpoint
+    std::filesystem::path model{};                 // its name and its links tell the checkpoint
     std::filesystem::path request{};               // "-" reads standard input
     std::optional<text::Checkpoint> checkpoint{};  // detected if absent
 };

@@ -53,6 +53,10 @@ text::Checkpoint ModelFile::checkpoint() const {
     return text::detect_checkpoint(contents_->container.metadata, contents_->path);
 }
 
+std::optional<std::string> ModelFile::checkpoint_guess() const {
+    return text::checkpoint_guess(contents_->container.metadata, contents_->path);
+}
+
 text::Tokenizer ModelFile::make_tokenizer() const {
     text::Tokenizer tokenizer(contents_->container.metadata);
     if (tokenizer.size() != vocabulary())

@@ -1,6 +1,7 @@
 #include "tandem/text/prompt.h"
 
 #include "small_vocabulary.h"
+#include "support/files.h"
 #include "text/deepseek4/markup.h"
 
 namespace tandem::test {
@@ -163,6 +164,63 @@ TEST(Checkpoint, IsDetectedByFileNameThenMetadata) {
     metadata.set("general.name", std::string("Flash 0731"));
     EXPECT_EQ(detect_checkpoint(metadata, ""), Checkpoint::V0731);
     EXPECT_EQ(detect_checkpoint(metadata, "Flash-Preview.gguf"), Checkpoint::Preview);
+}
+
+// ds4 writes these keys for both releases.
+gguf::Metadata ambiguous_metadata() {
+    gguf::Metadata metadata;
+    metadata.set("general.architecture", std::string("deepseek4"));
+    metadata.set("deepseek4.block_count", uint32_t{43});
+    metadata.set("deepseek4.attention.compress_ratios", std::vector<int32_t>(44));
+    return metadata;
+}
+
+TEST(Checkpoint, IsNamedByAnyLinkOfAChainButNotByAHash) {
+    const TemporaryFolder folder;
+    const std::string hash = "0731" + std::string(60, 'a');
+    std::filesystem::create_directory(folder / "snapshot");
+    write_file(folder / hash, "");
+    std::filesystem::create_symlink("../" + hash, folder / "snapshot/Flash-0731.gguf");
+    std::filesystem::create_symlink("Flash-0731.gguf", folder / "snapshot/latest.gguf");
+    std::filesystem::create_symlink(folder / "snapshot/latest.gguf", folder / "ds4flash.gguf");
+    std::filesystem::create_symlink(hash, folder / "unnamed.gguf");
+    std::filesystem::create_symlink("loop.gguf", folder / "loop.gguf");
+    const gguf::Metadata metadata = ambiguous_metadata();
+    EXPECT_EQ(detect_checkpoint(metadata, folder / "ds4flash.gguf"), Checkpoint::V0731);
+    EXPECT_EQ(checkpoint_guess(metadata, folder / "ds4flash.gguf"), std::nullopt);
+    EXPECT_EQ(detect_checkpoint(metadata, folder / "unnamed.gguf"), Checkpoint::Preview);
+    EXPECT_EQ(detect_checkpoint(metadata, folder / "loop.gguf"), Checkpoint::Preview);
+}
+
+TEST(Checkpoint, IsAGuessUnlessTheFileTells) {
+    const TemporaryFolder folder;
+    const std::filesystem::path file = folder / "ds4flash.gguf";
+    write_file(file, "");
+    gguf::Metadata metadata = ambiguous_metadata();
+    EXPECT_THAT(checkpoint_guess(metadata, file).value_or(""), HasSubstr("preview is a guess; --checkpoint 0731"));
+
+    metadata.set("quantize.imatrix.file", "snapshots/0731" + std::string(36, 'a') + "/imatrix.dat");
+    EXPECT_NE(checkpoint_guess(metadata, file), std::nullopt);
+    metadata.set("quantize.imatrix.file", std::string("/preview/Flash-0731/imatrix.dat"));
+    EXPECT_EQ(detect_checkpoint(metadata, file), Checkpoint::V0731);
+    EXPECT_EQ(checkpoint_guess(metadata, file), std::nullopt);
+
+    metadata.set("quantize.imatrix.file", std::string("preview.dat"));
+    metadata.set("deepseek4.attention.compress_ratios", std::vector<int32_t>(46));
+    EXPECT_EQ(detect_checkpoint(metadata, file), Checkpoint::V0731);
+    EXPECT_EQ(checkpoint_guess(metadata, file), std::nullopt);
+}
+
+TEST(Checkpoint, IsNoGuessForAModelThatIsNeitherRelease) {
+    const TemporaryFolder folder;
+    const std::filesystem::path file = folder / "model.gguf";
+    write_file(file, "");
+    gguf::Metadata smaller = ambiguous_metadata(), other = ambiguous_metadata();
+    smaller.set("deepseek4.block_count", uint32_t{6});
+    other.set("general.architecture", std::string("granitemoe"));
+    EXPECT_EQ(checkpoint_guess(smaller, file), std::nullopt);
+    EXPECT_EQ(checkpoint_guess(other, file), std::nullopt);
+    EXPECT_EQ(checkpoint_guess(ambiguous_metadata(), ""), std::nullopt);
 }
 
 }  // namespace

@@ -32,6 +32,8 @@ public:
     [[nodiscard]] int vocabulary() const;
     [[nodiscard]] int max_context() const;
     [[nodiscard]] text::Checkpoint checkpoint() const;
+    // Returns a line for the log if that is only a guess.
+    [[nodiscard]] std::optional<std::string> checkpoint_guess() const;
     // Each call builds the tables anew. Refuses a tokenizer that does not cover the model's vocabulary.
     [[nodiscard]] text::Tokenizer make_tokenizer() const;
 

@@ -32,7 +32,9 @@ public:
         const int fewest = std::ranges::min(config_.layers, {}, &LayerConfig::experts).experts;
         const std::string from = fewest < config_.experts ? fmt::format("{} to ", fewest) : "";
         const std::filesystem::path path = file_.files.empty() ? "" : file_.files.front();
-        return {{"checkpoint", std::string(text::checkpoint_name(text::detect_checkpoint(file_.metadata, path)))},
+        const std::string_view checkpoint = text::checkpoint_name(text::detect_checkpoint(file_.metadata, path));
+        const char* doubt = text::checkpoint_guess(file_.metadata, path) ? " (a guess: the file does not name it)" : "";
+        return {{"checkpoint", fmt::format("{}{}", checkpoint, doubt)},
                 {"layers",
                  fmt::format("{} of width {}: {} with a window only, {} at ratio 4, {} at ratio 128",
                              config_.layers.size(), config_.width, with_ratio(0), with_ratio(4), with_ratio(128))},
