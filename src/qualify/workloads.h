@@ -26,8 +26,7 @@ private:
     bool synthetic_, mini_;
 };
 
-// Returns whether the text counts from 1. White space or commas separate the numbers, or nothing separates any of them,
-// as small models sometimes write them. The last number may be cut short.
+// Returns whether the text counts from 1, with white space or commas between the numbers. The last may be cut short.
 bool counts_in_order(std::string_view text);
 
 }  // namespace tandem::qualify

@@ -57,6 +57,12 @@ TEST_F(GgufShards, AMissingOrCutOneIsNamed) {
     expect_refusal(shard(2), "m-00001-of-00003.gguf is missing, with 1 more");
 }
 
+TEST_F(GgufShards, ALinkOfAnotherNameLeadsToThem) {
+    std::filesystem::create_directory(folder / "links");
+    std::filesystem::create_symlink(".." / std::filesystem::path(shard(1)).filename(), folder / "links/model.gguf");
+    EXPECT_EQ(open(folder / "links/model.gguf").tensors.size(), open(shard(0)).tensors.size());
+}
+
 TEST_F(GgufShards, ARenamedOneIsNamed) {
     std::filesystem::copy(shard(0), folder / "model.gguf");
     expect_refusal(folder / "model.gguf", "is one of 3 shards, and the others are found by name");

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/format.h"
+#include "base/links.h"
 #include "formats/gguf/file_names.h"
 
 namespace tandem::gguf {
@@ -37,7 +38,9 @@ void check_place(const Container& shard, int index, int count) {
 
 Container join_shards(const Container& shard) {
     const std::filesystem::path& path = shard.files.front();
-    const std::optional<ShardName> name = parse_shard_name(path.string());
+    std::optional<ShardName> name;
+    for (const std::filesystem::path& each : names_along_links(path))
+        if (!name) name = parse_shard_name(each.string());
     if (!name) {
         refuse(
             "{0} is one of {1} shards, and the others are found by name; call them NAME-00001-of-{1:05}.gguf and so on",

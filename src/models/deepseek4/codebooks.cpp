@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/format.h"
+#include "base/links.h"
 #include "base/watched_file.h"
 #include "formats/quant/dequantise.h"
 
@@ -146,12 +147,13 @@ private:
     gguf::Container& model_;
 };
 
-// The file may lie beside any shard. If there is none, this returns where it belongs.
+// The file may lie beside any shard, or what it links to. If there is none, this returns where it belongs.
 std::filesystem::path side_file_of(const CodebookTable& table, const gguf::Container& model) {
     const std::string suffix = fmt::format(".{}.bin", table.name);
     std::error_code absent;
     for (const std::filesystem::path& shard : model.files)
-        if (std::filesystem::exists(shard.string() + suffix, absent)) return shard.string() + suffix;
+        for (const std::filesystem::path& name : names_along_links(shard))
+            if (std::filesystem::exists(name.string() + suffix, absent)) return name.string() + suffix;
     return (model.files.empty() ? "MODEL" : model.files.front().string()) + suffix;
 }
 

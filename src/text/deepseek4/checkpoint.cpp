@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/format.h"
+#include "base/links.h"
 
 namespace tandem::text {
 namespace {
@@ -16,7 +17,6 @@ constexpr int64_t release_layers = 43;
 // only that of 0731 is proof.
 constexpr size_t preview_compress_ratios = release_layers + 1, v0731_compress_ratios = release_layers + 3;
 // Linux follows no longer chain either.
-constexpr int max_links = 40;
 
 std::optional<Checkpoint> checkpoint_named_in(std::string label) {
     std::ranges::transform(label, label.begin(), [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
@@ -32,13 +32,9 @@ std::optional<Checkpoint> checkpoint_in_file_name(const std::string& name) {
     return is_hash ? std::nullopt : checkpoint_named_in(name);
 }
 
-// Any name along a chain of links may be the published one.
-std::optional<Checkpoint> checkpoint_along_links(std::filesystem::path file) {
-    std::error_code not_a_link;
-    for (int links = 0; links <= max_links && !not_a_link; ++links) {
-        if (const auto named = checkpoint_in_file_name(file.filename().string())) return named;
-        file = file.parent_path() / std::filesystem::read_symlink(file, not_a_link);
-    }
+std::optional<Checkpoint> checkpoint_along_links(const std::filesystem::path& file) {
+    for (const std::filesystem::path& name : names_along_links(file))
+        if (const auto named = checkpoint_in_file_name(name.filename().string())) return named;
     return std::nullopt;
 }
 

@@ -100,6 +100,15 @@ TEST_F(CodebookTables, AreReadFromBesideAnyShard) {
     expect_the_weights(bare);
 }
 
+TEST_F(CodebookTables, AreReadFromBesideALinksTarget) {
+    const test::TemporaryFolder folder;
+    bare.files = {folder / "link.gguf"};
+    std::filesystem::create_symlink("m.gguf", bare.files[0]);
+    for (const auto& [name, bytes] : tables) test::write_file((folder / "m.gguf.").string() + name + ".bin", bytes);
+    attach_codebooks(bare);
+    expect_the_weights(bare);
+}
+
 TEST_F(CodebookTables, AMissingOneIsNamedWithWhatToDo) {
     const test::TemporaryFolder folder;
     bare.files = {folder / "m.gguf"};
