@@ -72,13 +72,13 @@ RC_GTEST_PROP(DamagedGguf, AnyRunOfEditsIsRefusedOrHarmless, ()) {
 
 RC_GTEST_PROP(GgufRoundTrip, KeepsEveryKeyAndTensor, (const std::vector<std::string>& texts, int64_t number)) {
     using enum TensorType;
-    constexpr std::array kTypes = {F32, F16, BF16, I32, Q8_0, Q2_K, Q4_K, IQ2_XXS};
+    constexpr std::array types = {F32, F16, BF16, I32, Q8_0, Q2_K, Q4_K, IQ2_XXS};
     Container made;
     made.metadata.set("general.alignment", 8U << any_below(8));
     made.metadata.set("texts", texts);
     made.metadata.set("number", number);
     for (size_t left = any_below(6); left > 0; --left) {
-        const TensorType type = kTypes[any_below(kTypes.size())];
+        const TensorType type = types[any_below(types.size())];
         std::vector<uint64_t> dims(1 + any_below(4));
         std::generate(dims.begin(), dims.end(), [] { return 1 + any_below(3); });
         dims[0] *= size_of(type).block_weights;

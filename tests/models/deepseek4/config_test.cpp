@@ -144,11 +144,11 @@ TEST_F(ModelConfig, AcceptsEachLimitAndRefusesOneMore) {
 }
 
 TEST_F(ModelConfig, RefusesUnusableValues) {
-    constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
-    EXPECT_THAT(refusal_with("rope.freq_base", kNan), HasSubstr("rope.freq_base is nan"));
+    constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
+    EXPECT_THAT(refusal_with("rope.freq_base", not_a_number), HasSubstr("rope.freq_base is nan"));
     EXPECT_THAT(refusal_with("expert_weights_scale", 1e300), HasSubstr("must be a finite number"));
     EXPECT_THAT(refusal_with("attention.layer_norm_rms_epsilon", 1e-300), HasSubstr("above 0"));
-    EXPECT_THAT(refusal_with("swiglu_clamp_exp", kNan), HasSubstr("swiglu_clamp_exp holds nan"));
+    EXPECT_THAT(refusal_with("swiglu_clamp_exp", not_a_number), HasSubstr("swiglu_clamp_exp holds nan"));
     EXPECT_THAT(refusal_with("rope.scaling.type", "linear"), HasSubstr("only yarn"));
     EXPECT_THAT(refusal_with("attention.compress_ratios", std::vector<int>{0, 0}), HasSubstr("2 entries for 6 layers"));
     EXPECT_THAT(refusal_with("block_count", "six"), HasSubstr("block_count should hold an integer"));
