@@ -42,9 +42,13 @@ double load(engine::Engine& engine) {
     if (engine.plan().experts) log(describe(*engine.plan().experts));
     for (const std::string& note : engine.plan().notes) log(note);
     const engine::Stopwatch clock;
-    ProgressBar bar("loading");
-    bar.show(0, 1);
-    engine.load([&](uint64_t done, uint64_t total) { bar.show(done, total); });
+    const size_t logged = engine.plan().notes.size();
+    {
+        ProgressBar bar("loading");
+        bar.show(0, 1);
+        engine.load([&](uint64_t done, uint64_t total) { bar.show(done, total); });
+    }
+    for (const std::string& note : std::span(engine.plan().notes).subspan(logged)) log(note);
     return clock.seconds();
 }
 

@@ -140,12 +140,19 @@ void Engine::load(const std::function<void(uint64_t, uint64_t)>& progress) {
         test_at_start(*second->backend, model);
     }
     runtime_->model.emplace(model, backend, capacity_of(plan()), progress, second);
-    if (runtime_->counts_routes) runtime_->model->count_routes();
-    runtime_->model->capture_decode(plan().sequences > 1     ? max_step_rows
-                                    : plan().draft == "none" ? 1
-                                                             : max_draft_width);
-    runtime_->logits.resize(model.dimensions().vocabulary);
-    backend.wait();
+    try {
+        if (runtime_->counts_routes) runtime_->model->count_routes();
+        runtime_->model->capture_decode(plan().sequences > 1     ? max_step_rows
+                                        : plan().draft == "none" ? 1
+                                                                 : max_draft_width);
+        runtime_->logits.resize(model.dimensions().vocabulary);
+        backend.wait();
+    } catch (...) {
+        runtime_->model.reset();  // so that loading can be tried again
+        throw;
+    }
+    if (const experts::TwoOwners* owners = runtime_->model->owners(); owners != nullptr && !owners->note().empty())
+        runtime_->plan.notes.push_back(owners->note());
 }
 
 Session Engine::open_session() { return Session(runtime_); }

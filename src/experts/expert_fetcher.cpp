@@ -9,8 +9,15 @@ namespace tandem::experts {
 
 using ops::max_fetched;
 
-ExpertFetcher::ExpertFetcher(ops::Backend& main, const ExpertStore& hot, Transit& transit, Peer& peer, int32_t* fetched)
-    : main_(main), hot_(hot), transit_(transit), peer_(peer), workload_(peer.workload()), fetched_(fetched) {}
+ExpertFetcher::ExpertFetcher(ops::Backend& main, const ExpertStore& hot, Transit& transit, Peer& peer,
+                             const PinnedExperts& pinned, int32_t* fetched)
+    : main_(main),
+      hot_(hot),
+      transit_(transit),
+      peer_(peer),
+      pinned_(pinned),
+      workload_(peer.workload()),
+      fetched_(fetched) {}
 
 // Gives the peer's expert number `index`, or no_expert. It counts from the end, because the trials read the first ones.
 int ExpertFetcher::peer_expert(int layer, int index) const {
@@ -24,7 +31,8 @@ int ExpertFetcher::peer_expert(int layer, int index) const {
 bool ExpertFetcher::can_fetch(int layer) const {
     const int any = peer_expert(layer, 0);
     const auto aligned = [](const std::byte* place) { return reinterpret_cast<uintptr_t>(place) % 16 == 0; };
-    return any != ops::no_expert && std::ranges::all_of(peer_.store().table(layer).of(any), aligned);
+    return pinned_.has(layer) && any != ops::no_expert &&
+           std::ranges::all_of(peer_.store().table(layer).of(any), aligned);
 }
 
 ops::FetchExperts ExpertFetcher::fetch_of(int layer, int slots, const int32_t* experts) const {
@@ -43,6 +51,7 @@ ops::FetchExperts ExpertFetcher::fetch_of(int layer, int slots, const int32_t* e
 }
 
 FetchRates ExpertFetcher::start(const Rates& rates, const std::optional<ops::FetchQuota>& given) {
+    if (!pinned_.has_any()) return {};
     transit_.for_fetching = std::min(max_fetched, transit_.slots / 2);
     given_ = given;
     // A CPU would gain nothing by copying within its own memory.

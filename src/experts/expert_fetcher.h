@@ -4,6 +4,7 @@
 #pragma once
 
 #include "experts/mover.h"
+#include "experts/pinned_experts.h"
 #include "ops/exchange/operations.h"
 
 namespace tandem::experts {
@@ -11,9 +12,10 @@ namespace tandem::experts {
 class ExpertFetcher {
 public:
     // `fetched` is main's memory, with room for `max_fetched` expert ids.
-    ExpertFetcher(ops::Backend& main, const ExpertStore& hot, Transit& transit, Peer& peer, int32_t* fetched);
+    ExpertFetcher(ops::Backend& main, const ExpertStore& hot, Transit& transit, Peer& peer, const PinnedExperts& pinned,
+                  int32_t* fetched);
 
-    // Enables fetching. The peer's experts must be loaded, and pinned so that main's kernels can read them.
+    // Enables fetching for the layers that are pinned. The peer's experts must be loaded.
     FetchRates start(const Rates& rates, const std::optional<ops::FetchQuota>& given);
 
     // Sets the fetch quota for a layer with that many rows, unless fetching would not help.
@@ -31,6 +33,7 @@ private:
     const ExpertStore& hot_;
     Transit& transit_;
     Peer& peer_;
+    const PinnedExperts& pinned_;
     const Workload& workload_;
     int32_t* fetched_;
     std::optional<ops::FetchQuota> given_;

@@ -70,11 +70,14 @@ std::byte* Slots::at(int slot, int part) const {
     return base + offset;
 }
 
-ExpertStore::ExpertStore(const Workload& workload, const HotSets& held, bool spares, ops::Arena& arena)
+ExpertStore::ExpertStore(const Workload& workload, const HotSets& held, bool spares, ops::Arena& arena,
+                         size_t alignment)
     : workload_(workload), held_(held) {
     for (size_t i = 0; i < held.size(); ++i) {
         const ExpertLayer& layer = workload.layers[i];
         const auto count = int(held[i].size());
+        arena.take(round_up(arena.used(), alignment) - arena.used());
+        layer_offsets_.push_back(arena.used());
         const Slots slots{layer, arena.take((count + int(spares)) * layer.expert_bytes()), count + int(spares)};
         PlaceTable& table = tables_.emplace_back(layer.experts(), arena);
         table.reserve_codebooks(layer, arena);

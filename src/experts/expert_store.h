@@ -53,8 +53,9 @@ inline std::byte* writable(const std::byte* place) { return const_cast<std::byte
 
 class ExpertStore {
 public:
-    // Reserves a slot for each expert in `held`, and a spare slot in each layer if asked. It reads no weights.
-    ExpertStore(const Workload& workload, const HotSets& held, bool spares, ops::Arena& arena);
+    // Reserves a slot for each expert in `held`, and a spare slot in each layer if asked. It reads no weights. Each
+    // layer's slots and table start at a multiple of `alignment` in the arena.
+    ExpertStore(const Workload& workload, const HotSets& held, bool spares, ops::Arena& arena, size_t alignment = 1);
     // Finds all experts in the file's mapping.
     ExpertStore(const Workload& workload, ops::Arena& arena);
 
@@ -64,6 +65,8 @@ public:
 
     [[nodiscard]] const PlaceTable& table(int layer) const { return tables_[layer]; }
     PlaceTable& table(int layer) { return tables_[layer]; }
+    // Where each layer starts in the arena. It is empty for experts in the file's mapping.
+    [[nodiscard]] std::span<const size_t> layer_offsets() const { return layer_offsets_; }
     Places& spare(int layer) { return spares_.at(layer); }
 
 private:
@@ -71,6 +74,7 @@ private:
     HotSets held_;
     std::vector<PlaceTable> tables_;
     std::vector<Places> spares_;
+    std::vector<size_t> layer_offsets_;
 };
 
 }  // namespace tandem::experts

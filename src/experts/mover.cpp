@@ -26,7 +26,7 @@ Mover::Mover(ops::Backend& main, ExpertStore& hot, Transit& transit, Peer& peer)
 Mover::~Mover() {
     try {
         copy_thread_.finish();
-    } catch (const RunError&) {  // nobody wants those experts any more
+    } catch (const std::exception&) {  // nobody wants those experts any more
     }
 }
 
@@ -42,9 +42,10 @@ void Mover::start_copies() {
     });
 }
 
-double Mover::measure_link() {
+double Mover::measure_link(const std::function<bool(int layer)>& wanted) {
     double best = 0;
     for (int layer = 0, runs = 0; layer < std::ssize(workload_.layers) && runs < 3 && peer_.is_host(); ++layer) {
+        if (!wanted(layer)) continue;
         std::vector<int> experts;
         for (int expert = 0; expert < workload_.layers[layer].experts() && experts.size() < experts_to_measure;
              ++expert)

@@ -26,8 +26,8 @@ public:
     Mover(ops::Backend& main, ExpertStore& hot, Transit& transit, Peer& peer);
     ~Mover();
 
-    // Gives seconds for each byte, or 0 if the peer has no experts in host memory.
-    double measure_link();
+    // Gives seconds for each byte, or 0 if the peer has no experts of the wanted layers in host memory.
+    double measure_link(const std::function<bool(int layer)>& wanted);
 
     // Starts copying cold experts, as many as fit. No swap may be under way.
     void prefetch(int layer, std::vector<int> experts);

@@ -11,13 +11,16 @@ namespace {
 // Main tells the peer when it gives up, so this timeout in nanoseconds matters only if the process has stopped.
 constexpr uint64_t timeout_for_main = 600'000'000'000;
 
+// A layer in host memory starts on a page, of up to this size, so that it can be pinned apart from the others.
+constexpr size_t pin_alignment = size_t{64} << 10;
+
 ExpertStore make_store(const Workload& workload, const Assignment& assignment, bool is_host, ops::Arena& arena) {
     if (assignment.peer_holds == PeerHolds::Mapping) return {workload, arena};
     HotSets held = top_of_each_layer(workload.zero_hotness(), workload.most_experts());
     const bool cold_only = assignment.peer_holds == PeerHolds::Cold;
     for (size_t layer = 0; layer < held.size() && cold_only; ++layer)
         for (const int expert : assignment.hot[layer]) std::erase(held[layer], expert);
-    return {workload, held, is_host && cold_only && assignment.adaptive, arena};
+    return {workload, held, is_host && cold_only && assignment.adaptive, arena, is_host ? pin_alignment : 1};
 }
 
 }  // namespace
@@ -60,6 +63,18 @@ Peer::Peer(Workload workload, const Assignment& assignment, std::shared_ptr<ops:
 
 void Peer::load(const device::Progress& progress) { memory_.store.load(*backend_, progress); }
 std::span<std::byte> Peer::host_pages() const { return {host_.get(), host_bytes_}; }
+
+std::vector<std::span<std::byte>> Peer::host_pieces() const {
+    std::vector<std::span<std::byte>> pieces;
+    size_t begin = 0;
+    for (const size_t end : is_host() ? memory_.store.layer_offsets() : std::span<const size_t>()) {
+        pieces.push_back(host_pages().subspan(begin, end - begin));
+        begin = end;
+    }
+    pieces.push_back(host_pages().subspan(begin));
+    return pieces;
+}
+
 std::optional<OwnerRates> Peer::measure() { return measure_owner(*backend_, workload_, memory_.store); }
 
 double Peer::measure_reading(const ConcurrentWork& concurrent) {

@@ -25,6 +25,8 @@ public:
     [[nodiscard]] const ExpertStore& store() const { return memory_.store; }
     // The pages that main should pin: the channel, and the experts that are in host memory.
     [[nodiscard]] std::span<std::byte> host_pages() const;
+    // The same pages in pieces that no copy or expert straddles: the channel, and then each layer that is held there.
+    [[nodiscard]] std::vector<std::span<std::byte>> host_pieces() const;
     [[nodiscard]] bool is_host() const { return backend_->is_host(); }
     [[nodiscard]] bool holds_all() const { return holds_ != PeerHolds::Cold; }
     [[nodiscard]] std::optional<OwnerRates> measure();

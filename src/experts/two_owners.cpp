@@ -53,7 +53,7 @@ TwoOwners::TwoOwners(const Workload& workload, const Assignment& assignment, Bac
       arena_(memory_.get()),
       on_main_(peer_->workload(), assignment, arena_),
       mover_(main, on_main_.hot, on_main_.transit, *peer_),
-      fetcher_(main, on_main_.hot, on_main_.transit, *peer_, on_main_.fetched),
+      fetcher_(main, on_main_.hot, on_main_.transit, *peer_, pinned_, on_main_.fetched),
       ranking_(assignment.prior, workload.routes),
       chosen_(size_t(workload.rows) * workload.routes) {
     const uint64_t hot = on_main_.hot.bytes_to_load(), total = hot + peer_->bytes_to_load();
@@ -63,22 +63,26 @@ TwoOwners::TwoOwners(const Workload& workload, const Assignment& assignment, Bac
     on_main_.hot.load(main, from(0));
     peer_->load(from(hot));
     // Pinning comes after loading, which faults the pages in on many threads. Pinning first would use only one.
-    pinned_.push_back(main.pin(peer_->host_pages()));
-    const bool fetchable = peer_->is_host() && (assignment.peer_holds != PeerHolds::Mapping || pin_mapping());
+    pinned_.pin_copy(main, *peer_);
+    // A GPU never pins a file on disk, since memory has no room for it.
+    if (assignment.peer_holds == PeerHolds::Mapping && (main.is_host() || !from_disk_))
+        pinned_.pin_mapping(main, peer_->workload());
 
     // An owner with no experts is taken to be like the other.
     const auto of_main = measure_owner(main, peer_->workload(), on_main_.hot), of_peer = peer_->measure();
-    rates_ = {of_main ? *of_main : of_peer.value(), of_peer ? *of_peer : of_main.value(), mover_.measure_link()};
-    if (fetchable) rates_.fetching = fetcher_.start(rates_, assignment.fetch_quota);
+    const double pinned_link = mover_.measure_link([this](int layer) { return pinned_.has(layer); });
+    unpinned_link_ = mover_.measure_link([this](int layer) { return !pinned_.has(layer); });
+    rates_ = {of_main ? *of_main : of_peer.value(), of_peer ? *of_peer : of_main.value(),
+              pinned_link > 0 ? pinned_link : unpinned_link_};
+    rates_.fetching = fetcher_.start(rates_, assignment.fetch_quota);
+    if (pinned_.refused_layers() > 0) note_refused_pins();
 }
 
-// Returns whether main can read the mapped experts. A file on disk is never pinned, since memory has no room for it.
-bool TwoOwners::pin_mapping() {
-    if (main_.is_host()) return true;
-    if (from_disk_) return false;
-    return std::ranges::all_of(workload().mapped_pages(), [&](std::span<const std::byte> pages) {
-        return pinned_.emplace_back(main_.pin_to_read(pages)) != nullptr;
-    });
+void TwoOwners::note_refused_pins() {
+    note_ = fmt::format("the driver refused to pin the cold experts of {} of {} layers, so decode cannot fetch those",
+                        pinned_.refused_layers(), workload().layers.size());
+    if (unpinned_link_ > 0) note_ += fmt::format(" and prefill copies them at {:.1f} GB/s", 1e-9 / unpinned_link_);
+    if (unpinned_link_ > 0 && pinned_.has_any()) note_ += fmt::format(" instead of {:.1f}", 1e-9 / rates_.link);
 }
 
 HotSets TwoOwners::hot_sets() const {
@@ -197,7 +201,9 @@ void TwoOwners::decode(StepRows rows, const std::function<void()>& step) {
 }
 
 void TwoOwners::prefetch(int layer) {
-    mover_.prefetch(layer, experts_to_stream(workload(), layer, rates_, prefill_->rows, prefill_->batches,
+    Rates rates = rates_;
+    if (!pinned_.has(layer)) rates.link = unpinned_link_;
+    mover_.prefetch(layer, experts_to_stream(workload(), layer, rates, prefill_->rows, prefill_->batches,
                                              ranking_.shares(layer), on_main_.hot.table(layer).present()));
 }
 

@@ -43,6 +43,8 @@ public:
     [[nodiscard]] const Rates& rates() const { return rates_; }
     [[nodiscard]] const Workload& workload() const { return peer_->workload(); }
     [[nodiscard]] HotSets hot_sets() const;
+    // Says what the driver refused to pin and what that costs. It is empty if nothing was refused.
+    [[nodiscard]] const std::string& note() const { return note_; }
 
 private:
     struct MainMemory {
@@ -59,7 +61,7 @@ private:
         std::optional<std::chrono::milliseconds> timeout{};  // set while the peer is computing a batch
     };
 
-    bool pin_mapping();
+    void note_refused_pins();
     void run_step(OwnerActivity& activity, const std::function<void()>& work);
     void try_decode(StepRows rows, const std::function<void()>& step);
     void await_peer(std::chrono::milliseconds timeout);
@@ -73,7 +75,7 @@ private:
     bool adaptive_, from_disk_;
     std::chrono::milliseconds timeout_;
     std::shared_ptr<Peer> peer_;
-    std::vector<std::shared_ptr<void>> pinned_;
+    PinnedExperts pinned_;
     device::Memory memory_;
     ops::Arena arena_;
     MainMemory on_main_;
@@ -81,11 +83,12 @@ private:
     ExpertFetcher fetcher_;
     Ranking ranking_;
     Rates rates_;
+    double unpinned_link_ = 0;  // in place of `rates_.link`, for the layers that are not pinned
     std::optional<Prefill> prefill_;
     std::vector<int32_t> chosen_;
     OwnerActivity in_decode_, in_prefill_;
     double main_waiting_ = 0;  // seconds of the current step
-    std::string failure_;
+    std::string note_, failure_;
     WorkerThread peer_thread_;
 };
 
