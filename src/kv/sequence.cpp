@@ -23,13 +23,16 @@ Sequence::~Sequence() {
 }
 
 bool Sequence::can_truncate(int length) const {
-    return length == 0 || (length > 0 && length <= this->length() && length >= earliest());
+    return length == 0 || (lost_to_.empty() && length > 0 && length <= this->length() && length >= earliest());
 }
 
 void Sequence::truncate(int length) {
     if (!can_truncate(length)) fail("a sequence that reached {} tokens cannot return to {}", furthest_, length);
     tokens_.resize(length);
-    if (length == 0) furthest_ = 0;
+    if (length == 0) {
+        furthest_ = 0;
+        lost_to_.clear();
+    }
     for (; int(pages_.size()) > divide_up(length, page_tokens); pages_.pop_back()) pool_.release(pages_.back());
 }
 
@@ -46,7 +49,12 @@ void Sequence::publish_pages(size_t first) {
     if (!table.empty()) pool_.device_.upload(slot_.page_table + first, table.data(), std::span(table).size_bytes());
 }
 
+void Sequence::check_intact() const {
+    if (!lost_to_.empty()) fail("the sequence must start again, since an earlier step failed: {}", lost_to_);
+}
+
 void Sequence::check_room(size_t count) const {
+    check_intact();
     if (tokens_.size() + count > size_t(pool_.context_))
         refuse("{} tokens do not fit the context of {}", tokens_.size() + count, pool_.context_);
 }
@@ -57,8 +65,7 @@ void Sequence::extend(std::span<const int32_t> tokens, std::vector<ops::Row>& ro
     const int end = begin + int(tokens.size());
     size_t unchanged = pages_.size();
     if (shares_open_page()) {
-        const auto own = pool_.take();
-        pool_.device_.upload(own->memory, pool_.download(pages_.back())->data(), pool_.spec_.page_bytes());
+        const auto own = pool_.take_filled(*pool_.download(pages_.back()));
         pool_.release(std::exchange(pages_.back(), own));
         --unchanged;
     }
@@ -74,6 +81,7 @@ void Sequence::extend(std::span<const int32_t> tokens, std::vector<ops::Row>& ro
 }
 
 SavedState Sequence::save(std::span<const SavedPage> known) {
+    check_intact();
     const StateSpec& spec = pool_.spec_;
     SavedState state{length(), earliest(), {}, {}};
     for (size_t i = 0; i < tokens_.size() / page_tokens; ++i) {

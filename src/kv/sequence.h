@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "kv/state_pool.h"
@@ -41,6 +42,8 @@ public:
     void check_room(size_t count) const;
     // Takes pages for the tokens, and appends the rows of the step that will fill them.
     void extend(std::span<const int32_t> tokens, std::vector<ops::Row>& rows);
+    // Records that a failed step may have left the state half written. It can then only be truncated to 0 or restored.
+    void lose_state(std::string cause) { lost_to_ = std::move(cause); }
 
     // `known` are copies of its first pages that exist already, and are used in place of new ones.
     [[nodiscard]] SavedState save(std::span<const SavedPage> known = {});
@@ -55,6 +58,7 @@ public:
 
 private:
     [[nodiscard]] bool shares_open_page() const;
+    void check_intact() const;
     void publish_pages(size_t first);
 
     StatePool& pool_;
@@ -62,6 +66,7 @@ private:
     std::vector<StatePool::Handle> pages_;
     std::vector<int32_t> tokens_;
     int furthest_ = 0;
+    std::string lost_to_;  // the failure, if the state is lost
 };
 
 }  // namespace tandem::kv

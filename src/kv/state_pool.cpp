@@ -35,9 +35,19 @@ StatePool::Handle StatePool::take_holding(const SavedPage& copy) {
         if (page->users++ == 0) used_.splice(used_.end(), free_, page);
         return page;
     }
-    const auto page = take();
-    device_.upload(page->memory, copy->data(), spec_.page_bytes());
+    const auto page = take_filled(*copy);
     remember(page, copy);
+    return page;
+}
+
+StatePool::Handle StatePool::take_filled(std::span<const std::byte> bytes) {
+    const auto page = take();
+    try {
+        device_.upload(page->memory, bytes.data(), spec_.page_bytes());
+    } catch (...) {
+        release(page);
+        throw;
+    }
     return page;
 }
 

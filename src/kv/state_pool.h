@@ -57,6 +57,8 @@ private:
 
     [[nodiscard]] Handle take();
     [[nodiscard]] Handle take_holding(const SavedPage& copy);
+    // Takes a page and uploads a whole page of bytes to it. If that fails, the page stays free.
+    [[nodiscard]] Handle take_filled(std::span<const std::byte> bytes);
     void release(Handle page);
     // A null copy marks the page as changed.
     void remember(Handle page, const SavedPage& copy);

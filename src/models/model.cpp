@@ -44,6 +44,17 @@ ops::RowSampling for_drafts(const ops::RowSampling& row) {
     return {{of.seed, of.temperature, of.top_k, of.top_p, of.min_p}};
 }
 
+// A sequence has its new tokens from the start of a step, and their state only at the end.
+template <class Step>
+auto losing_state_on_failure(std::span<const Run> runs, const Step& step) {
+    try {
+        return step();
+    } catch (const std::exception& error) {
+        for (const Run& run : runs) run.sequence->lose_state(error.what());
+        throw;
+    }
+}
+
 }  // namespace
 
 Model::Model(const Architecture& architecture, ops::Backend& backend, const Capacity& capacity,
@@ -95,7 +106,7 @@ void Model::lend_backend(const std::function<void(ops::Backend&, const ops::Limi
     capture_decode(captured_rows_);
 }
 
-void Model::begin_step(std::span<const Run> runs, int max_rows) {
+void Model::check_step(std::span<const Run> runs, int max_rows) const {
     size_t count = 0;
     int pages = 0;
     for (const Run& run : runs) {
@@ -109,7 +120,9 @@ void Model::begin_step(std::span<const Run> runs, int max_rows) {
     }
     if (count == 0 || count > size_t(max_rows)) refuse("a step takes 1 to {} rows, not {}", max_rows, count);
     if (pages > pool_.free_pages()) refuse("the context pool has no room for {} more tokens", count);
+}
 
+void Model::begin_step(std::span<const Run> runs) {
     rows_.clear();
     sampled_count_ = 0;
     drafted_ = false;
@@ -155,7 +168,8 @@ void Model::queue_head(const Batch& batch) {
 
 void Model::queue_decode(bool drafts) {
     Batch batch = batch_of(operations_for(decode_key(drafts)), 0, max_decode_rows);
-    if (backend_.captures_graphs()) batch.rows.context = capacity_.context;  // the graph must serve every position
+    // A graph must serve every position, and a GPU makes the same launches without one.
+    if (!backend_.is_host()) batch.rows.context = capacity_.context;
     batch.drafts = drafts;
     network_->embed(batch);
     for (int layer = 0; layer < layers_; ++layer) network_->run_layer(batch, layer);
@@ -174,7 +188,12 @@ void Model::capture_decode(int most_rows) {
 
 std::span<const int32_t> Model::decode(std::span<const Run> runs, bool drafts) {
     if (drafts && (!has_drafter() || runs.size() != 1)) refuse("drafting needs a drafter, and one run in the step");
-    begin_step(runs, max_decode_rows);
+    check_step(runs, max_decode_rows);
+    return losing_state_on_failure(runs, [&] { return run_decode(runs, drafts); });
+}
+
+std::span<const int32_t> Model::run_decode(std::span<const Run> runs, bool drafts) {
+    begin_step(runs);
     if (has_drafter()) drafter_->before_decode(backend_, rows_, drafts);
     std::array<ops::RowSampling, max_decode_rows + 1> sampling;
     auto* next = sampling.data();
@@ -230,7 +249,12 @@ std::vector<float> Model::read_draft_logits(int row) {
 }
 
 void Model::prefill(std::span<const Run> runs) {
-    begin_step(runs, capacity_.step_rows());
+    check_step(runs, capacity_.step_rows());
+    losing_state_on_failure(runs, [&] { run_prefill(runs); });
+}
+
+void Model::run_prefill(std::span<const Run> runs) {
+    begin_step(runs);
     if (has_drafter()) drafter_->before_prefill(backend_, rows_);
     last_key_ = prefill_key;
     const int rows = int(rows_.size()), batch_rows = capacity_.batch_rows();

@@ -28,6 +28,7 @@ struct SecondOwner {
 };
 
 // The architecture and the back end must outlive it, and it must outlive its sequences. A refused step changes nothing.
+// One that fails loses the state of its sequences.
 class Model {
 public:
     Model(const Architecture& architecture, ops::Backend& backend, const Capacity& capacity,
@@ -78,7 +79,10 @@ public:
     [[nodiscard]] std::vector<OperationTime> operation_times() const;
 
 private:
-    void begin_step(std::span<const Run> runs, int max_rows);
+    void check_step(std::span<const Run> runs, int max_rows) const;
+    void begin_step(std::span<const Run> runs);
+    std::span<const int32_t> run_decode(std::span<const Run> runs, bool drafts);
+    void run_prefill(std::span<const Run> runs);
     [[nodiscard]] Batch batch_of(ops::Operations& ops, int first_row, int most_rows) const;
     [[nodiscard]] int decode_key(bool drafts) const;
     void queue_decode(bool drafts);

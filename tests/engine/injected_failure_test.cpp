@@ -1,0 +1,240 @@
+// Each call to a device fails in turn. The result is a clear error or a right answer, and nothing is left behind.
+#include <gmock/gmock.h>
+
+#include <atomic>
+#include <set>
+
+#include "base/error.h"
+#include "engine/internals.h"
+#include "engine/serving.h"
+#include "engine/wrapped_device.h"
+#include "ops/backends/devices/devices.h"
+
+namespace tandem::test {
+namespace {
+
+// Counts the calls to both owners, and makes one of them fail.
+class Fuse {
+public:
+    void blow_at(int call) {
+        blown_at_.clear();
+        left_ = call;
+    }
+    // Gives the name of the call that failed, or "" if there were too few calls.
+    std::string disarm() {
+        left_ = -1;
+        const std::lock_guard lock(mutex_);
+        return blown_at_;
+    }
+    void count(std::string_view call) {
+        if (left_-- != 0) return;
+        const std::lock_guard lock(mutex_);
+        blown_at_ = call;
+        fail("injected into {}", call);
+    }
+
+private:
+    std::atomic<int> left_ = -1;
+    std::mutex mutex_;
+    std::string blown_at_;
+};
+
+class FusedCpu final : public WrappedDevice {
+public:
+    explicit FusedCpu(std::shared_ptr<Fuse> fuse) : WrappedDevice(ops::open_device("cpu", 1)), fuse_(std::move(fuse)) {}
+
+private:
+    void before(std::string_view call) override { fuse_->count(call); }
+
+    std::shared_ptr<Fuse> fuse_;
+};
+
+struct Setting {
+    const char* name;
+    models::SyntheticOptions model;
+    int prompt_length;
+    const char* draft;
+    bool two_owners;
+};
+
+// A fault in the second owner reaches main as a wait that was abandoned.
+void expect_clear(const std::string& error) {
+    EXPECT_THAT(error, testing::AnyOf(testing::HasSubstr("injected into"), testing::HasSubstr("second owner failed")));
+    EXPECT_THAT(error, testing::Not(testing::HasSubstr("\n")));
+}
+
+class InjectedFailure : public testing::TestWithParam<Setting> {
+protected:
+    void plan_engine() {
+        engine::Options options{.device = "cpu", .threads = 1, .max_context = 256, .sequences = 2, .pool_tokens = 512};
+        options.draft = GetParam().draft;
+        if (options.draft != "none") options.draft_width = 2;
+        if (GetParam().two_owners) options.hot_experts = 3;
+        runtime = std::make_shared<engine::Runtime>(file_, options);
+        runtime->main = ops::DeviceHandle(std::make_shared<FusedCpu>(fuse));
+        if (!runtime->second) return;
+        runtime->second->device = ops::DeviceHandle(std::make_shared<FusedCpu>(fuse));
+        // Main would otherwise choose by measured rates whether to fetch, and the calls would differ from run to run.
+        runtime->second->assignment.fetch_quota.emplace().by_lacking[2] = 1;
+    }
+    void load_engine() {
+        plan_engine();
+        engine::Engine(runtime).load();
+    }
+
+    // The first job leaves a snapshot, and the other two restore it and share steps.
+    // Every job that was accepted must end.
+    std::vector<Recorder> serve() {
+        engine::Engine engine(runtime);
+        std::vector<std::shared_ptr<Recorder>> recorders;
+        {
+            Served served(engine, {.cache = {.memory = 1 << 28}});
+            try {
+                recorders.push_back(served.submit(job_for(prompt_, 2)));
+                served.finish();
+                overwrite_free_pages();
+                for (const engine::Token last : {1, 2})
+                    recorders.push_back(served.submit(job_for(joined(prompt_, Tokens{last}), 2)));
+                served.finish();
+            } catch (const RunError& error) {
+                expect_clear(error.what());
+            }
+        }
+        std::vector<Recorder> replies;
+        for (const auto& recorder : recorders) replies.push_back(*recorder);
+        return replies;
+    }
+
+    void expect_right_or_failed(const std::vector<Recorder>& got, const std::vector<Recorder>& want) const {
+        for (size_t job = 0; job < got.size(); ++job) {
+            ASSERT_TRUE(got[job].outcome) << "job " << job << " never ended";
+            if (got[job].outcome->error.empty()) {
+                EXPECT_TRUE(same_output(got[job], want[job]));
+            } else {
+                expect_clear(got[job].outcome->error);
+                EXPECT_EQ(got[job].tokens, first_of(want[job].tokens, got[job].tokens.size()));
+            }
+        }
+        const std::array every_slot{runtime->model->new_sequence(), runtime->model->new_sequence()};
+        EXPECT_EQ(runtime->model->pool().free_pages(), 512 / ops::page_tokens);
+    }
+
+    // The logits after a few tokens of prefill and one of decode.
+    [[nodiscard]] std::vector<float> logits_of(engine::Session& session) const {
+        std::vector<float> logits;
+        session.prefill(std::span(prompt_).first(3));
+        session.decode(std::span(prompt_).subspan(3, 1), {}, collect_into(logits));
+        return logits;
+    }
+    [[nodiscard]] std::vector<float> logits_of_a_new_session() const {
+        engine::Session session = engine::Engine(runtime).open_session();
+        return logits_of(session);
+    }
+
+    std::shared_ptr<Fuse> fuse = std::make_shared<Fuse>();
+    std::shared_ptr<engine::Runtime> runtime;
+
+private:
+    // A free page that still holds a snapshot's bytes would be restored without a copy.
+    void overwrite_free_pages() const {
+        const std::array sequences{runtime->model->new_sequence(), runtime->model->new_sequence()};
+        std::vector<ops::Row> rows;
+        for (const auto& sequence : sequences) sequence->extend(Tokens(256), rows);
+    }
+
+    engine::ModelFile file_{models::make_synthetic(GetParam().model)};
+    Tokens prompt_ = random_tokens(GetParam().prompt_length);
+};
+// Two owners refuse every step after one that failed.
+using InjectedFailureAlone = InjectedFailure;
+
+TEST_P(InjectedFailure, ALoadFailsClearlyAndCanBeTriedAgain) {
+    load_engine();
+    const std::vector<float> want = logits_of_a_new_session();
+    std::set<std::string> failed;
+    for (int call = 0; !HasFailure(); ++call) {
+        SCOPED_TRACE(call);
+        plan_engine();
+        engine::Engine engine(runtime);
+        fuse->blow_at(call);
+        std::string error;
+        try {
+            engine.load();
+        } catch (const RunError& thrown) {
+            expect_clear(error = thrown.what());
+        }
+        const std::string name = fuse->disarm();
+        if (name.empty()) break;
+        failed.insert(name);
+        // Only a pin can be done without.
+        EXPECT_TRUE(!error.empty() || name == "pin") << name;
+        if (!error.empty()) engine.load();
+        EXPECT_EQ(logits_of_a_new_session(), want) << name;
+    }
+    EXPECT_THAT(failed, testing::IsSupersetOf({"prepare", "allocate", "load", "capture", "wait"}));
+    EXPECT_EQ(failed.contains("pin"), GetParam().two_owners);
+}
+
+TEST_P(InjectedFailure, EveryRequestEndsRightOrWithTheError) {
+    load_engine();
+    const std::vector<float> want_later = logits_of_a_new_session();
+    const std::vector<Recorder> want = serve();
+    ASSERT_EQ(want.size(), 3U);
+    ASSERT_EQ(want.back().outcome.value().cached, GetParam().prompt_length);
+    std::set<std::string> failed;
+    for (int call = 0; !HasFailure(); ++call) {
+        SCOPED_TRACE(call);
+        fuse->blow_at(call);
+        const std::vector<Recorder> got = serve();
+        const std::string name = fuse->disarm();
+        expect_right_or_failed(got, want);
+        if (name.empty()) break;
+        failed.insert(name);
+
+        // The engine is as good as new, unless a step with two owners failed: that needs a new load, and says so.
+        try {
+            EXPECT_EQ(logits_of_a_new_session(), want_later) << name;
+        } catch (const RunError& error) {
+            EXPECT_TRUE(GetParam().two_owners);
+            EXPECT_THAT(error.what(), testing::EndsWith("load the model again"));
+            load_engine();
+        }
+    }
+    EXPECT_THAT(failed, testing::IsSupersetOf({"upload", "download", "wait", "replay", "run_experts", "sample"}));
+}
+
+TEST_P(InjectedFailureAlone, ASessionNeverContinuesFromAFailedStep) {
+    load_engine();
+    engine::Session session = engine::Engine(runtime).open_session();
+    const std::vector<float> want = logits_of(session);
+    for (int call = 0; !HasFailure(); ++call) {
+        session.truncate(0);
+        fuse->blow_at(call);
+        try {
+            EXPECT_EQ(logits_of(session), want);
+        } catch (const RunError& error) {
+            expect_clear(error.what());
+        }
+        if (fuse->disarm().empty()) break;
+        EXPECT_EQ(logits_of(session), want) << "after call " << call;
+    }
+}
+
+// Granite's prompt fills a page, and V4 has ring buffers and a drafter.
+const models::SyntheticOptions one_granite_layer{.preset = "granite-tiny", .layers = 1, .expert_count = 8};
+const models::SyntheticOptions few_v4_experts{.layers = 4, .expert_count = 6};
+const models::SyntheticOptions one_v4_layer{.layers = 1, .expert_count = 6};
+
+const Setting granite_alone{"Granite", one_granite_layer, 130, "none", false};
+const Setting v4_alone{"V4WithADrafter", few_v4_experts, 4, "synthetic", false};
+const auto by_setting = [](const auto& test) { return test.param.name; };
+
+INSTANTIATE_TEST_SUITE_P(, InjectedFailure,
+                         testing::Values(granite_alone, v4_alone,
+                                         Setting{"GraniteOnTwo", one_granite_layer, 10, "none", true},
+                                         Setting{"V4OnTwo", one_v4_layer, 10, "none", true}),
+                         by_setting);
+INSTANTIATE_TEST_SUITE_P(, InjectedFailureAlone, testing::Values(granite_alone, v4_alone), by_setting);
+
+}  // namespace
+}  // namespace tandem::test
