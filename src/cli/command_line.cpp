@@ -141,6 +141,8 @@ CLI::Option* add_engine_options(Command& command, EngineArguments& options) {
                    });
     command.option("--rocmfp2", "READING", "of the weight type 107: two-scales (default) or affine",
                    [&options](const std::string& name) { options.rocmfp2 = engine::parse_rocmfp2_reading(name); });
+    command.flag("--no-graphs", "launch a step's kernels one by one, for drivers whose graphs are faulty",
+                 [&options] { options.graphs = false; });
     command.flag("--reference", "use plain float32 on the CPU, which is slow", options.reference);
     command.flag("--no-cache-rounding", "with --reference: no FP8, FP4 or 16-bit storage",
                  [&options] { options.cache_rounding = false; });

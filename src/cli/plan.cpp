@@ -89,6 +89,7 @@ JsonObject plan_json(const engine::Engine& engine) {
         .add("prefill", name_of(plan.prefill))
         .add("routes", plan.routes)
         .add("draft", plan.draft)
+        .add("graphs", plan.graphs)
         .add("memory", JsonObject()
                            .add("weights", plan.weight_bytes)
                            .add("drafter_file", plan.drafter_bytes)

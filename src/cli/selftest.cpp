@@ -19,6 +19,13 @@ namespace {
 
 constexpr size_t faults_shown = 3;  // for each operation
 
+std::unique_ptr<ops::Backend> open_noting_skipped(const std::string& id) {
+    if (id != "auto") return ops::open_device(id);
+    const ops::DeviceList list = ops::list_devices();
+    for (const std::string& note : list.skipped) log(note);
+    return ops::open_device(ops::roomiest(list));
+}
+
 void print_device(const device::DeviceInfo& device) {
     print(fmt::format("device   {} ({}), {}\n", device.id, device.name, format_bytes(device.total_bytes)));
     if (device.architecture.empty()) return;
@@ -46,7 +53,7 @@ ops::TuningTable table_to_extend(const std::filesystem::path& path, bool named) 
 }  // namespace
 
 void self_test(const DeviceArguments& arguments, std::string_view version) {
-    const std::unique_ptr<ops::Backend> device = ops::open_device(arguments.device);
+    const std::unique_ptr<ops::Backend> device = open_noting_skipped(arguments.device);
     const device::DeviceInfo info = device->info();
     const ops::Tuning tuning = tuning_for(info, arguments.tuning);
     device->choose_tiles(tuning.tiles);
@@ -82,7 +89,7 @@ void tune(const DeviceArguments& arguments) {
         arguments.tuning ? std::filesystem::path(*arguments.tuning) : ops::local_tuning_path();
     if (!path) refuse("HOME is not set, so name the table with --tuning");
     ops::TuningTable table = table_to_extend(*path, arguments.tuning.has_value());
-    const std::unique_ptr<ops::Backend> device = ops::open_device(arguments.device);
+    const std::unique_ptr<ops::Backend> device = open_noting_skipped(arguments.device);
     if (device->is_host()) refuse("tune is for GPUs; the CPU has no tile choices");
     if (std::error_code reported_below; !arguments.tuning)
         std::filesystem::create_directories(path->parent_path(), reported_below);

@@ -9,7 +9,7 @@ class Graphs {
 public:
     virtual ~Graphs() = default;
 
-    // If this is false, `capture` does nothing and `replay` calls `operations` every time.
+    // If this is false, `replay` calls `operations` every time, and `capture` at most loads their kernels.
     [[nodiscard]] virtual bool captures_graphs() const = 0;
     // Captures the graph of a key that has none, and runs nothing. It may wait for the whole device.
     virtual void capture(int key, const std::function<void()>& operations) = 0;

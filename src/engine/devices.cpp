@@ -35,9 +35,9 @@ void apply_profile(const std::string& name, Options& options) {
 }
 
 ops::Machine machine_for(const Options& options) {
-    if (options.plans_only && options.profile && !has_devices_of(ops::Machine(), options.profile->devices))
+    if (options.plans_only && options.profile && !ops::has_devices_of(ops::present_gpus(), options.profile->devices))
         return ops::Machine(options.profile->devices);
-    return {};
+    return ops::Machine(ops::GpuOptions{.graphs = options.graphs});
 }
 
 ops::DeviceHandle open_main(const ops::Machine& machine, const Options& options, const models::Architecture& model,

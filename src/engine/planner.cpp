@@ -226,6 +226,9 @@ Plan make_plan(const PlanInputs& inputs, std::optional<PlannedOwner>& second) {
     plan.described = inputs.machine.is_described();
     if (plan.described)
         plan.notes.emplace_back("the profile's devices are not here, so this plan is from its description");
+    plan.graphs = options.graphs && !(inputs.main.spec().is_host() && (!second || second->device.spec().is_host()));
+    if (!options.graphs) plan.notes.emplace_back("graphs are off, so a step's kernels are launched one by one");
+    std::ranges::copy(inputs.machine.skipped(), std::back_inserter(plan.notes));
     if (options.device == "auto" && plan.device == "cpu")
         plan.notes.push_back("no GPU is in use: " + inputs.machine.list().without_gpu);
     return plan;

@@ -83,6 +83,8 @@ struct Options {
     std::optional<std::string> tuning{};  // the path of a table to use instead of `tandem tune`'s, or "none"
     std::shared_ptr<const hardware::Profile> profile{};  // opaque; `apply_profile` sets it
     bool plans_only = false;  // lets the profile's description stand in for devices that are absent
+
+    bool graphs = true;  // false launches a GPU's kernels one by one, for drivers whose graphs are faulty
 };
 
 // Applies a hardware profile, given by name or path. Refuses one whose tables do not match their checksums.

@@ -60,7 +60,10 @@ struct Plan {
     uint64_t drafter_bytes = 0;  // the size of the drafter's file, already counted in the weights and experts
     uint64_t state_bytes = 0;    // the KV cache
     uint64_t scratch_bytes = 0;
-    std::vector<std::string> notes;  // for the log: approximations, and sizes that memory cut short
+    // For the log: approximations, skipped GPUs and sizes that memory cut short. Loading adds what could not be pinned.
+    std::vector<std::string> notes;
+
+    bool graphs = false;  // a GPU replays its decode steps as graphs
 
     [[nodiscard]] uint64_t total_bytes() const {
         return weight_bytes + state_bytes + scratch_bytes + (experts ? experts->hot_bytes + experts->transit_bytes : 0);

@@ -1,6 +1,9 @@
 // What CUDA and HIP do alike. It is compiled once for each.
 #include "device/gpu/runtime.h"
 
+#include <algorithm>
+#include <future>
+
 #include "base/error.h"
 #include "base/format.h"
 #include "device/gpu/vendor.h"
@@ -25,14 +28,40 @@ void vendor::check(VENDOR(Error_t) status, const char* doing) {
     fail(VENDOR_NAME " failed {}: {}", doing, VENDOR(GetErrorString)(status));
 }
 
+void vendor::check_shared_memory(const Capabilities& capabilities, size_t bytes) {
+    if (bytes > capabilities.shared_limit)
+        fail("a kernel takes {} of shared memory, and this GPU has {}", format_bytes(bytes),
+             format_bytes(capabilities.shared_limit));
+}
+
+// The work gets a thread of its own, since a thread on which the device stayed current would create the context again.
+void leaving_no_context(int index, const std::function<void()>& work) {
+    const bool held_before = vendor::context_is_held(index);
+    const auto release = [&] {
+        if (!held_before && vendor::context_is_held(index) && VENDOR(SetDevice)(index) == VENDOR(Success))
+            static_cast<void>(VENDOR(DeviceReset)());
+    };
+    std::async(std::launch::async, [&] {
+        try {
+            work();
+        } catch (...) {
+            release();
+            throw;
+        }
+        release();
+    }).get();
+}
+
 struct Gpu::Mapping {
     std::span<std::byte> pages;
     std::byte* on_device = nullptr;
     std::shared_ptr<void> registration;  // null where another GPU has registered the pages, for all of them
 };
 
-Gpu::Gpu(int index, const void* any_kernel)
-    : index_(index), integrated_(info().integrated), capabilities_(vendor::capabilities_of(index, any_kernel)) {}
+Gpu::Gpu(int index, const void* any_kernel, size_t shared_limit)
+    : index_(index), integrated_(info().integrated), capabilities_(vendor::capabilities_of(index, any_kernel)) {
+    capabilities_.shared_limit = std::min(capabilities_.shared_limit, shared_limit);
+}
 
 void Gpu::make_current() const { check(VENDOR(SetDevice)(index_), "to open a device"); }
 
@@ -101,17 +130,20 @@ Stream::Stream(const Gpu& device) : device_(device) {
 
 void Stream::launch_untyped(const void* kernel, const LaunchShape& shape, const void* parameters) const {
     device_.make_current();
+    if (only_loading_) return vendor::load_kernel(device_.capabilities(), kernel, shape);
     void* argument = const_cast<void*>(parameters);
     vendor::launch(device_.capabilities(), handle_of(*this), kernel, shape, &argument);
     ++launches_;
 }
 
 void Stream::upload(void* to, const void* from, size_t bytes) const {
+    device_.make_current();
     if (device_.integrated()) return copy_in_order(to, from, bytes);
     check(VENDOR(MemcpyAsync)(to, from, bytes, VENDOR(MemcpyHostToDevice), handle_of(*this)), "to copy to the device");
 }
 
 void Stream::download(void* to, const void* from, size_t bytes) const {
+    device_.make_current();
     if (device_.integrated()) return copy_in_order(to, from, bytes);
     check(VENDOR(MemcpyAsync)(to, from, bytes, VENDOR(MemcpyDeviceToHost), handle_of(*this)),
           "to copy from the device");
@@ -140,7 +172,10 @@ void Stream::wait_asleep() const {
     check(VENDOR(EventSynchronize)(event), "while copying");
 }
 
-void Stream::wait() const { check(VENDOR(StreamSynchronize)(handle_of(*this)), "while running"); }
+void Stream::wait() const {
+    device_.make_current();
+    check(VENDOR(StreamSynchronize)(handle_of(*this)), "while running");
+}
 
 Graph Stream::capture(const std::function<void()>& launches) const {
     device_.make_current();
@@ -169,6 +204,13 @@ Graph Stream::capture(const std::function<void()>& launches) const {
 void Stream::replay(const Graph& graph) const {
     device_.make_current();
     check(VENDOR(GraphLaunch)(static_cast<VENDOR(GraphExec_t)>(graph.get()), handle_of(*this)), "to replay a step");
+}
+
+void Stream::load_kernels(const std::function<void()>& launches) {
+    const auto stop = [](Stream* stream) { stream->only_loading_ = false; };
+    const std::unique_ptr<Stream, decltype(stop)> stops_on_return(this);
+    only_loading_ = true;
+    launches();
 }
 
 }  // namespace tandem::device::gpu

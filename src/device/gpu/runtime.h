@@ -8,8 +8,11 @@
 
 namespace tandem::device::gpu {
 
-// The devices that the kernels can run on.
+// The devices that the kernels can run on. It makes no context, so their `free_bytes` are 0.
 std::vector<DeviceInfo> list_devices();
+// Runs work that opens the device and closes it again, and then destroys the device's context unless it was there
+// before. No other thread may open the device meanwhile.
+void leaving_no_context(int index, const std::function<void()>& work);
 
 struct Extent {
     int x = 1, y = 1, z = 1;
@@ -31,8 +34,9 @@ struct Capabilities {
 
 class Gpu {
 public:
-    // `any_kernel` shows which architecture the module's code was built for.
-    Gpu(int index, const void* any_kernel);
+    // `any_kernel` shows which architecture the module's code was built for. A block gets at most `shared_limit`
+    // bytes of shared memory, even if the device has more.
+    Gpu(int index, const void* any_kernel, size_t shared_limit);
 
     // Each thread must call it before it uses the device.
     void make_current() const;
@@ -83,6 +87,8 @@ public:
 
     [[nodiscard]] Graph capture(const std::function<void()>& launches) const;
     void replay(const Graph& graph) const;
+    // Makes the driver load the kernels of these launches, and runs none.
+    void load_kernels(const std::function<void()>& launches);
 
 private:
     void launch_untyped(const void* kernel, const LaunchShape& shape, const void* parameters) const;
@@ -91,6 +97,7 @@ private:
     const Gpu& device_;
     std::shared_ptr<void> stream_;
     mutable uint64_t launches_ = 0;
+    bool only_loading_ = false;
 };
 
 }  // namespace tandem::device::gpu

@@ -1,4 +1,8 @@
 tandem_test(hardware tandem_engine)
+add_library(foreign_module MODULE foreign/module.cpp)
+target_link_libraries(foreign_module PRIVATE tandem_headers)
+add_dependencies(hardware_test foreign_module)
+target_compile_definitions(hardware_test PRIVATE FOREIGN_MODULE="$<TARGET_FILE:foreign_module>")
 if(TARGET tandem_cuda)
   add_dependencies(hardware_test tandem_cuda)
 endif()

@@ -102,9 +102,9 @@ TEST_F(ProfileFile, RefusalsNameTheCause) {
 
 TEST(Profiles, DevicesAreThereIfArchitectureAndMemoryAgree) {
     const device::Profile h200 = device::read_profile("h200"), pair = device::read_profile("r9700-strix");
-    EXPECT_TRUE(has_devices_of(ops::Machine(h200.devices), h200.devices));
-    EXPECT_FALSE(has_devices_of(ops::Machine(device::read_profile("h100").devices), h200.devices));
-    EXPECT_FALSE(has_devices_of(ops::Machine(device::read_profile("strix").devices), pair.devices));
+    EXPECT_TRUE(has_devices_of(ops::Machine(h200.devices).list().devices, h200.devices));
+    EXPECT_FALSE(has_devices_of(ops::Machine(device::read_profile("h100").devices).list().devices, h200.devices));
+    EXPECT_FALSE(has_devices_of(ops::Machine(device::read_profile("strix").devices).list().devices, pair.devices));
 }
 
 class TuningFile : public testing::Test {

@@ -1,5 +1,8 @@
 #include "device/gpu/vendor.h"
 
+#include <cuda.h>
+#include <dlfcn.h>
+
 #include "base/error.h"
 #include "base/format.h"
 
@@ -23,6 +26,28 @@ cudaDeviceProp properties_of(int index) {
 
 std::string dotted(int version) { return fmt::format("{}.{}", version / 1000, version % 1000 / 10); }
 
+// None of these calls makes a context.
+DeviceInfo describe_unopened(int index) {
+    const cudaDeviceProp properties = properties_of(index);
+    DeviceInfo info{fmt::format("cuda:{}", index), properties.name, properties.totalGlobalMem};
+    int driver = 0;
+    vendor::check(cudaDriverGetVersion(&driver), "to describe the driver");
+    info.architecture =
+        twin_of.empty() ? fmt::format("sm_{}{}", properties.major, properties.minor) : std::string(twin_of);
+    info.runtime = fmt::format("CUDA {}, driver {}", dotted(CUDART_VERSION), dotted(driver));
+    info.integrated = properties.integrated != 0 || twin_of == "gfx1151";
+    return info;
+}
+
+// The runtime has loaded the driver by now. Linking to it would keep the module from loading where there is none.
+template <class Function>
+Function* driver_function(const char* name) {
+    static void* const driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    void* function = driver != nullptr ? dlsym(driver, name) : nullptr;
+    if (function == nullptr) fail("the NVIDIA driver lacks {}", name);
+    return reinterpret_cast<Function*>(function);
+}
+
 }  // namespace
 
 std::vector<DeviceInfo> list_devices() {
@@ -33,22 +58,26 @@ std::vector<DeviceInfo> list_devices() {
     vendor::check(status, "to find a device");
     std::vector<DeviceInfo> devices;
     for (int index = 0; index < count; ++index)
-        if (properties_of(index).major >= oldest_architecture) devices.push_back(vendor::describe(index));
+        if (properties_of(index).major >= oldest_architecture) devices.push_back(describe_unopened(index));
     if (devices.empty()) fail("no NVIDIA GPU has compute capability {}.0 or later", oldest_architecture);
     return devices;
 }
 
+// The runtime cannot be asked this without creating the context.
+bool vendor::context_is_held(int index) {
+    CUdevice device = 0;
+    unsigned flags = 0;
+    int active = 0;
+    const bool known = driver_function<decltype(cuDeviceGet)>("cuDeviceGet")(&device, index) == CUDA_SUCCESS &&
+                       driver_function<decltype(cuDevicePrimaryCtxGetState)>("cuDevicePrimaryCtxGetState")(
+                           device, &flags, &active) == CUDA_SUCCESS;
+    return !known || active != 0;
+}
+
 DeviceInfo vendor::describe(int index) {
-    const cudaDeviceProp properties = properties_of(index);
-    DeviceInfo info{fmt::format("cuda:{}", index), properties.name};
+    DeviceInfo info = describe_unopened(index);
     check(cudaSetDevice(index), "to open a device");
     check(cudaMemGetInfo(&info.free_bytes, &info.total_bytes), "to measure free memory");
-    int driver = 0;
-    check(cudaDriverGetVersion(&driver), "to describe the driver");
-    info.architecture =
-        twin_of.empty() ? fmt::format("sm_{}{}", properties.major, properties.minor) : std::string(twin_of);
-    info.runtime = fmt::format("CUDA {}, driver {}", dotted(CUDART_VERSION), dotted(driver));
-    info.integrated = properties.integrated != 0 || twin_of == "gfx1151";
     // The twin reports so small a pool that almost every allocation goes to host memory.
     if (twin_of == "gfx1151") info.total_bytes = info.free_bytes = 129 << 20;
     return info;
@@ -73,19 +102,21 @@ Memory vendor::allocate_on_host(size_t bytes) {
     return {static_cast<std::byte*>(memory), cudaFreeHost};
 }
 
+void vendor::load_kernel(const Capabilities& capabilities, const void* kernel, const LaunchShape& shape) {
+    cudaFuncAttributes built{};
+    check(cudaFuncGetAttributes(&built, kernel), "to describe a kernel");
+    check_shared_memory(capabilities, built.sharedSizeBytes + shape.shared_bytes);
+    // The attribute only rises, since graphs and other threads may launch this kernel with another size.
+    if (const auto most = int(capabilities.shared_limit - built.sharedSizeBytes);
+        shape.shared_bytes > 0 && built.maxDynamicSharedSizeBytes < most)
+        check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
+              "to reserve shared memory");
+}
+
 void vendor::launch(const Capabilities& capabilities, cudaStream_t stream, const void* kernel, const LaunchShape& shape,
                     void** arguments) {
-    if (shape.shared_bytes > 0) {
-        cudaFuncAttributes built{};
-        check(cudaFuncGetAttributes(&built, kernel), "to describe a kernel");
-        if (const size_t bytes = built.sharedSizeBytes + shape.shared_bytes; bytes > capabilities.shared_limit)
-            fail("a kernel takes {} of shared memory, which this GPU lacks", format_bytes(bytes));
-        // The limit is always the same, since graphs and other threads may launch this kernel with another size.
-        if (const auto most = int(capabilities.shared_limit - built.sharedSizeBytes);
-            built.maxDynamicSharedSizeBytes < most)
-            check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
-                  "to reserve shared memory");
-    }
+    // Static shared memory alone is at most 48 KiB, which every GPU has.
+    if (shape.shared_bytes > 0) load_kernel(capabilities, kernel, shape);
     cudaLaunchAttribute overlap{};
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;

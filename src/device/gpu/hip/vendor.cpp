@@ -32,6 +32,18 @@ uint64_t dedicated_bytes(const hipDeviceProp_t& properties) {
     return bytes;
 }
 
+DeviceInfo describe_unopened(int index) {
+    const hipDeviceProp_t properties = properties_of(index);
+    DeviceInfo info{fmt::format("hip:{}", index), properties.name, properties.totalGlobalMem};
+    int version = 0;
+    vendor::check(hipRuntimeGetVersion(&version), "to describe the runtime");
+    info.architecture = architecture_of(properties);
+    info.runtime = fmt::format("HIP {}.{}.{}", version / 10'000'000, version / 100'000 % 100, version % 100'000);
+    // Not every runtime sets the flag, and all of gfx115x are integrated.
+    info.integrated = properties.integrated != 0 || info.architecture.starts_with("gfx115");
+    return info;
+}
+
 }  // namespace
 
 std::vector<DeviceInfo> list_devices() {
@@ -46,7 +58,7 @@ std::vector<DeviceInfo> list_devices() {
     for (int index = 0; index < count; ++index) {
         const std::string architecture = architecture_of(properties_of(index));
         if (built_for.find("," + architecture + ",") != std::string_view::npos)
-            devices.push_back(vendor::describe(index));
+            devices.push_back(describe_unopened(index));
         else
             other = architecture;
     }
@@ -55,19 +67,16 @@ std::vector<DeviceInfo> list_devices() {
     return devices;
 }
 
+// HIP has no contexts to destroy: a device holds only the memory and streams that are made on it, and a reset would
+// take those of every user.
+bool vendor::context_is_held(int /*index*/) { return true; }
+
 DeviceInfo vendor::describe(int index) {
-    const hipDeviceProp_t properties = properties_of(index);
-    DeviceInfo info{fmt::format("hip:{}", index), properties.name};
+    DeviceInfo info = describe_unopened(index);
     check(hipSetDevice(index), "to open a device");
     check(hipMemGetInfo(&info.free_bytes, &info.total_bytes), "to measure free memory");
-    int version = 0;
-    check(hipRuntimeGetVersion(&version), "to describe the runtime");
-    info.architecture = architecture_of(properties);
-    info.runtime = fmt::format("HIP {}.{}.{}", version / 10'000'000, version / 100'000 % 100, version % 100'000);
-    // Not every runtime sets the flag, and all of gfx115x are integrated.
-    info.integrated = properties.integrated != 0 || info.architecture.starts_with("gfx115");
     // Where the dedicated part is small, the driver gives the runtime a share of host memory instead.
-    info.carved_out = info.integrated && info.total_bytes <= dedicated_bytes(properties);
+    info.carved_out = info.integrated && info.total_bytes <= dedicated_bytes(properties_of(index));
     return info;
 }
 
@@ -86,8 +95,15 @@ Memory vendor::allocate_on_host(size_t bytes) {
     return {static_cast<std::byte*>(memory), hipHostFree};
 }
 
-void vendor::launch(const Capabilities& /*capabilities*/, hipStream_t stream, const void* kernel,
-                    const LaunchShape& shape, void** arguments) {
+void vendor::load_kernel(const Capabilities& capabilities, const void* kernel, const LaunchShape& shape) {
+    hipFuncAttributes built{};
+    check(hipFuncGetAttributes(&built, kernel), "to describe a kernel");
+    check_shared_memory(capabilities, built.sharedSizeBytes + shape.shared_bytes);
+}
+
+void vendor::launch(const Capabilities& capabilities, hipStream_t stream, const void* kernel, const LaunchShape& shape,
+                    void** arguments) {
+    check_shared_memory(capabilities, shape.shared_bytes);
     check(hipLaunchKernel(kernel, dim3(shape.blocks.x, shape.blocks.y, shape.blocks.z), dim3(shape.threads), arguments,
                           shape.shared_bytes, stream),
           "to launch a kernel");

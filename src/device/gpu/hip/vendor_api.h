@@ -5,4 +5,6 @@
 
 #define VENDOR(name) hip##name
 #define VENDOR_NAME "HIP"
-#define VENDOR_READ_ONLY 0x08  // hipHostRegisterReadOnly, which the headers of the compile check lack
+// HIP cannot register pages as read-only. It ignores hipHostRegisterReadOnly, and its runtime takes that flag's value
+// to mean coarse-grained memory.
+#define VENDOR_READ_ONLY hipHostRegisterDefault

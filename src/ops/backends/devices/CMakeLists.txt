@@ -1,1 +1,1 @@
-tandem_library(devices tandem_cpu tandem_gpu_sizes ${CMAKE_DL_LIBS})
+tandem_library(devices tandem_cpu tandem_gpu_sizes tandem_gpu_interface ${CMAKE_DL_LIBS})

@@ -10,8 +10,8 @@ constexpr uint64_t beside_weights = uint64_t{2} << 30;
 // Rates this close count as equal, so that noise does not choose the main device, and with it the bits.
 constexpr double nearly = 0.85;
 
-std::vector<DeviceInfo> gpus_of(const Machine& machine) {
-    std::vector<DeviceInfo> devices = machine.list().devices;
+std::vector<DeviceInfo> gpus_of(const Machine& machine, const GpuFilter& wanted = {}) {
+    std::vector<DeviceInfo> devices = machine.list(wanted).devices;
     devices.pop_back();
     return devices;
 }
@@ -49,8 +49,9 @@ std::string choose_main(const Machine& machine, MainNeeds needs, std::string_vie
 
 std::string choose_second(const Machine& machine, const std::string& main, uint64_t cold_bytes) {
     if (main == "cpu") return "cpu";
-    for (const DeviceInfo& gpu : gpus_of(machine)) {
-        if (!gpu.integrated || gpu.id == main || machine.room(gpu).bytes < cold_bytes + beside_weights) continue;
+    const auto is_candidate = [&](const DeviceInfo& gpu) { return gpu.integrated && gpu.id != main; };
+    for (const DeviceInfo& gpu : gpus_of(machine, is_candidate)) {
+        if (machine.room(gpu).bytes < cold_bytes + beside_weights) continue;
         // Both read the same memory, and at equal rates the GPU multiplies far faster.
         if (machine.read_rate(gpu.id) >= nearly * machine.read_rate("cpu")) return gpu.id;
     }

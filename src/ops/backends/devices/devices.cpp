@@ -6,9 +6,7 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "base/program.h"
 #include "ops/backends/cpu/cpu.h"
-#include "ops/backends/devices/loader.h"
 
 namespace tandem::ops {
 namespace {
@@ -28,17 +26,15 @@ struct Gpus {
     bool installed = true;
 };
 
-Gpus find_gpus(const Vendor& vendor) {
-    if (!find_gpu_module(vendor.file(), program_folder()))
-        return {.why_none = fmt::format("{} is not beside the program; it is built only where {} is installed",
-                                        vendor.file(), vendor.toolkit),
-                .installed = false};
+Gpus find_gpus(const Vendor& vendor, ModuleSource modules) {
     try {
-        const GpuModule& module = load_gpu_module(vendor.file(), program_folder());
-        return {&module, module.list()};
+        if (const GpuModule* module = modules(vendor.file())) return {module, module->list()};
     } catch (const RunError& error) {
         return {.why_none = error.what()};
     }
+    return {.why_none = fmt::format("{} is not beside the program; it is built only where {} is installed",
+                                    vendor.file(), vendor.toolkit),
+            .installed = false};
 }
 
 // The N of "kind:N".
@@ -63,28 +59,42 @@ const Vendor& vendor_of(std::string_view id) {
     refuse("unknown device '{}'; use auto, cpu, cuda:N, hip:N or an architecture such as gfx1151", printable(id));
 }
 
-std::unique_ptr<Backend> open_gpu(std::string_view id) {
-    const Vendor& vendor = vendor_of(id);
-    const Gpus gpus = find_gpus(vendor);
-    if (gpus.devices.empty()) refuse("the device {} is not available: {}", id, gpus.why_none);
-    std::string present;
-    for (const DeviceInfo& device : gpus.devices) {
-        if (names(id, device)) return gpus.module->open(int(index_in(device.id, vendor.kind).value()));
-        present += fmt::format("{}{} ({})", present.empty() ? "" : ", ", device.id, device.architecture);
-    }
-    refuse("the device {} is not available: there is only {}", id, present);
+int index_of(std::string_view id) { return int(index_in(id, vendor_of(id).kind).value()); }
+
+// A sole GPU is about to be used, and making its context twice would only delay the start.
+DeviceInfo opened_info(const GpuModule& module, const DeviceInfo& gpu, bool sole) {
+    if (sole) return module.open(index_of(gpu.id), {})->info();
+    DeviceInfo info;
+    module.visit(index_of(gpu.id), [&](Backend& opened) { info = opened.info(); });
+    return info;
 }
 
 }  // namespace
 
-DeviceList list_devices() {
+std::vector<DeviceInfo> present_gpus(ModuleSource modules) {
+    std::vector<DeviceInfo> present;
+    for (const Vendor& vendor : vendors)
+        std::ranges::copy(find_gpus(vendor, modules).devices, std::back_inserter(present));
+    return present;
+}
+
+DeviceList list_devices(const GpuFilter& wanted, ModuleSource modules) {
+    const bool sole = present_gpus(modules).size() == 1;
     DeviceList list;
     for (const Vendor& vendor : vendors) {
-        const Gpus gpus = find_gpus(vendor);
-        list.devices.insert(list.devices.end(), gpus.devices.begin(), gpus.devices.end());
+        const Gpus gpus = find_gpus(vendor, modules);
         if (gpus.devices.empty() && gpus.installed) list.unused.push_back(gpus.why_none);
+        for (const DeviceInfo& gpu : gpus.devices) {
+            if (wanted && !wanted(gpu)) continue;
+            try {
+                list.devices.push_back(opened_info(*gpus.module, gpu, sole));
+            } catch (const std::runtime_error& error) {
+                list.skipped.push_back(fmt::format("{} ({}) is skipped: {}", gpu.id, gpu.name, error.what()));
+            }
+        }
     }
     if (list.devices.empty()) {
+        if (!list.skipped.empty()) list.without_gpu = "none can be opened";
         for (const std::string& reason : std::exchange(list.unused, {}))
             list.without_gpu += (list.without_gpu.empty() ? "" : "; ") + reason;
         if (list.without_gpu.empty())
@@ -94,6 +104,11 @@ DeviceList list_devices() {
     return list;
 }
 
+std::string roomiest(const DeviceList& list) {
+    const auto merit = [](const DeviceInfo& of) { return std::tuple(of.id != "cpu", !of.integrated, of.free_bytes); };
+    return std::ranges::max(list.devices, {}, merit).id;
+}
+
 bool names(std::string_view id, const DeviceInfo& device) {
     if (id == "cpu") return device.id == id;
     const Vendor& vendor = vendor_of(id);
@@ -101,11 +116,32 @@ bool names(std::string_view id, const DeviceInfo& device) {
     return index && (id == vendor.kind || id == device.architecture || index_in(id, vendor.kind) == index);
 }
 
+std::unique_ptr<Backend> open_gpu(std::string_view id, const GpuOptions& options, ModuleSource modules) {
+    const Gpus gpus = find_gpus(vendor_of(id), modules);
+    std::string reason = gpus.why_none, present;
+    for (const DeviceInfo& gpu : gpus.devices) {
+        present += fmt::format("{}{} ({})", present.empty() ? "" : ", ", gpu.id, gpu.architecture);
+        try {
+            if (names(id, gpu)) return gpus.module->open(index_of(gpu.id), options);
+        } catch (const std::runtime_error& error) {
+            if (reason.empty()) reason = error.what();
+        }
+    }
+    refuse("the device {} is not available: {}", id, reason.empty() ? "there is only " + present : reason);
+}
+
 std::unique_ptr<Backend> open_device(std::string_view id, int threads, std::optional<int> half) {
     if (id == "cpu") return cpu::make_backend({threads, std::nullopt, half});
-    if (id != "auto") return open_gpu(id);
-    const auto merit = [](const DeviceInfo& of) { return std::tuple(of.id != "cpu", !of.integrated, of.free_bytes); };
-    return open_device(std::ranges::max(list_devices().devices, {}, merit).id, threads, half);
+    return id == "auto" ? open_device(roomiest(list_devices()), threads, half) : open_gpu(id);
+}
+
+double read_rate_of(const std::string& id, ModuleSource modules) {
+    if (id == "cpu") return open_device(id)->measure_read_rate();
+    const Gpus gpus = find_gpus(vendor_of(id), modules);
+    if (gpus.module == nullptr) fail("{}", gpus.why_none);
+    double rate = 0;
+    gpus.module->visit(index_of(id), [&](Backend& opened) { rate = opened.measure_read_rate(); });
+    return rate;
 }
 
 }  // namespace tandem::ops

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "base/error.h"
+#include "base/program.h"
 
 namespace tandem::ops {
 namespace {
@@ -13,9 +14,9 @@ const GpuModule& load(const std::string& path) {
     const auto entry = reinterpret_cast<decltype(&tandem_gpu_module)>(dlsym(library, "tandem_gpu_module"));
     if (entry == nullptr) fail("{} is not a GPU module", path);
     const GpuModule& module = *entry();
-    if (module.interface_version != gpu_interface_version)
-        fail("{} belongs to another build: its interface is version {}, not {}", path, module.interface_version,
-             gpu_interface_version);
+    if (module.interface_digest != gpu_interface_digest())
+        fail("{} belongs to another build: its interface is {:016x}, not {:016x}", path, module.interface_digest,
+             gpu_interface_digest());
     return module;
 }
 
@@ -31,6 +32,10 @@ const GpuModule& load_gpu_module(std::string_view file_name, const std::filesyst
     const std::optional<std::filesystem::path> path = find_gpu_module(file_name, folder);
     if (!path) fail("{} is not beside the program", file_name);
     return load(path->string());
+}
+
+const GpuModule* installed_module(std::string_view file_name) {
+    return find_gpu_module(file_name, program_folder()) ? &load_gpu_module(file_name, program_folder()) : nullptr;
 }
 
 }  // namespace tandem::ops

@@ -16,4 +16,7 @@ std::optional<std::filesystem::path> find_gpu_module(std::string_view file_name,
 // A module is never unloaded: its back ends and its exceptions point into it.
 const GpuModule& load_gpu_module(std::string_view file_name, const std::filesystem::path& folder);
 
+// Loads the module that belongs to the running program, or gives null if there is none. Throws if it is unusable.
+const GpuModule* installed_module(std::string_view file_name);
+
 }  // namespace tandem::ops

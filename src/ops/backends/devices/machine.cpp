@@ -33,28 +33,28 @@ double DeviceHandle::measure_read_rate() const {
     return is_open() ? backend_->measure_read_rate() : described_read_rate_;
 }
 
-bool has_devices_of(const Machine& machine, std::span<const DescribedDevice> described) {
-    std::vector<DeviceInfo> left = machine.list().devices;
+bool has_devices_of(std::vector<DeviceInfo> present, std::span<const DescribedDevice> described) {
     for (const DescribedDevice& device : described) {
         const DeviceInfo& wanted = device.info;
         if (wanted.id == "cpu") continue;
         // An integrated GPU's pool is a setting of the machine.
-        const auto found = std::ranges::find_if(left, [&](const DeviceInfo& here) {
+        const auto found = std::ranges::find_if(present, [&](const DeviceInfo& here) {
             return here.architecture == wanted.architecture &&
                    (wanted.integrated || std::abs(double(here.total_bytes) / double(wanted.total_bytes) - 1) < 0.1);
         });
-        if (found == left.end()) return false;
-        left.erase(found);
+        if (found == present.end()) return false;
+        present.erase(found);
     }
     return true;
 }
 
 uint64_t pinnable(uint64_t free_bytes) { return free_bytes - std::min(free_bytes / 8, uint64_t{2} << 30); }
 
-DeviceList Machine::list() const {
-    if (!is_described()) return list_devices();
-    DeviceList list;
-    for (const DescribedDevice& device : described_) list.devices.push_back(device.info);
+DeviceList Machine::list(const GpuFilter& wanted) const {
+    DeviceList list = is_described() ? DeviceList() : list_devices(wanted, modules_);
+    skipped_.insert(list.skipped.begin(), list.skipped.end());
+    for (const DescribedDevice& device : described_)
+        if (device.info.id == "cpu" || !wanted || wanted(device.info)) list.devices.push_back(device.info);
     if (described_.size() == 1) list.without_gpu = "the profile describes none";
     return list;
 }
@@ -66,8 +66,8 @@ const DescribedDevice& Machine::find(std::string_view id) const {
 }
 
 DeviceHandle Machine::open(std::string_view id, int threads, std::optional<int> half) const {
-    if (!is_described() || id == "cpu") return DeviceHandle(open_device(id, threads, half));
-    return DeviceHandle(find(id));
+    if (id == "cpu") return DeviceHandle(open_device(id, threads, half));
+    return is_described() ? DeviceHandle(find(id)) : DeviceHandle(open_gpu(id, options_, modules_));
 }
 
 DeviceInfo Machine::info(const DeviceSpec& device) const {
@@ -84,7 +84,8 @@ Room Machine::room(const DeviceInfo& device) const {
 
 double Machine::read_rate(const std::string& id) const {
     if (is_described()) return find(id).read_rate;
-    return measured_.contains(id) ? measured_[id] : read_rate(open(id));
+    if (!measured_.contains(id)) measured_[id] = read_rate_of(id, modules_);
+    return measured_[id];
 }
 
 double Machine::read_rate(const DeviceHandle& device) const {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "ops/backends/devices/devices.h"
 
@@ -37,12 +38,17 @@ private:
 class Machine {
 public:
     Machine() = default;
+    explicit Machine(GpuOptions options, ModuleSource modules = installed_module)
+        : options_(options), modules_(modules) {}
     // Takes the GPUs, then the CPU. Such GPUs can only be planned for.
     explicit Machine(std::vector<DescribedDevice> devices) : described_(std::move(devices)) {}
 
     [[nodiscard]] bool is_described() const { return !described_.empty(); }
-    [[nodiscard]] DeviceList list() const;
-    // Takes what open_device takes.
+    // Opens only the wanted GPUs, as list_devices does.
+    [[nodiscard]] DeviceList list(const GpuFilter& wanted = {}) const;
+    // The notes on every GPU that a list has skipped so far.
+    [[nodiscard]] const std::set<std::string>& skipped() const { return skipped_; }
+    // Takes "cpu", or what open_gpu takes.
     [[nodiscard]] DeviceHandle open(std::string_view id, int threads = 0, std::optional<int> half = {}) const;
     // Gives the device's own description, unless it is the CPU that stands in for a described one.
     [[nodiscard]] DeviceInfo info(const DeviceSpec& device) const;
@@ -54,12 +60,15 @@ public:
 private:
     [[nodiscard]] const DescribedDevice& find(std::string_view id) const;
 
+    GpuOptions options_;
+    ModuleSource modules_ = installed_module;
     std::vector<DescribedDevice> described_;
+    mutable std::set<std::string> skipped_;
     mutable std::map<std::string, double> measured_;
 };
 
-// Whether the machine has a GPU of each described architecture, with about that memory.
-bool has_devices_of(const Machine& machine, std::span<const DescribedDevice> described);
+// Whether a GPU of each described architecture is present, with about that memory.
+bool has_devices_of(std::vector<DeviceInfo> present, std::span<const DescribedDevice> described);
 
 // What may be pinned of the host's free memory. The rest is left to the system and the user's other programs.
 uint64_t pinnable(uint64_t free_bytes);

@@ -5,15 +5,23 @@
 
 namespace tandem::ops {
 
-// It is raised with every change to this file, Backend or the operations, so that a module of another build is refused.
-constexpr int gpu_interface_version = 6;
+// A digest of the sources that the program and a module share, made by the build. Each has its own copy.
+[[gnu::visibility("hidden")]] uint64_t gpu_interface_digest();
+
+struct GpuOptions {
+    bool graphs = true;  // false launches a step's kernels one by one
+    // A cap on a block's shared memory, by which tests stand in for a smaller card. A launch beyond it fails.
+    size_t shared_bytes = SIZE_MAX;
+};
 
 struct GpuModule {
-    int interface_version;
-    // Their ids end with the indices that `open` takes. Throws a RunError with the reason where there is no driver or
-    // no device.
+    uint64_t interface_digest;  // stays first, so that a program of any build can read it
+    // Opens no device, so `free_bytes` are 0. The ids end with the indices that the others take. Throws a RunError with
+    // the reason where there is no driver or no device.
     std::vector<DeviceInfo> (*list)();
-    std::unique_ptr<Backend> (*open)(int index);
+    // Both throw where the device cannot be opened. `visit` closes it after `use`, and leaves no new context on it.
+    std::unique_ptr<Backend> (*open)(int index, const GpuOptions& options);
+    void (*visit)(int index, const std::function<void(Backend&)>& use);
 };
 
 }  // namespace tandem::ops

@@ -1,6 +1,7 @@
 // The back end of a GPU, and the module's entry point.
 #include <algorithm>
 #include <map>
+#include <mutex>
 #include <numeric>
 #include <set>
 
@@ -35,8 +36,9 @@ private:
 
 class GpuBackend final : public Sized<Backend> {
 public:
-    explicit GpuBackend(Gpu device)
+    GpuBackend(Gpu device, bool uses_graphs)
         : Sized(device.info().architecture),
+          uses_graphs_(uses_graphs),
           device_(std::move(device)),
           stream_(device_),
           pdl_(device_, stream_),
@@ -112,13 +114,18 @@ public:
         queue_.scratch_bytes = bytes;
     }
 
-    [[nodiscard]] bool captures_graphs() const override { return true; }
+    [[nodiscard]] bool captures_graphs() const override { return uses_graphs_; }
     void replay(int key, const std::function<void()>& operations) override {
+        if (!uses_graphs_) return operations();
         capture(key, operations);
         stream_.replay(graphs_[key]);
     }
     void capture(int key, const std::function<void()>& operations) override {
-        if (Graph& graph = graphs_[key]; !graph) graph = pdl_.capture(operations);
+        if (graphs_.contains(key)) return;
+        // Loading a kernel at its first launch may wait for the whole GPU, on which another owner may be waiting for
+        // that very launch.
+        if (!uses_graphs_) stream_.load_kernels(operations);
+        graphs_.emplace(key, uses_graphs_ ? pdl_.capture(operations) : nullptr);
     }
 
     void mark(int index) override { stamp_time(stream_, reinterpret_cast<uint64_t*>(marks_.get()) + index); }
@@ -141,6 +148,7 @@ private:
         between_layouts(stream_, experts.type, experts.inputs, experts.count * experts.outputs, experts.data, to);
     }
 
+    bool uses_graphs_;
     Gpu device_;
     Stream stream_;
     DependentLaunch pdl_;
@@ -149,16 +157,30 @@ private:
     Queue queue_{device_, stream_, pdl_, nullptr, 0, tiles_};
     KernelTable kernels_;
     std::set<gguf::TensorType> restorable_;
-    std::map<int, Graph> graphs_;
+    std::map<int, Graph> graphs_;  // without graphs, null for each key whose kernels are loaded
 };
 
-std::unique_ptr<Backend> open(int index) { return std::make_unique<GpuBackend>(Gpu(index, any_kernel())); }
+// A visit must not destroy a context that another thread has just opened.
+std::mutex opening;
+
+std::unique_ptr<Backend> open(int index, const GpuOptions& options) {
+    const std::lock_guard lock(opening);
+    return std::make_unique<GpuBackend>(Gpu(index, any_kernel(), options.shared_bytes), options.graphs);
+}
+
+void visit_device(int index, const std::function<void(Backend&)>& use) {
+    const std::lock_guard lock(opening);
+    leaving_no_context(index, [&] {
+        GpuBackend backend(Gpu(index, any_kernel(), GpuOptions().shared_bytes), true);
+        use(backend);
+    });
+}
 
 }  // namespace
 }  // namespace tandem::ops::gpu
 
 extern "C" [[gnu::visibility("default")]] const tandem::ops::GpuModule* tandem_gpu_module() {
     using namespace tandem::ops;
-    static const GpuModule module{gpu_interface_version, gpu::list_devices, gpu::open};
+    static const GpuModule module{gpu_interface_digest(), gpu::list_devices, gpu::open, gpu::visit_device};
     return &module;
 }
