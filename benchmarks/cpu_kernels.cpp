@@ -6,6 +6,8 @@
 #include "ops/backends/cpu/cpu.h"
 #include "ops/core/cases/expert_case.h"
 #include "ops/core/cases/product_case.h"
+#include "ops/deepseek/cases/cases.h"
+#include "ops/selftest/cases.h"
 
 namespace tandem {
 namespace {

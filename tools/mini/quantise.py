@@ -9,7 +9,7 @@ REFITS = 6
 
 
 def _codes(values: np.ndarray, step: np.ndarray, largest: int) -> np.ndarray:
-    return np.clip(np.rint(values / np.maximum(step, np.float32(1e-20))), 0, largest)
+    return np.asarray(np.clip(np.rint(values / np.maximum(step, np.float32(1e-20))), 0, largest))
 
 
 def _fit(groups: np.ndarray, largest: int) -> tuple[np.ndarray, np.ndarray]:

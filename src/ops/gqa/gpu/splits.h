@@ -20,8 +20,8 @@ TANDEM_PORTABLE int first_tile_of(int split) { return split + split * split / gr
 
 // The number of splits that a row at this position attends to. The formula inverts first_tile_of.
 TANDEM_PORTABLE int split_count(int position) {
-    const int tile = position / tile_keys;
-    return int(sqrtf(float(growth * tile + growth - 1 + growth * growth / 4))) - growth / 2 + 1;
+    const int square = growth * (position / tile_keys) + growth - 1 + growth * growth / 4;
+    return int(sqrtf(float(square))) - growth / 2 + 1;
 }
 
 }  // namespace tandem::ops::gqa::gpu
