@@ -40,7 +40,9 @@ void read_message_item(const JsonField& item, text::Conversation& conversation) 
     if (role == "assistant") return append_paragraph(assistant_turn(conversation).content, text);
     if (role != "user" && role != "developer" && role != "system")
         item["role"].refuse_as_not("user, assistant, system or developer");
-    conversation.messages.push_back({role == "system" ? Role::System : Role::User, std::move(text)});
+    conversation.messages.push_back({.role = role == "system" ? Role::System : Role::User,
+                                     .content = std::move(text),
+                                     .from_developer = role == "developer"});
 }
 
 void read_item(const JsonField& item, text::Conversation& conversation) {

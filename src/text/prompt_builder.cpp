@@ -1,5 +1,6 @@
 #include "text/prompt_builder.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -39,9 +40,9 @@ PromptBuilder& PromptBuilder::token(Token token) {
     return *this;
 }
 
-int PromptBuilder::boundary() {
-    encode_pending_text();
-    return static_cast<int>(prompt_.ids.size());
+PromptBuilder& PromptBuilder::start_message() {
+    pending_starts_.push_back(pending_.size());
+    return *this;
 }
 
 Prompt PromptBuilder::finish() {
@@ -51,9 +52,24 @@ Prompt PromptBuilder::finish() {
 
 void PromptBuilder::encode_pending_text() {
     const std::vector<Token> ids = tokenizer_.encode(pending_, AddedTokens::Plain, max_tokens_ - prompt_.ids.size());
+    size_t before = 0, bytes_before = 0;
+    for (const size_t start : std::exchange(pending_starts_, {})) {
+        while (before < ids.size() && bytes_before + tokenizer_.bytes(ids[before]).size() <= start)
+            bytes_before += tokenizer_.bytes(ids[before++]).size();
+        prompt_.message_starts.push_back(static_cast<int>(prompt_.ids.size() + before));
+    }
     prompt_.ids.insert(prompt_.ids.end(), ids.begin(), ids.end());
     prompt_.text += pending_;
     pending_.clear();
+}
+
+void find_shared_start(Prompt& prompt, std::span<const Message* const> messages) {
+    const auto instructs = [](const Message* message) {
+        return message->role == Role::System || message->role == Role::Developer || message->from_developer;
+    };
+    std::vector<int>& starts = prompt.message_starts;
+    starts.erase(starts.begin(), starts.begin() + (std::ranges::find_if_not(messages, instructs) - messages.begin()));
+    prompt.system_length = starts.at(0);
 }
 
 }  // namespace tandem::text

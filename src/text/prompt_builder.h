@@ -2,6 +2,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -28,8 +29,8 @@ public:
     // Appends an added token that few prompts use. A vocabulary may lack it until a prompt needs it.
     PromptBuilder& token(std::string_view spelling) { return token(tokenizer_.added_token(spelling)); }
 
-    // Returns the number of ids so far. A control token must come next, since no merge may cross this point.
-    [[nodiscard]] int boundary();
+    // Adds this point to Prompt::message_starts. Merges may cross it.
+    PromptBuilder& start_message();
 
     [[nodiscard]] Prompt finish();
 
@@ -42,6 +43,11 @@ private:
     Prompt prompt_;
     // Merges cross the joins between fragments, so the text between two control tokens is encoded as one string.
     std::string pending_;
+    std::vector<size_t> pending_starts_;  // of messages, as offsets in `pending_`
 };
+
+// Sets Prompt::system_length, and takes leading instructions out of `message_starts`. `messages` are those after the
+// system text. Each must have been given a start, and so must the reply if there is no other message.
+void find_shared_start(Prompt& prompt, std::span<const Message* const> messages);
 
 }  // namespace tandem::text

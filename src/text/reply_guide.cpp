@@ -55,14 +55,13 @@ public:
         return state_ != Matcher::dead;
     }
 
-    void mask(std::span<float> logits) {
-        std::vector<uint8_t> allowed(std::max<size_t>(logits.size(), tokenizer_.size()));
+    void mask(std::span<uint32_t> bits) {
+        std::vector<uint8_t> allowed(std::max<size_t>(32 * bits.size(), tokenizer_.size()));
         trie_.allow(matcher_, state_, allowed);
         allowed[call_token_] = allows(call_token_);
         for (const Token token : end_tokens_) allowed[token] = allows(token);
-        for (size_t token = 0; token < logits.size(); ++token) {
-            if (allowed[token] == 0) logits[token] = -std::numeric_limits<float>::infinity();
-        }
+        for (size_t token = 0; token < 32 * bits.size(); ++token)
+            bits[token / 32] |= uint32_t(allowed[token] != 0) << (token % 32);
     }
 
 private:
@@ -120,8 +119,17 @@ public:
         return !walk_ || walk_->allows(sampled) ? std::optional(sampled) : std::nullopt;
     }
 
+    bool mask_bits(std::span<uint32_t> allowed) override {
+        walk_ && !reasoning_ && to_feed_.empty() ? walk_->mask(allowed) : void(std::ranges::fill(allowed, ~0U));
+        return true;
+    }
+
     void mask(std::span<float> logits) override {
-        if (walk_ && !reasoning_ && to_feed_.empty()) walk_->mask(logits);
+        std::vector<uint32_t> allowed((logits.size() + 31) / 32);
+        mask_bits(allowed);
+        for (size_t token = 0; token < logits.size(); ++token) {
+            if ((allowed[token / 32] >> (token % 32) & 1) == 0) logits[token] = -std::numeric_limits<float>::infinity();
+        }
     }
 
     void advance(Token kept) override {

@@ -30,7 +30,7 @@ TEST(ChatRequest, ReadsHowCallsAreBound) {
 
 TEST(ChatRequest, ReadsATaskAsAMessageOfItsOwn) {
     EXPECT_THAT(read(with_message(R"({"role": "user", "task": "query"})")).messages.at(1),
-                FieldsAre(Role::Task, "query", "", IsEmpty(), ""));
+                FieldsAre(Role::Task, "query", "", IsEmpty(), "", false));
     EXPECT_THAT([] { read(with_message(R"({"role": "user", "task": "User"})")); }, Refuses("messages[0].task must be"));
 }
 
@@ -51,10 +51,10 @@ TEST(ChatRequest, ReadsMessages) {
     const auto calls =
         ElementsAre(FieldsAre("a", "f", "{bad"), FieldsAre("", "g", R"({"n": 1})"), FieldsAre("", "h", "{}"));
     EXPECT_THAT(conversation.messages,
-                ElementsAre(FieldsAre(Role::System, "rules", "", IsEmpty(), ""),
-                            FieldsAre(Role::User, "see\n\n[Unsupported Image]", "", IsEmpty(), ""),
-                            FieldsAre(Role::Tool, "done", "", IsEmpty(), "a"),
-                            FieldsAre(Role::Assistant, "", "why", calls, "")));
+                ElementsAre(FieldsAre(Role::System, "rules", "", IsEmpty(), "", false),
+                            FieldsAre(Role::User, "see\n\n[Unsupported Image]", "", IsEmpty(), "", false),
+                            FieldsAre(Role::Tool, "done", "", IsEmpty(), "a", false),
+                            FieldsAre(Role::Assistant, "", "why", calls, "", false)));
     EXPECT_TRUE(conversation.continue_last);
 }
 

@@ -126,6 +126,29 @@ TEST(Prompt, TheSystemPartEndsBeforeTheFirstTurn) {
     EXPECT_EQ(prompt.system_length, std::ranges::find(prompt.ids, user_token) - prompt.ids.begin());
 }
 
+TEST(Prompt, LeadingDeveloperMessagesBelongToTheSystemPart) {
+    const Message rules{.content = "rules", .from_developer = true};
+    const auto shared_text = [](const std::vector<Message>& messages) {
+        const Prompt prompt = render({.messages = messages});
+        return Tokenizer(small_vocabulary()).decode(std::span(prompt.ids).first(prompt.system_length));
+    };
+    EXPECT_THAT(shared_text({system("s"), rules, user("q")}), EndsWith("rules"));
+    EXPECT_THAT(shared_text({{Role::Developer, "d"}, rules, user("q")}), EndsWith("rules"));
+    EXPECT_THAT(shared_text({system("s"), user("q"), rules}), EndsWith("s"));
+    EXPECT_EQ(render({.messages = {rules, user("q")}}).ids, render({.messages = {user("rules"), user("q")}}).ids);
+}
+
+TEST(Prompt, EachMessageStartsAfterTheIdsThatLieWhollyBeforeIt) {
+    const Prompt prompt =
+        render({.messages = {system("s"), user("one"), {Role::Assistant, "two"}, user("three"), user("four")}});
+    const Tokenizer tokenizer(small_vocabulary());
+    std::vector<std::string> pieces;
+    for (int begin = 0; const int start : prompt.message_starts)
+        pieces.push_back(tokenizer.decode(std::span(prompt.ids).first(start).subspan(std::exchange(begin, start))));
+    EXPECT_THAT(pieces, testing::ElementsAre(EndsWith("s"), EndsWith("one"), testing::HasSubstr("two"),
+                                             EndsWith("three"), "\n\nfour"));
+}
+
 TEST(Prompt, ADeveloperTurnCarriesTheTools) {
     EXPECT_EQ(render({.messages = {system("s"), {Role::Developer, "d"}, user("q")}, .tools = {{"f"}}}).text,
               fmt::format("[bos]s<｜User｜>d\n\n{}{}{}<｜User｜>q<｜Assistant｜><think>", markup::tools_head,

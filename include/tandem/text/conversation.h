@@ -33,6 +33,7 @@ struct Message {
     std::string reasoning{};        // Assistant only
     std::vector<ToolCall> calls{};  // Assistant only
     std::string call_id{};          // Tool only: the call that this answers
+    bool from_developer = false;    // User only: the client's own instructions, which its other conversations repeat
 };
 
 struct Tool {

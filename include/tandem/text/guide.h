@@ -1,6 +1,7 @@
 // The interface of constrained decoding: a grammar, a thinking budget or a forced call.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <span>
 
@@ -21,6 +22,9 @@ public:
     // Follows a review that returned nothing. Sets the logit of each token that may not come next to minus infinity,
     // and must leave at least one.
     virtual void mask(std::span<float> logits) = 0;
+    // The same mask as bits, which spares the engine reading the logits from the device. Sets bit `t % 32` of word
+    // `t / 32` for each token t that may come next; all are 0 before. A guide that returns false gets `mask` instead.
+    [[nodiscard]] virtual bool mask_bits(std::span<uint32_t> /*allowed*/) { return false; }
     virtual void advance(Token kept) = 0;
 };
 

@@ -22,10 +22,13 @@ struct Prompt {
     std::vector<Token> after_reasoning{};
     // Whether the prompt ends with the opening of a forced tool call.
     bool calls_open = false;
-    // The number of ids before the first turn. Other conversations of the same client share them.
+    // The number of ids of the system text, the tools and any leading developer messages. Other conversations of the
+    // same client share them.
     int system_length = 0;
     // Any of these ends the reply. Pass them on as the `end_tokens` of a job or a GenerateRequest.
     std::vector<Token> end_tokens{};
+    // For each later message, and for the reply if the prompt opens it, the number of ids that lie wholly before it.
+    std::vector<int> message_starts{};
 };
 
 // Uses the chat format of the tokenizer's model. Only DeepSeek V4's format reads `checkpoint`. Refuses a vocabulary

@@ -65,6 +65,7 @@ void write_user_turn(PromptBuilder& out, Messages turn, const CallOrder& order, 
     bool open = false;
     for (const Message* message : turn) {
         if (message->role == Role::Task) continue;
+        out.start_message();
         if (message->role == Role::Reminder) {
             out.token(markup::reminder_token);
         } else {
@@ -148,7 +149,7 @@ Prompt write_turns(PromptBuilder& out, Messages rest, const Conversation& conver
     while (true) {
         const Messages turn = take_while(rest, [](Role role) { return role != Role::Assistant; });
         write_user_turn(out, turn, order, tools_carrier, conversation.tools);
-        const bool has_task = write_task(out, turn, thinking);
+        const bool has_task = write_task(out.start_message(), turn, thinking);
         if (rest.empty()) return has_task ? out.finish() : open_reply(out, conversation);
 
         const Message& assistant = *rest.front();
@@ -181,10 +182,9 @@ Prompt Format::render(const Tokenizer& tokenizer, const Conversation& conversati
     out.token(tokenizer.bos()).markup(effort_prefix(conversation.thinking, checkpoint));
     const Messages system = take_while(rest, [](Role role) { return role == Role::System; });
     write_system(out, system, conversation, tools_carrier == nullptr);
-    const int system_length = out.boundary();
 
     Prompt prompt = write_turns(out, rest, conversation, tools_carrier, tokenizer.eos());
-    prompt.system_length = system_length;
+    find_shared_start(prompt, rest);
     return prompt;
 }
 

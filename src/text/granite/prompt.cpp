@@ -84,18 +84,23 @@ public:
         auto next = messages.begin();
         const bool has_system = next != messages.end() && (*next)->role == Role::System;
         write_system(has_system ? *next++ : nullptr, conversation);
-        for (; next != messages.end() && (*next)->role == Role::System; ++next) write_turn(**next, false);
-        const int system_length = out_.boundary();
+        const std::span turns(next, messages.end());
 
         const bool continues =
             conversation.continue_last && !messages.empty() && messages.back()->role == Role::Assistant;
-        for (; next != messages.end(); ++next) write_turn(**next, continues && next + 1 == messages.end());
+        for (const Message* message : turns) {
+            out_.start_message();
+            write_turn(*message, continues && message == turns.back());
+        }
         const bool opens_calls = conversation.force_call && !continues;
-        if (!continues) open_turn("assistant").text(opens_calls ? markup::call_text : "");
+        if (!continues) {
+            out_.start_message();
+            open_turn("assistant").text(opens_calls ? markup::call_text : "");
+        }
 
         Prompt prompt = out_.finish();
         prompt.calls_open = opens_calls;
-        prompt.system_length = system_length;
+        find_shared_start(prompt, turns);
         return prompt;
     }
 
