@@ -113,7 +113,7 @@ class RunningServer:
         with suppress(OSError, RuntimeError, http.client.HTTPException):  # a server that has ended writes no more
             self.get(marker).close()
             self.wait_for(lambda: marker in self._written(), "the log")
-        return re.sub(".*/log-marker-.*\n", "", self._written())
+        return re.sub("(?m)^.*/log-marker-.*\n", "", self._written())
 
     def _written(self) -> str:
         return self._log.read_text(errors="replace")

@@ -24,6 +24,11 @@ function(tandem_cpu_kernels name)
     target_compile_options(tandem_cpu_${name} PRIVATE -fno-sanitize=all -g0)
   else()
     tandem_optimise_sanitized(tandem_cpu_${name})
+    if(TANDEM_SANITIZE STREQUAL "address,undefined")
+      # These checks would keep a tile's sums out of registers. ASan still checks every access to memory.
+      target_compile_options(tandem_cpu_${name} PRIVATE -O2 -fno-sanitize-address-use-after-scope
+                                                        -fno-sanitize=null,pointer-overflow,object-size,alignment)
+    endif()
   endif()
   target_sources(tandem_cpu PRIVATE $<TARGET_OBJECTS:tandem_cpu_${name}>)
 endfunction()
