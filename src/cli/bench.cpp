@@ -25,8 +25,8 @@ struct Report {
 };
 
 engine::Options sized_options(const BenchArguments& arguments, const engine::ModelFile& file) {
-    if (const int rows = std::ranges::max(arguments.rows); rows > engine::max_step_rows)
-        refuse("--rows must be from 1 to {}, not {}", engine::max_step_rows, rows);
+    if (const int rows = std::ranges::max(arguments.rows); rows > engine::max_decode_rows)
+        refuse("--rows must be from 1 to {}, not {}", engine::max_decode_rows, rows);
     const int64_t needed = context_needed(arguments);
     engine::Options options = arguments.engine;
     if (needed > file.max_context())

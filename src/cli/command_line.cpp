@@ -223,8 +223,10 @@ void add_access_options(Command& command, ServeArguments& arguments) {
 void add_scheduling_options(Command& command, ServeArguments& arguments) {
     engine::ServingOptions& serving = arguments.server.serving;
     command.group("Scheduling and the prefix cache");
-    command.parsed("--parallel", "N", "requests that run at once, 1 to 8 (default)", arguments.parallel,
-                   parse_number<int>);
+    command.parsed("--parallel", "N", "requests that run at once, 1 to 64; by default what memory suits",
+                   arguments.parallel, parse_number<int>);
+    command.parsed("--mixed-chunk", "N", "prompt tokens in a step that answers wait for", serving.mixed_chunk,
+                   parse_count);
     command.parsed("--queue", "N", "requests that may wait; default 64", serving.queue, parse_number<int>);
     command.option("--kv-pool", "N", "tokens that the running requests hold together; default 0, automatic",
                    [&arguments](const std::string& value) {
@@ -275,7 +277,7 @@ void add_bench(CLI::App& program, BenchArguments& arguments) {
     Command command(program, "bench", "Measure prefill and decode");
     command.model(arguments.model);
     command.parsed("--context", "N,...", "prompt lengths; default 2048", arguments.contexts, parse_counts);
-    command.parsed("--rows", "N,...", "rows in a step of decode, 1 to 8; 1 is always measured", arguments.rows,
+    command.parsed("--rows", "N,...", "rows in a step of decode, 1 to 64; 1 is always measured", arguments.rows,
                    parse_counts);
     command.parsed("--repeats", "N", "runs of prefill; default 3", arguments.repeats, parse_count);
     command.parsed("--steps", "N", "steps in each of the five runs of decode; default 128", arguments.steps,
@@ -301,7 +303,7 @@ void add_logits(CLI::App& program, LogitsArguments& arguments) {
     command.text("--tokens", "FILE", "token ids; - is standard input", arguments.tokens)->required();
     command.text("-o,--out", "FILE", "gets little-endian float32, a row for each token", arguments.out)->required();
     CLI::Option* rows =
-        command.parsed("--rows", "N", "tokens in a step of decode, 1 (default) to 8", arguments.rows, parse_count);
+        command.parsed("--rows", "N", "tokens in a step of decode, 1 (default) to 64", arguments.rows, parse_count);
     CLI::Option* prefill = add_engine_options(command, arguments.engine)->excludes(rows);
     command.runs([&arguments, prefill] {
         arguments.prefill = prefill->count() > 0;

@@ -9,8 +9,9 @@
 namespace tandem::cli {
 
 std::string describe(const engine::Plan& plan) {
-    return fmt::format("{} ({}), context {}, chunk {}, {} prefill, {} planned", plan.device, plan.device_name,
-                       plan.context, plan.chunk, name_of(plan.prefill), format_bytes(plan.total_bytes()));
+    const std::string parallel = plan.sequences > 1 ? fmt::format(", {} requests at once", plan.sequences) : "";
+    return fmt::format("{} ({}), context {}{}, chunk {}, {} prefill, {} planned", plan.device, plan.device_name,
+                       plan.context, parallel, plan.chunk, name_of(plan.prefill), format_bytes(plan.total_bytes()));
 }
 
 std::string describe(const engine::ExpertPlan& experts) {

@@ -14,7 +14,7 @@ static_assert(std::endian::native == std::endian::little, "the output is the byt
 
 void logits(const LogitsArguments& arguments) {
     const int rows = arguments.rows.value_or(1);
-    if (rows > engine::max_step_rows) refuse("--rows must be from 1 to {}, not {}", engine::max_step_rows, rows);
+    if (rows > engine::max_decode_rows) refuse("--rows must be from 1 to {}, not {}", engine::max_decode_rows, rows);
     for (const std::string& input : {arguments.model, arguments.tokens})
         if (std::error_code absent; std::filesystem::equivalent(input, arguments.out, absent))
             refuse("--out names a file that this command reads");

@@ -31,9 +31,12 @@ std::vector<int> draft_widths(const BenchArguments& arguments) {
     return widths;
 }
 
+// A step keeps only its first row, as after drafts that were all rejected, unless it is too wide to roll back.
+int rows_kept(int rows) { return std::max(rows - engine::max_step_rows, 1); }
+
 // Wider steps get shorter runs, so that the depth stays near the one asked for.
 int steps_in_run(const BenchArguments& arguments, int rows) {
-    return rows == 1 ? arguments.steps : std::max(1, arguments.steps / 4);
+    return rows == 1 ? arguments.steps : std::max(1, arguments.steps / (rows > engine::max_step_rows ? rows : 4));
 }
 
 }  // namespace
@@ -43,8 +46,8 @@ int64_t context_needed(const BenchArguments& arguments) {
     std::vector<int> all = row_counts(arguments);
     std::ranges::copy(draft_widths(arguments), std::back_inserter(all));
     for (const int rows : all)
-        needed +=
-            warm_up_steps + int64_t{decode_runs} * steps_in_run(arguments, rows) + (arguments.per_op ? timed_steps : 0);
+        needed += rows_kept(rows) * (warm_up_steps + int64_t{decode_runs} * steps_in_run(arguments, rows) +
+                                     (arguments.per_op ? timed_steps : 0));
     return needed;
 }
 
@@ -71,14 +74,13 @@ double Benchmark::prefill(int count) {
     return session_.generate(random_tokens(count), {.max_tokens = 1, .on_chunk = show}).prefill.seconds;
 }
 
-// The session keeps only the first row, as after drafts that were all rejected.
 double Benchmark::step(int rows, bool drafts, const engine::LogitsCallback& on_logits) {
     const std::vector<text::Token> tokens = random_tokens(rows);
     const engine::Stopwatch clock;
     engine::Draft draft;
     drafts ? session_.decode_and_draft(tokens, {.seed = arguments_.seed}, draft)
            : session_.decode(tokens, {.seed = arguments_.seed}, on_logits);
-    session_.truncate(session_.length() - rows + 1);
+    session_.truncate(session_.length() - rows + rows_kept(rows));
     return clock.seconds();
 }
 

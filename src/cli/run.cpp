@@ -74,6 +74,10 @@ private:
             view.add({delta.reasoning, stops.push(delta.content)});
         };
         engine::GenerateRequest request = request_;
+        // Only a chat comes back to a prompt.
+        request.uses_cache = !arguments_.prompt && !arguments_.prompt_file;
+        request.shared_length = prompt.system_length;
+        request.message_starts = prompt.message_starts;
         if (!arguments_.ignore_eos) request.end_tokens = prompt.end_tokens;
         request.on_chunk = [&](int done, int total) {
             bar.show(done, total);

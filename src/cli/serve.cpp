@@ -77,14 +77,14 @@ std::string read_api_key(const std::string& name) {
 }  // namespace
 
 void serve(const ServeArguments& arguments) {
-    if (arguments.parallel < 1 || arguments.parallel > engine::max_step_rows)
-        refuse("--parallel must be from 1 to {}, not {}", engine::max_step_rows, arguments.parallel);
+    if (arguments.parallel && (*arguments.parallel < 1 || *arguments.parallel > engine::max_sequences))
+        refuse("--parallel must be from 1 to {}, not {}", engine::max_sequences, *arguments.parallel);
     server::Options options = arguments.server;
     if (arguments.api_key_file) options.access.api_key = read_api_key(*arguments.api_key_file);
     options.serving.log = log_without_waiting;
     check(options);
     engine::Options sized = arguments.engine;
-    sized.sequences = arguments.parallel;
+    sized.sequences = arguments.parallel.value_or(0);
     sized.pool_tokens = arguments.pool_tokens;
 
     // A reader of the log that has gone must not end the server.

@@ -11,7 +11,7 @@ struct ServeArguments {
     EngineArguments engine;
     server::Options server;
     std::optional<std::string> api_key_file;
-    int parallel = engine::max_step_rows;
+    std::optional<int> parallel;
     int pool_tokens = 0;
 };
 void serve(const ServeArguments& arguments);

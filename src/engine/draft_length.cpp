@@ -6,7 +6,7 @@
 namespace tandem::engine {
 namespace {
 
-// Until they are measured, a further row and a run of the drafter are taken to cost these shares of a plain step.
+// Until they are measured, a further row and a batch of the drafter are taken to cost these shares of a plain step.
 constexpr double cost_of_row = 0.2, cost_of_drafting = 0.3;
 // Drafting may waste at most this share of decode time. Beyond that it is suspended.
 constexpr double allowance = 0.02;
@@ -35,14 +35,15 @@ double AdaptiveDraftLength::calibrated(float confidence) const {
 }
 
 double AdaptiveDraftLength::drafting_seconds(const DraftPlan& plan) const {
-    return plan.drafting *
-           (drafting_.seconds > 0 ? drafting_.seconds : cost_of_drafting * verifying_[plan.runs].seconds);
+    if (plan.drafting == 0) return 0;
+    const double measured = drafting_[plan.drafting].seconds;
+    return measured > 0 ? measured : cost_of_drafting * verifying_[plan.runs].seconds;
 }
 
 double AdaptiveDraftLength::seconds_for(const DraftPlan& plan) const {
     const double plain = verifying_[plan.runs].seconds;
     double for_row = cost_of_row * plain / plan.runs;
-    for (int rows = plan.runs + 1; rows <= max_step_rows; ++rows)
+    for (int rows = plan.runs + 1; rows <= max_decode_rows; ++rows)
         if (verifying_[rows].seconds > 0)
             for_row = std::max(verifying_[rows].seconds - plain, 0.0) / (rows - plan.runs);
     const double measured = verifying_[plan.rows()].seconds;
@@ -50,12 +51,12 @@ double AdaptiveDraftLength::seconds_for(const DraftPlan& plan) const {
 }
 
 // Each further row goes to the draft token that is likeliest to be accepted.
-DraftPlan AdaptiveDraftLength::choose(std::span<const Draft* const> drafts, int drafters) const {
+DraftPlan AdaptiveDraftLength::choose(std::span<const Draft* const> drafts, int drafters, int most_rows) const {
     DraftPlan plan{.runs = int(drafts.size())};
     if (verifying_[plan.runs].seconds == 0) return plan;
     plan.drafting = credit_ > 0 ? drafters : 0;
 
-    std::array<double, max_step_rows> survival{};  // the chance that each request's next draft token is accepted
+    std::array<double, max_decode_rows> survival{};  // the chance that each request's next draft token is accepted
     const auto chance = [&](size_t run) {
         const auto index = size_t(plan.verified[run]);
         const bool exists = index < std::min<size_t>(drafts[run]->tokens.size(), max_draft_width - 1);
@@ -65,7 +66,7 @@ DraftPlan AdaptiveDraftLength::choose(std::span<const Draft* const> drafts, int 
 
     DraftPlan best = plan;
     double expected = plan.runs, best_rate = expected / seconds_for(plan);
-    while (plan.rows() < max_step_rows) {
+    while (plan.rows() < most_rows) {
         const size_t run = std::ranges::max_element(survival) - survival.begin();
         if (survival[run] <= 0) break;
         expected += survival[run];
@@ -92,7 +93,7 @@ void AdaptiveDraftLength::observe(const DraftPlan& plan, int tokens, double seco
     const Timing& plain = verifying_[plan.runs];
     if (plain.seconds == 0 && (plan.drafting > 0 || plan.rows() > plan.runs)) return;  // only at a fixed width
     if (plan.drafting > 0 && plan.rows() == plan.runs) {
-        drafting_.add((seconds - plain.seconds) / plan.drafting);
+        drafting_[plan.drafting].add(seconds - plain.seconds);
     } else {
         verifying_[plan.rows()].add(seconds - drafting_seconds(plan));
     }

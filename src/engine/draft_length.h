@@ -11,9 +11,9 @@
 namespace tandem::engine {
 
 struct DraftPlan {
-    int runs = 1;                               // requests in the step
-    std::array<int, max_step_rows> verified{};  // draft tokens that each request verifies
-    int drafting = 0;                           // runs of the model's drafter
+    int runs = 1;                                 // requests in the step
+    std::array<int, max_decode_rows> verified{};  // draft tokens that each request verifies
+    int drafting = 0;                             // requests that the model's drafter continues, in one batch
 
     [[nodiscard]] int rows() const { return std::accumulate(verified.begin(), verified.end(), runs); }
 };
@@ -22,7 +22,8 @@ class AdaptiveDraftLength {
 public:
     // Takes one draft for each request, and maximises the expected tokens a second. Drafting is suspended while it has
     // cost more time than it has saved.
-    [[nodiscard]] DraftPlan choose(std::span<const Draft* const> drafts, int drafters) const;
+    [[nodiscard]] DraftPlan choose(std::span<const Draft* const> drafts, int drafters,
+                                   int most_rows = max_decode_rows) const;
     // Compares a draft with the tokens that really followed.
     void calibrate(const Draft& draft, std::span<const text::Token> gained);
     void observe(const DraftPlan& plan, int tokens, double seconds);
@@ -43,8 +44,8 @@ private:
     [[nodiscard]] double drafting_seconds(const DraftPlan& plan) const;
     [[nodiscard]] double seconds_for(const DraftPlan& plan) const;
 
-    std::array<Timing, max_step_rows + 1> verifying_;  // indexed by the step's rows
-    Timing drafting_;
+    std::array<Timing, max_decode_rows + 1> verifying_;  // indexed by the step's rows
+    std::array<Timing, max_decode_rows + 1> drafting_;   // indexed by the requests that draft
     bool warm_ = false;  // the very first step has cold caches, and its time is not used
     std::array<Bin, 8> bins_;
     double credit_ = 1;  // the time that speculation has saved, counted in plain steps

@@ -16,7 +16,8 @@
 namespace tandem::engine {
 namespace {
 
-static_assert(max_step_rows == ops::max_decode_rows);
+static_assert(max_decode_rows == ops::max_decode_rows && max_step_rows == kv::rollback_slack);
+static_assert(max_draft_width <= kv::rollback_slack && max_sequences <= max_decode_rows);
 
 std::shared_ptr<const gguf::Container> open_drafter(const ModelFile& file, const Options& options) {
     check(options);
@@ -91,6 +92,11 @@ models::Model& Runtime::loaded() {
     return *model;
 }
 
+Runner& Runtime::loaded_runner() {
+    loaded();
+    return *runner;
+}
+
 void Runtime::check_prompt(std::span<const Token> prompt) const {
     if (prompt.empty()) refuse("the prompt has no tokens");
     if (prompt.size() > size_t(file.max_context()))
@@ -98,26 +104,6 @@ void Runtime::check_prompt(std::span<const Token> prompt) const {
     if (prompt.size() > size_t(plan.context))
         refuse("the prompt has {} tokens, but the context is {}; raise --max-ctx", prompt.size(), plan.context);
     file.check_tokens(prompt);
-}
-
-void Runtime::prefill(kv::Sequence& sequence, std::span<const Token> tokens) {
-    const models::Run run{&sequence, tokens};
-    model->prefill({&run, 1});
-}
-
-void Runtime::report_chunk_logits(int chunk_begin, int from, int to, const LogitsCallback& on_logits) {
-    for (int position = std::max(chunk_begin, from); position < to; position += max_step_rows) {
-        const int count = std::min(max_step_rows, to - position);
-        model->sample(position - chunk_begin, count, {});
-        report_logits(position, count, on_logits);
-    }
-}
-
-void Runtime::report_logits(int first_position, int count, const LogitsCallback& on_logits) {
-    for (int row = 0; row < count; ++row) {
-        model->read_logits(row, logits);
-        on_logits(first_position + row, logits);
-    }
 }
 
 Engine::Engine(ModelFile file, const Options& options)
@@ -141,14 +127,15 @@ void Engine::load(const std::function<void(uint64_t, uint64_t)>& progress) {
     }
     runtime_->model.emplace(model, backend, capacity_of(plan()), progress, second);
     try {
-        if (runtime_->counts_routes) runtime_->model->count_routes();
-        runtime_->model->capture_decode(plan().sequences > 1     ? max_step_rows
-                                        : plan().draft == "none" ? 1
-                                                                 : max_draft_width);
-        runtime_->logits.resize(model.dimensions().vocabulary);
+        Runner& runner = runtime_->runner.emplace(*runtime_->model);
+        if (runtime_->counts_routes) runner.count_routes();
+        runner.capture_graphs(
+            std::min(plan().sequences * (plan().draft == "none" ? 1 : max_draft_width), max_decode_rows));
         backend.wait();
     } catch (...) {
-        runtime_->model.reset();  // so that loading can be tried again
+        // Loading can then be tried again.
+        runtime_->runner.reset();
+        runtime_->model.reset();
         throw;
     }
     if (const experts::TwoOwners* owners = runtime_->model->owners(); owners != nullptr && !owners->note().empty())
@@ -176,7 +163,7 @@ PlacementReport Engine::placement_report() const {
 
 std::string Engine::hotness() const {
     if (!runtime_->counts_routes) fail("routes were not counted");
-    return experts::format_hotness(runtime_->loaded().hotness(),
+    return experts::format_hotness(runtime_->loaded_runner().hotness(),
                                    file().contents().architecture->dimensions().experts_used);
 }
 
@@ -186,29 +173,29 @@ uint64_t Engine::device_memory_in_use() const {
 }
 
 double Engine::distinct_experts() {
-    models::Model& model = runtime_->loaded();
+    const Runner& runner = runtime_->loaded_runner();
     const int layers = runtime_->architecture->layers();
     size_t total = 0;
     for (int layer = 0; layer < layers; ++layer) {
-        const std::vector<int32_t> routes = model.read_routes(layer);
+        const std::vector<int32_t> routes = runner.read_routes(layer);
         total += std::set(routes.begin(), routes.end()).size();
     }
     return double(total) / layers;
 }
 
-void Engine::time_operations(bool on) { runtime_->loaded().time_operations(on); }
+void Engine::time_operations(bool on) { runtime_->loaded_runner().time_operations(on); }
 
 std::vector<OperationTime> Engine::operation_times() {
-    models::Model& model = runtime_->loaded();
+    const Runner& runner = runtime_->loaded_runner();
     std::vector<OperationTime> times;
-    for (const auto& [name, calls, seconds, bytes] : model.operation_times()) {
+    for (const auto& [name, calls, seconds, bytes] : runner.operation_times()) {
         times.push_back({name, calls, seconds, bytes});
         if (name != "run_experts") continue;
         // Which of them each owner read is in the placement's report.
         if (plan().experts) times.back().bytes = 0;
         // The model counts an expert for each route, but one that several rows chose is read once.
         const size_t counted =
-            std::min(model.read_routes(0).size(), size_t(runtime_->architecture->dimensions().experts));
+            std::min(runner.read_routes(0).size(), size_t(runtime_->architecture->dimensions().experts));
         times.back().bytes = uint64_t(double(times.back().bytes) * distinct_experts() / double(counted));
     }
     return times;

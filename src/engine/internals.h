@@ -7,7 +7,8 @@
 #include "base/sha256.h"
 #include "engine/draft_length.h"
 #include "engine/planner.h"
-#include "models/model.h"
+#include "engine/runner.h"
+#include "kv/prefix_cache.h"
 #include "ops/backends/devices/machine.h"
 #include "tandem/engine/engine.h"
 
@@ -26,15 +27,10 @@ struct Runtime {
     // Opens the devices and plans.
     Runtime(ModelFile opened, const Options& options);
 
-    // Fails for an engine that has not been loaded.
+    // Both fail for an engine that has not been loaded.
     models::Model& loaded();
+    Runner& loaded_runner();
     void check_prompt(std::span<const Token> prompt) const;
-    // Appends tokens in one step of prefill.
-    void prefill(kv::Sequence& sequence, std::span<const Token> tokens);
-    // Reports the logits of the positions in [from, to) of the last prefill, which began at `chunk_begin`.
-    void report_chunk_logits(int chunk_begin, int from, int to, const LogitsCallback& on_logits);
-    // Reports the logits of the rows that were last sampled for.
-    void report_logits(int first_position, int count, const LogitsCallback& on_logits);
 
     ModelFile file;
     std::shared_ptr<const gguf::Container> drafter;  // null without one
@@ -46,10 +42,11 @@ struct Runtime {
     Plan plan;
     bool counts_routes;
     AdaptiveDraftLength draft_length;
-    size_t next_to_draft = 0;            // rotates the model's drafter among the requests that share a step
-    std::optional<models::Model> model;  // once loaded
-    std::vector<float> logits;           // of one row
-    std::optional<Digest> arithmetic;    // once a disk cache has needed it
+    size_t next_to_draft = 0;                        // rotates the model's drafter among the requests that share a step
+    std::optional<models::Model> model;              // once loaded
+    std::optional<Runner> runner;                    // likewise
+    std::optional<Digest> arithmetic;                // once a disk cache has needed it
+    std::unique_ptr<kv::PrefixCache> session_cache;  // once a session has run
 };
 
 }  // namespace tandem::engine

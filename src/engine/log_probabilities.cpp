@@ -1,31 +1,37 @@
-// The log-probabilities that a request can ask for, from one row of logits.
+// The log-probabilities that a request can ask for.
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
-#include "ops/core/sampling.h"
-#include "tandem/engine/job.h"
+#include "engine/runner.h"
+#include "ops/core/host/sampler.h"
 
 namespace tandem::engine {
 
-ScoredToken score(std::span<const float> logits, Token token, int alternatives) {
-    using ops::finite_logit;
-    // `best` is sorted by logit, with ties by id. It always keeps the largest, which the softmax subtracts.
-    std::vector<Likelihood> best;
-    const auto kept = size_t(std::max(alternatives, 1));
-    for (Token id = 0; id < std::ssize(logits); ++id) {
-        const float logit = finite_logit(logits[id]);
-        if (best.size() == kept && logit <= best.back().log_probability) continue;
-        best.insert(std::ranges::upper_bound(best, logit, std::greater(), &Likelihood::log_probability), {id, logit});
-        if (best.size() > kept) best.pop_back();
-    }
-    const float largest = best.front().log_probability;
-    double total = 0;
-    for (const float logit : logits) total += std::exp(finite_logit(logit) - largest);
-    const auto normalised = [&](float logit) { return finite_logit(float(double(logit) - largest - std::log(total))); };
+static_assert(max_alternatives <= ops::max_best_logits);
 
-    best.resize(std::min(best.size(), size_t(alternatives)));
-    for (Likelihood& each : best) each.log_probability = normalised(each.log_probability);
-    return {{token, normalised(finite_logit(logits[token]))}, std::move(best)};
+ScoredToken scored_token(const ops::RowScores& scores, Token token, float logit, int alternatives) {
+    const double normaliser = scores.best_logits[0] + std::log(double(scores.mass) / ops::RowScores::unit_mass);
+    const auto normalised = [&](float value) { return ops::finite_logit(float(value - normaliser)); };
+    ScoredToken scored{{token, normalised(logit)}};
+    for (int place = 0; place < alternatives; ++place)
+        scored.alternatives.push_back({scores.best_tokens[place], normalised(scores.best_logits[place])});
+    return scored;
+}
+
+ScoredToken score(std::span<const float> logits, Token token, int alternatives) {
+    ops::RowScores scores{};
+    ops::score_on_host(logits, token, 1, scores);
+    ScoredToken scored = scored_token(scores, token, scores.logit, 0);
+    // A caller may want more alternatives than a step lists.
+    std::vector<Token> best(logits.size());
+    std::iota(best.begin(), best.end(), 0);
+    const auto listed = best.begin() + std::clamp<ptrdiff_t>(alternatives, 0, std::ssize(best));
+    std::ranges::partial_sort(best, listed, {},
+                              [&](Token id) { return std::pair(-ops::finite_logit(logits[id]), id); });
+    for (const Token id : std::span(best.begin(), listed))
+        scored.alternatives.push_back(scored_token(scores, id, ops::finite_logit(logits[id]), 0));
+    return scored;
 }
 
 }  // namespace tandem::engine

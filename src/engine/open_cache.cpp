@@ -9,7 +9,7 @@ namespace tandem::engine {
 namespace {
 
 // Raise it with any change to the bytes of a sequence's state. Stored entries are then rebuilt from their tokens.
-constexpr int arithmetic_version = 1;
+constexpr int arithmetic_version = 2;
 constexpr uint64_t most_automatic_memory = uint64_t{8} << 30;
 
 // Hashes the state after a fixed text of more than a page, which passes through the model's own forward pass.
@@ -20,7 +20,8 @@ Digest state_after_fixed_text(Runtime& runtime) {
     const std::unique_ptr<kv::Sequence> sequence = runtime.model->new_sequence();
     for (std::span<const Token> rest = probe; !rest.empty();) {
         const size_t count = std::min<size_t>(rest.size(), plan.chunk);
-        runtime.prefill(*sequence, rest.first(count));
+        const Run chunk{sequence.get(), rest.first(count), Run::Kind::Chunk};
+        runtime.runner->run({&chunk, 1});
         rest = rest.subspan(count);
     }
     const kv::StateSpec& spec = runtime.model->pool().spec();
@@ -35,7 +36,7 @@ Digest state_after_fixed_text(Runtime& runtime) {
 Digest arithmetic_of(Runtime& runtime) {
     if (runtime.arithmetic) return *runtime.arithmetic;
     Sha256 hash;
-    runtime.model->lend_backend([&](ops::Backend& backend, const ops::Limits& limits) {
+    runtime.runner->lend_backend([&](ops::Backend& backend, const ops::Limits& limits) {
         hash.add(selftest::probe_arithmetic(backend, limits, runtime.architecture->matrix_types()));
     });
     return runtime.arithmetic.emplace(hash.add(state_after_fixed_text(runtime)).finish());
@@ -53,6 +54,8 @@ kv::Origin origin_of(Runtime& runtime, const std::filesystem::path& folder) {
 
 void check(const ServingOptions& options) {
     if (options.queue < 0) refuse("--queue must be at least 0, not {}", options.queue);
+    if (options.mixed_chunk && *options.mixed_chunk < 1)
+        refuse("--mixed-chunk must be at least 1, not {}", *options.mixed_chunk);
     if (options.cache.interval < 1) refuse("--cache-interval must be at least 1, not {}", options.cache.interval);
     if (options.cache.folder) const kv::Folder usable(*options.cache.folder);
 }

@@ -32,7 +32,7 @@ void check(const Options& options) {
     if (options.chunk) check_range("--chunk", *options.chunk, 1, max_chunk);
     if (options.max_context && *options.max_context < 1)
         refuse("--max-ctx must be at least 1, not {}", *options.max_context);
-    check_range("the number of sequences", options.sequences, 1, 64);
+    check_range("the number of sequences", options.sequences, 0, max_sequences);
     if (options.pool_tokens) check_range("--kv-pool", *options.pool_tokens, 0, std::numeric_limits<int>::max() / 2);
     if (!options.cache_rounding && !options.reference) refuse("--no-cache-rounding needs --reference");
     if (options.draft_width) check_range("--draft-width", *options.draft_width, 2, max_draft_width);

@@ -16,6 +16,8 @@ constexpr int least_automatic_pool = 65536;
 constexpr int gpu_chunk = 4096;
 constexpr int cpu_chunk = 512;
 constexpr int most_carried_tokens = 32768;
+constexpr int least_automatic_sequences = 8;
+constexpr int least_mixed_chunk = 64;
 
 struct Sizes {
     int context, chunk;
@@ -37,6 +39,7 @@ public:
     explicit Planner(const PlanInputs& inputs)
         : inputs_(inputs),
           options_(inputs.options),
+          sequences_(options_.sequences > 0 ? options_.sequences : least_automatic_sequences),
           budget_(inputs.machine, inputs.main.spec(), options_.device_memory),
           gpu_(!inputs.main.spec().is_host()),
           wanted_{options_.max_context.value_or(std::min(inputs.file.max_context(), default_context)),
@@ -48,7 +51,22 @@ public:
         bool two_owners;
     };
 
-    [[nodiscard]] Choice choose() const {
+    // An automatic number of sequences doubles while that changes no other choice and takes little memory. With two
+    // owners it must take less, since every byte is taken from the hot experts.
+    [[nodiscard]] Choice choose() {
+        Choice best = choose_sizes();
+        const uint64_t most = best.plan.total_bytes() + budget_.bytes / (best.two_owners ? 256 : 32);
+        while (options_.sequences == 0 && sequences_ < max_sequences) {
+            sequences_ *= 2;
+            Plan more = sized({best.plan.context, best.plan.chunk}, best.two_owners, best.plan.batches);
+            if (more.total_bytes() > most || needed(more, best.two_owners) > budget_.bytes) break;
+            best.plan = noted(std::move(more));
+        }
+        return best;
+    }
+
+private:
+    [[nodiscard]] Choice choose_sizes() const {
         if (asks_for_two_owners(options_)) return {for_two_owners(), true};
         const bool may_split = gpu_ && options_.expert_device == "auto";
         const Plan alone = shrunk(wanted_, may_split ? comfortable : least, budget_.bytes, false);
@@ -57,13 +75,19 @@ public:
         return {for_two_owners(), true};
     }
 
-private:
+    // A step of this many prompt rows runs at nearly the rate of a whole chunk. With two owners, a GPU's step takes as
+    // long as the cold experts need to cross the link, however few rows it has.
+    [[nodiscard]] int mixed_chunk_for(const Plan& plan, bool two_owners) const {
+        const int rows = !gpu_ ? plan.chunk / 4 : two_owners ? 2 * plan.chunk : plan.chunk / 2;
+        return std::min(std::max(rows, least_mixed_chunk), plan.chunk * plan.batches);
+    }
+
     [[nodiscard]] int pool_for(int context) const {
         if (!options_.pool_tokens) return 0;
         const int64_t wanted = *options_.pool_tokens > 0
                                    ? std::max(*options_.pool_tokens, context)
                                    : std::max<int64_t>(int64_t{2} * context, least_automatic_pool);
-        return wanted < int64_t{options_.sequences} * context ? int(wanted) : 0;
+        return wanted < int64_t{sequences_} * context ? int(wanted) : 0;
     }
 
     [[nodiscard]] Plan sized(Sizes sizes, bool two_owners, int batches = 1) const {
@@ -74,7 +98,8 @@ private:
         plan.context = sizes.context;
         plan.chunk = std::min(sizes.chunk, sizes.context);
         plan.batches = batches;
-        plan.sequences = options_.sequences;
+        plan.mixed_chunk = mixed_chunk_for(plan, two_owners);
+        plan.sequences = sequences_;
         plan.pool = pool_for(sizes.context);
         plan.routes = inputs_.model.dimensions().experts_used;
         plan.prefill = options_.prefill;
@@ -121,7 +146,7 @@ private:
         const uint64_t for_batch = sized(sizes, true, 2).scratch_bytes - plan.scratch_bytes;
         const uint64_t spare = std::min(room / 16, budget_.bytes - needed(plan, true));
         const int useful = divide_up(std::min(plan.context, most_carried_tokens), plan.chunk);
-        if (plan.chunk >= max_step_rows) {
+        if (plan.chunk >= max_decode_rows) {
             const Plan carrying = sized(sizes, true, int(std::min<uint64_t>(useful, 1 + spare / for_batch)));
             if (needed(carrying, true) <= budget_.bytes) plan = carrying;
         }
@@ -167,6 +192,7 @@ private:
 
     const PlanInputs& inputs_;
     const Options& options_;
+    int sequences_;
     Budget budget_;
     bool gpu_;
     Sizes wanted_;

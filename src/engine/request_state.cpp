@@ -1,6 +1,7 @@
 #include "engine/request_state.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace tandem::engine {
 namespace {
@@ -17,58 +18,55 @@ ops::RowSampling row_sampling(const Sampling& sampling, int output_begin) {
     return {sampling, output_begin};
 }
 
-Draft draft_of(const models::Model& model) {
-    return {{model.drafted().begin(), model.drafted().end()}, model.confidences()};
-}
-
 RequestState::RequestState(Runtime& runtime, const Job& job, Listener& listener, Drafter given)
     : sampling(row_sampling(job.sampling, int(job.prompt.size()))),
-      drafter(host_drafter(runtime, job, std::move(given))),
       tokens(job.prompt),
       runtime_(runtime),
       job_(job),
-      listener_(listener) {}
+      listener_(listener),
+      drafter_(host_drafter(runtime, job, std::move(given))) {}
 
 int RequestState::max_rows() const {
     return std::min({runtime_.plan.context + 1 - int(tokens.size()), job_.max_tokens - generated(), max_draft_width});
 }
 
 bool RequestState::uses_model_drafter() const {
-    return job_.speculates && !drafter && runtime_.architecture->drafter();
+    return job_.speculates && !drafter_ && runtime_.architecture->drafter();
 }
 
-void RequestState::begin(int row) { append(0, runtime_.model->sample(row, 1, sampling).front()); }
+void RequestState::draft_on_host() {
+    if (drafter_) draft = drafter_(tokens);
+}
 
-// Sampling again uses the same noise, so the second result also depends only on the logits, the seed and the position.
-ScoredToken RequestState::choose(int row, Token sampled) {
-    models::Model& model = *runtime_.model;
-    std::vector<float>& raw = runtime_.logits;
-    const bool reads_logits = job_.alternatives || !job_.biases.empty();
-    if (reads_logits) model.read_logits(row, raw);
+std::vector<uint32_t> RequestState::mask_for(int sample) const {
+    std::vector<uint32_t> allowed(divide_up(runtime_.file.vocabulary(), 32));
+    if (job_.guide->mask_bits(allowed)) return allowed;
+    // A guide that was written for 0.1 masks the logits themselves, and may read them.
+    const std::span<float> logits = runtime_.runner->read_logits(sample);
+    job_.guide->mask(logits);
+    for (size_t token = 0; token < logits.size(); ++token)
+        allowed[token / 32] |= uint32_t(logits[token] != -INFINITY) << (token % 32);
+    return allowed;
+}
 
-    std::vector<float> steered;
-    if (!job_.biases.empty()) {
-        steered = raw;
-        for (const TokenBias& bias : job_.biases) steered[bias.token] += bias.added;
-        sampled = model.resample(row, steered);
-    }
+ScoredToken RequestState::choose(const RunResult& result, int row) {
+    Runner& runner = *runtime_.runner;
+    const int sample = result.first_sample + row;
+    Token token = result.sampled[row];
     if (job_.guide) {
-        if (const std::optional<Token> kept = job_.guide->review(sampled)) {
-            sampled = *kept;
-        } else {
-            if (!reads_logits) model.read_logits(row, raw);
-            if (steered.empty()) steered = raw;
-            job_.guide->mask(steered);
-            sampled = model.resample(row, steered);
-        }
-        job_.guide->advance(sampled);
+        const std::optional<Token> kept = job_.guide->review(token);
+        token = kept ? *kept : runner.resample(sample, mask_for(sample));
+        job_.guide->advance(token);
     }
-    return job_.alternatives ? score(raw, sampled, *job_.alternatives) : ScoredToken{{sampled}};
+    if (!job_.alternatives) return {{token}};
+    const ops::RowScores& scores = result.scores[row];
+    return scored_token(scores, token, token == result.sampled[row] ? scores.logit : runner.logit_of(sample, token),
+                        *job_.alternatives);
 }
 
-void RequestState::append(int row, Token sampled) {
-    try {
-        const ScoredToken next = choose(row, sampled);
+void RequestState::append(const RunResult& result, int row) {
+    guarded([&] {
+        const ScoredToken next = choose(result, row);
         tokens.push_back(next.token);
         const bool wanted = listener_.on_token(next);
         if (next.token == job_.end_token || std::ranges::count(job_.end_tokens, next.token) > 0) {
@@ -80,14 +78,7 @@ void RequestState::append(int row, Token sampled) {
         } else if (std::ssize(tokens) > runtime_.plan.context) {
             stop = Stop::ContextFull;
         }
-    } catch (...) {
-        fail();
-    }
-}
-
-void RequestState::fail() {
-    failure = std::current_exception();
-    stop = Stop::Cancelled;
+    });
 }
 
 }  // namespace tandem::engine

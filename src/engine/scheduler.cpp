@@ -5,6 +5,8 @@
 #include <condition_variable>
 #include <mutex>
 
+#include "base/error.h"
+#include "engine/open_cache.h"
 #include "engine/scheduler_core.h"
 
 namespace tandem::engine {
@@ -33,8 +35,10 @@ public:
         : engine_(engine),
           runtime_(std::move(runtime)),
           log_(options.log),
-          max_accepted_(int64_t{options.queue} + std::min(runtime_->plan.sequences, max_step_rows)),
-          core_(*runtime_, options, [this](ScheduledRequest& request) { end(request); }) {
+          max_accepted_(int64_t{options.queue} + runtime_->plan.sequences),
+          cache_(open_cache(
+              *runtime_, options.cache, log_ ? log_ : [](std::string_view) {})),
+          core_(*runtime_, *cache_, options, [this](ScheduledRequest& request) { end(request); }) {
         publish();
     }
 
@@ -164,6 +168,7 @@ private:
     bool draining_ = false;
     Statistics published_;
 
+    std::unique_ptr<kv::PrefixCache> cache_;
     SchedulerCore core_;
 };
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "base/format.h"
-#include "engine/decode_step.h"
-#include "engine/open_cache.h"
+#include "engine/planner.h"
+#include "engine/step.h"
 
 namespace tandem::engine {
 namespace {
@@ -12,14 +12,21 @@ namespace {
 using kv::Mark;
 using ops::page_tokens;
 
-// A snapshot inside a prompt costs a chunk of its own, so it must save at least this many tokens.
-constexpr int min_saving = 64;
-constexpr int min_shared_chunk = 64;
-constexpr int max_times_passed = 32;
-// Scoring a prompt runs the output head a few rows at a time, and a cancellation must wait for the whole chunk.
+// A request waits for another's prefill only if that saves it this many tokens.
+constexpr int min_led_tokens = 64;
+// Scoring a prompt runs the output head for every row, and a cancellation must wait for the whole chunk.
 constexpr int scoring_chunk = 256;
 
-int pages_of(int tokens) { return divide_up(tokens, page_tokens); }
+StepBudget budget_of(const Runtime& runtime, const ServingOptions& options) {
+    const Plan& plan = runtime.plan;
+    const models::Capacity capacity = capacity_of(plan);
+    return {.places = plan.sequences,
+            .step_rows = capacity.step_rows(),
+            .mixed_rows = std::min(options.mixed_chunk.value_or(plan.mixed_chunk), plan.chunk * plan.batches),
+            .chunk_rows = plan.chunk * plan.batches,
+            .snapshots = capacity.snapshots(),
+            .mixes = !capacity.approximate()};
+}
 
 class SilentListener : public Listener {
     bool on_token(const ScoredToken& /*scored*/) override { return false; }
@@ -38,18 +45,20 @@ std::string message_of(const std::exception_ptr& failure) {
     }
 }
 
-SchedulerCore::SchedulerCore(Runtime& runtime, const ServingOptions& options,
+SchedulerCore::SchedulerCore(Runtime& runtime, kv::PrefixCache& cache, const ServingOptions& options,
                              std::function<void(ScheduledRequest&)> on_end)
     : runtime_(runtime),
       model_(runtime.loaded()),
+      cache_(cache),
       log_(options.log ? options.log : [](std::string_view) {}),
       interval_(options.cache.interval),
-      on_end_(std::move(on_end)),
-      cache_(open_cache(runtime, options.cache, log_)) {}
+      budget_(budget_of(runtime, options)),
+      on_end_(std::move(on_end)) {}
 
 void SchedulerCore::add(std::shared_ptr<ScheduledRequest> request) {
     for (const auto& other : running_)
         if (other->rebuilds) other->ticket.cancel();
+    request->snapshots.emplace(cache_, request->job, model_.pool().spec().ring_bytes() > 0, interval_);
     waiting_.push_back(std::move(request));
 }
 
@@ -59,7 +68,7 @@ int SchedulerCore::running() const {
 
 Statistics SchedulerCore::totals() const {
     Statistics totals = totals_;
-    const kv::Usage memory = cache_->in_memory(), disk = cache_->on_disk();
+    const kv::Usage memory = cache_.in_memory(), disk = cache_.on_disk();
     totals.cache.memory_entries = memory.entries;
     totals.cache.memory_bytes = memory.bytes;
     totals.cache.disk_entries = disk.entries;
@@ -67,24 +76,11 @@ Statistics SchedulerCore::totals() const {
     return totals;
 }
 
-// After a prefill chunk, the decoding requests get as much time as the chunk took.
 bool SchedulerCore::advance(bool may_rebuild) {
     const bool ended = end_finished();
     if (may_rebuild && running_.empty() && waiting_.empty()) begin_rebuild();
-    admit();
-    if (running_.empty()) return ended;
-
-    const Stopwatch clock;
-    const bool others_decode = !decoding().empty();
-    if (const auto request = others_decode && owed_to_decode_ > 0 ? nullptr : next_to_prefill()) {
-        prefill(*request, others_decode);
-        owed_to_decode_ = others_decode ? clock.seconds() : 0;
-        totals_.prefill_seconds += request->rebuilds ? 0 : clock.seconds();
-    } else {
-        decode();
-        owed_to_decode_ -= clock.seconds();
-        totals_.decode_seconds += clock.seconds();
-    }
+    if (running_.empty() && waiting_.empty()) return ended;
+    step(decide());
     end_finished();
     return true;
 }
@@ -103,9 +99,12 @@ bool SchedulerCore::end_finished() {
     for (const auto& request : finished) end(*request);
     for (const auto& request : finished) {
         const bool completed = request->state.stop && !request->state.failure;
-        if (!request->decoding() && !completed && request->outcome.prefilled > 0) snapshot(*request, Mark::Prompt);
-        if (request->state.generated() > 1 && completed) snapshot(*request, Mark::Answer);
-        if (request->rebuilds && completed) cache_->remove_from_disk(*request->rebuilds);
+        if (!request->state.failure) request->snapshots->keep_tail_of_answer();
+        if (!request->sequence) continue;
+        if (request->outcome.prefilled > 0 && request->length() < request->prompt_length())
+            request->snapshots->save(*request->sequence, Mark::Prompt);
+        if (request->state.generated() > 1 && completed) request->snapshots->save(*request->sequence, Mark::Answer);
+        if (request->rebuilds && completed) cache_.remove_from_disk(*request->rebuilds);
         request->sequence.reset();
     }
     return !finished.empty();
@@ -140,78 +139,102 @@ void SchedulerCore::end(ScheduledRequest& request) {
     on_end_(request);
 }
 
-// Admission is first come, first served. A request starts when its tokens fit beside the pages that the running ones
-// are about to take. Until then, a bounded number of smaller requests may overtake it.
-void SchedulerCore::admit() {
-    const auto places = size_t(std::min(runtime_.plan.sequences, max_step_rows));
-    for (auto next = waiting_.begin(); next != waiting_.end() && running_.size() < places;) {
-        ScheduledRequest& request = **next;
-        int free = model_.pool().free_pages();
-        for (const auto& other : running_) free -= other->pages_wanted();
-        const bool fits = running_.empty() || pages_of(int(request.state.tokens.size())) + 1 <= free;
-        if (!fits) {
-            ++next;
-            continue;
-        }
-        const auto is_due = [](const auto& earlier) { return earlier->times_passed >= max_times_passed; };
-        if (std::any_of(waiting_.begin(), next, is_due)) return;
-        std::for_each(waiting_.begin(), next, [](const auto& earlier) { ++earlier->times_passed; });
-
-        request.sequence = model_.new_sequence();
-        if (request.swapped_out)
-            request.sequence->restore(std::span(request.state.tokens).first(request.swapped_length),
-                                      *request.swapped_out);
-        request.swapped_out.reset();
-        if (!request.started_at) find_leader(request);
-        running_.push_back(std::move(*next));
-        next = waiting_.erase(next);
-    }
-}
-
-void SchedulerCore::find_leader(ScheduledRequest& request) {
-    if (!cache_->enabled() || !request.job.uses_cache || request.job.scores_prompt) return;
-    if (runtime_.plan.prefill != PrefillMode::Exact) return;  // a cut in the leader's chunks would change its bits
-    for (const auto& other : running_) {
-        if (other->decoding() || !other->job.uses_cache) continue;
-        const std::vector<Token>& prompt = request.job.prompt;
-        const auto shared = int(std::ranges::mismatch(prompt, other->job.prompt).in1 - prompt.begin());
-        if (shared < other->length() + min_saving || shared <= request.led_length ||
-            shared < cache_->available(prompt) + min_saving)
-            continue;
-        request.leader = other;
-        request.led_length = shared;
-    }
-    if (const auto leader = request.leader.lock()) leader->cuts.insert(request.led_length);
-}
-
 void SchedulerCore::begin_rebuild() {
-    const std::optional<kv::Entry> stale = cache_->stale_entry(runtime_.plan.context);
+    const std::optional<kv::Entry> stale = cache_.stale_entry(runtime_.plan.context);
     if (!stale) return;
     try {
         runtime_.check_prompt(stale->prefix->tokens);
     } catch (const InputError&) {
-        return cache_->remove_from_disk(*stale);
+        return cache_.remove_from_disk(*stale);
     }
     const auto request = std::make_shared<ScheduledRequest>(
         runtime_, Job{.prompt = stale->prefix->tokens, .max_tokens = 0}, std::make_shared<SilentListener>());
     request->rebuilds = stale;
-    waiting_.push_back(request);
+    add(request);
 }
 
-// The pool holds at least one whole context, so the earliest request always makes progress.
-void SchedulerCore::make_room(const std::function<int()>& pages) {
-    while (running_.size() > 1 && pages() > model_.pool().free_pages()) preempt_latest();
+// Restoring a prefix takes pages and leaves fewer rows to compute, so the policy is asked again after that too.
+Rows SchedulerCore::decide() {
+    while (true) {
+        Decision decision = schedule(view(), budget_);
+        if (std::holds_alternative<Preempt>(decision)) {
+            preempt_latest();
+        } else if (start_ready()) {
+            continue;
+        } else if (const Admit* next = std::get_if<Admit>(&decision)) {
+            admit(next->index);
+        } else {
+            return std::get<Rows>(std::move(decision));
+        }
+    }
+}
+
+QueueView SchedulerCore::view() const {
+    QueueView view{
+        .free_pages = model_.pool().free_pages(), .after_prompt = after_prompt_, .earliest_next = earliest_next_};
+    for (const auto& request : running_) {
+        const int length = request->length(), rows = prompt_rows_of(*request);
+        std::vector<int> snapshots = request->snapshots->inside(length, length + rows);
+        for (int& at : snapshots) at -= length;
+        const int ahead = request->answers() ? request->state.max_rows() : request->prompt_length() - length;
+        view.running.push_back({request->sequence->pages_for(ahead), request->answers(), rows, std::move(snapshots)});
+    }
+    for (const auto& request : waiting_) {
+        const int with_a_spare_page = std::min(int(request->state.tokens.size()) + page_tokens, runtime_.plan.context);
+        view.waiting.push_back({divide_up(with_a_spare_page, page_tokens), request->times_passed});
+    }
+    return view;
+}
+
+int SchedulerCore::prompt_rows_of(const ScheduledRequest& request) const {
+    if (!request.started_at || request.state.stop || request.answers()) return 0;
+    int end = request.prompt_length();
+    for (const int cut : request.prefill.cuts)
+        if (cut > request.length()) end = std::min(end, cut);
+    int rows = end - request.length();
+    if (request.job.scores_prompt) rows = std::min(rows, scoring_chunk);
+    // A real request must wait for this chunk. In an approximate mode the chunks decide the bits, so they stay whole.
+    return request.rebuilds && budget_.mixes ? std::min(rows, budget_.mixed_rows) : rows;
+}
+
+void SchedulerCore::admit(size_t index) {
+    const auto next = waiting_.begin() + ptrdiff_t(index);
+    std::for_each(waiting_.begin(), next, [](const auto& earlier) { ++earlier->times_passed; });
+    ScheduledRequest& request = **next;
+    if (!request.sequence) request.sequence = model_.new_sequence();
+    if (const std::optional<kv::SavedState> state = std::exchange(request.swapped_out, std::nullopt))
+        request.sequence->restore(std::span(request.state.tokens).first(state->length), *state);
+    request.state.sampling.biases = runtime_.runner->store_biases(*request.sequence, request.job.biases);
+    if (!request.started_at) find_leader(request);
+    running_.push_back(std::move(*next));
+    waiting_.erase(next);
+}
+
+void SchedulerCore::find_leader(ScheduledRequest& request) {
+    // In an approximate mode, a prompt's bits depend on where it resumes, and must not depend on what else runs.
+    if (!cache_.enabled() || !request.job.uses_cache || request.job.scores_prompt || !budget_.mixes) return;
+    const std::vector<Token>& prompt = request.job.prompt;
+    std::optional<int> cached;
+    for (const auto& other : running_) {
+        if (other->answers() || !other->job.uses_cache) continue;
+        const auto shared = int(std::ranges::mismatch(prompt, other->job.prompt).in1 - prompt.begin());
+        if (shared < other->length() + min_led_tokens || shared <= request.led_length) continue;
+        if (!cached) cached = cache_.available(prompt);
+        if (shared < *cached + min_led_tokens) continue;
+        request.leader = other;
+        request.led_length = shared;
+    }
+    if (const auto leader = request.leader.lock()) leader->snapshots->share_at(request.led_length);
 }
 
 void SchedulerCore::preempt_latest() {
     const std::shared_ptr<ScheduledRequest> request = running_.back();
-    if (request->length() > 0) {
-        if (!request->decoding()) snapshot(*request, Mark::Prompt);
-        request->swapped_out = request->sequence->save();
-        request->swapped_length = request->length();
+    if (kv::Sequence& sequence = *request->sequence; sequence.length() > 0) {
+        if (!request->answers()) request->snapshots->save(sequence, Mark::Prompt);
+        request->swapped_out = sequence.save(sequence.end());
         ++totals_.paused;
         log_(fmt::format("{}: pre-empted at token {}, because the context pool is full; --kv-pool makes it larger",
-                         printable(request->job.name), request->length()));
+                         printable(request->job.name), sequence.length()));
     }
     request->sequence.reset();
     // It may return ahead of its leader. A request follows only earlier ones, so that no two wait for each other.
@@ -221,136 +244,62 @@ void SchedulerCore::preempt_latest() {
     waiting_.push_front(request);
 }
 
-// The earliest prompt alternates with the one nearest its end, so a short request passes a long one and none starves.
-std::shared_ptr<ScheduledRequest> SchedulerCore::next_to_prefill() {
-    Requests ready;
+// Starts the requests that wait neither for a leader nor for the disk, and returns whether there were any.
+bool SchedulerCore::start_ready() {
+    bool started = false;
     for (const auto& request : running_) {
         const auto leader = request->leader.lock();
         const bool led = leader && leader->sequence && leader->length() < request->led_length;
-        if (!request->decoding() && !led) ready.push_back(request);
+        if (request->started_at || led || !request->snapshots->poll()) continue;
+        start(*request);
+        started = true;
     }
-    if (ready.empty()) return nullptr;
-    // A request that has not started counts as the shortest, because its prompt may be cached.
-    const auto left = [](const auto& request) {
-        return request->started_at ? request->prompt_length() - request->length() : 0;
-    };
-    shortest_next_ = !shortest_next_;
-    return shortest_next_ ? *std::ranges::min_element(ready, {}, left) : ready.front();
+    return started;
 }
 
 void SchedulerCore::start(ScheduledRequest& request) {
-    const Job& job = request.job;
     request.started_at = request.clock.seconds();
-    const bool looks_up = job.uses_cache && !job.scores_prompt && cache_->enabled();
-    kv::Restored found;
-    // The first token is sampled from the last position's logits, which no snapshot has.
-    if (looks_up)
-        found = cache_->restore(*request.sequence, job.prompt, request.prompt_length() - int(job.max_tokens > 0));
-    request.outcome.cached = request.last_snapshot = found.length;
-    if (job.uses_cache && cache_->enabled()) {
-        if (job.shared_length >= found.length + min_saving) request.cuts.insert(job.shared_length);
-        if (found.parting >= std::max(found.length, job.shared_length) + min_saving) request.cuts.insert(found.parting);
-    }
-    if (request.rebuilds) return;
-
-    totals_.cached_tokens += found.length;
-    if (looks_up) {
-        const bool from_disk = found.source == kv::Source::Disk;
-        ++(found.length == 0 ? totals_.cache.misses : from_disk ? totals_.cache.disk_hits : totals_.cache.memory_hits);
-        log_(fmt::format("{}: {} of {} prompt tokens are cached{}{}{}", printable(job.name), found.length,
-                         request.prompt_length(), from_disk ? " on disk" : "", found.miss.empty() ? "" : "; ",
-                         found.miss));
-    }
-    try {
-        request.listener->on_start(found.length);
-    } catch (...) {
-        request.state.fail();
-    }
-}
-
-void SchedulerCore::prefill(ScheduledRequest& request, bool others_decode) {
-    make_room([&] { return request.pages_wanted(); });
-    if (!request.sequence) return;
-    if (!request.started_at) start(request);
-    if (request.state.stop) return;
-
-    const Plan& plan = runtime_.plan;
-    int rows = plan.chunk * plan.batches;
-    // In an approximate mode the chunks decide the bits, so they must not depend on other requests.
-    if ((others_decode || request.rebuilds) && plan.prefill == PrefillMode::Exact)
-        rows = std::min(plan.chunk, std::max(plan.chunk / 4, min_shared_chunk));
-    if (request.job.scores_prompt) rows = std::min(rows, scoring_chunk);
-    const int begin = request.length();
-    if (const auto cut = request.cuts.upper_bound(begin); cut != request.cuts.end())
-        rows = std::min(rows, *cut - begin);
-    rows = std::min(rows, request.prompt_length() - begin);
-
-    if (rows > 0) runtime_.prefill(*request.sequence, std::span(request.job.prompt).subspan(begin, rows));
-    request.outcome.prefilled += rows;
-    totals_.prefilled_tokens += request.rebuilds ? 0 : rows;
-    if (request.job.scores_prompt) score_prompt(request, begin);
-    if (request.state.stop) return;
-    if (request.length() < request.prompt_length())
-        return request.cuts.contains(request.length()) ? snapshot(request, Mark::Shared)
-                                                       : snapshot_at_interval(request);
-
-    snapshot(request, request.rebuilds ? request.rebuilds->mark : Mark::Prompt);
-    if (request.job.max_tokens == 0) {
-        request.state.stop = Stop::MaxTokens;
-        return;
-    }
-    request.state.begin(rows - 1);
-    request.first_token_at = request.clock.seconds();
-    totals_.generated_tokens += request.state.generated();
-}
-
-void SchedulerCore::score_prompt(ScheduledRequest& request, int chunk_begin) {
-    const auto report = [&](int position, std::span<const float> logits) {
-        try {
-            if (request.state.stop) return;
-            request.listener->on_prompt_token(
-                score(logits, request.job.prompt[position + 1], request.job.alternatives.value_or(0)));
-        } catch (...) {
-            request.state.fail();
+    const std::optional<kv::Restored> found = request.snapshots->restore(*request.sequence);
+    const int cached = request.outcome.cached = request.length();
+    if (!request.rebuilds) {
+        totals_.cached_tokens += cached;
+        if (found) {
+            const bool from_disk = found->source == kv::Source::Disk;
+            ++(cached == 0 ? totals_.cache.misses : from_disk ? totals_.cache.disk_hits : totals_.cache.memory_hits);
+            log_(fmt::format("{}: {} of {} prompt tokens are cached{}{}{}", printable(request.job.name), cached,
+                             request.prompt_length(), from_disk ? " on disk" : "", found->miss.empty() ? "" : "; ",
+                             found->miss));
         }
-    };
-    runtime_.report_chunk_logits(chunk_begin, 0, std::min(request.length(), request.prompt_length() - 1), report);
+    }
+    request.state.guarded([&] { request.listener->on_start(cached); });
+    // A job that only prefills may find all of its prompt.
+    if (request.state.stop || cached < request.prompt_length()) return;
+    request.snapshots->save(*request.sequence, request.rebuilds ? request.rebuilds->mark : Mark::Prompt);
+    request.state.stop = Stop::MaxTokens;
 }
 
-SchedulerCore::Requests SchedulerCore::decoding() const {
-    Requests requests;
-    std::ranges::copy_if(running_, std::back_inserter(requests),
-                         [](const auto& request) { return request->decoding(); });
-    return requests;
-}
-
-void SchedulerCore::decode() {
-    make_room([this] {
-        int pages = 0;
-        for (const auto& request : decoding()) pages += request->pages_wanted();
-        return pages;
-    });
-    const Requests requests = decoding();
-    if (requests.empty()) return;
+void SchedulerCore::step(const Rows& rows) {
     std::vector<BatchEntry> batch;
-    for (const auto& request : requests) batch.push_back({&request->state, request->sequence.get()});
-    const StepReport step = decode_step(runtime_, batch);
-    ++totals_.decode_steps;
-    totals_.generated_tokens += step.tokens;
-    totals_.drafts_offered += step.offered;
-    totals_.drafts_accepted += step.accepted;
-    for (const auto& request : requests)
-        if (!request->state.stop) snapshot_at_interval(*request);
-}
+    int prompt_rows = 0;
+    for (size_t i = 0; i < running_.size(); ++i) {
+        if (rows.of[i] == 0) continue;
+        batch.push_back({running_[i].get(), running_[i]->answers() ? 0 : rows.of[i]});
+        prompt_rows += batch.back().prompt_rows;
+    }
+    if (batch.empty()) return running_.front()->snapshots->wait_briefly();
 
-void SchedulerCore::snapshot(ScheduledRequest& request, Mark mark) {
-    if (!request.job.uses_cache || !request.sequence) return;
-    cache_->save(*request.sequence, mark);
-    request.last_snapshot = request.length();
-}
-
-void SchedulerCore::snapshot_at_interval(ScheduledRequest& request) {
-    if (request.length() / interval_ > request.last_snapshot / interval_) snapshot(request, Mark::Interval);
+    const Stopwatch clock;
+    const bool answers = std::ranges::count(batch, 0, &BatchEntry::prompt_rows) > 0;
+    const StepReport report = run_step(runtime_, batch);
+    after_prompt_ = prompt_rows > 0;
+    if (after_prompt_) earliest_next_ = !earliest_next_;
+    if (batch.front().request->rebuilds) return;
+    (after_prompt_ ? totals_.prefill_seconds : totals_.decode_seconds) += clock.seconds();
+    totals_.prefilled_tokens += prompt_rows;
+    totals_.decode_steps += uint64_t(answers);
+    totals_.generated_tokens += report.tokens;
+    totals_.drafts_offered += report.offered;
+    totals_.drafts_accepted += report.accepted;
 }
 
 }  // namespace tandem::engine

@@ -1,11 +1,11 @@
-// The scheduling policy: admission, pre-emption, chunked prefill and batched decode. Only the engine's thread uses it;
-// `Scheduler` wraps it for the other threads.
+// Holds the requests, carries out what policy.h decides, and ends them. It is the engine's only driver: `Scheduler`
+// wraps it for many threads, and `Session` runs it for one request. Only the engine's thread uses it.
 #pragma once
 
 #include <deque>
 
+#include "engine/policy.h"
 #include "engine/scheduled_request.h"
-#include "kv/prefix_cache.h"
 
 namespace tandem::engine {
 
@@ -14,12 +14,13 @@ std::string message_of(const std::exception_ptr& failure);
 
 class SchedulerCore {
 public:
-    // `on_end` must tell the request's listener, and must not throw.
-    SchedulerCore(Runtime& runtime, const ServingOptions& options, std::function<void(ScheduledRequest&)> on_end);
+    // The cache must outlive it. `on_end` must tell the request's listener, and must not throw.
+    SchedulerCore(Runtime& runtime, kv::PrefixCache& cache, const ServingOptions& options,
+                  std::function<void(ScheduledRequest&)> on_end);
 
     void add(std::shared_ptr<ScheduledRequest> request);
-    // Runs one prefill chunk or decode step, and returns false if there was nothing to do. When idle, `may_rebuild`
-    // lets it recompute stale entries of the disk cache.
+    // Runs one step, and returns false if there was nothing to do. When idle, `may_rebuild` lets it recompute stale
+    // entries of the disk cache.
     bool advance(bool may_rebuild);
     // Cancels every request. A non-empty `error` fails them instead, without touching the device.
     void end_all(const std::string& error);
@@ -33,32 +34,28 @@ private:
 
     bool end_finished();
     void end(ScheduledRequest& request);
-    void admit();
-    void find_leader(ScheduledRequest& request);
     void begin_rebuild();
-    // Pre-empts the latest requests until that many pages are free.
-    void make_room(const std::function<int()>& pages);
-    void preempt_latest();
 
-    [[nodiscard]] std::shared_ptr<ScheduledRequest> next_to_prefill();
+    [[nodiscard]] Rows decide();
+    [[nodiscard]] QueueView view() const;
+    [[nodiscard]] int prompt_rows_of(const ScheduledRequest& request) const;
+    void admit(size_t index);
+    void find_leader(ScheduledRequest& request);
+    void preempt_latest();
+    bool start_ready();
     void start(ScheduledRequest& request);
-    void prefill(ScheduledRequest& request, bool others_decode);
-    void score_prompt(ScheduledRequest& request, int chunk_begin);
-    void decode();
-    void snapshot(ScheduledRequest& request, kv::Mark mark);
-    void snapshot_at_interval(ScheduledRequest& request);
-    [[nodiscard]] Requests decoding() const;
+    void step(const Rows& rows);
 
     Runtime& runtime_;
     models::Model& model_;
+    kv::PrefixCache& cache_;
     Log log_;
     int interval_;
+    StepBudget budget_;
     std::function<void(ScheduledRequest&)> on_end_;
-    std::unique_ptr<kv::PrefixCache> cache_;
     std::deque<std::shared_ptr<ScheduledRequest>> waiting_;
-    Requests running_;           // the earliest first
-    double owed_to_decode_ = 0;  // seconds of decode that are due before the next prefill chunk
-    bool shortest_next_ = false;
+    Requests running_;                                   // the earliest first
+    bool after_prompt_ = false, earliest_next_ = false;  // see QueueView
     Statistics totals_;
 };
 

@@ -23,6 +23,13 @@ ExpertStore make_store(const Workload& workload, const Assignment& assignment, b
     return {workload, held, is_host && cold_only && assignment.adaptive, arena, is_host ? pin_alignment : 1};
 }
 
+// The later layers have graphs of their own, or there would be one for each pair of row counts.
+template <class Visit>
+void for_each_graph(StepRows rows, const Visit& visit) {
+    if (rows.first > 0) visit(rows.first, StepRows{rows.first, 0});
+    if (rows.later > 0) visit(-rows.later, StepRows{0, rows.later});
+}
+
 }  // namespace
 
 Peer::Memory::Memory(const Workload& workload, const Assignment& assignment, const ops::DeviceSpec& backend,
@@ -81,7 +88,7 @@ double Peer::measure_reading(const ConcurrentWork& concurrent) {
     return experts::measure_reading(*backend_, workload_, memory_.store, concurrent);
 }
 
-void Peer::queue_experts(int layer, int rows, const int32_t* sent) {
+void Peer::queue_experts(int layer, int rows, const int32_t* sent, bool in_graph) {
     const int routes = rows * workload_.routes;
     ops::RunExperts op{};
     op.rows = rows;
@@ -95,8 +102,7 @@ void Peer::queue_experts(int layer, int rows, const int32_t* sent) {
     backend_->run(copy_of_routes(routes, sent, memory_.sent));
     for_each_plane(channel().input, op.input, rows, [&](const std::byte* from, std::byte* to, size_t bytes) {
         // Many rows come faster by the copy engine, but a step's graph holds only kernels.
-        rows > ops::max_decode_rows ? backend_->upload(to, from, bytes)
-                                    : backend_->run(ops::CopyRows{1, bytes, from, to});
+        in_graph ? backend_->run(ops::CopyRows{1, bytes, from, to}) : backend_->upload(to, from, bytes);
     });
     backend_->run(op);
     backend_->run(copy_of_vectors(routes, workload_.width(), op.out, channel().outputs, op.chosen));
@@ -108,22 +114,22 @@ void Peer::queue_step(StepRows rows) {
         ops::DispatchMessage& message = channel().messages[layer];
         Channel::Clocks& clocks = channel().clocks[layer];
         backend_->run(ops::Await{&message.posted, channel().broken, timeout_for_main, clocks.peer_wait});
-        queue_experts(layer, rows.of(workload_, layer), message.sent);
+        queue_experts(layer, rows.of(workload_, layer), message.sent, true);
         backend_->run(ops::Raise{&message.answered, &clocks.peer_done});
     }
 }
 
 void Peer::prepare_step(StepRows rows) {
-    backend_->capture(rows.key(), [&] { queue_step(rows); });
+    for_each_graph(rows, [&](int key, StepRows part) { backend_->capture(key, [&] { queue_step(part); }); });
 }
 
 void Peer::serve_step(StepRows rows) {
-    backend_->replay(rows.key(), [&] { queue_step(rows); });
+    for_each_graph(rows, [&](int key, StepRows part) { backend_->replay(key, [&] { queue_step(part); }); });
     backend_->wait();
 }
 
 void Peer::serve_batch(int layer, int rows) {
-    queue_experts(layer, rows, channel().sent);
+    queue_experts(layer, rows, channel().sent, false);
     backend_->wait();
 }
 

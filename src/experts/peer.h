@@ -32,7 +32,7 @@ public:
     [[nodiscard]] std::optional<OwnerRates> measure();
     [[nodiscard]] double measure_reading(const ConcurrentWork& concurrent);
 
-    // Serves every layer's dispatch in a decode step. On a GPU that is one graph, which `prepare_step` captures.
+    // Serves every layer's dispatch in a decode step. On a GPU it replays the graphs that `prepare_step` captures.
     void prepare_step(StepRows rows);
     void serve_step(StepRows rows);
     // Serves one batch of prefill, whose routes are the channel's `sent`.
@@ -62,7 +62,7 @@ private:
     };
 
     void queue_step(StepRows rows);
-    void queue_experts(int layer, int rows, const int32_t* sent);
+    void queue_experts(int layer, int rows, const int32_t* sent, bool in_graph);
     [[nodiscard]] Slots bounce(int layer, int index) const;
 
     Workload workload_;

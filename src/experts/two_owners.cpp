@@ -156,7 +156,8 @@ void TwoOwners::try_decode(StepRows rows, const std::function<void()>& step) {
     *channel.broken = 0;
     for (DispatchMessage& message : std::span(channel.messages, workload().layers.size())) {
         message.posted = message.answered = 0;
-        std::ranges::fill(message.sent, no_expert);  // an owner that gives up waiting then finds no work
+        // An owner that gives up waiting then finds no work.
+        std::fill_n(message.sent, std::max(rows.first, rows.later) * workload().routes, no_expert);
     }
     peer_thread_.start([peer = peer_, rows] {
         try {
@@ -185,9 +186,10 @@ void TwoOwners::decode(StepRows rows, const std::function<void()>& step) {
         if (is_raised(*channel.broken)) fail("it answered too late, twice");
 
         for (int layer = 0; layer < std::ssize(workload().layers); ++layer) {
-            const size_t routes = size_t(rows.of(workload(), layer)) * workload().routes;
-            if (routes == 0) continue;
             const DispatchMessage& message = channel.messages[layer];
+            const std::span with_padding(message.chosen, size_t(rows.of(workload(), layer)) * workload().routes);
+            const auto routes = size_t(std::ranges::find(with_padding, no_expert) - with_padding.begin());
+            if (routes == 0) continue;
             const Channel::Clocks& clocks = channel.clocks[layer];
             count(in_decode_, layer, {message.chosen, routes}, {message.sent, routes});
             const std::span<const std::byte* const> hot = on_main_.hot.table(layer).present();

@@ -59,7 +59,6 @@ struct Workload {
 struct StepRows {
     int first = 0, later = 0;
 
-    [[nodiscard]] int key() const { return first + (ops::max_decode_rows + 1) * later; }
     [[nodiscard]] int of(const Workload& workload, int layer) const {
         return layer < workload.prefill_layers ? first : later;
     }

@@ -1,1 +1,1 @@
-tandem_library(kv tandem_gguf tandem_ops)
+tandem_library(kv tandem_device tandem_gguf tandem_ops)

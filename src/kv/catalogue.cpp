@@ -64,7 +64,16 @@ void Catalogue::renew(const Digest& name, Mark mark) {
     Entry* entry = entry_named(entries_, name);
     if (entry == nullptr) return;
     entry->used = clock_;
-    if (mark == Mark::Shared || (mark == Mark::Prompt && entry->mark != Mark::Shared)) entry->mark = mark;
+    if (mark == Mark::Shared || entry->mark == Mark::Tail || (mark == Mark::Prompt && entry->mark != Mark::Shared))
+        entry->mark = mark;
+}
+
+void Catalogue::renew_at(const Prefix& prompt, int length) {
+    const auto found = std::ranges::find_if(entries_, [&](const Entry& entry) {
+        return entry.foreign.empty() && entry.earliest <= length && length <= entry.length() &&
+               prompt.shared_with(*entry.prefix) >= length;
+    });
+    if (found != entries_.end()) found->used = clock_;
 }
 
 // An entry is worth the tokens that it saves, divided by the requests since its last use. The place where a
@@ -73,7 +82,10 @@ void Catalogue::renew(const Digest& name, Mark mark) {
 double Catalogue::worth(const Entry& entry) const {
     if (!entry.foreign.empty() && !entry.stale) return -1 / double(1 + entry.used);
     const bool in_full = entry.mark == Mark::Shared || (entry.mark == Mark::Prompt && !entry.continued);
-    return double(entry.length() - (in_full ? 0 : entry.base)) / double(1 + clock_ - entry.used);
+    // A tail's snapshot counts as at least one spacing, since the entry just before it may be evicted first.
+    const int base =
+        entry.mark == Mark::Tail ? std::min(entry.base, std::max(entry.length() - tail_spacing, 0)) : entry.base;
+    return double(entry.length() - (in_full ? 0 : base)) / double(1 + clock_ - entry.used);
 }
 
 std::vector<Removed> Catalogue::add(Entry entry) {

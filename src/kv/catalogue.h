@@ -16,6 +16,9 @@ namespace tandem::kv {
 using text::Token;
 using State = std::shared_ptr<const SavedState>;
 
+// Snapshots of a tail are this many tokens apart. It is a multiple of every group and page, which keeps them small.
+constexpr int tail_spacing = 256;
+
 // Tokens, and a name for each whole page of them that covers all before it too.
 struct Prefix {
     // The seed stands for what turns tokens into state, so that equal names mean equal pages.
@@ -35,6 +38,7 @@ enum class Mark : uint32_t {
     Interval = 1,  // on the way through a long text
     Prompt = 2,    // a prompt ends here, or its prefill was cancelled
     Answer = 3,
+    Tail = 4,  // near the end of a conversation, where its client may rewrite it
 };
 
 struct Entry {
@@ -78,6 +82,8 @@ public:
     // Ages every entry by one request, and renews those that the prompt's conversation lives on.
     void visit(const Prefix& prompt);
     void renew(const Digest& name, Mark mark);
+    // Renews an entry that can restore exactly that much of the prompt, if there is one.
+    void renew_at(const Prefix& prompt, int length);
     // Gives the entries that had to go, which may include this one.
     std::vector<Removed> add(Entry entry);
     // The entry must exist.

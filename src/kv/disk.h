@@ -16,7 +16,7 @@ namespace tandem::kv {
 
 using Log = std::function<void(std::string_view)>;
 
-// One thread at a time may use it. An entry serves from the moment that it is put.
+// One thread at a time may use it, and others may `load` meanwhile. An entry serves from the moment that it is put.
 class Disk {
 public:
     // Lists what earlier runs left, and deletes what is damaged, half written or beyond the budget.

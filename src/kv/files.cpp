@@ -97,7 +97,7 @@ private:
 
 std::pair<EntryHead, std::vector<Token>> read_start(SectionReader& reader) {
     const auto head = reader.read_head<EntryHead>();
-    reader.expect(head.mark <= Mark::Answer && head.length > 0 && head.length <= most_tokens &&
+    reader.expect(head.mark <= Mark::Tail && head.length > 0 && head.length <= most_tokens &&
                       head.earliest <= head.length && head.page_bytes <= most_state_bytes &&
                       head.rest_bytes <= most_state_bytes,
                   "a field is out of range");
@@ -156,11 +156,10 @@ std::vector<std::byte> Files::read_rest(const Entry& entry, const StateSpec& spe
     const auto [head, tokens] = read_start(reader);
     reader.expect(Prefix(tokens, head.origin.seed()).name == entry.prefix->name && int(head.earliest) == entry.earliest,
                   "it holds another entry");
-    const size_t rings = spec.ring_bytes();
-    reader.expect(head.version == entry_version &&
-                      head.rest_bytes == rings + spec.packed_bytes(entry.length() % ops::page_tokens),
+    reader.expect(spec.ring_bytes() == 0 || entry.earliest + rollback_slack >= entry.length(),
+                  "it reaches back too far");
+    reader.expect(head.version == entry_version && head.rest_bytes == spec.rest_bytes(entry.earliest, entry.length()),
                   "it has another layout");
-    reader.expect(rings == 0 || entry.earliest + rollback_slack >= entry.length(), "it reaches back too far");
     std::vector<std::byte> rest(head.rest_bytes);
     reader.read(std::span(rest));
     return rest;

@@ -80,11 +80,13 @@ void Sequence::extend(std::span<const int32_t> tokens, std::vector<ops::Row>& ro
     furthest_ = std::max(furthest_, end);
 }
 
-SavedState Sequence::save(std::span<const SavedPage> known) {
+SavedState Sequence::save(const SavePoint& point, std::span<const SavedPage> known) {
     check_intact();
+    if (point.length > length() || (point.rings == nullptr && point.earliest < earliest()))
+        fail("a sequence that reached {} tokens cannot be saved from {}", furthest_, point.earliest);
     const StateSpec& spec = pool_.spec_;
-    SavedState state{length(), earliest(), {}, {}};
-    for (size_t i = 0; i < tokens_.size() / page_tokens; ++i) {
+    SavedState state{point.length, point.earliest, {}, {}};
+    for (size_t i = 0; i < size_t(point.length / page_tokens); ++i) {
         SavedPage copy = i < known.size() ? known[i] : pages_[i]->copy.lock();
         // In an approximate mode a known copy need not have this page's bytes, so the page remembers only its own.
         if (!copy) {
@@ -93,15 +95,16 @@ SavedState Sequence::save(std::span<const SavedPage> known) {
         }
         state.pages.push_back(std::move(copy));
     }
-    state.rest.resize(spec.ring_bytes() + spec.packed_bytes(length() % page_tokens));
+    state.rest.resize(spec.rest_bytes(point.earliest, point.length));
     const std::span rest(state.rest);
-    if (spec.ring_bytes() > 0) {
+    if (has_rings()) {
         pool_.flush();
-        pool_.device_.download(rest.data(), slot_.rings, spec.ring_bytes());
-        spec.clear_dead_slots(rest, earliest(), length());
+        spec.pack_rings(pool_.download_staged(point.rings != nullptr ? point.rings : slot_.rings, spec.ring_bytes()),
+                        point.earliest, point.length, rest);
     }
-    if (state.pages.size() < pages_.size())
-        pool_.download_packed(pages_.back(), length() % page_tokens, rest.subspan(spec.ring_bytes()));
+    if (const int open = point.length % page_tokens; open > 0)
+        spec.pack(pool_.download_staged(pages_[state.pages.size()]->memory, spec.page_bytes()), open,
+                  rest.last(spec.packed_bytes(open)));
     return state;
 }
 
@@ -111,7 +114,7 @@ void Sequence::restore(std::span<const int32_t> tokens, const SavedState& state)
     const bool needs_open_page = std::ssize(tokens) > state.length - state.length % page_tokens;
     if (std::ssize(tokens) < state.earliest || std::ssize(tokens) > std::min(state.length, pool_.context_) ||
         state.pages.size() + size_t(needs_open_page) < pages ||
-        state.rest.size() != spec.ring_bytes() + spec.packed_bytes(state.length % page_tokens))
+        state.rest.size() != spec.rest_bytes(state.earliest, state.length))
         fail("a saved state cannot be restored to {} tokens", tokens.size());
     truncate(0);
     if (int(pages) > pool_.free_pages()) fail("the context pool has no room for {} tokens", tokens.size());
@@ -120,20 +123,20 @@ void Sequence::restore(std::span<const int32_t> tokens, const SavedState& state)
         pages_.push_back(pool_.take_holding(copy));
     if (needs_open_page) {
         pages_.push_back(pool_.take());
-        pool_.upload_packed(pages_.back(), state.length % page_tokens,
-                            std::span(state.rest).subspan(spec.ring_bytes()));
+        const int open = state.length % page_tokens;
+        pool_.upload_staged(pages_.back()->memory, spec.page_bytes(), [&](std::span<std::byte> page) {
+            spec.unpack(std::span(state.rest).last(spec.packed_bytes(open)), open, page);
+        });
     }
     publish_pages(0);
-    if (spec.ring_bytes() > 0) {
+    if (has_rings()) {
         pool_.flush();
-        pool_.device_.upload(slot_.rings, state.rest.data(), spec.ring_bytes());
+        pool_.upload_staged(slot_.rings, spec.ring_bytes(), [&](std::span<std::byte> rings) {
+            spec.unpack_rings(state.rest, state.earliest, state.length, rings);
+        });
     }
     tokens_.assign(tokens.begin(), tokens.end());
     furthest_ = state.earliest + rollback_slack;
-}
-
-ops::Row Sequence::last_row() const {
-    return {tokens_.at(tokens_.size() - 1), length() - 1, length() - 1, length(), slot_.rings, slot_.page_table};
 }
 
 std::vector<std::byte> Sequence::live_state() const {

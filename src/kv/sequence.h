@@ -14,7 +14,14 @@ struct SavedState {
     int length = 0;
     int earliest = 0;              // the least length that it can be restored to
     std::vector<SavedPage> pages;  // the whole ones
-    std::vector<std::byte> rest;   // the rings, then the last page, packed, if it is not whole
+    std::vector<std::byte> rest;   // the rings, and then the last page if it is not whole, both packed
+};
+
+// A length that a snapshot is taken at.
+struct SavePoint {
+    int length = 0;
+    int earliest = 0;                  // the least length that the snapshot must serve
+    const std::byte* rings = nullptr;  // a step's copy of the ring buffers at that length; null for the sequence's own
 };
 
 // It must not outlive its pool.
@@ -27,12 +34,13 @@ public:
 
     [[nodiscard]] std::span<const int32_t> tokens() const { return tokens_; }
     [[nodiscard]] int length() const { return int(tokens_.size()); }
+    // No other sequence of the pool has this number, which is below the pool's count of them.
+    [[nodiscard]] int index() const { return slot_.index; }
+    [[nodiscard]] bool has_rings() const { return pool_.spec_.ring_bytes() > 0; }
 
     // Ring buffers reach back `rollback_slack` positions from the furthest ever written. A model without any can return
     // to every length, and every model to length 0.
-    [[nodiscard]] int earliest() const {
-        return pool_.spec_.ring_bytes() > 0 ? std::max(furthest_ - rollback_slack, 0) : 0;
-    }
+    [[nodiscard]] int earliest() const { return has_rings() ? std::max(furthest_ - rollback_slack, 0) : 0; }
     [[nodiscard]] bool can_truncate(int length) const;
     void truncate(int length);
 
@@ -45,13 +53,17 @@ public:
     // Records that a failed step may have left the state half written. It can then only be truncated to 0 or restored.
     void lose_state(std::string cause) { lost_to_ = std::move(cause); }
 
+    // The whole sequence, with every length that it can return to.
+    [[nodiscard]] SavePoint end() const { return {length(), earliest()}; }
+    // A shorter length that it can return to, or that a step copied its `rings` at.
+    [[nodiscard]] SavePoint at(int length, const std::byte* rings = nullptr) const {
+        return {length, has_rings() ? length : 0, rings};
+    }
     // `known` are copies of its first pages that exist already, and are used in place of new ones.
-    [[nodiscard]] SavedState save(std::span<const SavedPage> known = {});
+    [[nodiscard]] SavedState save(const SavePoint& point, std::span<const SavedPage> known = {});
     // `tokens` are those that the state was saved with, or the first `earliest` or more of them. The state needs only
     // the pages that hold those.
     void restore(std::span<const int32_t> tokens, const SavedState& state);
-
-    [[nodiscard]] ops::Row last_row() const;
 
     // Everything that a later position can read, in an order that does not depend on how it was computed.
     [[nodiscard]] std::vector<std::byte> live_state() const;

@@ -1,6 +1,7 @@
 #include "kv/state_pool.h"
 
 #include "base/error.h"
+#include "device/cpu/pages.h"
 
 namespace tandem::kv {
 
@@ -16,7 +17,7 @@ StatePool::StatePool(StateSpec spec, const PoolSize& size, device::Device& devic
     : device_(device), spec_(std::move(spec)), context_(size.context) {
     for (int i = 0; i < size.sequences; ++i)
         free_slots_.push_back(
-            {arena.take(spec_.ring_bytes()), arena.take<std::byte*>(divide_up(context_, ops::page_tokens))});
+            {i, arena.take(spec_.ring_bytes()), arena.take<std::byte*>(divide_up(context_, ops::page_tokens))});
     for (int i = 0; i < size.pages; ++i) free_.push_back({arena.take(spec_.page_bytes())});
 }
 
@@ -69,17 +70,26 @@ SavedPage StatePool::download(Handle page) const {
     return copy;
 }
 
-// A page has hundreds of live ranges, so one transfer of all of it is faster than one for each.
-void StatePool::download_packed(Handle page, int tokens, std::span<std::byte> packed) {
-    staging_.resize(spec_.page_bytes());
-    device_.download(staging_.data(), page->memory, staging_.size());
-    spec_.pack(staging_, tokens, packed);
+std::byte* StatePool::staging() {
+    if (staging_) return staging_.get();
+    const size_t bytes = round_up(std::max(spec_.ring_bytes(), spec_.page_bytes()), device::cpu::huge_page_bytes);
+    staging_ = device::cpu::allocate_pages(bytes);
+    try {
+        staging_pin_ = device_.pin({staging_.get(), bytes});
+    } catch (const RunError&) {  // copies are then only slower
+    }
+    return staging_.get();
 }
 
-void StatePool::upload_packed(Handle page, int tokens, std::span<const std::byte> packed) {
-    staging_.resize(spec_.page_bytes());
-    spec_.unpack(packed, tokens, staging_);
-    device_.upload(page->memory, staging_.data(), staging_.size());
+std::span<const std::byte> StatePool::download_staged(const std::byte* from, size_t bytes) {
+    device_.download(staging(), from, bytes);
+    return {staging(), bytes};
+}
+
+void StatePool::upload_staged(std::byte* to, size_t bytes, const std::function<void(std::span<std::byte>)>& fill) {
+    fill({staging(), bytes});
+    device_.upload(to, staging(), bytes);
+    device_.wait();  // a GPU reads pinned memory after the call has returned
 }
 
 }  // namespace tandem::kv

@@ -43,6 +43,7 @@ private:
     friend class Sequence;
 
     struct Slot {
+        int index;
         std::byte* rings;
         std::byte** page_table;
     };
@@ -63,14 +64,17 @@ private:
     // A null copy marks the page as changed.
     void remember(Handle page, const SavedPage& copy);
     [[nodiscard]] SavedPage download(Handle page) const;
-    // These move the live part of a page that holds only so many tokens; see StateSpec::pack.
-    void download_packed(Handle page, int tokens, std::span<std::byte> packed);
-    void upload_packed(Handle page, int tokens, std::span<const std::byte> packed);
+    // A page or a sequence's rings has hundreds of live ranges, so these move all of it in one transfer, through
+    // `staging`. What the first returns is valid until the next call of either.
+    [[nodiscard]] std::span<const std::byte> download_staged(const std::byte* from, size_t bytes);
+    void upload_staged(std::byte* to, size_t bytes, const std::function<void(std::span<std::byte>)>& fill);
+    [[nodiscard]] std::byte* staging();
 
     device::Device& device_;
     StateSpec spec_;
     int context_;
-    std::vector<std::byte> staging_;  // one page on its way to or from the device
+    device::Memory staging_;  // on the host, from its first use
+    std::shared_ptr<void> staging_pin_;
     std::vector<Slot> free_slots_;
     Pages used_, free_;  // the first free page is taken next
     std::unordered_map<const void*, Handle> by_copy_;

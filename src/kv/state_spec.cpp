@@ -5,11 +5,12 @@
 namespace tandem::kv {
 
 int StateSpec::Part::first_live(int length) const {
-    return is_ring() ? std::max(0, length - (slots - rollback_slack)) : 0;
+    const int read_end = group > 0 ? round_up(length + 1, group) : length;
+    return is_ring() ? std::max(0, read_end - (slots - rollback_slack)) : 0;
 }
 
-StateSpec::Part StateSpec::add_ring(const char* name, int layer, int entry_bytes, int positions) {
-    parts_.push_back({name, layer, ring_bytes_, entry_bytes, positions + rollback_slack});
+StateSpec::Part StateSpec::add_ring(const char* name, int layer, int entry_bytes, int positions, int group) {
+    parts_.push_back({name, layer, ring_bytes_, entry_bytes, positions + rollback_slack, 0, group});
     ring_bytes_ += size_t(entry_bytes) * parts_.back().slots;
     return parts_.back();
 }
@@ -20,13 +21,38 @@ StateSpec::Part StateSpec::add_paged(const char* name, int layer, int entry_byte
     return parts_.back();
 }
 
-void StateSpec::clear_dead_slots(std::span<std::byte> rings, int earliest, int length) const {
+template <class Visit>
+size_t StateSpec::for_each_live_slots(int earliest, int length, const Visit& visit) const {
+    size_t packed = 0;
     for (const Part& part : parts_) {
         if (!part.is_ring()) continue;
-        for (int position = length; position < part.first_live(earliest) + part.slots; ++position)
-            std::fill_n(&rings[part.offset + size_t(position % part.slots) * part.entry_bytes], part.entry_bytes,
-                        std::byte{});
+        for (int position = part.first_live(earliest); position < length;) {
+            const int slot = position % part.slots, count = std::min(length - position, part.slots - slot);
+            const size_t bytes = size_t(count) * part.entry_bytes;
+            visit(part.offset + size_t(slot) * part.entry_bytes, packed, bytes);
+            packed += bytes;
+            position += count;
+        }
     }
+    return packed;
+}
+
+size_t StateSpec::packed_ring_bytes(int earliest, int length) const {
+    return for_each_live_slots(earliest, length, [](size_t, size_t, size_t) {});
+}
+
+void StateSpec::pack_rings(std::span<const std::byte> rings, int earliest, int length,
+                           std::span<std::byte> packed) const {
+    for_each_live_slots(earliest, length, [&](size_t in_rings, size_t in_packed, size_t bytes) {
+        std::ranges::copy(rings.subspan(in_rings, bytes), packed.subspan(in_packed).begin());
+    });
+}
+
+void StateSpec::unpack_rings(std::span<const std::byte> packed, int earliest, int length,
+                             std::span<std::byte> rings) const {
+    for_each_live_slots(earliest, length, [&](size_t in_rings, size_t in_packed, size_t bytes) {
+        std::ranges::copy(packed.subspan(in_packed, bytes), rings.subspan(in_rings).begin());
+    });
 }
 
 template <class Visit>

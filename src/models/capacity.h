@@ -10,7 +10,7 @@ namespace tandem::models {
 
 struct Capacity {
     int context = 0;                   // tokens in each sequence
-    int chunk = ops::max_decode_rows;  // rows in a batch of prefill
+    int chunk = ops::max_decode_rows;  // rows in a batch of a step that has prompt rows
     int sequences = 1;
     PrefillMode prefill = PrefillMode::Exact;
     int batches = 1;  // in a step of prefill. All of them pass a layer before the next begins
@@ -18,6 +18,10 @@ struct Capacity {
 
     [[nodiscard]] int batch_rows() const { return std::max(chunk, ops::max_decode_rows); }
     [[nodiscard]] int step_rows() const { return std::max(chunk * batches, ops::max_decode_rows); }
+    // The snapshots that one step can take inside its runs. Each needs a copy of a sequence's ring buffers.
+    [[nodiscard]] int snapshots() const { return sequences > 8 ? 16 : 8; }
+    // The runs that a drafter can continue at once, with a block of rows for each.
+    [[nodiscard]] int drafted_runs(int block) const { return std::min(sequences, ops::max_decode_rows / block); }
     [[nodiscard]] kv::PoolSize pool_size() const {
         return {sequences, context,
                 pool > 0 ? divide_up(pool, ops::page_tokens) : sequences * divide_up(context, ops::page_tokens)};

@@ -13,15 +13,28 @@ Weights place_weights(const Architecture& model, const ops::DeviceSpec& device, 
     return {model.weights(), device, arena, divided};
 }
 
-StepBuffers take_step_buffers(const Architecture& model, const Capacity& capacity, ops::Arena& arena) {
+StepBuffers take_step_buffers(const Architecture& model, const ops::DeviceSpec& device, const Capacity& capacity,
+                              ops::Arena& arena) {
     const size_t routes = size_t(capacity.step_rows()) * model.dimensions().experts_used;
     const int layers = model.layers() + model.drafter().value_or(DrafterSizes{}).layers;
+    const int vocabulary = model.dimensions().vocabulary;
+    const kv::StateSpec state = model.state(device);
+    const size_t ring_stride = round_up<size_t>(state.ring_bytes(), 256);
     return {.rows = arena.take<ops::Row>(capacity.step_rows()),
+            .settings = arena.take<StepSettings>(1),
+            .drafts = arena.take<DraftSettings>(1),
+            .tokens = arena.take<StepTokens>(1),
             .chosen = arena.take<int32_t>(routes * layers),
             .chosen_stride = routes,
-            .logits = arena.take_rows(ops::max_decode_rows, model.dimensions().vocabulary),
-            .sampling = arena.take<ops::RowSampling>(ops::max_decode_rows + 1),
-            .tokens = arena.take<StepTokens>(1)};
+            .logits = arena.take_rows(ops::max_decode_rows, vocabulary),
+            .scores = arena.take<ops::RowScores>(ops::max_decode_rows),
+            .biases = arena.take_rows(capacity.sequences, vocabulary),
+            .allowed = arena.take<uint32_t>(divide_up(vocabulary, 32)),
+            .snapshots = arena.take<ops::RingSnapshot>(capacity.snapshots()),
+            .snapshot_rings = arena.take(capacity.snapshots() * ring_stride),
+            .snapshot_stride = ring_stride,
+            .padding_page = arena.take(state.page_bytes()),
+            .padding_page_table = arena.take<std::byte*>(1)};
 }
 
 ops::Limits limits_of(const Architecture& model, const Capacity& capacity) {
@@ -63,7 +76,7 @@ MemoryPlan plan_memory(const Architecture& model, const ops::DeviceSpec& device,
                        bool divided) {
     ops::Arena for_weights, for_work;
     const Weights weights = place_weights(model, device, for_weights, divided);
-    const StepBuffers step = take_step_buffers(model, capacity, for_work);
+    const StepBuffers step = take_step_buffers(model, device, capacity, for_work);
     static_cast<void>(model.bind({weights, step, device, capacity, for_work}));
     return {for_weights.used(), kv::StatePool::bytes(model.state(device), capacity.pool_size()),
             for_work.used() + device.scratch_bytes(limits_of(model, capacity))};

@@ -18,7 +18,8 @@ MemoryPlan plan_memory(const Architecture& model, const ops::DeviceSpec& device,
                        bool divided = false);
 
 Weights place_weights(const Architecture& model, const ops::DeviceSpec& device, ops::Arena& arena, bool divided);
-StepBuffers take_step_buffers(const Architecture& model, const Capacity& capacity, ops::Arena& arena);
+StepBuffers take_step_buffers(const Architecture& model, const ops::DeviceSpec& device, const Capacity& capacity,
+                              ops::Arena& arena);
 
 ops::Limits limits_of(const Architecture& model, const Capacity& capacity);
 experts::Workload workload_of(const Architecture& model, const Capacity& capacity);

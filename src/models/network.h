@@ -10,21 +10,44 @@
 
 namespace tandem::models {
 
+// What the host writes before a step, in one copy.
+struct StepSettings {
+    int32_t live_rows;                                // in a decode step, the rows after these are padding
+    ops::RowSampling sampling[ops::max_decode_rows];  // for each row of logits
+};
+
+// The same for a step that drafts.
+struct DraftSettings {
+    ops::SampledRun runs[ops::max_decode_rows];
+    ops::RowSampling sampling[ops::max_decode_rows];  // for each run
+};
+
 // What the host reads after a step, in one copy.
 struct StepTokens {
     int32_t sampled[ops::max_decode_rows];
-    int32_t chain[ops::max_decode_rows];         // the last token kept, then the drafts
-    float confidences[ops::max_decode_rows][4];  // of the drafts; a row of an output is at least four floats wide
+    int32_t chain[2 * ops::max_decode_rows];     // [1 + block][runs]: the last token kept, and then the drafts
+    float confidences[ops::max_decode_rows][4];  // [runs][block]; a row of an output is at least four floats wide
 };
 
 // The device memory that the host writes before a step or reads after it, whatever the model.
 struct StepBuffers {
     ops::Row* rows;
+    StepSettings* settings;
+    DraftSettings* drafts;
+    StepTokens* tokens;
     int32_t* chosen;  // the routes of every row, for each layer
     size_t chosen_stride;
-    ops::FloatRows logits;       // of at most `max_decode_rows`
-    ops::RowSampling* sampling;  // for each of those rows, and then for a drafter
-    StepTokens* tokens;
+
+    ops::FloatRows logits;   // of at most `max_decode_rows`
+    ops::RowScores* scores;  // for each of those rows
+    ops::FloatRows biases;   // for each sequence
+    uint32_t* allowed;       // one mask
+
+    ops::RingSnapshot* snapshots;
+    std::byte* snapshot_rings;  // for each of those
+    size_t snapshot_stride;
+    std::byte* padding_page;  // takes the state of padding rows, with the first snapshot's rings
+    std::byte** padding_page_table;
 
     [[nodiscard]] int32_t* chosen_in(int layer) const { return chosen + layer * chosen_stride; }
 };
@@ -36,7 +59,8 @@ struct Batch {
     ops::Rows rows;
     int first_row = 0;                      // in the step
     PrefillMode mode = PrefillMode::Exact;  // decode is always exact
-    bool drafts = false;                    // the drafter runs in the same step
+    const int32_t* live_rows = nullptr;     // for ops::Route; null where no row can be padding
+    ops::RingSnapshots snapshots{};
 
     // One launch for the products that read one input. Matrices that the layer does not have are left out.
     void multiply(const ops::Activations& input, std::initializer_list<ops::Product> products,
@@ -55,20 +79,25 @@ class Drafter {
 public:
     virtual ~Drafter() = default;
 
-    // The host calls one of these before a step is queued or its graph replayed.
+    // The host calls one of these before a step is queued or its graph replayed. `rows` have whole runs and no padding.
+    // The snapshots name rows of the step, in ascending order.
     virtual void before_decode(ops::Backend& backend, std::span<const ops::Row> rows, bool drafts) = 0;
-    virtual void before_prefill(ops::Backend& backend, std::span<const ops::Row> rows) = 0;
+    virtual void before_prefill(ops::Backend& backend, std::span<const ops::Row> rows,
+                                std::span<const ops::RingSnapshot> snapshots) = 0;
     // Finishes the updates of its state that earlier steps deferred.
     virtual void flush(ops::Backend& backend) = 0;
 
-    // These queue operations. Each updates its state from the step that the target has just run.
+    // These queue operations. Each updates its state from the step that the target has just run. A decode step that
+    // does not draft skips the first.
     virtual void after_decode(const Batch& batch) const = 0;
     virtual void after_prefill(ops::Operations& ops) const = 0;
-    // Drafts the block that follows the rows of one run that the sampled tokens confirm, into StepTokens.
-    virtual void draft(const Batch& batch) const = 0;
+    // For that many runs of DraftSettings, drafts the block that follows the rows which the sampled tokens confirm,
+    // into StepTokens.
+    virtual void draft(const Batch& batch, int runs) const = 0;
 
-    // The chance that each draft is accepted, or nothing if it has no head for that.
-    [[nodiscard]] virtual std::vector<float> confidences(const StepTokens& tokens) const = 0;
+    // The chance that each of a run's drafts is accepted, or nothing if it has no head for that.
+    [[nodiscard]] virtual std::vector<float> confidences(const StepTokens& tokens, int run) const = 0;
+    // `row` counts the drafts of all runs.
     virtual void read_logits(device::Device& device, int row, std::span<float> out) const = 0;
 };
 
@@ -82,8 +111,8 @@ public:
     // From there to the input of the next layer, or of the output head. In prefill every batch of a step passes a
     // layer before any starts the next.
     virtual void run_layer(const Batch& batch, int layer) const = 0;
-    // Writes StepBuffers::logits, for at most `max_decode_rows`.
-    virtual void compute_logits(const Batch& batch) const = 0;
+    // The output head, for at most `max_decode_rows`.
+    virtual void compute_logits(const Batch& batch, ops::FloatRows out) const = 0;
 
     [[nodiscard]] virtual Drafter* drafter() { return nullptr; }
 };

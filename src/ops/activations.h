@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <span>
 
+#include "base/portable.h"
 #include "formats/gguf/tensor_type.h"
 #include "formats/quant/codebooks.h"
 
@@ -67,6 +68,9 @@ struct Activations {
 struct FloatRows {
     float* data = nullptr;
     int stride = 0;
+
+    TANDEM_PORTABLE float* row(int index) const { return data + size_t(index) * stride; }
+    [[nodiscard]] FloatRows from_row(int index) const { return {row(index), stride}; }
 };
 
 }  // namespace tandem::ops

@@ -102,6 +102,7 @@ private:
         job.name = prepared.writer->id() + (request.prompts.size() > 1 ? fmt::format("[{}]", choice) : "");
         job.prompt = prompt.ids;
         job.shared_length = prompt.system_length;
+        job.message_starts = prompt.message_starts;
         if (!request.ignores_end) job.end_tokens = prompt.end_tokens;
         if (request.conversation)
             job.guide = service_.guides.make(*request.conversation, prompt, request.thinking_rules);

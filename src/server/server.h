@@ -1,6 +1,6 @@
 // The HTTP server, as a library.
 //
-//     engine::Engine engine(file, {.sequences = 8, .pool_tokens = 0});
+//     engine::Engine engine(file, {.sequences = 0, .pool_tokens = 0});
 //     server::Server server(engine, {.port = 0});  // listens, and answers 503
 //     engine.load();
 //     server.run();                                // until another thread calls `stop`

@@ -114,7 +114,7 @@ TEST(BadInput, Tokens) {
     EXPECT_TRUE(refused(run_tandem(logits, " \n"), "no token ids"));
     EXPECT_TRUE(refused(run_tandem(logits, {"\xff\xfe\n\0x\0", 6}), "line 2: 'x'"));
     EXPECT_TRUE(refused(run_tandem(logits + Words{"--max-ctx", "2"}, "0 1 2"), "raise --max-ctx"));
-    EXPECT_TRUE(refused(run_tandem(logits + Words{"--rows", "9"}, "0"), "--rows"));
+    EXPECT_TRUE(refused(run_tandem(logits + Words{"--rows", "65"}, "0"), "--rows"));
     EXPECT_TRUE(refused(run_tandem(logits + Words{"--rows", "2", "--prefill", "exact"}, "0"), "excludes"));
     EXPECT_TRUE(refused(run_tandem(logits + Words{"--out", folder / "absent/out"}, "0"), "cannot write"));
     EXPECT_EQ(read_file(folder / "out"), "earlier");
@@ -163,7 +163,7 @@ TEST(BadInput, Usage) {
     EXPECT_TRUE(refused(run_tandem({"bench", "synthetic:tiny", "--context", "64", "--max-ctx", "64"}), "--max-ctx"));
     EXPECT_TRUE(refused(run_tandem({"bench", "synthetic:tiny", "--context", "1024K"}), "the model's is 1048576"));
     EXPECT_TRUE(refused(run_tandem({"bench", "synthetic:tiny", "--context", "64,"}), "--context"));
-    EXPECT_TRUE(refused(run_tandem({"bench", "synthetic:tiny", "--rows", "1,9"}), "--rows"));
+    EXPECT_TRUE(refused(run_tandem({"bench", "synthetic:tiny", "--rows", "1,65"}), "--rows"));
     EXPECT_TRUE(refused(run_tandem({"synth", "--preset", "tiny"}), "--out"));
     EXPECT_TRUE(refused(run_tandem({"synth", "--preset", "tiny", "--list", "--experts", "q3"}), "q2 or q4"));
     EXPECT_TRUE(refused(run_tandem({"tokenize", "synthetic:tiny", "--jsonl"}, "{"), "line 1"));

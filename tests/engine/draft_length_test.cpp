@@ -58,9 +58,22 @@ TEST(AdaptiveDraftLength, GivesSpareRowsToTheLikeliestDrafts) {
     AdaptiveDraftLength draft_length;
     for (int step = 0; step < 2; ++step) draft_length.observe({.runs = 3}, 3, 1);
     const Draft none, sure{std::vector(5, 1), std::vector(5, 0.9F)}, doubtful{std::vector(5, 1), std::vector(5, 0.7F)};
-    const DraftPlan plan = draft_length.choose({{&doubtful, &none, &sure}}, 0);
-    EXPECT_EQ(plan.rows(), max_step_rows);
-    EXPECT_EQ(plan.verified, (std::array{1, 0, 4, 0, 0, 0, 0, 0}));
+    const DraftPlan plan = draft_length.choose({{&doubtful, &none, &sure}}, 0, 8);
+    EXPECT_EQ(plan.rows(), 8);
+    EXPECT_EQ(plan.verified, (std::array<int, max_decode_rows>{1, 0, 4}));
+}
+
+TEST(AdaptiveDraftLength, ManyRequestsGetRowsOnlyWhereTheyPay) {
+    constexpr int requests = 20;
+    const Draft sure{std::vector(5, 1), std::vector(5, 0.95F)}, doubtful{std::vector(5, 1), std::vector(5, 0.2F)};
+    std::vector<const Draft*> drafts(requests, &doubtful);
+    drafts[3] = drafts[17] = &sure;
+    // A further row costs half of what a request's own does.
+    AdaptiveDraftLength draft_length;
+    for (int step = 0; step < 2; ++step) draft_length.observe({.runs = requests}, requests, 1);
+    draft_length.observe({.runs = requests, .verified = {5, 5, 5, 5}}, requests, 1.5);
+    const DraftPlan plan = draft_length.choose(drafts, 0);
+    for (int run = 0; run < requests; ++run) EXPECT_EQ(plan.verified[run], drafts[run] == &sure ? 5 : 0) << run;
 }
 
 TEST(NgramDrafter, ContinuesTheLatestOfTheLongestMatches) {

@@ -24,8 +24,8 @@ Outcome prefill_and_decode(Rig& rig, const Tokens& tokens, bool drafts = false) 
     Track track = rig.start();
     for (const int rows : {int(tokens.size()) - narrow - decoded, narrow})
         rig.prefill({&track}, {next_tokens(track, tokens, rows)});
-    for (int step = 0; step < 2 * ops::max_decode_rows; ++step)
-        rig.decode({&track}, {next_tokens(track, tokens, 1 + step % ops::max_decode_rows)}, drafts && step % 3 > 0);
+    for (int step = 0; step < 2 * kv::rollback_slack; ++step)
+        rig.decode({&track}, {next_tokens(track, tokens, 1 + step % kv::rollback_slack)}, drafts && step % 3 > 0);
     return Rig::finish(std::move(track));
 }
 

@@ -29,7 +29,7 @@ Outcome cut_at_random(Rig& rig, const Tokens& tokens, int widest, bool with_deco
     std::mt19937_64 random(seed);
     Track track = rig.start();
     for (bool decodes = with_decode; track.sequence->length() < std::ssize(tokens); decodes = with_decode && !decodes) {
-        const auto run = next_tokens(track, tokens, 1 + int(random() % (decodes ? ops::max_decode_rows : widest)));
+        const auto run = next_tokens(track, tokens, 1 + int(random() % (decodes ? kv::rollback_slack : widest)));
         decodes ? rig.decode({&track}, {run}) : rig.prefill({&track}, {run});
     }
     return Rig::finish(std::move(track));
@@ -42,7 +42,7 @@ Outcome with_rollbacks(Rig& rig, const Tokens& tokens, uint64_t seed) {
     while (track.sequence->length() < std::ssize(tokens)) {
         const auto right = next_tokens(track, tokens, int(random() % 4));
         const int kept = track.sequence->length() + int(right.size());
-        Tokens step = random_tokens(int(right.size() + 1 + random() % (ops::max_decode_rows - right.size())), random());
+        Tokens step = random_tokens(int(right.size() + 1 + random() % (kv::rollback_slack - right.size())), random());
         std::ranges::copy(right, step.begin());
         rig.decode({&track}, {step});
         rig.truncate(track, kept);
@@ -59,7 +59,7 @@ void expect_sharing_is_invisible(Rig& rig, int length, int widest_chunk) {
         Track a = rig.start(), b = rig.start();
         rig.prefill({&b}, {next_tokens(b, second, 37)});
         while (a.sequence->length() < length || b.sequence->length() < length) {
-            const int most = (decodes ? ops::max_decode_rows : widest_chunk) / 2;
+            const int most = (decodes ? kv::rollback_slack : widest_chunk) / 2;
             const std::vector runs{next_tokens(a, first, 1 + int(random() % most)),
                                    next_tokens(b, second, 1 + int(random() % most))};
             decodes ? rig.decode({&a, &b}, runs) : rig.prefill({&a, &b}, runs);
@@ -97,7 +97,7 @@ TEST_P(Identity, SeveralBatchesThroughEachLayer) {
 }
 
 TEST_P(Identity, RollbackThenOtherTokens) {
-    Rig rig = make_rig(small_model, {.context = short_length + ops::max_decode_rows});
+    Rig rig = make_rig(small_model, {.context = short_length + kv::rollback_slack});
     const Tokens tokens = random_tokens(short_length);
     EXPECT_TRUE(rig.identical(with_rollbacks(rig, tokens, 1), rig.decoded(tokens)));
 }
@@ -105,7 +105,7 @@ TEST_P(Identity, RollbackThenOtherTokens) {
 TEST_P(Identity, GraniteInRowsChunksRollbacksAndSharedSteps) {
     for (const models::SyntheticOptions& model : {small_granite, small_granite_128}) {
         SCOPED_TRACE(model.preset);
-        Rig rig = make_rig(model, {.context = short_length + ops::max_decode_rows, .chunk = 129, .sequences = 2});
+        Rig rig = make_rig(model, {.context = short_length + kv::rollback_slack, .chunk = 129, .sequences = 2});
         const Tokens tokens = random_tokens(short_length);
         expect_exact_prefill_is_decode(rig, tokens, {8, 129}, 50);
         EXPECT_TRUE(rig.identical(with_rollbacks(rig, tokens, 1), rig.decoded(tokens))) << "rollback";
@@ -133,7 +133,7 @@ TEST_P(LongIdentity, OneToEightRows) {
         Rig rig = make_rig({.experts = experts}, {.context = 270});
         const Tokens tokens = random_tokens(270);
         const Outcome want = rig.decoded(tokens);
-        for (int rows = 2; rows <= ops::max_decode_rows; ++rows)
+        for (int rows = 2; rows <= kv::rollback_slack; ++rows)
             EXPECT_TRUE(rig.identical(rig.decoded(tokens, rows), want)) << rows << " rows, experts " << int(experts);
         EXPECT_TRUE(rig.identical(rig.prefilled(tokens, 8), want)) << "prefill, experts " << int(experts);
     }
@@ -185,7 +185,7 @@ TEST_P(LongIdentity, DensePrefillIsSparseWithNothingLeftOut) {
 }
 
 TEST_P(LargeIdentity, RowsRollbackAndSharingAtTheRealWidths) {
-    Rig rig = make_rig(wide_model, {.context = short_length + ops::max_decode_rows, .chunk = 64, .sequences = 2});
+    Rig rig = make_rig(wide_model, {.context = short_length + kv::rollback_slack, .chunk = 64, .sequences = 2});
     const Tokens tokens = random_tokens(short_length);
     const Outcome want = rig.decoded(tokens);
     for (const int rows : {2, 5, 8}) EXPECT_TRUE(rig.identical(rig.decoded(tokens, rows), want)) << rows << " rows";

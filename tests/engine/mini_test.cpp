@@ -7,7 +7,7 @@
 
 #include "base/program.h"
 #include "engine/harness.h"
-#include "models/model.h"
+#include "engine/runner.h"
 #include "models/registry.h"
 #include "ops/backends/devices/devices.h"
 #include "ops/backends/reference/reference.h"
@@ -41,33 +41,39 @@ struct OracleErrors {
         const Tokens tokens = values_of<int32_t>(oracle, "tokens");
         models::Model model(*architecture, *device, {.context = int(tokens.size()), .chunk = int(tokens.size())}, {});
         const size_t width = architecture->dimensions().vocabulary;
-        const auto prefilled = [&](size_t length) {
-            std::unique_ptr<kv::Sequence> sequence = model.new_sequence();
-            const models::Run run{sequence.get(), std::span(tokens).first(length)};
-            model.prefill({&run, 1});
-            return sequence;
+        engine::Runner runner(model);
+        // The bias makes the text's next token the sample, so the drafter continues from that.
+        const auto prefill = [&](size_t length, const engine::LogitsCallback& on_logits) {
+            const std::unique_ptr<kv::Sequence> sequence = model.new_sequence();
+            const engine::TokenBias next{tokens[length % tokens.size()], 1e6F};
+            const engine::Run run{.sequence = sequence.get(),
+                                  .tokens = std::span(tokens).first(length),
+                                  .kind = engine::Run::Kind::LastChunk,
+                                  .sampling = {.biases = runner.store_biases(*sequence, {&next, 1})},
+                                  .drafts = true,
+                                  .on_logits = on_logits};
+            return runner.run({&run, 1}).front().draft;
         };
 
         const auto logits = values_of<float>(oracle, "logits");
-        std::vector<float> row(width);
-        std::unique_ptr<kv::Sequence> whole = prefilled(tokens.size());
-        for (size_t i = 0; const int32_t position : values_of<int32_t>(oracle, "positions")) {
-            model.sample(position, 1, {});
-            model.read_logits(0, row);
-            target = std::max(target, relative_error(row, std::span(logits).subspan(i++ * width, width)));
-        }
-        whole.reset();
+        std::vector<float> all;
+        prefill(tokens.size(), collect_into(all));
+        for (size_t i = 0; const int32_t position : values_of<int32_t>(oracle, "positions"))
+            target = std::max(target, relative_error(std::span(all).subspan(position * width, width),
+                                                     std::span(logits).subspan(i++ * width, width)));
 
+        std::vector<float> row(width);
         const auto draft_logits = values_of<float>(oracle, "draft_logits");
         const auto confidences = values_of<float>(oracle, "draft_confidences");
         const Tokens draft_tokens = values_of<int32_t>(oracle, "draft_tokens");
         for (size_t first = 0; const int32_t length : values_of<int32_t>(oracle, "draft_lengths")) {
-            model.draft(*prefilled(length), tokens[length], {});
+            const engine::Draft draft = prefill(length, {});
             for (size_t j = 0; j < 5; ++j) {
                 const auto want = std::span(draft_logits).subspan((first + j) * width, width);
-                drafter = std::max(drafter, relative_error(model.read_draft_logits(int(j)), want));
-                confidence = std::max<double>(confidence, std::abs(model.confidences()[j] - confidences[first + j]));
-                if (model.drafted()[j] != draft_tokens[first + j]) break;
+                model.network().drafter()->read_logits(*device, int(j), row);
+                drafter = std::max(drafter, relative_error(row, want));
+                confidence = std::max<double>(confidence, std::abs(draft.confidences[j] - confidences[first + j]));
+                if (draft.tokens[j] != draft_tokens[first + j]) break;
                 ++same_drafts;
             }
             drafts = int(first += 5);

@@ -82,7 +82,7 @@ TEST_P(Planning, RefusesOptionsOutOfRange) {
     EXPECT_TRUE(has(refusal([] { plan({.max_context = 0}); }), "--max-ctx"));
     EXPECT_TRUE(has(refusal([] { plan({.chunk = 0}); }), "--chunk"));
     EXPECT_TRUE(has(refusal([] { plan({.threads = -1}); }), "--threads"));
-    EXPECT_TRUE(has(refusal([] { plan({.sequences = 0}); }), "sequences"));
+    EXPECT_TRUE(has(refusal([] { plan({.sequences = 65}); }), "sequences"));
     EXPECT_TRUE(has(refusal([] { plan({.cache_rounding = false}); }), "needs --reference"));
 }
 

@@ -128,7 +128,7 @@ TEST_P(PrefixCaching, ThirtyTurnsSurviveSideRequestsInASmallCache) {
     uint64_t one_entry = 0;
     {
         Served served(engine);
-        served.ask(job_for({1}, 1));
+        served.ask(job_for(random_tokens(127), 1));  // at this length, its ring buffers are full
         one_entry = served->statistics().cache.memory_bytes;
     }
     Served served(engine, {.cache = {.memory = 5 * one_entry}});
@@ -163,7 +163,7 @@ TEST_P(PrefixCaching, SnapshotsAtTheToolsAtIntervalsAndWherePromptsDiverge) {
     EXPECT_THAT(served.take_log(), testing::HasSubstr("0 of 300 prompt tokens are cached; nothing is cached"));
     EXPECT_EQ(cached_when_leaving_at(75, 2), 70);
     EXPECT_THAT(served.take_log(), testing::HasSubstr("departs from the nearest cached text at token 75"));
-    EXPECT_EQ(cached_when_leaving_at(250, 3), 170);
+    EXPECT_EQ(cached_when_leaving_at(250, 3), 150);
     EXPECT_EQ(cached_when_leaving_at(250, 4), 250);
 }
 
@@ -180,9 +180,8 @@ TEST_P(PrefixCaching, ASharedPrefixIsComputedAndStoredOnce) {
     scoring.scores_prompt = true;  // which computes the pages again
     served.ask(scoring);
     const uint64_t added = served->statistics().cache.memory_bytes - shared.cache.memory_bytes;
-    served.ask(job_for(Tokens(10, 9), 1));
-    const uint64_t without_pages = served->statistics().cache.memory_bytes - shared.cache.memory_bytes - added;
-    EXPECT_EQ(added, without_pages + 256 * sizeof(engine::Token));
+    served.ask(job_for(joined(start, Tokens(10, 8)), 1));
+    EXPECT_EQ(served->statistics().cache.memory_bytes - shared.cache.memory_bytes, 2 * added);
 }
 
 TEST_P(PrefixCaching, InAnApproximateModeNoRequestCutsAnothersChunks) {

@@ -28,7 +28,7 @@ public:
     LateCpu() : WrappedDevice(ops::open_device("cpu", 1)) {}
 
     void replay(int key, const std::function<void()>& operations) override {
-        ++steps;
+        steps += int(key > 0);  // the drafter's layers have a graph of their own
         waits_ = 0;
         WrappedDevice::replay(key, operations);
     }

@@ -10,13 +10,6 @@
 namespace tandem::test {
 namespace {
 
-std::vector<models::Run> runs_of(const std::vector<Track*>& tracks,
-                                 const std::vector<std::span<const int32_t>>& tokens) {
-    std::vector<models::Run> runs;
-    for (size_t i = 0; i < tracks.size(); ++i) runs.push_back({tracks[i]->sequence.get(), tokens[i]});
-    return runs;
-}
-
 std::optional<models::SecondOwner> holding(std::optional<models::SecondOwner> second,
                                            std::shared_ptr<const void> file) {
     if (second) second->file = std::move(file);
@@ -28,7 +21,7 @@ std::optional<models::SecondOwner> holding(std::optional<models::SecondOwner> se
 ops::FetchQuota fetching_one_in(int lacking) {
     ops::FetchQuota quota;
     for (int count = 0; count <= ops::max_dispatched_routes; ++count)
-        quota.by_lacking[count] = uint8_t(count / lacking);
+        quota.by_lacking[count] = uint8_t(std::min(count / lacking, ops::max_fetched));
     return quota;
 }
 
@@ -45,6 +38,7 @@ Rig::Rig(const models::SyntheticOptions& options, std::unique_ptr<ops::Backend> 
       vocabulary_(architecture_->dimensions().vocabulary),
       backend_(std::move(backend)),
       model_(*architecture_, *backend_, capacity, {}, holding(std::move(second), container_)),
+      runner_(model_),
       context_(capacity.context) {}
 
 Track Rig::start() {
@@ -61,30 +55,28 @@ Track Rig::start() {
     return track;
 }
 
-void Rig::keep_logits(Track& track, int first_row, int count) {
-    for (int row = first_row; row < first_row + count; ++row) {
-        track.logits.resize(track.logits.size() + vocabulary_);
-        model_.read_logits(row, std::span(track.logits).last(vocabulary_));
+std::vector<engine::RunResult> Rig::step(const std::vector<Track*>& tracks, std::vector<engine::Run> runs) {
+    for (size_t i = 0; i < tracks.size(); ++i) {
+        runs[i].sequence = tracks[i]->sequence.get();
+        if (runs[i].kind != engine::Run::Kind::Decode) runs[i].on_logits = collect_into(tracks[i]->logits);
     }
+    std::vector<engine::RunResult> results = runner_.run(runs);
+    for (size_t i = 0; i < tracks.size(); ++i)
+        for (int row = 0; row < runs[i].samples() && runs[i].kind == engine::Run::Kind::Decode; ++row)
+            collect_into(tracks[i]->logits)(0, runner_.read_logits(results[i].first_sample + row));
+    return results;
 }
 
 void Rig::decode(const std::vector<Track*>& tracks, const std::vector<std::span<const int32_t>>& tokens, bool drafts) {
-    model_.decode(runs_of(tracks, tokens), drafts);
-    for (size_t i = 0, row = 0; i < tracks.size(); row += tokens[i++].size())
-        keep_logits(*tracks[i], int(row), int(tokens[i].size()));
+    std::vector<engine::Run> runs;
+    for (const std::span<const int32_t> own : tokens) runs.push_back({.tokens = own, .drafts = drafts});
+    step(tracks, runs);
 }
 
 void Rig::prefill(const std::vector<Track*>& tracks, const std::vector<std::span<const int32_t>>& tokens) {
-    model_.prefill(runs_of(tracks, tokens));
-    int row = 0;
-    for (size_t i = 0; i < tracks.size(); ++i) {
-        for (const int end = row + int(tokens[i].size()); row < end;) {
-            const int count = std::min(ops::max_decode_rows, end - row);
-            model_.sample(row, count, {});
-            keep_logits(*tracks[i], 0, count);
-            row += count;
-        }
-    }
+    std::vector<engine::Run> runs;
+    for (const std::span<const int32_t> own : tokens) runs.push_back({.tokens = own, .kind = engine::Run::Kind::Chunk});
+    step(tracks, runs);
 }
 
 void Rig::truncate(Track& track, int length) const {

@@ -1,8 +1,8 @@
-// Drives a model step by step, below the engine, and compares what two ways of computing the same tokens left.
+// Drives a model step by step, below the scheduler, and compares what two ways of computing the same tokens left.
 #pragma once
 
 #include "engine/harness.h"
-#include "models/model.h"
+#include "engine/runner.h"
 
 namespace tandem::test {
 
@@ -27,7 +27,8 @@ public:
 
     // Its memory is filled with NaNs, so that what an earlier sequence left cannot stand in for a missing write.
     Track start();
-    // Both take one step, in which tracks[i] gets tokens[i].
+    // Each takes one step, in which tracks[i] gets runs[i] or tokens[i].
+    std::vector<engine::RunResult> step(const std::vector<Track*>& tracks, std::vector<engine::Run> runs);
     void decode(const std::vector<Track*>& tracks, const std::vector<std::span<const int32_t>>& tokens,
                 bool drafts = false);
     void prefill(const std::vector<Track*>& tracks, const std::vector<std::span<const int32_t>>& tokens);
@@ -42,7 +43,6 @@ public:
     [[nodiscard]] testing::AssertionResult identical(const Outcome& got, const Outcome& want) const;
 
 private:
-    void keep_logits(Track& track, int first_row, int count);
     [[nodiscard]] std::string compare_logits(const Outcome& got, const Outcome& want) const;
     [[nodiscard]] std::string compare_state(const Outcome& got, const Outcome& want) const;
 
@@ -52,6 +52,7 @@ private:
     int vocabulary_;
     std::unique_ptr<ops::Backend> backend_;
     models::Model model_;
+    engine::Runner runner_;
     int context_;
 };
 

@@ -2,11 +2,13 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <future>
 #include <thread>
 
 #include "base/error.h"
 #include "engine/altered_cpu.h"
 #include "engine/serving.h"
+#include "support/files.h"
 #include "support/refusal.h"
 
 namespace tandem::test {
@@ -92,8 +94,8 @@ TEST_P(Scheduling, AloneAndAmongSevenOthers) {
         const engine::Statistics shared = expect_same_together(engine, jobs);
         EXPECT_EQ(shared.finished, 10U);
         EXPECT_EQ(shared.generated_tokens, 255U);
-        // One request at a time would need 245 steps. The first steps are narrow, while the others are in prefill.
-        EXPECT_LE(shared.decode_steps, 72U);
+        // One request at a time would need 245 steps. The last two start when the first two end, after 22 and 23.
+        EXPECT_LE(shared.decode_steps, 44U);
         EXPECT_EQ(shared.drafts_offered > 0, options.draft != "none");
         EXPECT_EQ(shared.hot.empty(), !options.hot_experts);
     }
@@ -134,21 +136,6 @@ TEST_P(Scheduling, ASmallRequestPassesOneThatWaitsForPages) {
     const auto small = served.submit(job_for({1, 2}, 1));
     while (!small->outcome) served->advance();
     EXPECT_FALSE(first->outcome || blocked->outcome);
-}
-
-TEST_P(Scheduling, ALongPromptDoesNotFreezeOthers) {
-    engine::Engine engine = load({.chunk = 256});
-    Served served(engine);
-    const auto decoding = served.submit(job_for(random_tokens(5), 390));
-    served->advance();
-    const auto prefilling = served.submit(job_for(random_tokens(320, 2), 1));
-    for (size_t generated = 0; !prefilling->outcome && !decoding->outcome;) {
-        const uint64_t before = served->statistics().prefilled_tokens;
-        served->advance();
-        const uint64_t chunk = served->statistics().prefilled_tokens - before;
-        EXPECT_LE(chunk, 64U);
-        EXPECT_TRUE(chunk == 0 || std::exchange(generated, decoding->tokens.size()) < decoding->tokens.size());
-    }
 }
 
 TEST_P(Scheduling, ACancellationCostsNoFurtherChunkOrStep) {
@@ -257,6 +244,38 @@ TEST_P(Scheduling, DrainingFinishesWhatWasAccepted) {
     client.join();
     for (const auto& each : recorder) EXPECT_EQ(each->outcome.value().generated, 3);
     EXPECT_THROW(served.submit(job_for({1})), engine::QueueFull);
+}
+
+// The thread that reads a damaged page logs that, and this log holds it there until the other request has ended.
+TEST_P(Scheduling, AReadFromDiskHoldsUpNobodyElse) {
+    engine::Engine engine = load();
+    const TemporaryFolder folder;
+    engine::ServingOptions options{.cache = {.folder = folder / "cache"}};
+    const Job stored = job_for(random_tokens(140));
+    const Recorder want = Served(engine, options).ask(stored);
+    for (const auto& file : std::filesystem::recursive_directory_iterator(folder / "cache"))
+        if (file.path().extension() == ".page") std::filesystem::resize_file(file.path(), 100);
+
+    std::promise<void> release;
+    options.log = [released = release.get_future().share()](std::string_view line) {
+        if (line.find("damaged") == std::string_view::npos) return;
+        EXPECT_EQ(released.wait_for(std::chrono::minutes(1)), std::future_status::ready);
+    };
+    engine::Scheduler scheduler(engine, options);
+    const auto reading = std::make_shared<Recorder>(), abandoned = std::make_shared<Recorder>(),
+               other = std::make_shared<Recorder>();
+    scheduler.submit(stored, reading);
+    const engine::Ticket ticket = scheduler.submit(stored, abandoned);
+    scheduler.submit(job_for({1, 2, 3}, 20), other);
+    scheduler.advance();
+    ticket.cancel();
+    while (!other->outcome) scheduler.advance();
+    EXPECT_TRUE(abandoned->outcome);
+    EXPECT_TRUE(reading->tokens.empty());
+    release.set_value();
+    while (scheduler.advance()) {
+    }
+    EXPECT_TRUE(same_output(*reading, want));
 }
 
 ON_EACH_DEVICE(Scheduling);

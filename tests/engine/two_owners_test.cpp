@@ -45,7 +45,7 @@ uint64_t hot_routes(const OwnerActivity& activity) { return activity.main_routes
 Outcome in_every_way(Rig& rig, const Tokens& tokens) {
     Track track = rig.start();
     rig.prefill({&track}, {next_tokens(track, tokens, 3)});
-    for (int rows = 1; rows <= ops::max_decode_rows; rows += row_stride)
+    for (int rows = 1; rows <= kv::rollback_slack; rows += row_stride)
         rig.decode({&track}, {next_tokens(track, tokens, rows)});
     rig.prefill({&track}, {next_tokens(track, tokens, length)});
     return Rig::finish(std::move(track));

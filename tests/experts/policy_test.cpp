@@ -161,10 +161,10 @@ TEST_F(Division, NeedsNoSharedExpertAndTakesTheWidestStep) {
         .layers = {{{&small, &small, &small}, 0}}, .file = {}, .prefill_layers = 1, .rows = 512, .routes = 8};
     EXPECT_EQ(shared_expert_split(plain, alike, 1).width, 0);
     EXPECT_EQ(main_quota(plain, with_cpu, 1), 8);
-    EXPECT_LT(main_quota(plain, alike, ops::max_decode_rows), 64);
+    EXPECT_LT(main_quota(plain, alike, 8), 64);
     Rates rates = with_cpu;
     rates.fetching = {1 / 6e10, 1 / 6e10};
-    EXPECT_NEAR(plan_fetches(plain, 0, rates, ops::max_decode_rows, 24, 16).value().by_lacking[24], 12, 1);
+    EXPECT_NEAR(plan_fetches(plain, 0, rates, 8, 24, 16).value().by_lacking[24], 12, 1);
 }
 
 }  // namespace

@@ -11,7 +11,7 @@
 namespace tandem::fuzz {
 namespace {
 
-constexpr size_t entry_head_bytes = 136, ring_bytes = 24, page_bytes = 512 + 16;
+constexpr size_t entry_head_bytes = 136, page_bytes = 512 + 16;
 
 std::string sealed(std::initializer_list<std::string_view> sections) {
     std::string file;
@@ -68,7 +68,7 @@ bool run_cache(std::string_view input) {
     if (!state) return false;
     require(damaged == 0, "a damaged file is a miss");
     require(state->earliest >= 0 && state->earliest <= prefix.length() && state->pages.size() == tokens.size() / 128 &&
-                state->rest.size() == ring_bytes + spec.packed_bytes(prefix.length() % 128),
+                state->rest.size() == spec.rest_bytes(state->earliest, prefix.length()),
             "a state that is served has the shape of its tokens");
     return true;
 }
@@ -76,7 +76,7 @@ bool run_cache(std::string_view input) {
 std::vector<std::string> cache_seeds() {
     std::vector<std::string> seeds;
     for (const uint32_t length : {3U, 70U, 128U, 130U}) {
-        const uint64_t rest = ring_bytes + small_state().packed_bytes(int(length % 128));
+        const uint64_t rest = small_state().rest_bytes(int(length) - 2, int(length));
         std::string& seed = seeds.emplace_back(std::string(1 + page_bytes, 0) + "TANDENTR");
         for (const uint32_t field : {kv::entry_version, 2U, length, length - 2}) gguf::append(seed, field);
         for (const uint64_t field : {uint64_t{page_bytes}, rest}) gguf::append(seed, field);

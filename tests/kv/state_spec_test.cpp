@@ -27,20 +27,35 @@ TEST(StateSpec, PacksOnlyTheEntriesThatItsTokensComplete) {
     }
 }
 
-TEST(StateSpec, ClearsTheSlotsThatNoRestorableLengthReads) {
+// Marks each slot of a ring with one-byte entries that survives packing and unpacking.
+std::string live_slots(const StateSpec& spec, int earliest, int length) {
+    const std::vector<std::byte> rings = counting_bytes(spec.ring_bytes());
+    std::vector<std::byte> packed(spec.packed_ring_bytes(earliest, length)), unpacked(rings.size());
+    spec.pack_rings(rings, earliest, length, packed);
+    spec.unpack_rings(packed, earliest, length, unpacked);
+    std::string slots;
+    for (size_t slot = 0; slot < rings.size(); ++slot) slots += unpacked[slot] == rings[slot] ? 'x' : '.';
+    EXPECT_EQ(std::ranges::count(slots, 'x'), std::ssize(packed));
+    return slots;
+}
+
+TEST(StateSpec, PacksOnlyTheSlotsThatARestorableLengthReads) {
     StateSpec spec;
     ASSERT_EQ(spec.add_ring("window", 0, 1, 4).slots, 12);
-    const auto live_slots = [&](int earliest, int length) {
-        std::vector<std::byte> rings = counting_bytes(spec.ring_bytes());
-        spec.clear_dead_slots(rings, earliest, length);
-        std::string slots;
-        for (const std::byte slot : rings) slots += slot != std::byte{} ? 'x' : '.';
-        return slots;
-    };
-    EXPECT_EQ(live_slots(0, 5), "xxxxx.......");
-    EXPECT_EQ(live_slots(12, 20), "xxxxxxxxxxxx");
+    EXPECT_EQ(live_slots(spec, 0, 5), "xxxxx.......");
+    EXPECT_EQ(live_slots(spec, 12, 20), "xxxxxxxxxxxx");
     // Three rows were rolled back, so positions 8 to 16 are live.
-    EXPECT_EQ(live_slots(12, 17), "xxxxx...xxxx");
+    EXPECT_EQ(live_slots(spec, 12, 17), "xxxxx...xxxx");
+}
+
+TEST(StateSpec, ARingThatIsReadByGroupsKeepsOnlyTheOpenOnes) {
+    StateSpec single, overlapping;
+    single.add_ring("projections", 0, 1, 4, 4);
+    EXPECT_EQ(live_slots(single, 8, 8), "............");
+    EXPECT_EQ(live_slots(single, 11, 11), "........xxx.");
+    EXPECT_EQ(live_slots(single, 7, 9), "....xxxxx...");
+    overlapping.add_ring("projections", 0, 1, 8, 4);
+    EXPECT_EQ(live_slots(overlapping, 8, 8), "....xxxx........");
 }
 
 }  // namespace

@@ -48,7 +48,10 @@ def refusal_of(server, path, body, status=400):
 
 def prompt_of(server, path, body):
     """The prompt that the request becomes, from the log."""
-    reply = server.ask(path, body | {"max_tokens": 0, "max_output_tokens": 0})
+    return logged_prompt(server, server.ask(path, body | {"max_tokens": 0, "max_output_tokens": 0}))
+
+
+def logged_prompt(server, reply):
     return re.search(f"{reply['id']}: prompt: (.*)", server.log())[1].replace("\\x0a", "\n")
 
 

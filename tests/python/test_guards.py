@@ -172,7 +172,8 @@ def test_a_logged_prompt_cannot_forge_a_line(mini):
 @pytest.mark.parametrize(
     "options, cause",
     [
-        (["--parallel", "9"], "--parallel"),
+        (["--parallel", "65"], "--parallel"),
+        (["--mixed-chunk", "0"], "--mixed-chunk"),
         (["--port", "65536"], "--port"),
         (["--heartbeat", "0"], "--heartbeat"),
         (["--temperature", "-1"], "--temperature"),

@@ -9,8 +9,10 @@ TOOLS = Path(__file__).resolve().parents[2] / "tools/serving"
 ON_ONE_CORE = ["--device", "cpu", "--threads", "1"]
 
 
-def test_a_mixed_load_from_32_clients(tandem):
-    subprocess.run([sys.executable, TOOLS / "load.py", tandem, "--requests", "160", *ON_ONE_CORE], check=True)
+def test_a_mixed_load_from_64_clients(tandem):
+    subprocess.run(
+        [sys.executable, TOOLS / "load.py", tandem, "--requests", "800", "--parallel", "64", *ON_ONE_CORE], check=True
+    )
 
 
 def test_the_measurement_of_speed_uses_the_cache(tandem):

@@ -152,7 +152,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("program", type=Path, help="the path of tandem")
     parser.add_argument("--requests", type=int, default=2000)
-    parser.add_argument("--clients", type=int, default=32)
+    parser.add_argument("--clients", type=int, default=64)
     parser.add_argument("--growth", type=float, default=8, help="MiB that memory may grow in the second half")
     parser.add_argument("--patience", type=float, default=120, help="seconds after which a wait is a hang")
     arguments, more = parser.parse_known_args()

@@ -13,7 +13,6 @@ from statistics import median
 
 from running_server import Json, RunningServer
 
-STREAMS = 4
 BENCH_RUNS = 5  # `tandem bench` makes this many runs of decode, each continuing the last
 
 
@@ -91,7 +90,7 @@ def measure(arguments: argparse.Namespace, engine_options: list[str]) -> Json:
         def rate(streams: int, speculative: bool) -> float:
             return median(client.decode_rate(streams, context, tokens, speculative) for _ in range(repeats))
 
-        client.decode_rate(STREAMS, context, 16, True)
+        client.decode_rate(4, context, 16, True)
         plain = rate(1, False)
         return {
             "model": bench["model"],
@@ -100,7 +99,8 @@ def measure(arguments: argparse.Namespace, engine_options: list[str]) -> Json:
             "bench_tok_s": bench["results"][0]["decode_tok_s"],
             "http_tok_s": plain,
             "one_stream_tok_s": plain if client.status["draft"] == "none" else rate(1, True),
-            "four_streams_tok_s": rate(STREAMS, True),
+            "four_streams_tok_s": rate(4, True),
+            "streams_tok_s": {count: rate(count, True) for count in arguments.streams},
             "first_token": client.cached_prefix(arguments.prefix, repeats),
         }
 
@@ -111,6 +111,8 @@ def show(result: Json) -> None:
     print(f"{result['model']}{' (synthetic weights)' if result['synthetic'] else ''} on {result['device']}")
     print(f"plain decode: {http:.1f} tok/s through HTTP, {bench:.1f} in bench ({100 * (http / bench - 1):+.1f}%)")
     print(f"four streams: {four:.1f} tok/s together, {one:.1f} alone ({four / one:.2f} times)")
+    for count, together in result["streams_tok_s"].items():
+        print(f"{count} streams: {together:.1f} tok/s together")
     for kind, run in result["first_token"].items():
         print(
             f"first token, {kind.replace('_', ' ')}: {run['ms']:.1f} ms ({run['engine_ms']:.1f} in the engine), "
@@ -124,6 +126,7 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("--context", type=int, default=2048, help="tokens before the decode")
     parser.add_argument("--tokens", type=int, default=640, help="tokens of each decode")
+    parser.add_argument("--streams", type=int, nargs="*", default=[], help="further counts of streams to measure")
     parser.add_argument("--prefix", type=int, default=32768, help="tokens of the cached prefix")
     parser.add_argument("--repeats", type=int, default=3, help="each figure is the median of so many runs")
     parser.add_argument("--serve-options", default="", help='for the server alone, as in --serve-options="--queue 4"')

@@ -38,7 +38,8 @@ struct Job {
     std::optional<int> alternatives{};
     bool scores_prompt = false;  // also scores the prompt from its second token, without using cached state
 
-    std::vector<Token> end_tokens{};  // each ends the answer as `end_token` does; see text::Prompt::end_tokens
+    std::vector<Token> end_tokens{};    // each ends the answer as `end_token` does; see text::Prompt::end_tokens
+    std::vector<int> message_starts{};  // the cache keeps snapshots at the last few; see text::Prompt::message_starts
 };
 
 struct Likelihood {

@@ -21,8 +21,10 @@ using device::Profile;
 
 namespace tandem::engine {
 
-constexpr int max_step_rows = 8;  // tokens in one decode step, over all its requests
-constexpr int max_chunk = 16384;  // tokens in one prefill chunk
+constexpr int max_decode_rows = 64;  // tokens in one decode step, over all its requests
+constexpr int max_step_rows = 8;     // tokens that a session can decode in one step and then roll back
+constexpr int max_sequences = 64;    // sessions that are open at once, or requests that run at once
+constexpr int max_chunk = 16384;     // tokens in one prefill chunk
 
 // Lower layers share these, so they are defined in tandem/base.
 using tandem::check;
@@ -58,7 +60,7 @@ struct Options {
     std::optional<int> max_context{};  // tokens in a session
     PrefillMode prefill = PrefillMode::Exact;
     std::optional<uint64_t> device_memory{};  // a cap, in bytes
-    int sequences = 1;                        // sessions that may be open at once
+    int sequences = 1;                        // sessions that may be open at once; 0 is as many as memory suits
     // The size of the KV cache pool, in tokens of all sessions together. If absent, every session can fill its context.
     // 0 chooses a smaller pool for a scheduler, which pre-empts a request when pages run short.
     std::optional<int> pool_tokens{};

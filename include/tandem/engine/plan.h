@@ -64,6 +64,7 @@ struct Plan {
     std::vector<std::string> notes;
 
     bool graphs = false;  // a GPU replays its decode steps as graphs
+    int mixed_chunk = 0;  // the default of ServingOptions::mixed_chunk
 
     [[nodiscard]] uint64_t total_bytes() const {
         return weight_bytes + state_bytes + scratch_bytes + (experts ? experts->hot_bytes + experts->transit_bytes : 0);

@@ -23,11 +23,13 @@ struct CacheOptions {
     int interval = 8192;                            // tokens between the snapshots of a long prompt or output
 };
 
-// As many requests run at once as the engine has sequences, up to `max_step_rows`.
+// As many requests run at once as the engine has sequences.
 struct ServingOptions {
     int queue = 64;  // requests that may wait
     CacheOptions cache{};
     Log log{};
+    // The most prompt tokens in a step that running answers share, which bounds their wait for a token.
+    std::optional<int> mixed_chunk{};
 };
 
 // Refuses a value out of range and a folder that cannot be used, so it is best called before loading.
@@ -48,7 +50,7 @@ struct Statistics {
     uint64_t finished = 0, cancelled = 0, failed = 0, rejected = 0, paused = 0;  // `paused` counts pre-emptions
     uint64_t cached_tokens = 0, prefilled_tokens = 0, generated_tokens = 0;
     uint64_t decode_steps = 0, drafts_offered = 0, drafts_accepted = 0;
-    double prefill_seconds = 0, decode_seconds = 0;  // for which the engine was busy
+    double prefill_seconds = 0, decode_seconds = 0;  // in steps with prompt rows, and in those without
     uint64_t device_memory = 0;                      // bytes in use on a GPU a moment ago, by any program
     CacheStatistics cache{};
     PlacementReport placement{};
@@ -58,7 +60,7 @@ struct Statistics {
 // A handle on a submitted job. Any thread may use it, even after the job has ended.
 class TANDEM_API Ticket {
 public:
-    // Takes effect before the next chunk or step. What was prefilled stays in the cache.
+    // Takes effect before the next step. What was prefilled stays in the cache.
     void cancel() const { *cancelled_ = true; }
     [[nodiscard]] bool cancelled() const { return *cancelled_; }
 
@@ -88,7 +90,7 @@ public:
 
     // Serves until `drain`.
     void run();
-    // Runs one prefill chunk or one decode step, and returns false if there was nothing to do.
+    // Runs one step, and returns false if there was nothing to do.
     bool advance();
 
 private:

@@ -31,7 +31,7 @@ struct PrefillRequest {
 };
 
 struct PrefillReport {
-    int reused = 0;  // tokens that the session already held
+    int reused = 0;  // tokens that the session already held, or that the prefix cache had
     int computed = 0;
     int chunks = 0;
     bool cancelled = false;
@@ -46,6 +46,11 @@ struct GenerateRequest {
     std::function<bool(Token)> on_token{};  // false cancels the rest
     Drafter drafter{};                      // replaces the engine's drafter
     std::vector<Token> end_tokens{};        // each ends the answer as `end_token` does
+
+    // Reads and writes a prefix cache in host memory, which the engine's sessions share. The other two are as in Job.
+    bool uses_cache = false;
+    int shared_length = 0;
+    std::vector<int> message_starts{};
 };
 
 enum class Stop { EndToken, MaxTokens, ContextFull, Cancelled };
@@ -85,7 +90,7 @@ public:
     // So a cancelled call keeps its work, and the same call again continues from it.
     PrefillReport prefill(std::span<const Token> prompt, const PrefillRequest& request = {});
 
-    // Appends 1 to `max_step_rows` tokens in one step. Gives the token sampled after each, valid until the next step.
+    // Appends 1 to `max_decode_rows` tokens in one step. Gives the token sampled after each, valid until the next step.
     std::span<const Token> decode(std::span<const Token> tokens, const Sampling& sampling = {},
                                   const LogitsCallback& on_logits = {});
 

@@ -14,9 +14,10 @@ namespace {
 
 constexpr int most_deferred_taps = 64;
 
-FloatRows row_of(FloatRows all, int row, int column = 0) {
-    return {all.data + size_t(row) * all.stride + column, all.stride};
-}
+FloatRows row_of(FloatRows all, int row, int column = 0) { return {all.row(row) + column, all.stride}; }
+
+// Every `block`-th row, from the one given.
+FloatRows each_block(FloatRows first, int block) { return {first.data, first.stride * block}; }
 
 void multiply_one(Operations& ops, const Matrix& matrix, int rows, const Activations& input, FloatRows out) {
     const Product product{matrix, out};
@@ -30,12 +31,14 @@ ForwardWithDspark::ForwardWithDspark(const Config& config, const Tensors& tensor
       sizes_(*config.drafter),
       heads_(tensors.drafter),
       capacity_(binding.capacity),
-      max_tapped_rows_(std::min(capacity_.step_rows(), capacity_.sequences * (config.window + kv::rollback_slack))) {
+      max_tapped_rows_(std::clamp((capacity_.sequences + capacity_.snapshots()) * (config.window + kv::rollback_slack),
+                                  max_decode_rows, capacity_.step_rows())) {
     Arena& arena = binding.arena;
     const auto input_of = [&](MatrixRef matrix, int rows) {
         return arena.take_activations(rows, w_[matrix].inputs, w_.input_forms({matrix}));
     };
     tapped_ = arena.take<Row>(max_tapped_rows_);
+    tapped_snapshots_ = arena.take<RingSnapshot>(capacity_.snapshots());
     tap_of_row_ = arena.take<int32_t>(capacity_.step_rows());
     taps_ = arena.take_rows(max_tapped_rows_, w_[heads_.projection].inputs);
 
@@ -48,13 +51,15 @@ ForwardWithDspark::ForwardWithDspark(const Config& config, const Tensors& tensor
     projected_keys_ = arena.take_rows(max_tapped_rows_, sizes_.layers * head_width);
     keys_ = arena.take(size_t(sizes_.layers) * max_tapped_rows_ * key_bytes(binding.device));
 
-    draft_rows_ = arena.take<Row>(sizes_.block);
-    features_ = arena.take_rows(sizes_.block, config.width + w_[heads_.markov_table].inputs);
-    logits_ = arena.take_rows(sizes_.block, config.vocabulary);
-    markov_logits_ = arena.take_rows(sizes_.block, config.vocabulary);
-    head_input_ = input_of(heads_.output, sizes_.block);
-    markov_input_ = input_of(heads_.markov_output, 1);
-    if (heads_.confidence) confidence_input_ = input_of(heads_.confidence, sizes_.block);
+    const int runs = capacity_.drafted_runs(sizes_.block), rows = runs * sizes_.block;
+    draft_rows_ = arena.take<Row>(rows);
+    transposed_rows_ = arena.take<Row>(rows);
+    features_ = arena.take_rows(rows, config.width + w_[heads_.markov_table].inputs);
+    logits_ = arena.take_rows(rows, config.vocabulary);
+    markov_logits_ = arena.take_rows(rows, config.vocabulary);
+    head_input_ = input_of(heads_.output, rows);
+    markov_input_ = input_of(heads_.markov_output, runs);
+    if (heads_.confidence) confidence_input_ = input_of(heads_.confidence, rows);
 }
 
 void ForwardWithDspark::run_layer(const Batch& batch, int layer) const {
@@ -66,45 +71,55 @@ void ForwardWithDspark::run_layer(const Batch& batch, int layer) const {
     }
     if (const auto tap = std::ranges::find(sizes_.taps, layer); tap != sizes_.taps.end()) {
         next.mean = row_of(taps_, 0, int(tap - sizes_.taps.begin()) * config_.width);
-        next.mean_rows = batch.drafts ? nullptr : tap_of_row_ + batch.first_row;
+        next.mean_rows = tap_of_row_ + batch.first_row;
     }
     batch.ops.run(next);
 }
 
 // A step that makes no drafts only collects its taps, so a paused drafter's projection is read once for many steps.
 void ForwardWithDspark::before_decode(Backend& backend, std::span<const Row> rows, bool drafts) {
-    if (drafts) return flush(backend);
     // Within a window, no two deferred rows need the same slot of a ring buffer.
     const auto room = size_t(std::min({config_.window, most_deferred_taps, max_tapped_rows_, capacity_.batch_rows()}));
     const auto is_rewritten = [&](const Row& deferred) {
         return std::ranges::any_of(
             rows, [&](const Row& row) { return row.rings == deferred.rings && row.position <= deferred.position; });
     };
-    if (deferred_.size() + rows.size() > room || std::ranges::any_of(deferred_, is_rewritten)) flush(backend);
+    if (drafts || deferred_.size() + rows.size() > room || std::ranges::any_of(deferred_, is_rewritten)) flush(backend);
     std::array<int32_t, max_decode_rows> tap_of_row{};
     std::iota(tap_of_row.begin(), tap_of_row.end(), int32_t(deferred_.size()));
+    if (!drafts) std::ranges::fill(std::span(tap_of_row).subspan(rows.size()), -1);
     backend.upload(tap_of_row_, tap_of_row.data(), sizeof tap_of_row);
-    deferred_.insert(deferred_.end(), rows.begin(), rows.end());
+    if (!drafts) deferred_.insert(deferred_.end(), rows.begin(), rows.end());
 }
 
-// The ring buffers hold only the end of a run, so no other rows are tapped.
-void ForwardWithDspark::before_prefill(Backend& backend, std::span<const Row> rows) {
+// Ring buffers hold only the rows just before the end of a run or a snapshot, so no others are tapped.
+void ForwardWithDspark::before_prefill(Backend& backend, std::span<const Row> rows,
+                                       std::span<const RingSnapshot> snapshots) {
     flush(backend);
+    const int slots = config_.window + kv::rollback_slack;
     std::vector<Row> tapped;
+    std::vector<RingSnapshot> tapped_snapshots;
     std::vector<int32_t> tap_of_row(rows.size(), -1);
-    for (size_t index = rows.size(), from_end = 0; index-- > 0; ++from_end) {
-        if (index + 1 < rows.size() && rows[index].rings != rows[index + 1].rings) from_end = 0;
-        if (from_end >= size_t(config_.window) + kv::rollback_slack) continue;
+    for (int index = 0; index < std::ssize(rows); ++index) {
+        const Row& row = rows[index];
+        const int to_snapshot = snapshots.empty() ? slots : snapshots.front().row - index;
+        if (to_snapshot >= slots && row.position + slots < row.run_end) continue;
         tap_of_row[index] = int32_t(tapped.size());
-        tapped.push_back(rows[index]);
+        tapped.push_back(row);
+        if (to_snapshot > 0) continue;
+        tapped_snapshots.push_back({tap_of_row[index], snapshots.front().rings});
+        snapshots = snapshots.subspan(1);
     }
     backend.upload(tapped_, tapped.data(), std::span(tapped).size_bytes());
     backend.upload(tap_of_row_, tap_of_row.data(), std::span(tap_of_row).size_bytes());
     prefill_taps_ = int(tapped.size());
+    prefill_snapshots_ = int(tapped_snapshots.size());
+    if (prefill_snapshots_ > 0)
+        backend.upload(tapped_snapshots_, tapped_snapshots.data(), std::span(tapped_snapshots).size_bytes());
 }
 
 void ForwardWithDspark::after_prefill(Operations& ops) const {
-    store_keys(ops, {tapped_, prefill_taps_, capacity_.context});
+    store_keys(ops, {tapped_, prefill_taps_, capacity_.context}, {tapped_snapshots_, prefill_snapshots_});
 }
 
 void ForwardWithDspark::flush(Backend& backend) {
@@ -114,7 +129,7 @@ void ForwardWithDspark::flush(Backend& backend) {
     deferred_.clear();
 }
 
-void ForwardWithDspark::store_keys(Operations& ops, const Rows& tapped) const {
+void ForwardWithDspark::store_keys(Operations& ops, const Rows& tapped, RingSnapshots snapshots) const {
     const float epsilon = config_.norm_epsilon;
     ops.run(Quantise{tapped.count, taps_, nullptr, epsilon, taps_input_});
     multiply_one(ops, w_[heads_.projection], tapped.count, taps_input_, context_);
@@ -132,41 +147,47 @@ void ForwardWithDspark::store_keys(Operations& ops, const Rows& tapped) const {
         const float* norm = w_[tensors_.layers[first + i].kv_norm];
         ops.run(StoreKeys{tapped, keys[i].out, norm, window, {}, {}, frequencies(first + i), epsilon});
     }
+    if (snapshots.count > 0)
+        ops.run(SnapshotKv{tapped, snapshots, {append.rings[0], append.rings[1], append.rings[2]}});
     ops.run(append);
 }
 
-void ForwardWithDspark::draft(const Batch& batch) const {
+void ForwardWithDspark::draft(const Batch& batch, int runs) const {
     Operations& ops = batch.ops;
-    const int block = sizes_.block;
-    int32_t* chain = step_.tokens->chain;
+    const int block = sizes_.block, rows = runs * block, context = capacity_.context + block;
+    const auto chain = [&](int index) { return step_.tokens->chain + ptrdiff_t(index) * runs; };
 
-    ops.run(Accept{batch.rows, step_.tokens->sampled, sizes_.mask_token, block, draft_rows_, chain});
-    Batch drafts = batch;
-    drafts.rows = {draft_rows_, block, batch.rows.context + block};
+    ops.run(Accept{step_.rows, step_.tokens->sampled, step_.drafts->runs, runs, sizes_.mask_token, block, draft_rows_,
+                   transposed_rows_, chain(0)});
+    const Batch drafts{ops, batch.owners, {draft_rows_, rows, context}};
     start(drafts, heads_.embedding, config_.target_layers());
     for (int layer = config_.target_layers(); layer < std::ssize(config_.layers); ++layer) run_layer(drafts, layer);
-    multiply_one(ops, w_[heads_.output], block, head_input_, logits_);
+    multiply_one(ops, w_[heads_.output], rows, head_input_, logits_);
 
     // Each draft is sampled with the noise that the target will use at its position, so they agree as often as they
     // can.
     for (int j = 0; j < block; ++j) {
-        const FloatRows markov_row = row_of(features_, j, config_.width), added = row_of(markov_logits_, j);
-        ops.run(LookUp{w_[heads_.markov_table], chain + j, markov_row.data});
-        ops.run(Quantise{1, markov_row, nullptr, 0, markov_input_});
-        multiply_one(ops, w_[heads_.markov_output], 1, markov_input_, added);
-        const Rows one_row{draft_rows_ + j, 1, drafts.rows.context};
-        ops.run(Sample{one_row, row_of(logits_, j), config_.vocabulary, step_.sampling + max_decode_rows, chain + j + 1,
-                       added.data});
+        const FloatRows markov_rows = each_block(row_of(features_, j, config_.width), block);
+        const FloatRows added = each_block(row_of(markov_logits_, j), block);
+        ops.run(LookUp{runs, w_[heads_.markov_table], chain(j), markov_rows});
+        ops.run(Quantise{runs, markov_rows, nullptr, 0, markov_input_});
+        multiply_one(ops, w_[heads_.markov_output], runs, markov_input_, added);
+        ops.run(Sample{{transposed_rows_ + ptrdiff_t(j) * runs, runs, context},
+                       each_block(row_of(logits_, j), block),
+                       config_.vocabulary,
+                       step_.drafts->sampling,
+                       chain(j + 1),
+                       added});
     }
     if (!heads_.confidence) return;
-    ops.run(Quantise{block, features_, nullptr, 0, confidence_input_});
-    multiply_one(ops, w_[heads_.confidence], block, confidence_input_, {step_.tokens->confidences[0], 4});
+    ops.run(Quantise{rows, features_, nullptr, 0, confidence_input_});
+    multiply_one(ops, w_[heads_.confidence], rows, confidence_input_, {step_.tokens->confidences[0], 4});
 }
 
-std::vector<float> ForwardWithDspark::confidences(const StepTokens& tokens) const {
+std::vector<float> ForwardWithDspark::confidences(const StepTokens& tokens, int run) const {
     std::vector<float> chances;
-    for (int i = 0; i < sizes_.block && heads_.confidence; ++i)
-        chances.push_back(1 / (1 + std::exp(-tokens.confidences[i][0] - heads_.confidence_bias)));
+    for (int row = run * sizes_.block; row < (run + 1) * sizes_.block && heads_.confidence; ++row)
+        chances.push_back(1 / (1 + std::exp(-tokens.confidences[row][0] - heads_.confidence_bias)));
     return chances;
 }
 

@@ -15,18 +15,19 @@ public:
     [[nodiscard]] Drafter* drafter() override { return this; }
 
     void before_decode(ops::Backend& backend, std::span<const ops::Row> rows, bool drafts) override;
-    void before_prefill(ops::Backend& backend, std::span<const ops::Row> rows) override;
+    void before_prefill(ops::Backend& backend, std::span<const ops::Row> rows,
+                        std::span<const ops::RingSnapshot> snapshots) override;
     void flush(ops::Backend& backend) override;
     void after_decode(const Batch& batch) const override { store_keys(batch.ops, batch.rows); }
     void after_prefill(ops::Operations& ops) const override;
-    void draft(const Batch& batch) const override;
+    void draft(const Batch& batch, int runs) const override;
 
-    [[nodiscard]] std::vector<float> confidences(const StepTokens& tokens) const override;
+    [[nodiscard]] std::vector<float> confidences(const StepTokens& tokens, int run) const override;
     void read_logits(device::Device& device, int row, std::span<float> out) const override;
 
 private:
     // Turns the taps of these rows into the drafter's keys.
-    void store_keys(ops::Operations& ops, const ops::Rows& tapped) const;
+    void store_keys(ops::Operations& ops, const ops::Rows& tapped, ops::RingSnapshots snapshots = {}) const;
 
     const DrafterConfig& sizes_;
     const DrafterTensors& heads_;
@@ -34,17 +35,18 @@ private:
 
     int max_tapped_rows_;
     ops::Row* tapped_;
+    ops::RingSnapshot* tapped_snapshots_;
     int32_t* tap_of_row_;  // for each row of the step, its place among the taps or -1
     ops::FloatRows taps_, context_, projected_keys_;
     ops::Activations taps_input_, context_input_;
     std::byte* keys_;
 
-    ops::Row* draft_rows_;
-    ops::FloatRows features_;  // a row is the hidden state, then the Markov row
+    ops::Row *draft_rows_, *transposed_rows_;  // see ops::deepseek::Accept
+    ops::FloatRows features_;                  // a row is the hidden state, then the Markov row
     ops::FloatRows logits_, markov_logits_;
     ops::Activations head_input_, markov_input_, confidence_input_;
 
-    int prefill_taps_ = 0;
+    int prefill_taps_ = 0, prefill_snapshots_ = 0;
     std::vector<ops::Row> deferred_;  // rows whose taps wait for their keys
 };
 

@@ -41,8 +41,8 @@ MixStreams Forward::run_sublayers(const Batch& batch, int layer) const {
                    : mix(batch, experts, tensors_.layers[layer + 1].attention_mix, carried.attention_input);
 }
 
-void Forward::compute_logits(const Batch& batch) const {
-    batch.multiply_exactly(work_.carried.head_input.from_row(batch.first_row), {{w_[tensors_.output], step_.logits}});
+void Forward::compute_logits(const Batch& batch, FloatRows out) const {
+    batch.multiply_exactly(work_.carried.head_input.from_row(batch.first_row), {{w_[tensors_.output], out}});
 }
 
 MixWeights Forward::mix_weights(const MixTensors& mix) const {
@@ -100,6 +100,8 @@ SublayerOutput Forward::attention(const Batch& batch, int layer) const {
                    selecting ? work_.selected : nullptr, config_.index_top_k, frequencies(layer), epsilon,
                    work_.heads_output, in_drafter(layer)});
     const Dependency attended = ops.now();
+    if (batch.snapshots.count > 0)
+        ops.run(SnapshotKv{rows, batch.snapshots, {window, compressor.projections, indexer.projections}});
     if (!in_drafter(layer)) ops.run(AppendKv{rows, {window, compressor.projections, indexer.projections}});
 
     batch.multiply(work_.heads_output, {{w_[t.output_a], work_.low_rank_output, config_.output_groups}}, attended);
@@ -121,7 +123,8 @@ SublayerOutput Forward::mixture_of_experts(const Batch& batch, int layer) const 
     ops.run(Activate{rows, work_.shared_gate, work_.shared_up, of_layer.shared_clamp, work_.shared_hidden});
     const Dependency activated = ops.now();
     ops.run(Route{batch.rows, work_.router_logits, of_layer.experts, used, w_[t.route_table], w_[t.router_bias],
-                  config_.route_scale, config_.normalise_routes, chosen, work_.route_weights});
+                  config_.route_scale, config_.normalise_routes, chosen, work_.route_weights, Scoring::SqrtSoftplus,
+                  batch.live_rows});
     RunExperts routed =
         batch.dispatch(layer, {rows, work_.ffn_input, chosen, used, w_[t.experts.gate], w_[t.experts.up],
                                w_[t.experts.down], of_layer.expert_clamp, work_.route_outputs});

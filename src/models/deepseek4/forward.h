@@ -12,7 +12,7 @@ public:
 
     void embed(const Batch& batch) const override { start(batch, tensors_.embedding, 0); }
     void run_layer(const Batch& batch, int layer) const override { batch.ops.run(run_sublayers(batch, layer)); }
-    void compute_logits(const Batch& batch) const override;
+    void compute_logits(const Batch& batch, ops::FloatRows out) const override;
 
 protected:
     // A drafter's layers are ordinary ones, so it reuses these.

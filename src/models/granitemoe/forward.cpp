@@ -51,8 +51,8 @@ void Forward::run_layer(const Batch& batch, int layer) const {
                  (is_last ? head_input_ : attention_input_).from_row(batch.first_row));
 }
 
-void Forward::compute_logits(const Batch& batch) const {
-    batch.multiply_exactly(head_input_.from_row(batch.first_row), {{w_[tensors_.output], step_.logits}});
+void Forward::compute_logits(const Batch& batch, ops::FloatRows out) const {
+    batch.multiply_exactly(head_input_.from_row(batch.first_row), {{w_[tensors_.output], out}});
 }
 
 void Forward::add_and_norm(const Batch& batch, const ops::SublayerOutput& finished, VectorRef norm,
@@ -82,7 +82,7 @@ ops::SublayerOutput Forward::mixture_of_experts(const Batch& batch, int layer) c
 
     batch.multiply(ffn_input_, {{w_[t.router], router_logits_}});
     batch.ops.run(ops::Route{batch.rows, router_logits_, config_.experts, used, nullptr, nullptr, 1, true, chosen,
-                             route_weights_, ops::Scoring::Softmax});
+                             route_weights_, ops::Scoring::Softmax, batch.live_rows});
     const ops::RunExperts routed =
         batch.dispatch(layer, {batch.rows.count, ffn_input_, chosen, used, w_[t.experts.gate], w_[t.experts.up],
                                w_[t.experts.down], no_clamp, route_outputs_});

@@ -21,7 +21,7 @@ public:
 
     void embed(const Batch& batch) const override;
     void run_layer(const Batch& batch, int layer) const override;
-    void compute_logits(const Batch& batch) const override;
+    void compute_logits(const Batch& batch, ops::FloatRows out) const override;
 
 private:
     // Adds a sublayer's output to the residual stream, and normalises that into the next sublayer's input.

@@ -89,4 +89,9 @@ void check(const Sample& op) {
     check_at_most("sample", "a row count of", op.rows.count, max_decode_rows);
 }
 
+void check(const Score& op) {
+    check_rows("score", op.logits, op.vocabulary);
+    check_at_most("score", "a count of best logits of", op.best, std::min(op.vocabulary, max_best_logits));
+}
+
 }  // namespace tandem::ops

@@ -27,5 +27,6 @@ void check(const Route& op);
 void check(const Activate& op);
 void check(const RunExperts& op);
 void check(const Sample& op);
+void check(const Score& op);
 
 }  // namespace tandem::ops

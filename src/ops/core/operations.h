@@ -115,6 +115,9 @@ struct Route {
     int32_t* chosen;  // [rows][used]
     float* weights;   // [rows][used]
     Scoring scoring = Scoring::SqrtSoftplus;
+    const int32_t* live_rows = nullptr;  // the rows from this count on are padding, and choose no_expert
+
+    TANDEM_PORTABLE bool pads(int row) const { return live_rows != nullptr && row >= *live_rows; }
 };
 
 // out = swiglu(gate, up, clamp)
@@ -153,20 +156,51 @@ struct Sample {
     Rows rows;
     FloatRows logits;
     int vocabulary;
-    const RowSampling* sampling;   // [rows]
-    int32_t* tokens;               // [rows]
-    const float* added = nullptr;  // [vocabulary]: added to the logits of every row
+    const RowSampling* sampling;  // [rows]
+    int32_t* tokens;              // [rows]
+    FloatRows added{};            // to the logits, before all else; may be absent
 
     [[nodiscard]] uint64_t bytes_read() const { return sizeof(float) * rows.count * vocabulary; }
 };
 
-// out = the table's row of a token that an earlier operation sampled.
+constexpr int max_best_logits = 20;
+
+// What the log-probabilities of one row need. Its logits have passed through finite_logit.
+struct RowScores {
+    static constexpr float unit_mass = 0x1p40F;
+
+    uint64_t mass;  // Σ trunc(unit_mass · exponential(logit − the largest)). An integer sum has no order
+    float logit;    // of the row's token
+    int32_t best_tokens[max_best_logits];  // by falling logit, with ties to the lower id
+    float best_logits[max_best_logits];
+
+    TANDEM_PORTABLE static uint64_t mass_of(float logit, float largest) {
+        return uint64_t(exponential(logit - largest) * unit_mass);
+    }
+};
+
+// Reduces each row of logits to its softmax's denominator, the logit of one token, and the `best` largest logits.
+struct Score {
+    static constexpr std::string_view name = "score";
+
+    int rows;
+    FloatRows logits;
+    int vocabulary;
+    const int32_t* tokens;  // [rows]
+    int best;               // at least 1
+    RowScores* out;         // [rows]
+
+    [[nodiscard]] uint64_t bytes_read() const { return sizeof(float) * rows * vocabulary; }
+};
+
+// out = the table's rows of the tokens that an earlier operation sampled.
 struct LookUp {
     static constexpr std::string_view name = "look_up";
 
+    int rows;
     Matrix table;
-    const int32_t* token;
-    float* out;
+    const int32_t* tokens;  // [rows]
+    FloatRows out;
 };
 
 }  // namespace tandem::ops

@@ -1,6 +1,7 @@
 // How a token is sampled from logits. Every back end samples the same token from the same logits.
 //
-//   1. Penalties change the logits of tokens seen from `penalty_begin` up to the row's own position.
+//   1. Biases are added, and tokens outside the mask get the lowest logit. Then penalties change the logits of tokens
+//      seen from `penalty_begin` up to the row's own position.
 //   2. At temperature 0 the largest logit wins.
 //   3. top-k keeps every logit that reaches the k-th largest.
 //   4. top-p keeps every logit that reaches the highest level above which the kept mass is at least
@@ -26,8 +27,14 @@ TANDEM_PORTABLE float finite_logit(float logit) {
 // What the sampler needs for one row. By default it is greedy, which costs the least.
 struct RowSampling {
     Sampling settings{.temperature = 0};
-    int32_t penalty_begin = 0;  // a position
+    int32_t penalty_begin = 0;          // a position
+    const float* biases = nullptr;      // [vocabulary], or null
+    const uint32_t* allowed = nullptr;  // a bit for each token, from the lowest of each word; null allows all
 
+    TANDEM_PORTABLE float steered(float logit, int token) const {
+        if (allowed != nullptr && (allowed[token / 32] >> (token % 32) & 1) == 0) return -FLT_MAX;
+        return finite_logit(biases != nullptr ? logit + biases[token] : logit);
+    }
     TANDEM_PORTABLE bool penalises() const {
         return settings.repeat_penalty != 1 || settings.presence_penalty != 0 || settings.frequency_penalty != 0;
     }

@@ -12,6 +12,12 @@ void check_ratio(const char* operation, const Compressed& rows) {
         refuse("{}: a compression ratio of {} is not supported", operation, rows.ratio);
 }
 
+void check_entries(const char* operation, std::span<const RingBuffer> rings) {
+    for (const RingBuffer& ring : rings)
+        if (ring.entry_bytes % 16 != 0)
+            refuse("{}: entries of {} bytes are not supported", operation, ring.entry_bytes);
+}
+
 }  // namespace
 
 void check(const MixStreams& op) {
@@ -44,9 +50,7 @@ void check(const Attend& op) {
     check_at_most("attend", "a window of", op.window_length, op.window.slots + int(!op.sees_run));
 }
 
-void check(const AppendKv& op) {
-    for (const RingBuffer& ring : op.rings)
-        if (ring.entry_bytes % 16 != 0) refuse("append_kv: entries of {} bytes are not supported", ring.entry_bytes);
-}
+void check(const AppendKv& op) { check_entries("append_kv", op.rings); }
+void check(const SnapshotKv& op) { check_entries("snapshot_kv", op.rings); }
 
 }  // namespace tandem::ops::deepseek

@@ -10,5 +10,6 @@ void check(const StoreKeys& op);
 void check(const SelectKeys& op);
 void check(const Attend& op);
 void check(const AppendKv& op);
+void check(const SnapshotKv& op);
 
 }  // namespace tandem::ops::deepseek

@@ -168,26 +168,55 @@ struct AppendKv {
     RingBuffer rings[3];  // those without slots are unused
 };
 
-// Keeps the first row of a run, and each later one whose token is what was sampled before it. Then makes a drafter's
-// rows: the token sampled after the last kept row, and masks.
+// Gives each snapshot the entries that its sequence's rings would hold if the step had ended with its row. It comes
+// before the AppendKv of the same rings.
+struct SnapshotKv {
+    static constexpr std::string_view name = "snapshot_kv";
+
+    Rows rows;
+    RingSnapshots snapshots;
+    RingBuffer rings[3];  // those without slots are unused
+
+    struct Copy {
+        const std::byte* from = nullptr;  // null if there is no such entry
+        std::byte* to = nullptr;
+    };
+    // The entry that lies `age` positions before the snapshot's row.
+    TANDEM_PORTABLE Copy copy_of(int snapshot, const RingBuffer& ring, int age) const {
+        const RingSnapshot& wanted = snapshots.at[snapshot];
+        const Row& row = rows.at[wanted.row];
+        if (age >= ring.slots || age > row.position) return {};
+        Row target = row;
+        target.rings = wanted.rings;
+        return {ring.entry(row, wanted.row, row.position - age), ring.ring_entry(target, row.position - age)};
+    }
+};
+
+// For each run, keeps the first row and each later one whose token is what was sampled before it. Then makes a
+// drafter's rows: the token sampled after the last kept row, and masks.
 struct Accept {
     static constexpr std::string_view name = "accept";
 
-    Rows verified;
-    const int32_t* sampled;  // [rows]
+    const Row* rows;         // of the step
+    const int32_t* sampled;  // in the step
+    const SampledRun* runs;
+    int run_count;
     int32_t mask_token;
     int block;
-    Row* out;         // [block]
-    int32_t* anchor;  // gets the first one's token
+    Row* out;          // [run][block]
+    Row* transposed;   // the same rows as [block][run]
+    int32_t* anchors;  // [run]: gets the token of each run's first row
 
-    TANDEM_PORTABLE void write(int index) const {
+    TANDEM_PORTABLE void write(int run, int index) const {
+        const Row* verified = rows + runs[run].first_row;
+        const int32_t* after = sampled + runs[run].first_sample;
         int kept = 1;
-        while (kept < verified.count && verified.at[kept].token == sampled[kept - 1]) ++kept;
-        const Row& first = verified.at[0];
-        const int begin = first.position + kept;
-        out[index] = {
-            index == 0 ? sampled[kept - 1] : mask_token, begin + index, begin, begin + block, first.rings, first.pages};
-        if (index == 0) *anchor = sampled[kept - 1];
+        while (kept < runs[run].count && verified[kept].token == after[kept - 1]) ++kept;
+        const int begin = verified->position + kept;
+        const int32_t token = index == 0 ? after[kept - 1] : mask_token;
+        const Row row{token, begin + index, begin, begin + block, verified->rings, verified->pages};
+        out[run * block + index] = transposed[index * run_count + run] = row;
+        if (index == 0) anchors[run] = token;
     }
 };
 

@@ -10,8 +10,8 @@
 
 namespace tandem::ops {
 
-constexpr int max_dispatched_routes = 64;
-constexpr int max_fetched = 16;
+constexpr int max_dispatched_routes = 512;
+constexpr int max_fetched = 32;
 
 // What the main device tells the second owner about one layer.
 struct DispatchMessage {
@@ -28,7 +28,8 @@ struct FetchQuota {
 };
 
 // Main keeps each route whose expert it holds, in order, up to a quota. It also keeps every route to the first few
-// experts that it lacks, which it then fetches. The others are sent.
+// experts that it lacks, which it then fetches. The others are sent. A route of a padding row has no_expert, and is
+// neither.
 struct RouteDivision {
     int routes;
     const int32_t* chosen;

@@ -13,6 +13,9 @@ struct Case {
     std::function<Call(Stage&)> set_up;
 };
 
+// Calls of up to this many rows take the kernels that decode one request, on every back end.
+constexpr int few_rows = 8;
+
 // This allows for float32 sums of some thousands of terms in another order, and the polynomials of numerics.h.
 constexpr Tolerance float_noise{1e-5};
 

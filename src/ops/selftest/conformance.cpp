@@ -12,7 +12,7 @@ namespace {
 
 void compare_decode(Staged& ours, const Case& test, const Planes& whole) {
     const int rows = std::min(test.rows, 11);
-    for (const int rows_per_call : {1, ops::max_decode_rows})
+    for (const int rows_per_call : {1, few_rows})
         ours.compare(fmt::format("calls of {} rows against one of {}", rows_per_call, test.rows),
                      ours.run({rows, rows_per_call}), whole);
 }

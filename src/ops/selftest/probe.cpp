@@ -21,7 +21,7 @@ Probe::Probe(ops::Backend& device, const ops::Limits& model) : limits(probe_limi
 void Probe::add(const Case& test) {
     Stage stage(device_, test.rows, ops::floats);
     const Call call = test.set_up(stage);
-    const int decoded = std::min(test.rows, ops::max_decode_rows);
+    const int decoded = std::min(test.rows, few_rows);
     for (const Batching batching : {Batching{test.rows, test.rows}, {decoded, decoded}, {1, 1}})
         for (const Plane& plane : stage.run(call, batching).planes) hash_.add(std::as_bytes(std::span(plane.values)));
 }

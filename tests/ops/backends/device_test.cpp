@@ -183,7 +183,9 @@ TEST_P(Operation, RefusesBadShapesByName) {
     expect_refused("route: a route count of 5", [&] {
         ops.run(Route{{}, rows, 4, 5, nullptr, nullptr, 1, true, nullptr, nullptr});
     });
-    expect_refused("sample: a row count of 9", [&] { ops.run(Sample{{nullptr, 9, 1}, rows, 100, nullptr, nullptr}); });
+    expect_refused("sample: a row count of 65", [&] {
+        ops.run(Sample{{nullptr, 65, 1}, rows, 100, nullptr, nullptr});
+    });
 }
 
 TEST_P(Operation, RefusesWeightsAndLimitsBeforeAllocating) {

@@ -28,7 +28,8 @@ int32_t sample_once(Floats logits, const Sampling& settings, std::vector<int32_t
     SamplerScratch scratch(vocabulary);
     const RowSampling sampling{settings, penalty_begin};
     int32_t token = -1;
-    sample_on_host({{&row, 1, position + 1}, {logits.data(), vocabulary}, vocabulary, &sampling, &token}, scratch);
+    sample_row_on_host({{&row, 1, position + 1}, {logits.data(), vocabulary}, vocabulary, &sampling, &token}, 0,
+                       scratch);
     return token;
 }
 
@@ -146,7 +147,7 @@ TEST(HostSampler, RefusesAVocabularyBeyondItsScratch) {
     EXPECT_NE(refusal([&] { scratch.candidates(11); }).find("sample: a vocabulary of 11"), std::string::npos);
 }
 
-// The reference samples with sample_on_host and leaves the logits alone, so it stands for both.
+// The reference samples with sample_row_on_host and leaves the logits alone, so it stands for both.
 TEST_P(Operation, SampleGivesTheHostsToken) {
     const auto spread = [](Random& random) { return 2 * random.normal(); };
     const auto tied = [](Random& random) { return float(random.below(7) - 5) * (random.below(2) == 0 ? 1.0F : -1.0F); };
@@ -183,11 +184,56 @@ TEST_P(Operation, SampleAddsTwoRowsOfLogits) {
     const Row row{};
     const Sample op{
         {stage.put(std::vector{row}), 1, 1},    stage.put_rows({5, 0, 3, 1}, 4), 4,
-        stage.put(std::vector<RowSampling>(1)), stage.put(std::vector{-1}),      stage.put(Floats{0, 5, 3, 1})};
+        stage.put(std::vector<RowSampling>(1)), stage.put(std::vector{-1}),      stage.put_rows({0, 5, 3, 1}, 4)};
     device().run(op);
     int32_t token = -1;
     device().download(&token, op.tokens, sizeof token);
     EXPECT_EQ(token, 2);
+}
+
+TEST_P(Operation, SampleObeysEachRowsBiasesAndMask) {
+    Stage stage(device(), 1, 0);
+    constexpr int rows = max_decode_rows, vocabulary = 40;
+    Floats logits, biases(vocabulary);
+    for (int i = 0; i < rows * vocabulary; ++i) logits.push_back(float(i % vocabulary));
+    biases[3] = 100;
+    biases[34] = 50;
+    const float* added = stage.put(biases);
+    const uint32_t* allowed = stage.put(std::vector<uint32_t>{1U << 7, 1U << 2 | 1U << 4});
+    std::vector<RowSampling> settings;
+    std::vector<int32_t> want;
+    for (int row = 0; row < rows; ++row) {
+        settings.push_back({.biases = row % 2 == 1 ? added : nullptr, .allowed = row % 4 >= 2 ? allowed : nullptr});
+        want.push_back(std::array{39, 3, 36, 34}[row % 4]);
+    }
+    const Sample op{{stage.put(std::vector<Row>(rows)), rows, 1},
+                    stage.put_rows(logits, vocabulary),
+                    vocabulary,
+                    stage.put(settings),
+                    stage.put(std::vector(rows, -1))};
+    device().run(op);
+    std::vector<int32_t> tokens(rows);
+    device().download(tokens.data(), op.tokens, std::span(tokens).size_bytes());
+    EXPECT_EQ(tokens, want);
+}
+
+TEST_P(Operation, ScoreGivesTheSoftmaxAndTheBestLogitsWithTiesToTheLowerId) {
+    Stage stage(device(), 1, 0);
+    const Floats logits{1, NAN, 3, -2, 3, -infinity, 0.5F, 1};
+    const Score op{1, stage.put_rows(logits, 8), 8, stage.put(std::vector{3}), 4, stage.put(std::vector<RowScores>(1))};
+    device().run(op);
+    RowScores scores{};
+    device().download(&scores, op.out, sizeof scores);
+    EXPECT_EQ(scores.logit, -2);
+    EXPECT_EQ(std::vector(scores.best_tokens, scores.best_tokens + 4), (std::vector{2, 4, 0, 7}));
+    EXPECT_EQ(Floats(scores.best_logits, scores.best_logits + 4), (Floats{3, 3, 1, 1}));
+    EXPECT_NEAR(double(scores.mass) / RowScores::unit_mass, 2 + 2 * std::exp(-2) + std::exp(-5) + std::exp(-2.5), 1e-6);
+}
+
+TEST_P(Operation, ScoreGivesTheHostsBytesInAnyBatch) {
+    expect_like_reference(score_case(3, 129280, max_best_logits), {0});
+    expect_like_reference(score_case(2, 49155, 1), {0});
+    expect_batching_changes_nothing(score_case(max_decode_rows, 383, 5));
 }
 
 }  // namespace

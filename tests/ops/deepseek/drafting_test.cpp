@@ -8,25 +8,35 @@ namespace {
 using namespace ops;
 using namespace ops::deepseek;
 
-TEST_P(Operation, AcceptStartsTheBlockAfterTheConfirmedRows) {
-    for (int kept = 1; kept <= 6; ++kept) {
-        Stage stage(device(), 1, 0);
-        std::vector<Row> rows;
-        std::vector<int32_t> sampled;
+TEST_P(Operation, AcceptStartsEachRunsBlockAfterItsConfirmedRows) {
+    constexpr int run_count = 6, block = 5;
+    Stage stage(device(), 1, 0);
+    std::vector<Row> rows(3);  // of a prompt, which has no samples
+    std::vector<int32_t> sampled;
+    std::vector<SampledRun> runs;
+    for (int kept = 1; kept <= run_count; ++kept) {
+        runs.push_back({int(rows.size()), int(sampled.size()), 6});
         for (int row = 0; row < 6; ++row) {
             rows.push_back({10 + row, 126 + row, 126, 132, nullptr, nullptr});
-            sampled.push_back(row + 1 == kept ? 99 : 11 + row);  // later rows agree again, in vain
+            sampled.push_back(row + 1 == kept ? 90 + kept : 11 + row);  // later rows agree again, in vain
         }
-        const Accept op{{stage.put(rows), 6, 132},      stage.put(sampled),       7, 5,
-                        stage.put(std::vector<Row>(5)), stage.put(std::vector{0})};
-        device().run(op);
-        int32_t anchor = 0;
-        device().download(&anchor, op.anchor, sizeof anchor);
-        device().download(rows.data(), op.out, 5 * sizeof(Row));
-        EXPECT_EQ(anchor, 99);
-        for (int j = 0; j < 5; ++j)
-            EXPECT_EQ(std::tuple(rows[j].token, rows[j].position, rows[j].run_begin, rows[j].run_end),
-                      std::tuple(j == 0 ? 99 : 7, 126 + kept + j, 126 + kept, 131 + kept));
+    }
+    std::vector<Row> out(size_t{run_count} * block), transposed(out.size());
+    std::vector<int32_t> anchors(run_count);
+    const Accept op{stage.put(rows), stage.put(sampled), stage.put(runs),       run_count,         7,
+                    block,           stage.put(out),     stage.put(transposed), stage.put(anchors)};
+    device().run(op);
+    device().download(anchors.data(), op.anchors, std::span(anchors).size_bytes());
+    device().download(out.data(), op.out, std::span(out).size_bytes());
+    device().download(transposed.data(), op.transposed, std::span(transposed).size_bytes());
+    const auto fields = [](const Row& row) { return std::tuple(row.token, row.position, row.run_begin, row.run_end); };
+    for (int run = 0, kept = 1; run < run_count; ++run, ++kept) {
+        EXPECT_EQ(anchors[run], 90 + kept);
+        for (int j = 0; j < block; ++j) {
+            EXPECT_EQ(fields(out[run * block + j]),
+                      std::tuple(j == 0 ? 90 + kept : 7, 126 + kept + j, 126 + kept, 131 + kept));
+            EXPECT_EQ(fields(transposed[j * run_count + run]), fields(out[run * block + j]));
+        }
     }
 }
 

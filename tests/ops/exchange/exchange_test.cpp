@@ -77,8 +77,8 @@ TEST_P(Operation, DispatchKeepsHeldRoutesUpToTheQuotaAndSendsTheRest) {
 }
 
 TEST_P(Operation, DispatchKeepsEveryRouteToTheFirstExpertsThatItLacks) {
-    constexpr int experts = 40, held_experts = 8, quota = 3;
-    for (const int routes : {1, 6, 30, 33, 64}) {
+    constexpr int experts = 140, held_experts = 28, quota = 3;
+    for (const int routes : {1, 6, 30, 33, 64, 385, max_dispatched_routes}) {
         for (const int one_in : {1, 3}) {
             SCOPED_TRACE(fmt::format("{} routes, fetching one in {}", routes, one_in));
             Stage stage(device(), 1, 0);
@@ -90,13 +90,15 @@ TEST_P(Operation, DispatchKeepsEveryRouteToTheFirstExpertsThatItLacks) {
                 fetch_quota.by_lacking[lacking] = uint8_t(std::min(lacking / one_in, max_fetched));
             std::vector<int32_t> chosen, fetched, kept, sent;
             for (int route = 0; route < routes; ++route)
-                if (const int expert = chosen.emplace_back(random.below(experts));
+                if (const int expert =
+                        chosen.emplace_back(route >= 380 && routes == 385 ? no_expert : random.below(experts));
                     expert >= held_experts && std::ranges::count(fetched, expert) == 0)
                     fetched.push_back(expert);
             fetched.resize(fetch_quota.by_lacking[fetched.size()]);
             fetched.resize(max_fetched, no_expert);
             for (int taken = 0; const int expert : chosen) {
-                const bool keeps = expert < held_experts ? taken++ < quota : std::ranges::count(fetched, expert) > 0;
+                const bool keeps =
+                    expert >= 0 && expert < held_experts ? taken++ < quota : std::ranges::count(fetched, expert) > 0;
                 kept.push_back(keeps ? expert : no_expert);
                 sent.push_back(keeps ? no_expert : expert);
             }

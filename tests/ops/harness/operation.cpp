@@ -105,11 +105,11 @@ void Operation::expect_batching_changes_nothing(const Case& test) {
         return staged.compare(against, staged.run(batching), want);
     };
     // Decode and prefill may be different kernels, so the first failure of each is worth reading.
-    for (int rows = 2; rows <= std::min(max_decode_rows, test.rows); ++rows)
+    for (int rows = 2; rows <= std::min(few_rows, test.rows); ++rows)
         if (!expect_same({rows, rows})) break;
-    for (const int rows : {9, 128, 129})
+    for (const int rows : {9, 16, 33, 64, 128, 129})
         if (rows < test.rows && !expect_same({rows, rows})) return;
-    if (test.rows > max_decode_rows && !expect_same({test.rows, test.rows})) return;
+    if (test.rows > few_rows && !expect_same({test.rows, test.rows})) return;
     if (test.rows > 40) expect_same({40, 17});
 }
 

@@ -29,6 +29,7 @@ struct RouteShape {
     bool tied = false;
     float mean_logit = 0;
     ops::Scoring scoring = ops::Scoring::SqrtSoftplus;
+    int padding = 0;  // the last rows of each call
 };
 Case route_case(const RouteShape& shape);
 
@@ -41,5 +42,7 @@ struct SampleShape {
     std::function<float(Random&)> logit;
 };
 Case sample_case(const char* kind, const SampleShape& shape);
+// Few of its logits differ, so that most places among the best are decided by ties.
+Case score_case(int rows, int vocabulary, int best);
 
 }  // namespace tandem::selftest

@@ -34,12 +34,13 @@ Call set_up_route(Stage& stage, const RouteShape& shape) {
                       stage.output<int32_t>("chosen", shape.used),
                       stage.output<float>("weights", shape.used),
                       shape.scoring};
-    return [whole, &stage, &sequences](Slice slice) {
+    return [whole, padding = shape.padding, &stage, &sequences](Slice slice) {
         Route op = whole;
         op.rows = sequences.on_device(slice);
         op.logits = slice.of(op.logits);
         op.chosen = slice.of(op.chosen, op.used);
         op.weights = slice.of(op.weights, op.used);
+        if (padding > 0) op.live_rows = stage.put(std::vector{slice.count - padding});
         stage.device.run(op);
     };
 }

@@ -52,8 +52,10 @@ Case embed_case(TensorType type, int width, const Step& step) {
 Case look_up_case(TensorType type) {
     return {fmt::format("look_up in {}", gguf::size_of(type).name), 1, [type](Stage& stage) -> Call {
                 Random random(1);
-                const LookUp op{stage.put_matrix(random_weights(random, type, 512, 9), Use::Lookup),
-                                stage.put(std::vector{7}), stage.output<float>("row", 512)};
+                const LookUp op{2,
+                                stage.put_matrix(random_weights(random, type, 512, 9), Use::Lookup),
+                                stage.put(std::vector{7, 2}),
+                                {stage.output<float>("rows", 1024), 512}};
                 return [op, &stage](Slice) { stage.device.run(op); };
             }};
 }

@@ -1,7 +1,8 @@
-// The case of sample.
+// The cases of sample and score.
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "ops/core/cases/cases.h"
 
@@ -27,7 +28,37 @@ RowSampling varied_sampling(Random& random) {
     return sampling;
 }
 
+// One row in three gets biases, and one in four a mask that leaves about a quarter of the tokens.
+std::vector<RowSampling> with_steering(std::vector<RowSampling> rows, int vocabulary, Stage& stage, Random& random) {
+    std::vector<uint32_t> allowed(divide_up(vocabulary, 32));
+    for (uint32_t& word : allowed) word = uint32_t(random.bits()) & uint32_t(random.bits());
+    const float* biases = stage.put(random.normals(vocabulary, 2));
+    const uint32_t* mask = stage.put(allowed);
+    for (size_t row = 2; row < rows.size(); row += 3) rows[row].biases = biases;
+    for (size_t row = 1; row < rows.size(); row += 4) rows[row].allowed = mask;
+    return rows;
+}
+
 }  // namespace
+
+Case score_case(int rows, int vocabulary, int best) {
+    return {fmt::format("score, {} rows of {} logits, the best {}", rows, vocabulary, best), rows,
+            [=](Stage& stage) -> Call {
+                Random random(vocabulary);
+                const int stride = round_up(vocabulary, 4);
+                Floats values = random.normals(size_t(rows) * stride, 3);
+                for (float& logit : values) logit = std::round(4 * logit) / 4 + 0.0F;
+                std::vector<int32_t> tokens(rows);
+                for (int32_t& token : tokens) token = random.below(vocabulary);
+                const FloatRows logits = stage.put_rows(values, stride);
+                const int32_t* scored = stage.put(tokens);
+                auto* out = reinterpret_cast<RowScores*>(stage.output<uint8_t>("scores", sizeof(RowScores)));
+                return [=, &stage](Slice slice) {
+                    stage.device.run(
+                        Score{slice.count, slice.of(logits), vocabulary, slice.of(scored, 1), best, slice.of(out, 1)});
+                };
+            }};
+}
 
 Case sample_case(const char* kind, const SampleShape& shape) {
     const int rows = row_count(shape.step);
@@ -59,7 +90,7 @@ Case sample_case(const char* kind, const SampleShape& shape) {
                 }
 
                 const FloatRows on_device{stage.state("logits", logits, stride), stride};
-                const RowSampling* sampling = stage.put(settings);
+                const RowSampling* sampling = stage.put(with_steering(settings, shape.vocabulary, stage, random));
                 int32_t* tokens = stage.output<int32_t>("tokens", 1);
                 return [=, &stage, &sequences](Slice slice) {
                     stage.device.run(Sample{sequences.on_device(slice), slice.of(on_device), shape.vocabulary,

@@ -11,7 +11,7 @@ namespace {
 
 using enum TensorType;
 
-// No tuning leaves so many rows to the GEMV kernels.
+// No tuning leaves so many rows to the GEMV kernels, if they are no wider than 1,024.
 constexpr int prefill_rows = 70;
 
 void test_multiply(Conformance& test, int rows, int width, const MatrixShape& shape) {
@@ -79,6 +79,7 @@ constexpr Subject core_subjects[] = {
     {"route",
      [](Conformance& test) {
          test.in_any_batch(route_case({40, 256, 6}), float_noise);
+         test.like_reference(route_case({.rows = 16, .experts = 256, .used = 6, .padding = 5}), float_noise);
          test.in_any_batch(route_case({.rows = 12, .experts = 256, .used = 6, .hashed = true}), float_noise);
          test.in_any_batch(route_case({.rows = 11, .experts = 160, .used = 6, .tied = true}), float_noise);
          test.in_any_batch(route_case({.rows = 11, .experts = 40, .used = 8, .scoring = ops::Scoring::Softmax}),
@@ -99,6 +100,11 @@ constexpr Subject core_subjects[] = {
          for (const int seed : {0, 1, 2}) test_sample(test, 2001, seed);
          test_sample(test, case_vocabulary, 3);
      }},
+    {"score",
+     [](Conformance& test) {
+         test.like_reference(score_case(9, 2001, 1), {0});
+         test.like_reference(score_case(2, case_vocabulary, ops::max_best_logits), {0});
+     }},
 };
 
 void core_short_form(Conformance& test, std::span<const TensorType> types) {
@@ -107,13 +113,14 @@ void core_short_form(Conformance& test, std::span<const TensorType> types) {
     test.like_reference(add_norm_case({2, 256, 2}), float_noise);
     test.like_reference(route_case({2, 256, 6}), float_noise);
     test_sample(test, 383, 0);
+    test.like_reference(score_case(2, 383, 3), {0});
 }
 
 // Few experts share all the routes, so that each gets enough of them for the GEMM kernels.
 void core_probe(Probe& probe, std::span<const TensorType> types) {
     const ops::Limits& model = probe.limits;
     for (const TensorType type : types) {
-        probe.add(Products(prefill_rows, model.width, {{type, 48}}).test());
+        probe.add(Products(prefill_rows, std::min(model.width, 1024), {{type, 48}}).test());
         const int experts = std::min(model.experts, 2), width = std::min(model.width, 512);
         probe.add(Experts({prefill_rows, type, type, type, experts, 1, width, 256}).test());
         if (model.approximate_weights == 0) continue;

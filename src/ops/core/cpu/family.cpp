@@ -46,7 +46,10 @@ public:
     }
 
     void run(const Route& op) {
-        workers_.run(op.rows.count, [&](int row, Workspace&) { kernels_.route(op, row); });
+        workers_.run(op.rows.count, [&](int row, Workspace&) {
+            kernels_.route(op, row);
+            if (op.pads(row)) std::fill_n(op.chosen + size_t(row) * op.used, op.used, no_expert);
+        });
     }
 
     void run(const Activate& op) { activate(workers_, op); }
@@ -55,13 +58,13 @@ public:
     void run(const Sample& op) {
         const int samplers = std::min(op.rows.count, int(samplers_.size()));
         workers_.run(samplers, [&](int sampler, Workspace&) {
-            for (int row = sampler; row < op.rows.count; row += samplers) {
-                const FloatRows logits{op.logits.data + size_t(row) * op.logits.stride, op.logits.stride};
-                const Rows one{op.rows.at + row, 1, op.rows.context};
-                sample_on_host({one, logits, op.vocabulary, op.sampling + row, op.tokens + row, op.added},
-                               samplers_[sampler]);
-            }
+            for (int row = sampler; row < op.rows.count; row += samplers)
+                sample_row_on_host(op, row, samplers_[sampler]);
         });
+    }
+
+    void run(const Score& op) {
+        workers_.run(op.rows, [&](int row, Workspace&) { score_row_on_host(op, row); });
     }
 
 private:
@@ -99,7 +102,7 @@ void add_core_kernels(KernelTable& table, Workers& workers) {
     const auto run = [&family = table.add_state<CoreFamily>(workers)](const auto& op) { family.run(op); };
     table.add<Embed>(run);
     table.add<LookUp>(look_up_on_host);
-    table.add_checked<Multiply, Quantise, AddNorm, Route, Activate, RunExperts, Sample>(run);
+    table.add_checked<Multiply, Quantise, AddNorm, Route, Activate, RunExperts, Sample, Score>(run);
 }
 
 }  // namespace tandem::ops::cpu

@@ -69,8 +69,11 @@ struct alignas(64) StagedGrids {
 };
 const StagedGrids& staged_grids();
 
+// A GEMV keeps the sums of all its rows in registers.
+constexpr int max_gemv_rows = 8;
+
 struct Kernels {
-    // Outputs begin at a multiple of 16. A GEMV, which has at most `max_decode_rows`, gets all its rows in each task.
+    // Outputs begin at a multiple of 16. A GEMV, which has at most `max_gemv_rows`, gets all its rows in each task.
     // A task of a GEMM is at most `max_tile_rows` by `max_tile_outputs`.
     void (*multiply_quantised)(const ProductJob& job, Range rows, Range outputs, Workspace& workspace);
     void (*multiply_floats)(const ProductJob& job, Range rows, Range outputs);

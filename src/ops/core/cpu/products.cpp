@@ -19,7 +19,7 @@ constexpr int tile_row_unit = 12;  // a multiple of every kernel's tile
 constexpr int tasks_per_thread = 6;
 
 int rows_of_task(const ProductJob& job) {
-    if (job.rows <= max_decode_rows) return job.rows;
+    if (job.rows <= max_gemv_rows) return job.rows;
     const int cached_rows = int(float_task_bytes / sizeof(float)) / job.inputs;
     const int unit = form_for(job.type) == floats ? tile_row_unit / 2 : tile_row_unit;
     const int most = form_for(job.type) == floats ? std::max(cached_rows / unit, 1) * unit : max_tile_rows;
@@ -54,8 +54,7 @@ int ProductBatch::cut(int tile_outputs) {
     for (Entry& entry : entries_) {
         const ProductJob& job = entry.job;
         entry.task_rows = rows_of_task(job);
-        entry.task_outputs =
-            job.rows <= max_decode_rows ? outputs_of_streaming_task(job, workers_.size()) : tile_outputs;
+        entry.task_outputs = job.rows <= max_gemv_rows ? outputs_of_streaming_task(job, workers_.size()) : tile_outputs;
         entry.first_task = tasks;
         tasks += divide_up(job.rows, entry.task_rows) * divide_up(job.outputs, entry.task_outputs);
     }

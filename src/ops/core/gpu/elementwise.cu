@@ -23,10 +23,10 @@ __global__ void embed_rows(const Embed op) {
         op.out[(size_t(blockIdx.x) * op.copies + copy) * width + column] = value;
 }
 
-__global__ void look_up_row(const LookUp op) {
+__global__ void look_up_rows(const LookUp op) {
     begin_kernel();
     for (int column = int(threadIdx.x); column < op.table.inputs; column += threads)
-        op.out[column] = look_up_weight(op.table, *op.token, column);
+        op.out.row(int(blockIdx.x))[column] = look_up_weight(op.table, op.tokens[blockIdx.x], column);
 }
 
 __global__ void __launch_bounds__(1024) quantise_rows(const Announcing<Quantise> p) {
@@ -66,7 +66,7 @@ void run(const Queue& queue, const Embed& op) {
     queue.stream.launch(embed_rows, {{op.rows.count, divide_up(op.table.inputs, threads)}, threads}, op);
 }
 
-void run(const Queue& queue, const LookUp& op) { queue.stream.launch(look_up_row, {{1}, threads}, op); }
+void run(const Queue& queue, const LookUp& op) { queue.stream.launch(look_up_rows, {{op.rows}, threads}, op); }
 
 void run(const Queue& queue, const Quantise& op) {
     const LaunchShape whole_rows{{op.rows}, op.out.width / octet_width};

@@ -37,7 +37,7 @@ private:
 void add_core_kernels(KernelTable& table, const Queue& queue) {
     const auto launch = [&queue](const auto& op) { run(queue, op); };
     table.add<Embed, LookUp>(launch);
-    table.add_checked<AddNorm, Quantise, Route, Activate, Sample>(launch);
+    table.add_checked<AddNorm, Quantise, Route, Activate, Sample, Score>(launch);
     table.add_checked<Multiply>(
         [&multiplier = table.add_state<Multiplier>(queue)](const Multiply& op) { multiplier.multiply(op); });
     table.add_checked<RunExperts>([&queue](const RunExperts& op) {

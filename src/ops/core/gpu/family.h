@@ -19,6 +19,7 @@ void run(const Queue& queue, const Route& op);
 void run(const Queue& queue, const Activate& op);
 void run(const Queue& queue, const RunExperts& op);
 void run(const Queue& queue, const Sample& op);
+void run(const Queue& queue, const Score& op);
 
 class LibraryGemm;
 void run_approximately(const Queue& queue, const LibraryGemm& library, const Multiply& op);

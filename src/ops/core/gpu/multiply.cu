@@ -18,6 +18,13 @@ Products reading(const Activations& input, Form form) {
     return products;
 }
 
+// A block of the GEMM walks a whole row of weights, so a few blocks with long rows leave the device idle for long. The
+// GEMV spreads each row over warps, and is faster there although it reads the weights for every eight rows.
+bool starves_gemm(const Queue& queue, int blocks, int inputs) {
+    constexpr int long_row = 8 * segment_width;
+    return inputs >= long_row && 3 * blocks < queue.device.capabilities().multiprocessors;
+}
+
 }  // namespace
 
 void launch_products(const Queue& queue, std::span<const Product> products, const Activations& input, int rows, Use use,
@@ -28,9 +35,14 @@ void launch_products(const Queue& queue, std::span<const Product> products, cons
             return product.matrix.type == like.type && product.matrix.inputs == like.inputs;
         };
         if (std::any_of(products.begin(), products.begin() + first, joins)) continue;
-        const bool tiled = is_tiled(like.type, use), in_gemm = tiled && prefer_gemm, routed = list.batch_count > 0;
-        const int batch = in_gemm ? gemm_batch(gguf::size_of(like.type).block_weights > 1) : gemv_batch;
-        const int batches = routed ? list.batch_count : divide_up(rows, batch);
+        const bool tiled = is_tiled(like.type, use), routed = list.batch_count > 0;
+        const int gemm_rows = gemm_batch(gguf::size_of(like.type).block_weights > 1);
+        int gemm_blocks = 0;
+        for (const Product& product : products)
+            if (joins(product))
+                gemm_blocks += divide_up(product.matrix.outputs, gemm_block_outputs) * divide_up(rows, gemm_rows);
+        const bool in_gemm = tiled && prefer_gemm && (routed || !starves_gemm(queue, gemm_blocks, like.inputs));
+        const int batches = routed ? list.batch_count : divide_up(rows, in_gemm ? gemm_rows : gemv_batch);
 
         Products joined = reading(input, form_for(like.type, use));
         joined.segments = like.inputs / segment_width;

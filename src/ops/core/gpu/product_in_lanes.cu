@@ -131,8 +131,8 @@ int lanes_block_outputs(const Queue& queue, const Products& products, int batche
     for (const Products::Part& part : std::span(products.parts, products.part_count)) outputs += part.outputs;
     const int large_blocks = divide_up(outputs, LargeShare::block_outputs) * batches;
     // A decode step has many batches of routes too, but of about one row each.
-    const bool large = products.rows > max_decode_rows * max_experts_used &&
-                       large_blocks >= 2 * queue.device.capabilities().multiprocessors;
+    const bool large =
+        products.rows > most_unsorted_routes && large_blocks >= 2 * queue.device.capabilities().multiprocessors;
     return large ? LargeShare::block_outputs : SmallShare::block_outputs;
 }
 

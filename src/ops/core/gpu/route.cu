@@ -37,6 +37,7 @@ __global__ void __launch_bounds__(max_experts) route_rows(const Announcing<Route
     const bool exists = expert < op.experts, by_softmax = op.scoring == Scoring::Softmax;
     release_next_kernel();
     const float bias = exists && op.bias != nullptr ? op.bias[expert] : 0;
+    const bool pads = op.pads(row);
     wait_for_inputs();
     const float logit = exists ? op.logits.data[size_t(row) * op.logits.stride + expert] : 0;
     const float own = by_softmax ? logit : route_affinity(logit);
@@ -53,7 +54,7 @@ __global__ void __launch_bounds__(max_experts) route_rows(const Announcing<Route
         float sum = 0;
         for (int route = 0; route < op.used; ++route) sum += from_lane(affinity, route);
         if (lane < op.used) {
-            op.chosen[row * op.used + lane] = chosen;
+            op.chosen[row * op.used + lane] = pads ? no_expert : chosen;
             const float divisor = by_softmax || op.normalise ? fmaxf(sum, 0x1p-14F) : 1.0F;
             op.weights[row * op.used + lane] = op.scale * affinity / divisor;
         }

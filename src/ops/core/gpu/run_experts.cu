@@ -68,7 +68,7 @@ void run(const Queue& queue, const RunExperts& op) {
     const bool tiled = is_tiled(op.gate.type, Use::Experts) && is_tiled(op.up.type, Use::Experts) &&
                        is_tiled(op.down.type, Use::Experts);
     // The GEMM pays once an expert has a few rows on average.
-    const bool prefer_gemm = tiled && op.rows > max_decode_rows && route_count > queue.tiles.gemv_routes * experts;
+    const bool prefer_gemm = tiled && op.rows > gemv_batch && route_count > queue.tiles.gemv_routes * experts;
     RouteList list{nullptr, nullptr, op.chosen, route_count, op.used, queue.pdl.after(op.after)};
     if (!tiled || prefer_gemm || route_count > most_unsorted_routes) {
         const int batch_size = prefer_gemm ? gemm_batch(true) : gemv_batch;

@@ -23,10 +23,10 @@ public:
         : rule(p.op.sampling[blockIdx.x]),
           occurrences(p.occurrences + size_t(blockIdx.x) * p.op.vocabulary),
           logits_(p.op.logits.data + size_t(blockIdx.x) * p.op.logits.stride),
-          added_(p.op.added) {}
+          added_(p.op.added.data != nullptr ? p.op.added.row(int(blockIdx.x)) : nullptr) {}
 
     TANDEM_DEVICE float logit(int token) const {
-        const float value = finite_logit(added_ != nullptr ? logits_[token] + added_[token] : logits_[token]);
+        const float value = rule.steered(added_ != nullptr ? logits_[token] + added_[token] : logits_[token], token);
         return rule.penalises() ? finite_logit(rule.penalised(value, occurrences[token])) : value;
     }
 

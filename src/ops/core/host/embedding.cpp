@@ -8,7 +8,7 @@ void embed_row_on_host(const Embed& op, int row_index) {
     const Row& row = op.rows.at[row_index];
     const size_t width = op.table.inputs;
     float* out = op.out + row_index * width * op.copies;
-    look_up_on_host({op.table, &row.token, out});
+    look_up_on_host({1, op.table, &row.token, {out, int(width)}});
     for (float& value : std::span(out, width)) value *= op.scale;
     for (int copy = 1; copy < op.copies; ++copy) std::copy_n(out, width, out + copy * width);
     if (op.stores_token) token_at(row, row.position) = row.token;
@@ -16,8 +16,9 @@ void embed_row_on_host(const Embed& op, int row_index) {
 
 void look_up_on_host(const LookUp& op) {
     const size_t width = op.table.inputs;
-    quant::dequantise(op.table.type, op.table.data + *op.token * gguf::row_bytes(op.table.type, width), {op.out, width},
-                      op.table.codebooks);
+    for (int row = 0; row < op.rows; ++row)
+        quant::dequantise(op.table.type, op.table.data + op.tokens[row] * gguf::row_bytes(op.table.type, width),
+                          {op.out.row(row), width}, op.table.codebooks);
 }
 
 }  // namespace tandem::ops

@@ -13,8 +13,9 @@ namespace {
 using Candidates = std::span<Candidate>;
 
 void read_logits(const float* logits, const float* added, const Row& row, const RowSampling& sampling, Candidates all) {
-    for (size_t token = 0; token < all.size(); ++token)
-        all[token] = {finite_logit(added != nullptr ? logits[token] + added[token] : logits[token]), int32_t(token), 0};
+    for (int32_t token = 0; token < std::ssize(all); ++token)
+        all[token] = {sampling.steered(added != nullptr ? logits[token] + added[token] : logits[token], token), token,
+                      0};
     if (!sampling.penalises()) return;
     for (int position = std::max(sampling.penalty_begin, 0); position <= row.position; ++position) {
         const auto token = size_t(token_at(row, position));
@@ -92,19 +93,37 @@ int32_t sample_among(Candidates candidates, const RowSampling& sampling, int pos
     return winner;
 }
 
+// The list is sorted by logit, and a later token enters it only with a larger one.
+void list_best(std::span<const float> logits, int best, RowScores& out) {
+    int listed = 0;
+    for (int32_t token = 0; token < std::ssize(logits); ++token) {
+        const float logit = finite_logit(logits[token]);
+        if (listed == best && logit <= out.best_logits[best - 1]) continue;
+        listed = std::min(listed + 1, best);
+        int place = listed - 1;
+        for (; place > 0 && logit > out.best_logits[place - 1]; --place) {
+            out.best_logits[place] = out.best_logits[place - 1];
+            out.best_tokens[place] = out.best_tokens[place - 1];
+        }
+        out.best_logits[place] = logit;
+        out.best_tokens[place] = token;
+    }
+}
+
 #ifdef __x86_64__
 // This gives the same bits, without a library call for each fused multiply-add.
-[[gnu::target("fma"), gnu::flatten]] int32_t sample_with_fma(Candidates candidates, const RowSampling& sampling,
-                                                             int position) {
-    return sample_among(candidates, sampling, position);
+template <class Work>
+[[gnu::target("fma"), gnu::flatten]] auto with_fma(const Work& work) {
+    return work();
 }
 #endif
 
-int32_t sample_fastest(Candidates candidates, const RowSampling& sampling, int position) {
+template <class Work>
+auto at_best_speed(const Work& work) {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("fma")) return sample_with_fma(candidates, sampling, position);
+    if (__builtin_cpu_supports("fma")) return with_fma(work);
 #endif
-    return sample_among(candidates, sampling, position);
+    return work();
 }
 
 }  // namespace
@@ -116,13 +135,26 @@ std::span<Candidate> SamplerScratch::candidates(int vocabulary) {
     return std::span(candidates_).first(vocabulary);
 }
 
-void sample_on_host(const Sample& op, SamplerScratch& scratch) {
+void sample_row_on_host(const Sample& op, int index, SamplerScratch& scratch) {
     const Candidates all = scratch.candidates(op.vocabulary);
-    for (int r = 0; r < op.rows.count; ++r) {
-        const Row& row = op.rows.at[r];
-        read_logits(op.logits.data + size_t(r) * op.logits.stride, op.added, row, op.sampling[r], all);
-        op.tokens[r] = sample_fastest(all, op.sampling[r], row.position);
-    }
+    const Row& row = op.rows.at[index];
+    const RowSampling& sampling = op.sampling[index];
+    read_logits(op.logits.row(index), op.added.data != nullptr ? op.added.row(index) : nullptr, row, sampling, all);
+    op.tokens[index] = at_best_speed([&] { return sample_among(all, sampling, row.position); });
+}
+
+void score_on_host(std::span<const float> logits, int32_t token, int best, RowScores& out) {
+    list_best(logits, best, out);
+    out.logit = finite_logit(logits[token]);
+    out.mass = at_best_speed([&, largest = out.best_logits[0]] {
+        uint64_t mass = 0;
+        for (const float logit : logits) mass += RowScores::mass_of(finite_logit(logit), largest);
+        return mass;
+    });
+}
+
+void score_row_on_host(const Score& op, int index) {
+    score_on_host({op.logits.row(index), size_t(op.vocabulary)}, op.tokens[index], op.best, op.out[index]);
 }
 
 }  // namespace tandem::ops

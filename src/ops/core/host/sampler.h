@@ -1,4 +1,4 @@
-// The sampling of ops/core/sampling.h, for back ends whose memory is the host's.
+// The sampling of ops/core/sampling.h and the scores of its logits, for back ends whose memory is the host's.
 #pragma once
 
 #include <vector>
@@ -29,6 +29,9 @@ private:
 };
 
 // Allocates nothing. A logit that is not a number counts as the lowest, so the result is always a token.
-void sample_on_host(const Sample& op, SamplerScratch& scratch);
+void sample_row_on_host(const Sample& op, int index, SamplerScratch& scratch);
+
+void score_on_host(std::span<const float> logits, int32_t token, int best, RowScores& out);
+void score_row_on_host(const Score& op, int index);
 
 }  // namespace tandem::ops

@@ -72,8 +72,10 @@ void run_expert(const RunExperts& op, int expert, std::span<const View> inputs, 
 }  // namespace
 
 void route(const Route& op) {
-    for (int row = 0; row < op.rows.count; ++row)
+    for (int row = 0; row < op.rows.count; ++row) {
         op.scoring == Scoring::Softmax ? route_by_softmax(op, row) : route_by_affinity(op, row);
+        if (op.pads(row)) std::ranges::fill(part(op.chosen, row, op.used), no_expert);
+    }
 }
 
 void activate(const Activate& op) {

@@ -30,8 +30,12 @@ void add_core_kernels(KernelTable& table) {
     table.add<Route>(route);
     table.add<Activate>(activate);
     table.add<RunExperts>(run_experts);
-    table.add<Sample>(
-        [&sampler = table.add_state<Sampler>()](const Sample& op) { sample_on_host(op, sampler.scratch); });
+    table.add<Sample>([&sampler = table.add_state<Sampler>()](const Sample& op) {
+        for (int row = 0; row < op.rows.count; ++row) sample_row_on_host(op, row, sampler.scratch);
+    });
+    table.add<Score>([](const Score& op) {
+        for (int row = 0; row < op.rows; ++row) score_row_on_host(op, row);
+    });
 }
 
 }  // namespace tandem::ops::reference

@@ -54,6 +54,10 @@ constexpr Tolerance attend_tolerance(bool on_gpu) {
     return {on_gpu ? 20 * 0x1p-11 : 5 * float_noise.relative, ops::deepseek::head_width};
 }
 
-Case accept_case(int kept);
+// Takes a snapshot after each of these rows of the step.
+Case snapshot_case(const Step& step, const std::vector<int>& rows);
+
+// Has a run of six rows for each of these counts of rows that are kept.
+Case accept_case(const std::vector<int>& kept);
 
 }  // namespace tandem::selftest

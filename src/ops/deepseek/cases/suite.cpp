@@ -36,14 +36,18 @@ constexpr Subject deepseek_subjects[] = {
      [](Conformance& test) {
          test_attend(test, {8, 32, 0, {{0, 45}}});
          test_attend(test, {20, 20, 4, {{2, 6}, {130, 137}}});
-         test_attend(test, {64, 128, 4, {{3000, 3009}}, 512});
-         test_attend(test, {64, 128, 128, {{379, 388}}});
+         test_attend(test, {64, 128, 4, {{3000, 3017}}, 512});
+         test_attend(test, {64, 128, 128, {{349, 388}}});
          const AttendShape drafter{.heads = 64, .window = 128, .ratio = 0, .step = {{300, 305}}, .sees_run = true};
          test.like_reference(attend_case(drafter), attend_tolerance(true));
      }},
+    {"snapshot_kv",
+     [](Conformance& test) {
+         test.like_reference(snapshot_case({{0, 40}, {300, 330}}, {2, 39, 41, 68}), {0});
+     }},
     {"accept",
      [](Conformance& test) {
-         for (const int kept : {1, 3, 6}) test.like_reference(accept_case(kept), {0});
+         test.like_reference(accept_case({1, 3, 6}), {0});
      }},
 };
 
@@ -51,13 +55,13 @@ void deepseek_short_form(Conformance& test, std::span<const TensorType> /*types*
     test.like_reference(mix_case({2, 256, 2}), float_noise);
     test.like_reference(store_case({4, {{6, 9}}}), key_tolerance);
     test.like_reference(select_case({8, 8, {{200, 202}}}), {0});
-    test_attend(test, {8, 32, 4, {{150, 159}}});
+    test_attend(test, {8, 32, 4, {{150, 167}}});
 }
 
 void deepseek_probe(Probe& probe, std::span<const TensorType> /*types*/) {
     const ops::deepseek::Limits& model = *probe.limits.deepseek;
-    // One row more than a decode step has is enough for the kernels of prefill.
-    const auto ending_at = [](int end) { return Step{{end - ops::max_decode_rows - 1, end}}; };
+    // This many rows are enough for the kernels of prefill.
+    const auto ending_at = [](int end) { return Step{{end - 2 * few_rows - 1, end}}; };
     const Step last = ending_at(Probe::max_context);
     probe.add(mix_case({40, std::min(probe.limits.width, 1024), 1}));
     for (const int ratio : {4, 128}) probe.add(store_case({ratio, last}));

@@ -40,7 +40,10 @@ void select_best(std::span<const uint32_t> scores, int count, int32_t* selected)
 }  // namespace
 
 // Selection takes one thread for each row.
-int Indexer::batch_rows(int rows) const { return std::min(rows, std::max(max_decode_rows, workers_.size())); }
+int Indexer::batch_rows(int rows) const {
+    constexpr int rows_sharing_keys = 8;
+    return std::min(rows, std::max(rows_sharing_keys, workers_.size()));
+}
 
 size_t Indexer::scratch_bytes(const ops::Limits& limits) const {
     return Scratch::bytes<IndexBuffers>(batch_rows(limits.rows), limits.deepseek->index_heads,

@@ -183,7 +183,7 @@ void run(const Queue& queue, const Attend& op) {
                      (op.selected != nullptr ? std::min(visible, op.top_k) : visible);
     Arena arena(queue.scratch);
     const Splits splits{{arena, op.rows.count, op.heads, divide_up(keys, split_keys)}, op};
-    if (op.rows.count <= max_decode_rows && arena.used() <= queue.scratch_bytes) {
+    if (op.rows.count <= most_split_rows && arena.used() <= queue.scratch_bytes) {
         queue.stream.launch(
             attend_one_split,
             {{splits.splits, divide_up(op.heads, 16), op.rows.count}, attention_threads, sizeof(SplitTiles<1>)},
@@ -193,7 +193,8 @@ void run(const Queue& queue, const Attend& op) {
     }
     constexpr int most_tiles = small_shared_memory ? 1 : 4;
     static_assert(sizeof(SplitTiles<1>) <= 64 << 10 || !small_shared_memory);
-    const bool many_heads = std::min(op.heads, queue.tiles.attention_heads) > 32 &&
+    const bool fills_device = op.rows.count * divide_up(op.heads, 16) > queue.device.capabilities().multiprocessors;
+    const bool many_heads = fills_device && std::min(op.heads, queue.tiles.attention_heads) > 32 &&
                             sizeof(SplitTiles<most_tiles>) <= queue.device.capabilities().shared_limit;
     many_heads ? launch_all_splits<most_tiles>(queue, op) : launch_all_splits<1>(queue, op);
 }

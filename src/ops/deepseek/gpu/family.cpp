@@ -6,7 +6,7 @@ namespace tandem::ops::deepseek::gpu {
 void add_kernels(KernelTable& table, const Queue& queue) {
     const auto launch = [&queue](const auto& op) { run(queue, op); };
     table.add<Accept>(launch);
-    table.add_checked<MixStreams, StoreKeys, SelectKeys, Attend, AppendKv>(launch);
+    table.add_checked<MixStreams, StoreKeys, SelectKeys, Attend, AppendKv, SnapshotKv>(launch);
 }
 
 }  // namespace tandem::ops::deepseek::gpu

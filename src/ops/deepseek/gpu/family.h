@@ -15,6 +15,7 @@ void run(const Queue& queue, const StoreKeys& op);
 void run(const Queue& queue, const SelectKeys& op);
 void run(const Queue& queue, const Attend& op);
 void run(const Queue& queue, const AppendKv& op);
+void run(const Queue& queue, const SnapshotKv& op);
 void run(const Queue& queue, const Accept& op);
 
 }  // namespace tandem::ops::deepseek::gpu

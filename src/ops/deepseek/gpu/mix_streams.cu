@@ -166,7 +166,9 @@ __global__ void __launch_bounds__(1024) collapse_streams(const Announcing<Mixing
 void run(const Queue& queue, const MixStreams& op) {
     Arena arena(queue.scratch);
     const int width = op.out.width;
-    const Mixing parameters{op, take_shares(arena, op.rows, width), queue.tiles.mix_rows};
+    // A block walks its rows eight at a time, so a decode step is faster with more blocks.
+    const int rows_per_block = op.rows <= max_decode_rows ? mix_warps : queue.tiles.mix_rows;
+    const Mixing parameters{op, take_shares(arena, op.rows, width), rows_per_block};
     queue.check_fits("mix_streams", arena);
     queue.stream.launch(update_and_project,
                         {{width / slice_columns, divide_up(op.rows, parameters.rows_per_block)}, mix_warps * warp_size},

@@ -193,7 +193,7 @@ void run(const Queue& queue, const SelectKeys& op) {
         p.end_row = std::min(p.first_row + rows_per_pass, op.rows.count);
         const int rows = p.end_row - p.first_row;
         queue.stream.launch(score_keys, {{key_blocks, divide_up(rows, p.rows_per_block)}, score_warps * warp_size}, p);
-        queue.stream.launch(list_best, {{rows}, decoding || rows < 512 ? 1024 : 256}, p);
+        queue.stream.launch(list_best, {{rows}, rows < 512 ? 1024 : 256}, p);
     }
 }
 

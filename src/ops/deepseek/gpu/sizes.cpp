@@ -27,7 +27,7 @@ size_t scratch_bytes(const Target& target, const ops::Limits& limits) {
     Arena shares;
     take_shares(shares, limits.rows, limits.width);
     return std::max({shares.used(), bytes_of<IndexBuffers>(limits.rows, own.index_heads, limits.context),
-                     bytes_of<SplitBuffers>(max_decode_rows, own.heads, splits)});
+                     bytes_of<SplitBuffers>(most_split_rows, own.heads, splits)});
 }
 
 }  // namespace tandem::ops::deepseek::gpu

@@ -11,6 +11,9 @@ using namespace ops::gpu;
 // Unpacked, 64 keys alone would exceed the 64 KiB of shared memory that AMD's blocks have.
 constexpr int keys_in_split(bool small_shared_memory) { return small_shared_memory ? 32 : 64; }
 
+// Up to this many rows cannot fill the device, so attention gives each split of their keys a block.
+constexpr int most_split_rows = 16;
+
 struct SplitBuffers {
     int splits;        // a bound
     float* softmaxes;  // [row][head][split][2]

@@ -16,14 +16,24 @@ void append_kv(const AppendKv& op) {
     }
 }
 
+void snapshot_kv(const SnapshotKv& op) {
+    for (int snapshot = 0; snapshot < op.snapshots.count; ++snapshot)
+        for (const RingBuffer& ring : op.rings)
+            for (int age = 0; age < ring.slots; ++age)
+                if (const auto [from, to] = op.copy_of(snapshot, ring, age); from != nullptr)
+                    std::copy_n(from, ring.entry_bytes, to);
+}
+
 void accept(const Accept& op) {
-    for (int index = 0; index < op.block; ++index) op.write(index);
+    for (int run = 0; run < op.run_count; ++run)
+        for (int index = 0; index < op.block; ++index) op.write(run, index);
 }
 
 }  // namespace
 
 void add_host_kernels(KernelTable& table) {
     table.add_checked<AppendKv>(append_kv);
+    table.add_checked<SnapshotKv>(snapshot_kv);
     table.add<Accept>(accept);
 }
 

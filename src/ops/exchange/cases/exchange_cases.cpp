@@ -13,7 +13,7 @@ namespace {
 
 using namespace ops;
 
-constexpr int dispatched_routes = 48, payload_width = 64;
+constexpr int dispatched_routes = 96, padding_routes = 6, payload_width = 64;
 
 // Host memory that the device can reach.
 struct Exchange {
@@ -48,13 +48,14 @@ Call set_up_dispatch(Stage& stage) {
     Random random(1);
     std::vector<int32_t> chosen(dispatched_routes);
     for (int32_t& expert : chosen) expert = random.below(10);
+    std::fill_n(chosen.rbegin(), padding_routes, no_expert);
     std::vector<const std::byte*> places(10);
     std::fill_n(places.begin(), 6, &poison);
     float* question = stage.put(Floats(payload_width));
     const Dispatch dispatch{{dispatched_routes,
                              stage.put(chosen),
                              stage.put(places),
-                             20,
+                             40,
                              stage.output<int32_t>("kept", dispatched_routes),
                              stage.output<int32_t>("sent", dispatched_routes),
                              {{0, 0, 1, 1, 2}},

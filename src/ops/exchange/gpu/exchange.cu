@@ -1,6 +1,7 @@
 // The operations of ops/exchange/operations.h. Host memory is read afresh each time, and fenced before a flag is
 // raised.
 #include "ops/backends/gpu/kernel.cuh"
+#include "ops/core/checks.h"
 #include "ops/exchange/gpu/family.h"
 
 namespace tandem::ops::gpu {
@@ -17,52 +18,63 @@ TANDEM_DEVICE void copy_by_block(const std::byte* from, std::byte* to, size_t by
         at<uint4>(to + offset) = load_afresh(reinterpret_cast<const uint4*>(from + offset));
 }
 
-// By one warp, whose lanes take two routes each. A mask has a bit for each route. Gives whether any is sent.
+// A bit for each route.
+struct RouteSet {
+    uint32_t words[max_dispatched_routes / warp_size];
+
+    // Every thread calls this for its own route, and the block synchronises before it counts.
+    TANDEM_DEVICE void set(bool member) {
+        const uint32_t word = lanes_where(member);
+        if (lane_index() == 0) words[warp_index()] = word;
+    }
+    TANDEM_DEVICE int count_before(int route) const {
+        int count =
+            route % warp_size > 0 ? int(__popc(words[route / warp_size] << (warp_size - route % warp_size))) : 0;
+        for (int word = 0; word < route / warp_size; ++word) count += int(__popc(words[word]));
+        return count;
+    }
+};
+
+// A thread takes one route. The first route to an expert that main lacks leads the others to it. Gives whether any
+// route is sent.
 TANDEM_DEVICE bool divide_routes(const RouteDivision& division, DispatchMessage& message) {
-    constexpr int rounds = max_dispatched_routes / warp_size;
-    __shared__ int32_t lacking[max_dispatched_routes];
-    const auto count_before = [](uint64_t mask, int route) { return int(__popcll(mask & ((1ULL << route) - 1))); };
-    int32_t experts[rounds];
-    int firsts[rounds];  // routes to the same lacking expert
-    uint64_t held = 0, leading = 0;
-#pragma unroll
-    for (int round = 0; round < rounds; ++round) {
-        const int route = round * warp_size + lane_index();
-        const int32_t expert = experts[round] = route < division.routes ? division.chosen[route] : no_expert;
-        const bool holds = expert != no_expert && division.places[expert] != nullptr;
-        const bool lacks = expert != no_expert && !holds;
-        lacking[route] = lacks ? expert : no_expert;
-        sync_warp();
-        for (firsts[round] = 0; lacks && lacking[firsts[round]] != expert;) ++firsts[round];
-        held |= uint64_t(lanes_where(holds)) << (round * warp_size);
-        leading |= uint64_t(lanes_where(lacks && firsts[round] == route)) << (round * warp_size);
+    static_assert(max_dispatched_routes == exchange_threads);
+    __shared__ int leader_of[max_experts];
+    __shared__ RouteSet held, leading;
+    __shared__ bool any_sent;
+    const int route = int(threadIdx.x);
+    const int32_t expert = route < division.routes ? division.chosen[route] : no_expert;
+    const bool holds = expert != no_expert && division.places[expert] != nullptr;
+    const bool lacks = expert != no_expert && !holds;
+    for (int each = route; each < max_experts; each += exchange_threads) leader_of[each] = max_dispatched_routes;
+    if (route == 0) any_sent = false;
+    held.set(holds);
+    __syncthreads();
+    if (lacks) atomicMin(&leader_of[expert], route);
+    __syncthreads();
+    const bool leads = lacks && leader_of[expert] == route;
+    leading.set(leads);
+    __syncthreads();
+
+    const bool may_fetch = division.fetched != nullptr;
+    const int fetches = may_fetch ? division.fetch_quota.by_lacking[leading.count_before(division.routes)] : 0;
+    if (may_fetch && route >= fetches && route < max_fetched) division.fetched[route] = no_expert;
+    if (route < division.routes) {
+        const int slot = lacks ? leading.count_before(leader_of[expert]) : max_fetched;
+        const bool keeps = holds ? held.count_before(route) < division.quota : slot < fetches;
+        if (keeps && leads) division.fetched[slot] = expert;
+        division.kept[route] = keeps ? expert : no_expert;
+        division.sent[route] = message.sent[route] = keeps ? no_expert : expert;
+        message.chosen[route] = expert;
+        if (!keeps && expert != no_expert) any_sent = true;
     }
-    const int fetches = division.fetched != nullptr ? division.fetch_quota.by_lacking[__popcll(leading)] : 0;
-    if (division.fetched != nullptr && lane_index() >= fetches && lane_index() < max_fetched)
-        division.fetched[lane_index()] = no_expert;
-    bool sends = false;
-#pragma unroll
-    for (int round = 0; round < rounds; ++round) {
-        const int route = round * warp_size + lane_index(), slot = count_before(leading, firsts[round]);
-        if (route >= division.routes) continue;
-        const bool keeps = (held >> route & 1) != 0 ? count_before(held, route) < division.quota : slot < fetches;
-        if (keeps && (leading >> route & 1) != 0) division.fetched[slot] = experts[round];
-        division.kept[route] = keeps ? experts[round] : no_expert;
-        division.sent[route] = message.sent[route] = keeps ? no_expert : experts[round];
-        message.chosen[route] = experts[round];
-        sends = sends || !keeps;
-    }
-    return lanes_where(sends) != 0;
+    __syncthreads();
+    return any_sent;
 }
 
 __global__ void __launch_bounds__(exchange_threads) dispatch_routes(const __grid_constant__ Dispatch op) {
     begin_kernel();
-    __shared__ bool any_sent;
-    if (warp_index() == 0) {
-        const bool sends = divide_routes(op.division, *op.message);
-        if (lane_index() == 0) any_sent = sends;
-    }
-    __syncthreads();
+    const bool any_sent = divide_routes(op.division, *op.message);
     if (any_sent) {
         for (const Dispatch::Payload& payload : op.payloads) copy_by_block(payload.from, payload.to, payload.bytes);
     } else if (threadIdx.x == 0) {

@@ -24,7 +24,8 @@ std::span<const int32_t> choose_fetched(const RouteDivision& division) {
     int32_t lacking[max_dispatched_routes];
     int count = 0;
     for (const int32_t expert : std::span(division.chosen, division.routes))
-        if (division.places[expert] == nullptr && std::count(lacking, lacking + count, expert) == 0)
+        if (expert != no_expert && division.places[expert] == nullptr &&
+            std::count(lacking, lacking + count, expert) == 0)
             lacking[count++] = expert;
     std::fill_n(division.fetched, max_fetched, no_expert);
     return {division.fetched, std::copy_n(lacking, division.fetch_quota.by_lacking[count], division.fetched)};
@@ -86,7 +87,8 @@ int divide_routes(const RouteDivision& division) {
     for (int route = 0; route < division.routes; ++route) {
         const int32_t expert = division.chosen[route];
         const bool keeps =
-            division.places[expert] != nullptr ? held++ < division.quota : std::ranges::count(fetched, expert) > 0;
+            expert == no_expert ||
+            (division.places[expert] != nullptr ? held++ < division.quota : std::ranges::count(fetched, expert) > 0);
         division.kept[route] = keeps ? expert : no_expert;
         division.sent[route] = keeps ? no_expert : expert;
         sent += int(!keeps);

@@ -11,6 +11,8 @@ namespace {
 constexpr int wave_rows = 288;
 
 constexpr int min_tasks_per_thread = 4;
+// More rows than this give the threads enough tasks without dividing a row's keys.
+constexpr int most_partitioned_rows = 8;
 
 // The partial results of one wave, or of a decode step whose partitions are kept apart.
 struct PartialsLayout {
@@ -22,7 +24,7 @@ struct PartialsLayout {
           sums(arena.take<float>(slots_for(rows) * heads * head_width)) {}
 
     static size_t slots_for(int rows) {
-        return std::max(std::min(rows, wave_rows), std::min(rows, max_decode_rows) * partition_count);
+        return std::max(std::min(rows, wave_rows), std::min(rows, most_partitioned_rows) * partition_count);
     }
 };
 
@@ -48,7 +50,8 @@ public:
     void run(const Attend& op) {
         const auto layout = scratch_.hold<PartialsLayout>(op.rows.count, op.heads, op.cache.head_width);
         // Where a decode step has too few KV heads to occupy the threads, each partition is a task of its own.
-        const bool apart = op.rows.count <= max_decode_rows && op.cache.heads < min_tasks_per_thread * workers_.size();
+        const bool apart =
+            op.rows.count <= most_partitioned_rows && op.cache.heads < min_tasks_per_thread * workers_.size();
         for (int first = 0; first < op.rows.count; first += wave_rows)
             run_wave(op, {first, std::min(first + wave_rows, op.rows.count)},
                      {layout.softmax, layout.sums, first, apart ? partition_count : 1});

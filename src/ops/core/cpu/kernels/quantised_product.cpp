@@ -54,7 +54,7 @@ private:
 };
 
 struct StreamMemory {
-    InputSegment inputs[max_product_inputs / segment_width * max_decode_rows];  // [segments][rows]
+    InputSegment inputs[max_product_inputs / segment_width * max_gemv_rows];  // [segments][rows]
 };
 
 // Multiplies the codes by the first row as they are unpacked, and each finished group by the other rows.
@@ -170,7 +170,7 @@ void multiply_streaming(const ProductJob& job, Range outputs, Workspace& workspa
     } else if (job.rows == 1) {
         stream<U, 1>(job, outputs, inputs);
     } else {
-        stream<U, max_decode_rows>(job, outputs, inputs);
+        stream<U, max_gemv_rows>(job, outputs, inputs);
     }
 }
 
@@ -235,7 +235,7 @@ void multiply_tiled(const ProductJob& job, Range rows, Range outputs, Workspace&
 
 template <class U>
 void multiply(const ProductJob& job, Range rows, Range outputs, Workspace& workspace) {
-    if (job.rows <= max_decode_rows) {
+    if (job.rows <= max_gemv_rows) {
         multiply_streaming<U>(job, outputs, workspace);
     } else {
         multiply_tiled<U>(job, rows, outputs, workspace);

@@ -138,7 +138,7 @@ private:
 };
 
 struct StagedStreamMemory {
-    StagedInput inputs[max_product_inputs / segment_width * max_decode_rows];  // [segments][rows]
+    StagedInput inputs[max_product_inputs / segment_width * max_gemv_rows];  // [segments][rows]
 };
 
 void stream_staged(const ProductJob& job, Range outputs, Workspace& workspace) {
@@ -157,7 +157,7 @@ void stream_staged(const ProductJob& job, Range outputs, Workspace& workspace) {
     const AddStaged add = multiplier_for<1, 1>(weights.staging());
     StagedSegment staged;
     for (int output = outputs.begin; output < outputs.end; output += lanes) {
-        Floats totals[max_decode_rows] = {};
+        Floats totals[max_gemv_rows] = {};
         for (int segment = 0; segment < segments; ++segment) {
             const uint8_t* ahead = weights.at(output, 0) + lead + segment * share;
             prefetch(ahead, share / 2);
@@ -207,7 +207,7 @@ void tile_staged(const ProductJob& job, Range rows, Range outputs, Workspace& wo
 }  // namespace
 
 void multiply_staged(const ProductJob& job, Range rows, Range outputs, Workspace& workspace) {
-    if (job.rows <= max_decode_rows) {
+    if (job.rows <= max_gemv_rows) {
         stream_staged(job, outputs, workspace);
     } else {
         tile_staged(job, rows, outputs, workspace);
