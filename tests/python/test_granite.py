@@ -60,7 +60,7 @@ def test_drafts_and_a_second_owner_change_no_token(command):
         asked = ("--system", "Obey.", "-p", task, "--max-tokens", 20, "--json")
         return json.loads(command("run", *ON_THE_CPU, *asked, *options))
 
-    plain, drafted = answer(), answer("--draft", "ngram")
+    plain, drafted = answer(), answer("--draft", "ngram", "--draft-width", 4)
     assert "blue fish" in plain["text"] and plain["reasoning"] == ""
     assert drafted["tokens"] == plain["tokens"] and drafted["draft"]["accepted"] > 0
     assert answer("--expert-device", "cpu", "--hot-experts", 8)["tokens"] == plain["tokens"]
