@@ -28,6 +28,12 @@ private:
     std::unique_ptr<evp_md_ctx_st, void (*)(evp_md_ctx_st*)> context_;
 };
 
+Digest hmac_sha256(std::string_view key, const Digest& message);
+// Takes the same time wherever they differ.
+bool are_equal(const Digest& a, const Digest& b);
+// Returns bytes that nobody can predict.
+Digest random_digest();
+
 // Returns lower-case digits, as sha256sum writes it.
 std::string hexadecimal(const Digest& digest);
 

@@ -18,6 +18,7 @@ public:
     WatchedFile& operator=(const WatchedFile&) = delete;
 
     [[nodiscard]] const std::string& name() const { return file_.name(); }
+    [[nodiscard]] int descriptor() const { return file_.descriptor(); }
     [[nodiscard]] uint64_t size() const { return file_.size(); }
     [[nodiscard]] bool lies_in_memory() const { return file_.lies_in_memory(); }
     // Identifies the bytes that were opened, in any process. It has the inode's change time, which no program can set.
@@ -29,6 +30,8 @@ public:
     // Maps the whole file, once and before it is shared. Where reading a page would raise SIGBUS, the mapping turns to
     // zeros instead. So whatever is computed from it counts only if `check_unchanged` passes afterwards.
     std::span<const std::byte> map();
+    // Where in the file a mapped byte lies.
+    [[nodiscard]] uint64_t offset_of(const std::byte* mapped) const { return mapped - mapping_->bytes().data(); }
     // Fails with a line that names the file, and from then on always. It takes two system calls.
     void check_unchanged() const;
 

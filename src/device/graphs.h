@@ -15,6 +15,8 @@ public:
     virtual void capture(int key, const std::function<void()>& operations) = 0;
     // Launches the key's graph, capturing it first if there is none.
     virtual void replay(int key, const std::function<void()>& operations) = 0;
+    // Drops every graph, for when the keys' operations have changed.
+    virtual void forget_graphs() = 0;
 };
 
 }  // namespace tandem::device

@@ -48,7 +48,7 @@ ops::DeviceHandle open_main(const ops::Machine& machine, const Options& options,
         options.device == "auto" ? choose_main(machine, {least, weight_bytes}, options.expert_device) : options.device;
     const bool shares_cores =
         asks_for_two_owners(options) && (options.expert_device == "auto" || options.expert_device == "cpu");
-    return machine.open(id, options.threads.value_or(0), shares_cores ? std::optional(0) : std::nullopt);
+    return machine.open(id, options.threads.value_or(0), {0, shares_cores ? 2 : 1});
 }
 
 void apply_tuning(const ops::DeviceHandle& device, const Options& options, Plan& plan) {

@@ -37,7 +37,7 @@ ops::DeviceHandle open_second(const PlanInputs& inputs, const Plan& plan) {
     const std::string id =
         options.expert_device == "auto" ? choose_second(inputs.machine, plan.device, cold) : options.expert_device;
     return inputs.machine.open(id, options.threads.value_or(0),
-                               inputs.main.spec().is_host() ? std::optional(1) : std::nullopt);
+                               inputs.main.spec().is_host() ? device::cpu::CoreShare{1, 2} : device::cpu::CoreShare{});
 }
 
 class ExpertPlanner {

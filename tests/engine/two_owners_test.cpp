@@ -63,8 +63,8 @@ protected:
     }
     static Rig together(const models::SyntheticOptions& model, const models::Capacity& sizes,
                         const experts::Assignment& assignment) {
-        return {model, ops::open_device(GetParam().first, 2, 0), sizes,
-                models::SecondOwner{ops::open_device(GetParam().second, 4, 1), assignment}};
+        return {model, ops::open_device(GetParam().first, 2, {0, 2}), sizes,
+                models::SecondOwner{ops::open_device(GetParam().second, 4, {1, 2}), assignment}};
     }
     static bool streams() { return GetParam().second == std::string("cpu"); }
 

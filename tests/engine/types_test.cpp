@@ -80,8 +80,8 @@ TEST_P(ModelOfTypes, IsIdenticalAcrossRowsChunksAndOwners) {
     if (device() != "cpu") peers.push_back(device());
     for (const std::string& peer : peers) {
         SCOPED_TRACE("with the second owner " + peer);
-        Rig rig(model, ops::open_device(device(), 2, 0), sizes,
-                models::SecondOwner{ops::open_device(peer, 2, 1), restless_layout(experts::PeerHolds::Cold)});
+        Rig rig(model, ops::open_device(device(), 2, {0, 2}), sizes,
+                models::SecondOwner{ops::open_device(peer, 2, {1, 2}), restless_layout(experts::PeerHolds::Cold)});
         EXPECT_TRUE(rig.identical(rig.prefilled(tokens, 44), want));
         // The later passes read experts that have moved in each direction.
         for (int pass = 0; pass < 2 || (pass < 20 && rig.owners().swaps() < 8); ++pass)
@@ -115,8 +115,8 @@ TEST_P(WeightTypes, CodebooksFollowStreamedExperts) {
     const Tokens prompt = random_tokens(200);
     const models::Capacity sizes{.context = 200, .chunk = 100, .batches = 2};
     const Outcome want = Rig(model, ops::open_device(device()), sizes).prefilled(prompt, 200);
-    Rig rig(model, ops::open_device(device(), 2, 0), sizes,
-            models::SecondOwner{ops::open_device("cpu", 2, 1), restless_layout(experts::PeerHolds::Cold)});
+    Rig rig(model, ops::open_device(device(), 2, {0, 2}), sizes,
+            models::SecondOwner{ops::open_device("cpu", 2, {1, 2}), restless_layout(experts::PeerHolds::Cold)});
     EXPECT_TRUE(rig.identical(rig.prefilled(prompt, 200), want));
     EXPECT_GT(rig.owners().streamed_bytes(), 0U);
 }

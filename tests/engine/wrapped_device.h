@@ -24,6 +24,7 @@ public:
         return device_->scratch_bytes(limits);
     }
     [[nodiscard]] bool captures_graphs() const override { return device_->captures_graphs(); }
+    void forget_graphs() override { device_->forget_graphs(); }
     [[nodiscard]] ops::Dependency now() const override { return device_->now(); }
 
     ops::Memory allocate(size_t bytes) override { return to("allocate").allocate(bytes); }

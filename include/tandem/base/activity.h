@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 namespace tandem {
@@ -14,12 +15,12 @@ struct OperationTime {
     uint64_t bytes = 0;  // the weights and KV cache entries that the calls read
 };
 
-// What the two owners of the routed experts have done in decode, or in prefill. A route is one token's use of one
-// expert. "Main" is the main device and "peer" the second owner.
+// What the owners of the routed experts have done in decode, or in prefill. A route is one token's use of one expert.
+// "Main" is the main device and "peer" all the others, of which the slowest counts for a layer's time.
 struct OwnerActivity {
     uint64_t routes = 0, main_routes = 0;
     uint64_t borrowed_routes = 0;         // main routes whose cold expert was fetched from the host on demand
-    uint64_t peer_bytes = 0;              // the expert weights that the second owner read
+    uint64_t peer_bytes = 0;              // the expert weights that the other owners read
     double seconds = 0;                   // the wall time of the steps
     double main_busy = 0, peer_busy = 0;  // the seconds in which each owner was not waiting for the other
 
@@ -37,6 +38,29 @@ struct OwnerActivity {
                 .main_busy = main_busy - earlier.main_busy,
                 .peer_busy = peer_busy - earlier.peer_busy};
     }
+};
+
+// What the disk tier has done. Hits and misses count each expert once in a layer of a step.
+struct DiskActivity {
+    std::string method;                         // as in "io_uring, direct"
+    double read_rate = 0;                       // bytes a second, while the cache was first filled
+    uint64_t loaded_bytes = 0, read_bytes = 0;  // then, and since
+    uint64_t hits = 0, misses = 0, reads_ahead = 0;
+    uint64_t predictable_routes = 0,
+             predicted_routes = 0;  // its routes in layers that had a prediction, and those in it
+    double waiting_seconds = 0;     // in which it had nothing to compute until a read ended
+};
+
+// One owner beside the main device, since loading.
+struct OwnerReport {
+    std::string device;  // "cpu", "cuda:1", "disk" or "ucx://HOST:PORT"
+    bool lost = false;   // another owner computes its experts now
+    int losses = 0;
+    uint64_t routes = 0;
+    double busy_seconds = 0;
+    uint64_t round_trips = 0;    // to a worker
+    double network_seconds = 0;  // of those, without the time that the worker computed
+    std::optional<DiskActivity> disk{};
 };
 
 }  // namespace tandem

@@ -22,6 +22,11 @@ struct ThreadPlan {
     bool crowded = false;            // the threads cannot all run at once
 };
 
+// One of several thread pools in a process. It gets that part of the cores, and of the threads.
+struct CoreShare {
+    int index = 0, count = 1;
+};
+
 constexpr int max_threads = 1024;
 
 // With `threads` 0, there is one for each core, but no more than a container's quota of processor time allows.

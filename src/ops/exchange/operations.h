@@ -1,4 +1,4 @@
-// The operations by which two owners pass work inside a step, without the host. They meet in host memory that both
+// The operations by which owners pass work inside a step, without the host. They meet in host memory that both
 // devices can reach (see Device::pin). A flag there is 0 until it is raised, and what was written before it is
 // visible after it.
 #pragma once
@@ -13,11 +13,12 @@ namespace tandem::ops {
 constexpr int max_dispatched_routes = 512;
 constexpr int max_fetched = 32;
 
-// What the main device tells the second owner about one layer.
+// What the main device tells another owner about one layer.
 struct DispatchMessage {
     alignas(128) uint32_t posted;
     alignas(16) int32_t sent[max_dispatched_routes];
     int32_t chosen[max_dispatched_routes];
+    int32_t predicted[max_dispatched_routes];
     alignas(128) uint32_t answered;
 };
 
@@ -28,17 +29,22 @@ struct FetchQuota {
 };
 
 // Main keeps each route whose expert it holds, in order, up to a quota. It also keeps every route to the first few
-// experts that it lacks, which it then fetches. The others are sent. A route of a padding row has no_expert, and is
-// neither.
+// experts that it lacks, which it then fetches. The others are sent to their owners. A route of a padding row has
+// no_expert, and is neither.
 struct RouteDivision {
     int routes;
     const int32_t* chosen;
     const std::byte* const* places;  // of main's experts; null for one that it does not hold
     int quota;
-    int32_t* kept;  // both are `chosen`, with no_expert for the other's routes
-    int32_t* sent;
+    int32_t* kept;  // both are `chosen`, with no_expert for the routes of others
+    int32_t* sent;  // to `owner`
     FetchQuota fetch_quota{};
-    int32_t* fetched = nullptr;  // [max_fetched]: those experts, and then no_expert. Null if none may be fetched
+    int32_t* fetched = nullptr;       // [max_fetched]: those experts, and then no_expert. Null if none may be fetched
+    const uint8_t* owners = nullptr;  // of each expert, if main does not compute it. Null where there is only one
+    int owner = 0;
+    int fetches_from = 0;  // the owner whose experts count as lacking, and may be fetched
+
+    TANDEM_PORTABLE bool is_of(int which, int32_t expert) const { return owners == nullptr || owners[expert] == which; }
 };
 
 // Divides the routes and posts the message. If any is sent, the payloads go first; if none is, the message is answered
@@ -56,6 +62,7 @@ struct Dispatch {
     RouteDivision division;  // has at most `max_dispatched_routes`
     Payload payloads[max_payloads];
     DispatchMessage* message;
+    const int32_t* predicted = nullptr;  // [routes]: a guess at the next layer's, which goes into the message
 };
 
 // Fetches experts from the host for one use, and makes a table in which run_experts finds them beside main's own.

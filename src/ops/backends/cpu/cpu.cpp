@@ -22,10 +22,11 @@ DeviceInfo describe(const std::string& name) {
 ThreadPlan plan_pool(const Options& options, const Topology& topology) {
     const std::optional<double> limit = read_allowance().processors;
     ThreadPlan plan = plan_threads(topology.cores, limit, options.threads);
-    if (!options.half) return plan;
-    if (plan.places.size() == 1) return {{{}}, true};
-    const auto middle = plan.places.begin() + std::ssize(plan.places) / 2;
-    options.half == 0 ? plan.places.erase(middle, plan.places.end()) : plan.places.erase(plan.places.begin(), middle);
+    const auto [index, count] = options.share;
+    const auto threads = int(plan.places.size());
+    if (threads < count) return {{{}}, true};
+    plan.places =
+        std::vector(plan.places.begin() + index * threads / count, plan.places.begin() + (index + 1) * threads / count);
     return plan;
 }
 

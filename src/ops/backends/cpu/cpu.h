@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "device/cpu/topology.h"
 #include "ops/backend.h"
 #include "ops/backends/cpu/instruction_set.h"
 #include "ops/backends/cpu/read_pattern.h"
@@ -13,8 +14,7 @@ namespace tandem::ops::cpu {
 struct Options {
     int threads = 0;                                // 0 is one for each core that the process may use
     std::optional<InstructionSet> instruction_set;  // the fastest, if absent
-    // Says which of two pools in one process this is. It gets that half of the cores, and of `threads`.
-    std::optional<int> half{};
+    device::cpu::CoreShare share{};
     ReadPattern read_pattern = fastest_read_pattern();
 };
 

@@ -130,9 +130,9 @@ std::unique_ptr<Backend> open_gpu(std::string_view id, const GpuOptions& options
     refuse("the device {} is not available: {}", id, reason.empty() ? "there is only " + present : reason);
 }
 
-std::unique_ptr<Backend> open_device(std::string_view id, int threads, std::optional<int> half) {
-    if (id == "cpu") return cpu::make_backend({threads, std::nullopt, half});
-    return id == "auto" ? open_device(roomiest(list_devices()), threads, half) : open_gpu(id);
+std::unique_ptr<Backend> open_device(std::string_view id, int threads, device::cpu::CoreShare share) {
+    if (id == "cpu") return cpu::make_backend({threads, std::nullopt, share});
+    return id == "auto" ? open_device(roomiest(list_devices()), threads, share) : open_gpu(id);
 }
 
 double read_rate_of(const std::string& id, ModuleSource modules) {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "device/cpu/topology.h"
 #include "ops/backends/devices/loader.h"
 
 namespace tandem::ops {
@@ -37,9 +38,9 @@ bool names(std::string_view id, const DeviceInfo& device);
 std::unique_ptr<Backend> open_gpu(std::string_view id, const GpuOptions& options = {},
                                   ModuleSource modules = installed_module);
 
-// Opens a GPU likewise, "cpu", or for "auto" the roomiest device. `threads` is for the CPU; 0 is automatic. `half` is
-// as in cpu::Options.
-std::unique_ptr<Backend> open_device(std::string_view id, int threads = 0, std::optional<int> half = {});
+// Opens a GPU likewise, "cpu", or for "auto" the roomiest device. The other arguments are for the CPU, where 0
+// threads is automatic.
+std::unique_ptr<Backend> open_device(std::string_view id, int threads = 0, device::cpu::CoreShare share = {});
 
 // Measures a listed device, in bytes a second, and leaves no new context on it.
 double read_rate_of(const std::string& id, ModuleSource modules = installed_module);

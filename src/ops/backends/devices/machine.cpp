@@ -65,8 +65,8 @@ const DescribedDevice& Machine::find(std::string_view id) const {
     refuse("the profile describes no device {}", id);
 }
 
-DeviceHandle Machine::open(std::string_view id, int threads, std::optional<int> half) const {
-    if (id == "cpu") return DeviceHandle(open_device(id, threads, half));
+DeviceHandle Machine::open(std::string_view id, int threads, device::cpu::CoreShare share) const {
+    if (id == "cpu") return DeviceHandle(open_device(id, threads, share));
     return is_described() ? DeviceHandle(find(id)) : DeviceHandle(open_gpu(id, options_, modules_));
 }
 

@@ -49,7 +49,7 @@ public:
     // The notes on every GPU that a list has skipped so far.
     [[nodiscard]] const std::set<std::string>& skipped() const { return skipped_; }
     // Takes "cpu", or what open_gpu takes.
-    [[nodiscard]] DeviceHandle open(std::string_view id, int threads = 0, std::optional<int> half = {}) const;
+    [[nodiscard]] DeviceHandle open(std::string_view id, int threads = 0, device::cpu::CoreShare share = {}) const;
     // Gives the device's own description, unless it is the CPU that stands in for a described one.
     [[nodiscard]] DeviceInfo info(const DeviceSpec& device) const;
     [[nodiscard]] Room room(const DeviceInfo& device) const;

@@ -127,6 +127,10 @@ public:
         if (!uses_graphs_) stream_.load_kernels(operations);
         graphs_.emplace(key, uses_graphs_ ? pdl_.capture(operations) : nullptr);
     }
+    void forget_graphs() override {
+        wait();
+        graphs_.clear();
+    }
 
     void mark(int index) override { stamp_time(stream_, reinterpret_cast<uint64_t*>(marks_.get()) + index); }
     std::vector<double> marks(int count) override {

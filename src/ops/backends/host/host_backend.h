@@ -25,6 +25,7 @@ public:
     [[nodiscard]] bool captures_graphs() const override { return false; }
     void replay(int /*key*/, const std::function<void()>& operations) override { operations(); }
     void capture(int /*key*/, const std::function<void()>& /*operations*/) override {}
+    void forget_graphs() override {}
 
     void mark(int index) override;
     std::vector<double> marks(int count) override;

@@ -45,7 +45,7 @@ TANDEM_DEVICE bool divide_routes(const RouteDivision& division, DispatchMessage&
     const int route = int(threadIdx.x);
     const int32_t expert = route < division.routes ? division.chosen[route] : no_expert;
     const bool holds = expert != no_expert && division.places[expert] != nullptr;
-    const bool lacks = expert != no_expert && !holds;
+    const bool lacks = expert != no_expert && !holds && division.is_of(division.fetches_from, expert);
     for (int each = route; each < max_experts; each += exchange_threads) leader_of[each] = max_dispatched_routes;
     if (route == 0) any_sent = false;
     held.set(holds);
@@ -64,9 +64,10 @@ TANDEM_DEVICE bool divide_routes(const RouteDivision& division, DispatchMessage&
         const bool keeps = holds ? held.count_before(route) < division.quota : slot < fetches;
         if (keeps && leads) division.fetched[slot] = expert;
         division.kept[route] = keeps ? expert : no_expert;
-        division.sent[route] = message.sent[route] = keeps ? no_expert : expert;
+        const bool sends = !keeps && expert != no_expert && division.is_of(division.owner, expert);
+        division.sent[route] = message.sent[route] = sends ? expert : no_expert;
         message.chosen[route] = expert;
-        if (!keeps && expert != no_expert) any_sent = true;
+        if (sends) any_sent = true;
     }
     __syncthreads();
     return any_sent;
@@ -75,6 +76,8 @@ TANDEM_DEVICE bool divide_routes(const RouteDivision& division, DispatchMessage&
 __global__ void __launch_bounds__(exchange_threads) dispatch_routes(const __grid_constant__ Dispatch op) {
     begin_kernel();
     const bool any_sent = divide_routes(op.division, *op.message);
+    if (op.predicted != nullptr && int(threadIdx.x) < op.division.routes)
+        op.message->predicted[threadIdx.x] = op.predicted[threadIdx.x];
     if (any_sent) {
         for (const Dispatch::Payload& payload : op.payloads) copy_by_block(payload.from, payload.to, payload.bytes);
     } else if (threadIdx.x == 0) {

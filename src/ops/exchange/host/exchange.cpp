@@ -25,7 +25,7 @@ std::span<const int32_t> choose_fetched(const RouteDivision& division) {
     int count = 0;
     for (const int32_t expert : std::span(division.chosen, division.routes))
         if (expert != no_expert && division.places[expert] == nullptr &&
-            std::count(lacking, lacking + count, expert) == 0)
+            division.is_of(division.fetches_from, expert) && std::count(lacking, lacking + count, expert) == 0)
             lacking[count++] = expert;
     std::fill_n(division.fetched, max_fetched, no_expert);
     return {division.fetched, std::copy_n(lacking, division.fetch_quota.by_lacking[count], division.fetched)};
@@ -39,6 +39,7 @@ void dispatch_on_host(const Dispatch& op) {
     }
     std::copy_n(op.division.sent, op.division.routes, op.message->sent);
     std::copy_n(op.division.chosen, op.division.routes, op.message->chosen);
+    if (op.predicted != nullptr) std::copy_n(op.predicted, op.division.routes, op.message->predicted);
     raise_flag(op.message->posted);
 }
 
@@ -53,6 +54,14 @@ void fetch_experts_on_host(const FetchExperts& op) {
         }
     }
 }
+
+void copy_rows_on_host(const CopyRows& op) {
+    for (size_t row = 0; row < size_t(op.rows); ++row)
+        if (op.experts == nullptr || op.experts[row] != no_expert)
+            std::copy_n(op.from + row * op.row_bytes, op.row_bytes, op.to + row * op.row_bytes);
+}
+
+}  // namespace
 
 void await_on_host(const Await& op) {
     op.clock[0] = clock_nanoseconds();
@@ -73,14 +82,6 @@ void raise_on_host(const Raise& op) {
     raise_flag(*op.flag);
 }
 
-void copy_rows_on_host(const CopyRows& op) {
-    for (size_t row = 0; row < size_t(op.rows); ++row)
-        if (op.experts == nullptr || op.experts[row] != no_expert)
-            std::copy_n(op.from + row * op.row_bytes, op.row_bytes, op.to + row * op.row_bytes);
-}
-
-}  // namespace
-
 int divide_routes(const RouteDivision& division) {
     const std::span<const int32_t> fetched = choose_fetched(division);
     int held = 0, sent = 0;
@@ -90,8 +91,9 @@ int divide_routes(const RouteDivision& division) {
             expert == no_expert ||
             (division.places[expert] != nullptr ? held++ < division.quota : std::ranges::count(fetched, expert) > 0);
         division.kept[route] = keeps ? expert : no_expert;
-        division.sent[route] = keeps ? no_expert : expert;
-        sent += int(!keeps);
+        const bool sends = !keeps && division.is_of(division.owner, expert);
+        division.sent[route] = sends ? expert : no_expert;
+        sent += int(sends);
     }
     return sent;
 }

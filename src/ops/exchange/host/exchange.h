@@ -16,6 +16,8 @@ struct AbandonedWait : RunError {
 inline bool is_raised(uint32_t& flag) { return std::atomic_ref(flag).load(std::memory_order_acquire) != 0; }
 inline void raise_flag(uint32_t& flag) { std::atomic_ref(flag).store(1, std::memory_order_release); }
 
+void await_on_host(const Await& op);
+void raise_on_host(const Raise& op);
 // Gives the number of routes sent.
 int divide_routes(const RouteDivision& division);
 
