@@ -8,6 +8,7 @@
 #include "cli/loading.h"
 #include "cli/measure.h"
 #include "cli/terminal.h"
+#include "server/owner_report.h"
 
 namespace tandem::cli {
 namespace {
@@ -223,7 +224,26 @@ JsonObject report_json(const engine::Engine& engine, const BenchArguments& argum
                                      .add("link_gb_s", engine.placement_report().link_rate / 1e9)
                                      .add("borrowing_gb_s", engine.placement_report().borrowing_rate / 1e9)
                                      .add("shared_width", engine.placement_report().shared_peer_width));
+    std::vector<JsonObject> owners;
+    for (const OwnerReport& owner : engine.placement_report().owners) owners.push_back(server::owner_json(owner));
+    if (!owners.empty()) json.add("owners", owners);
     return json;
+}
+
+void print_disk_and_network(const OwnerReport& owner) {
+    const auto percent = [](uint64_t part, uint64_t whole) {
+        return 100 * double(part) / double(std::max<uint64_t>(whole, 1));
+    };
+    if (const std::optional<DiskActivity>& disk = owner.disk)
+        print(fmt::format(
+            "disk    reads {:.2f} GB/s ({}); {:.1f} GB read in the runs, {:.1f} s waited for; {:.1f}% of experts were "
+            "cached or on their way; {:.1f}% of routes were predicted\n",
+            disk->read_rate / 1e9, disk->method, double(disk->read_bytes) / 1e9, disk->waiting_seconds,
+            percent(disk->hits, disk->hits + disk->misses), percent(disk->predicted_routes, disk->predictable_routes)));
+    if (owner.round_trips > 0)
+        print(fmt::format("network {}: {} round trips, {:.1f} s in all beside the worker's own time\n", owner.device,
+                          owner.round_trips, owner.network_seconds));
+    if (owner.losses > 0) print(fmt::format("lost    {} was lost {} times in the runs\n", owner.device, owner.losses));
 }
 
 }  // namespace
@@ -249,6 +269,7 @@ void bench(const BenchArguments& arguments) {
     hotness.finish(engine);
 
     if (arguments.json) return print(report_json(engine, arguments, report).text() + "\n");
+    for (const OwnerReport& owner : engine.placement_report().owners) print_disk_and_network(owner);
     if (engine.placement_report().shared_width > 0)
         print(fmt::format("shared  the stage planner would give the second owner {} of the shared expert's width\n",
                           engine.placement_report().shared_peer_width));

@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "cli/commands.h"
+#include "cli/files.h"
 #include "cli/manuals.h"
 #include "cli/perplexity.h"
 #include "cli/qualify.h"
@@ -100,23 +101,35 @@ private:
     std::vector<std::string*> models_, drafters_;
 };
 
+void add_device_options(Command& command, engine::Options& options) {
+    command.text("--device,--target-device", "DEVICE", "auto (default), cpu, cuda:N or hip:N", options.device);
+    command.text("--tuning", "FILE", "a tuning table in place of that of `tandem tune`, or none", options.tuning);
+    command.parsed("--device-memory", "SIZE", "cap on the device's memory, as in 32GiB", options.device_memory,
+                   parse_size);
+    command.parsed("--host-memory", "SIZE", "cap on the host memory that holds experts", options.host_memory,
+                   parse_size);
+    command.parsed("--threads", "N", "threads on the CPU", options.threads, parse_number<int>);
+    command.option("--rocmfp2", "READING", "of the weight type 107: two-scales (default) or affine",
+                   [&options](const std::string& name) { options.rocmfp2 = engine::parse_rocmfp2_reading(name); });
+}
+
 // Returns the option --prefill, for commands that exclude it or ask whether it was given.
 CLI::Option* add_engine_options(Command& command, EngineArguments& options) {
     command.group("Engine options");
     // Options take effect in the order in which they are added here, so the others override this one.
     command.option("--profile", "NAME", "a hardware profile, such as r9700-strix or strix, or its file",
                    [&options](const std::string& name) { engine::apply_profile(name, options); });
-    command.text("--device,--target-device", "DEVICE", "auto (default), cpu, cuda:N or hip:N", options.device);
-    command.text("--tuning", "FILE", "a tuning table in place of that of `tandem tune`, or none", options.tuning);
-    command.parsed("--device-memory", "SIZE", "cap on the device's memory, as in 32GiB", options.device_memory,
-                   parse_size);
+    add_device_options(command, options);
     command.parsed("--max-ctx", "N", "tokens of context", options.max_context, parse_count);
     command.parsed("--chunk", "N", "tokens in a batch of prefill", options.chunk, parse_count);
-    command.parsed("--threads", "N", "threads on the CPU", options.threads, parse_number<int>);
-    command.text("--expert-device", "DEVICE", "the second owner: auto (default), none, cpu, cuda:N or hip:N",
+    command.text("--expert-device", "DEVICE,...",
+                 "other owners: auto (default), none, or any of cpu, cuda:N, hip:N and ucx://HOST:PORT",
                  options.expert_device);
-    command.parsed("--expert-device-memory", "SIZE", "cap on the second owner's memory", options.expert_device_memory,
+    command.parsed("--expert-device-memory", "SIZE", "cap on each other owner's memory", options.expert_device_memory,
                    parse_size);
+    command.option("--worker-key-file", "FILE", "the key that the workers were given",
+                   [&options](const std::string& path) { options.worker_key = read_key_file(path); });
+    options.log = log;
     command.parsed("--hot-experts", "N", "experts of each layer on the main device", options.hot_experts,
                    parse_number<int>);
     command.option("--placement", "NAME", "adaptive (default) or static",
@@ -139,8 +152,6 @@ CLI::Option* add_engine_options(Command& command, EngineArguments& options) {
                        options.draft_width =
                            value == "auto" ? std::nullopt : std::optional(parse_number<int>("--draft-width", value));
                    });
-    command.option("--rocmfp2", "READING", "of the weight type 107: two-scales (default) or affine",
-                   [&options](const std::string& name) { options.rocmfp2 = engine::parse_rocmfp2_reading(name); });
     command.flag("--no-graphs", "launch a step's kernels one by one, for drivers whose graphs are faulty",
                  [&options] { options.graphs = false; });
     command.flag("--reference", "use plain float32 on the CPU, which is slow", options.reference);
@@ -271,6 +282,20 @@ void add_serve(CLI::App& program, ServeArguments& arguments) {
     add_request_defaults(command, options.defaults);
     add_engine_options(command, arguments.engine);
     command.runs([&arguments] { serve(arguments); });
+}
+
+void add_worker(CLI::App& program, WorkerArguments& arguments) {
+    Command command(program, "worker", "Own experts for a Tandem on another machine");
+    command.model(arguments.model);
+    command
+        .option("--key-file", "FILE", "a secret of at least 16 characters, which that Tandem has too",
+                [&arguments](const std::string& path) { arguments.engine.worker_key = read_key_file(path); })
+        ->required();
+    command.text("--host", "ADDRESS", "default 127.0.0.1", arguments.host);
+    command.parsed("--port", "N", "default 8090; 0 takes a free one", arguments.port, parse_number<int>);
+    command.group("Device options");
+    add_device_options(command, arguments.engine);
+    command.runs([&arguments] { worker(arguments); });
 }
 
 void add_bench(CLI::App& program, BenchArguments& arguments) {
@@ -512,6 +537,7 @@ void run_command_line(int count, const char* const* words) {
 
     RunArguments for_run;
     ServeArguments for_serve;
+    WorkerArguments for_worker;
     PlanArguments for_plan;
     BenchArguments for_bench;
     LogitsArguments for_logits;
@@ -527,6 +553,7 @@ void run_command_line(int count, const char* const* words) {
     SynthArguments for_synth;
     add_run(program, for_run);
     add_serve(program, for_serve);
+    add_worker(program, for_worker);
     add_plan(program, for_plan);
     add_bench(program, for_bench);
     add_qualify(program, for_qualify);

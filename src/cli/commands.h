@@ -52,6 +52,14 @@ struct BenchArguments {
 };
 void bench(const BenchArguments& arguments);
 
+struct WorkerArguments {
+    std::string model;
+    engine::Options engine;
+    std::string host = "127.0.0.1";
+    int port = 8090;
+};
+void worker(const WorkerArguments& arguments);
+
 struct PlanArguments {
     std::string model;
     EngineArguments engine;

@@ -17,6 +17,13 @@ std::string last_error() { return std::generic_category().message(errno); }
 
 }  // namespace
 
+std::string read_key_file(const std::string& name) {
+    constexpr const char* blank = " \t\r\n";
+    std::string key = read_text_file(name);
+    key.erase(key.find_last_not_of(blank) + 1);
+    return key.erase(0, key.find_first_not_of(blank));
+}
+
 std::string input_name(const std::string& name) { return name == "-" ? "standard input" : display_name(name); }
 
 std::string read_text_file(const std::string& name) {

@@ -14,6 +14,8 @@ namespace tandem::cli {
 
 // Returns the text as UTF-8. Refuses a file that is too large for any context.
 std::string read_text_file(const std::string& name);
+// Returns the text without the white space around it.
+std::string read_key_file(const std::string& name);
 // Returns what a message calls that input.
 std::string input_name(const std::string& name);
 

@@ -17,9 +17,12 @@ std::string describe(const engine::Plan& plan) {
 std::string describe(const engine::ExpertPlan& experts) {
     size_t hot = 0;
     for (const std::vector<int>& of_layer : experts.hot) hot += of_layer.size();
-    return fmt::format("{:.1f} of {} experts a layer are hot, {}; {} ({}) has the other {}",
-                       double(hot) / double(experts.hot.size()), experts.experts, name_of(experts.placement),
-                       experts.device, experts.device_name, format_bytes(experts.cold_bytes));
+    std::string text = fmt::format("{:.1f} of {} experts a layer are hot, {}", double(hot) / double(experts.hot.size()),
+                                   experts.experts, name_of(experts.placement));
+    for (const engine::OwnerPlan& owner : experts.owners)
+        text += fmt::format("; {} ({}) has {}{}", owner.device, owner.device_name,
+                            experts.owners.size() == 1 ? "the other " : "", format_bytes(owner.expert_bytes));
+    return text;
 }
 
 HotnessOutput::HotnessOutput(const EngineArguments& arguments, const std::string& model) {

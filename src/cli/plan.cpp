@@ -37,24 +37,52 @@ void print_main(const engine::Plan& plan) {
     if (plan.reserve_bytes > 0) print_line("left to the driver", plan.reserve_bytes);
 }
 
+void print_owner(const engine::OwnerPlan& owner, const std::string& role) {
+    print(fmt::format("\n{} ({}), {}\n", owner.device, owner.device_name, role));
+    print_line("cold experts", owner.expert_bytes,
+               owner.holds == "mapped"  ? "read where the file is mapped"
+               : owner.holds == "all"   ? "with a copy of the hot ones"
+               : owner.holds == "cache" ? "read from the file into a cache"
+                                        : "");
+    if (owner.device_bytes > 0) print_line("total on the device", owner.device_bytes);
+    print_line("total on the host", owner.host_bytes);
+}
+
 void print_experts(const engine::ExpertPlan& experts) {
-    print(fmt::format("\n{} ({}), the second owner\n", experts.device, experts.device_name));
-    print_line("cold experts", experts.cold_bytes,
-               experts.holds == "mapped" ? "read where the file is mapped"
-               : experts.holds == "all"  ? "with a copy of the hot ones"
-                                         : "");
-    if (experts.peer_bytes > 0) print_line("total on the device", experts.peer_bytes);
-    print_line("total on the host", experts.host_bytes);
+    // A sole other owner is drawn as dots, and several as their numbers.
+    const bool is_sole = experts.owners.size() == 1;
+    for (size_t index = 0; index < experts.owners.size(); ++index)
+        print_owner(experts.owners[index], is_sole ? "the second owner" : fmt::format("owner {}", index + 2));
 
     print(fmt::format("\n{} placement, starting from {}: about {:.0f}% of routes are hot\n", name_of(experts.placement),
                       experts.policy, 100 * experts.expected_hot_share));
-    print("  layer   hot  cold  # main, . second owner\n");
+    print(fmt::format("  layer   hot  cold  # main, {}\n", is_sole ? ". second owner" : "others by their numbers"));
     for (size_t layer = 0; layer < experts.hot.size(); ++layer) {
-        const int hot = int(experts.hot[layer].size()), all = experts.experts_in_layer[layer];
-        const int filled = (hot * picture_width + all / 2) / all;
-        print(fmt::format("  {:>5}{:>6}{:>6}  {}{}\n", layer, hot, all - hot, std::string(filled, '#'),
-                          std::string(picture_width - filled, '.')));
+        const size_t hot = experts.hot[layer].size(), all = experts.experts_in_layer[layer];
+        std::string picture;
+        size_t drawn = 0;
+        const auto draw = [&](size_t count, char mark) {
+            picture.resize(((drawn += count) * picture_width + all / 2) / all, mark);
+        };
+        draw(hot, '#');
+        for (size_t index = 0; index < experts.owners.size(); ++index)
+            draw(experts.owners[index].experts[layer].size(), is_sole ? '.' : char('2' + index));
+        print(fmt::format("  {:>5}{:>6}{:>6}  {}\n", layer, hot, all - hot, picture));
     }
+}
+
+std::vector<JsonObject> planned_owners_json(const engine::ExpertPlan& experts) {
+    std::vector<JsonObject> owners;
+    for (const engine::OwnerPlan& owner : experts.owners)
+        owners.emplace_back()
+            .add("device", owner.device)
+            .add("device_name", owner.device_name)
+            .add("holds", owner.holds)
+            .add("expert_bytes", owner.expert_bytes)
+            .add("host_bytes", owner.host_bytes)
+            .add("device_bytes", owner.device_bytes)
+            .add("expert_ids", owner.experts);
+    return owners;
 }
 
 JsonObject experts_json(const engine::ExpertPlan& experts) {
@@ -113,7 +141,8 @@ JsonObject plan_json(const engine::Engine& engine) {
                               .add("tiles", tuning.tiles)
                               .add("source", without_controls(tuning.source)));
     json.add("tuning", tunings);
-    if (plan.experts) json.add("second_owner", experts_json(*plan.experts));
+    if (plan.experts)
+        json.add("second_owner", experts_json(*plan.experts)).add("owners", planned_owners_json(*plan.experts));
     return json;
 }
 

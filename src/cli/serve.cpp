@@ -7,7 +7,6 @@
 
 #include "base/error.h"
 #include "base/format.h"
-#include "base/log/log.h"
 #include "cli/files.h"
 #include "cli/loading.h"
 #include "cli/terminal.h"
@@ -15,11 +14,6 @@
 
 namespace tandem::cli {
 namespace {
-
-// Unlike `log`, this never waits for the reader, and does not cut a logged prompt short.
-void log_without_waiting(std::string_view line) {
-    write_log("tandem: " + without_controls(printable(line, SIZE_MAX)) + "\n");
-}
 
 // Threads inherit the mask, so this must come before the first of them starts.
 sigset_t block_stop_signals() {
@@ -67,25 +61,20 @@ private:
     std::thread thread_;
 };
 
-std::string read_api_key(const std::string& name) {
-    constexpr const char* blank = " \t\r\n";
-    std::string key = read_text_file(name);
-    key.erase(key.find_last_not_of(blank) + 1);
-    return key.erase(0, key.find_first_not_of(blank));
-}
-
 }  // namespace
 
 void serve(const ServeArguments& arguments) {
     if (arguments.parallel && (*arguments.parallel < 1 || *arguments.parallel > engine::max_sequences))
         refuse("--parallel must be from 1 to {}, not {}", engine::max_sequences, *arguments.parallel);
     server::Options options = arguments.server;
-    if (arguments.api_key_file) options.access.api_key = read_api_key(*arguments.api_key_file);
+    if (arguments.api_key_file) options.access.api_key = read_key_file(*arguments.api_key_file);
     options.serving.log = log_without_waiting;
     check(options);
     engine::Options sized = arguments.engine;
     sized.sequences = arguments.parallel.value_or(0);
     sized.pool_tokens = arguments.pool_tokens;
+    sized.placement_folder = options.serving.cache.folder;
+    sized.log = log_without_waiting;
 
     // A reader of the log that has gone must not end the server.
     std::signal(SIGPIPE, SIG_IGN);

@@ -62,6 +62,10 @@ void print_aside(std::string_view text) {
 
 void log(std::string_view message) { print_aside("tandem: " + without_controls(printable(message, 1000)) + "\n"); }
 
+void log_without_waiting(std::string_view line) {
+    write_log("tandem: " + without_controls(printable(line, SIZE_MAX)) + "\n");
+}
+
 void warn_unless_utf8(std::string_view text, std::string_view source) {
     const size_t valid = text::valid_utf8_bytes(text);
     if (valid == text.size()) return;

@@ -23,6 +23,8 @@ void print(std::string_view text);
 void print_aside(std::string_view text);
 // Writes exactly one line to standard error, whatever the message holds.
 void log(std::string_view message);
+// Unlike `log`, this never waits for the reader, and does not cut a logged prompt short.
+void log_without_waiting(std::string_view line);
 // Logs a warning if `text` is not UTF-8. `source` names the file or option that it came from.
 void warn_unless_utf8(std::string_view text, std::string_view source);
 

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "device/profiles/profile.h"
+#include "engine/owner_devices.h"
 #include "ops/backends/devices/choice.h"
 #include "ops/backends/reference/reference.h"
 #include "ops/selftest/selftest.h"
@@ -44,11 +45,13 @@ ops::DeviceHandle open_main(const ops::Machine& machine, const Options& options,
                             uint64_t weight_bytes) {
     if (options.reference) return ops::DeviceHandle(ops::reference::make_backend({options.cache_rounding}));
     const uint64_t least = weight_bytes - (options.expert_device == "none" ? 0 : model.routed_expert_bytes());
+    const std::vector<std::string> others = named_owners(options);
+    const std::string taken = others.empty() || is_worker(others.front()) ? "none" : others.front();
     const std::string id =
-        options.device == "auto" ? choose_main(machine, {least, weight_bytes}, options.expert_device) : options.device;
-    const bool shares_cores =
-        asks_for_two_owners(options) && (options.expert_device == "auto" || options.expert_device == "cpu");
-    return machine.open(id, options.threads.value_or(0), {0, shares_cores ? 2 : 1});
+        options.device == "auto" ? choose_main(machine, {least, weight_bytes}, taken) : options.device;
+    const bool splits_itself = options.hot_experts && options.expert_device == "auto";
+    return machine.open(id, options.threads.value_or(0),
+                        {0, 1 + int(splits_itself) + int(std::ranges::count(others, "cpu"))});
 }
 
 void apply_tuning(const ops::DeviceHandle& device, const Options& options, Plan& plan) {

@@ -9,6 +9,7 @@
 #include "engine/devices.h"
 #include "engine/internals.h"
 #include "engine/planner.h"
+#include "experts/remote/connection.h"
 #include "models/affine.h"
 #include "models/registry.h"
 #include "ops/tuning/tuning_table.h"
@@ -76,7 +77,7 @@ Runtime::Runtime(ModelFile opened, const Options& options)
       architecture(architecture_for(file, options, drafter.get())),
       machine(machine_for(options)),
       main(open_main(machine, options, *architecture, bytes_in(&file.contents().container) + bytes_in(drafter.get()))),
-      plan(make_plan({file, *architecture, options, machine, main}, second)),
+      plan(make_plan({file, *architecture, options, machine, main}, others)),
       counts_routes(options.count_routes) {
     if (models::looks_affine(file.contents().container))
         plan.notes.emplace_back("the weights of type 107 look affine; if the text is noise, add --rocmfp2 affine");
@@ -84,7 +85,8 @@ Runtime::Runtime(ModelFile opened, const Options& options)
     plan.draft_width = options.draft_width;
     plan.drafter_bytes = bytes_in(drafter.get());
     apply_tuning(main, options, plan);
-    if (second) apply_tuning(second->device, options, plan);
+    if (!others) return;
+    for (const ops::DeviceHandle& device : others->devices) apply_tuning(device, options, plan);
 }
 
 models::Model& Runtime::loaded() {
@@ -118,14 +120,13 @@ void Engine::load(const std::function<void(uint64_t, uint64_t)>& progress) {
     const models::Architecture& model = *runtime_->architecture;
     ops::Backend& backend = *runtime_->main.backend();
     test_at_start(backend, model);
-    std::optional<models::SecondOwner> second;
-    if (runtime_->second) {
+    std::optional<models::OtherOwners> others;
+    if (runtime_->others) {
         using Files = std::pair<ModelFile, std::shared_ptr<const void>>;
-        second = {runtime_->second->device.backend(), runtime_->second->assignment,
-                  std::make_shared<Files>(runtime_->file, runtime_->drafter)};
-        test_at_start(*second->backend, model);
+        others = {runtime_->others->assignment, std::make_shared<Files>(runtime_->file, runtime_->drafter)};
+        for (const ops::DeviceHandle& device : runtime_->others->devices) test_at_start(*device.backend(), model);
     }
-    runtime_->model.emplace(model, backend, capacity_of(plan()), progress, second);
+    runtime_->model.emplace(model, backend, capacity_of(plan()), progress, others);
     try {
         Runner& runner = runtime_->runner.emplace(*runtime_->model);
         if (runtime_->counts_routes) runner.count_routes();
@@ -138,7 +139,7 @@ void Engine::load(const std::function<void(uint64_t, uint64_t)>& progress) {
         runtime_->model.reset();
         throw;
     }
-    if (const experts::TwoOwners* owners = runtime_->model->owners(); owners != nullptr && !owners->note().empty())
+    if (const experts::Owners* owners = runtime_->model->owners(); owners != nullptr && !owners->note().empty())
         runtime_->plan.notes.push_back(owners->note());
 }
 
@@ -146,10 +147,18 @@ Session Engine::open_session() { return Session(runtime_); }
 
 double Engine::measure_read_rate() { return runtime_->main.measure_read_rate(); }
 
-double Engine::measure_peer_read_rate() { return runtime_->second ? runtime_->second->device.measure_read_rate() : 0; }
+double Engine::measure_peer_read_rate() {
+    if (!runtime_->others) return 0;
+    double rate = 0;
+    for (const ops::DeviceHandle& device : runtime_->others->devices) rate += device.measure_read_rate();
+    for (const experts::Share& share : runtime_->others->assignment.shares)
+        if (share.worker) rate += share.worker->worker().read_rate;
+    // A disk tier alone runs on the main device's threads.
+    return rate > 0 ? rate : measure_read_rate();
+}
 
 PlacementReport Engine::placement_report() const {
-    const experts::TwoOwners* owners = runtime_->loaded().owners();
+    const experts::Owners* owners = runtime_->loaded().owners();
     if (owners == nullptr) return {};
     PlacementReport report{owners->decode_activity(), owners->prefill_activity(), owners->swaps(),
                            owners->streamed_bytes()};
@@ -158,6 +167,7 @@ PlacementReport Engine::placement_report() const {
     report.shared_width = owners->workload().shared_width;
     report.shared_peer_width =
         experts::shared_expert_split(owners->workload(), owners->rates(), report.decode.main_route_share()).peer;
+    report.owners = owners->reports();
     return report;
 }
 

@@ -38,7 +38,7 @@ struct Runtime {
     std::shared_ptr<const models::Architecture> architecture;
     ops::Machine machine;
     ops::DeviceHandle main;
-    std::optional<PlannedOwner> second;
+    std::optional<PlannedOwners> others;
     Plan plan;
     bool counts_routes;
     AdaptiveDraftLength draft_length;

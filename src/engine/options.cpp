@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "base/range.h"
+#include "engine/owner_devices.h"
 #include "tandem/engine/drafts.h"
 
 namespace tandem::engine {
@@ -37,6 +38,10 @@ void check(const Options& options) {
     if (!options.cache_rounding && !options.reference) refuse("--no-cache-rounding needs --reference");
     if (options.draft_width) check_range("--draft-width", *options.draft_width, 2, max_draft_width);
     if (options.hot_experts && options.expert_device == "none") refuse("--hot-experts needs a second owner");
+    if (options.host_memory && (options.expert_device == "none" || options.reference))
+        refuse("--host-memory needs the disk tier, which {} rules out",
+               options.reference ? "--reference" : "--expert-device none");
+    (void)named_owners(options);
     if (options.reference && asks_for_two_owners(options)) refuse("--reference runs with one owner");
     if (options.reference && options.device != "auto" && options.device != "cpu")
         refuse("--reference runs on the CPU, not on --device {}", printable(options.device));

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "device/profiles/profile.h"
+#include "engine/cold_planner.h"
 #include "engine/internals.h"
 
 namespace tandem::engine {
@@ -25,7 +26,7 @@ struct Sizes {
 
 // Automatic sizes go no lower: below these, a refusal serves the user better than a model that is of no use.
 constexpr Sizes least{2048, 64};
-// Rather than go below these, a GPU gives some experts to a second owner.
+// Rather than go below these, a GPU gives some experts to other owners.
 constexpr Sizes comfortable{32768, 1024};
 
 // A GPU's driver takes memory outside the plan: its context when the device opens, and kernels and graphs later.
@@ -45,21 +46,21 @@ public:
           wanted_{options_.max_context.value_or(std::min(inputs.file.max_context(), default_context)),
                   options_.chunk.value_or(gpu_ ? gpu_chunk : cpu_chunk)} {}
 
-    // A plan for two owners does not have its experts yet.
+    // A plan for several owners does not have its experts yet.
     struct Choice {
         Plan plan;
-        bool two_owners;
+        bool divided;
     };
 
-    // An automatic number of sequences doubles while that changes no other choice and takes little memory. With two
+    // An automatic number of sequences doubles while that changes no other choice and takes little memory. With several
     // owners it must take less, since every byte is taken from the hot experts.
     [[nodiscard]] Choice choose() {
         Choice best = choose_sizes();
-        const uint64_t most = best.plan.total_bytes() + budget_.bytes / (best.two_owners ? 256 : 32);
+        const uint64_t most = best.plan.total_bytes() + budget_.bytes / (best.divided ? 256 : 32);
         while (options_.sequences == 0 && sequences_ < max_sequences) {
             sequences_ *= 2;
-            Plan more = sized({best.plan.context, best.plan.chunk}, best.two_owners, best.plan.batches);
-            if (more.total_bytes() > most || needed(more, best.two_owners) > budget_.bytes) break;
+            Plan more = sized({best.plan.context, best.plan.chunk}, best.divided, best.plan.batches);
+            if (more.total_bytes() > most || needed(more, best.divided) > budget_.bytes) break;
             best.plan = noted(std::move(more));
         }
         return best;
@@ -67,18 +68,18 @@ public:
 
 private:
     [[nodiscard]] Choice choose_sizes() const {
-        if (asks_for_two_owners(options_)) return {for_two_owners(), true};
+        if (asks_for_two_owners(options_) || is_short_of_host_memory(inputs_)) return {for_several_owners(), true};
         const bool may_split = gpu_ && options_.expert_device == "auto";
         const Plan alone = shrunk(wanted_, may_split ? comfortable : least, budget_.bytes, false);
         if (needed(alone, false) <= budget_.bytes) return {noted(alone), false};
         if (!may_split) refuse_as_too_large(alone, false);
-        return {for_two_owners(), true};
+        return {for_several_owners(), true};
     }
 
-    // A step of this many prompt rows runs at nearly the rate of a whole chunk. With two owners, a GPU's step takes as
-    // long as the cold experts need to cross the link, however few rows it has.
-    [[nodiscard]] int mixed_chunk_for(const Plan& plan, bool two_owners) const {
-        const int rows = !gpu_ ? plan.chunk / 4 : two_owners ? 2 * plan.chunk : plan.chunk / 2;
+    // A step of this many prompt rows runs at nearly the rate of a whole chunk. With several owners, a GPU's step takes
+    // as long as the cold experts need to cross the link, however few rows it has.
+    [[nodiscard]] int mixed_chunk_for(const Plan& plan, bool divided) const {
+        const int rows = !gpu_ ? plan.chunk / 4 : divided ? 2 * plan.chunk : plan.chunk / 2;
         return std::min(std::max(rows, least_mixed_chunk), plan.chunk * plan.batches);
     }
 
@@ -90,7 +91,7 @@ private:
         return wanted < int64_t{sequences_} * context ? int(wanted) : 0;
     }
 
-    [[nodiscard]] Plan sized(Sizes sizes, bool two_owners, int batches = 1) const {
+    [[nodiscard]] Plan sized(Sizes sizes, bool divided, int batches = 1) const {
         Plan plan;
         plan.device = budget_.device.id;
         plan.device_name = budget_.device.name;
@@ -98,7 +99,7 @@ private:
         plan.context = sizes.context;
         plan.chunk = std::min(sizes.chunk, sizes.context);
         plan.batches = batches;
-        plan.mixed_chunk = mixed_chunk_for(plan, two_owners);
+        plan.mixed_chunk = mixed_chunk_for(plan, divided);
         plan.sequences = sequences_;
         plan.pool = pool_for(sizes.context);
         plan.routes = inputs_.model.dimensions().experts_used;
@@ -106,25 +107,25 @@ private:
         plan.budget_bytes = budget_.bytes;
         plan.reserve_bytes = budget_.reserve;
         const models::MemoryPlan memory =
-            models::plan_memory(inputs_.model, inputs_.main.spec(), capacity_of(plan), two_owners);
+            models::plan_memory(inputs_.model, inputs_.main.spec(), capacity_of(plan), divided);
         plan.weight_bytes = memory.weights;
         plan.state_bytes = memory.state;
         plan.scratch_bytes = memory.scratch;
         return plan;
     }
 
-    [[nodiscard]] uint64_t needed(const Plan& plan, bool two_owners) const {
-        return plan.total_bytes() + (two_owners ? least_for_experts(inputs_, plan) : 0);
+    [[nodiscard]] uint64_t needed(const Plan& plan, bool divided) const {
+        return plan.total_bytes() + (divided ? least_for_experts(inputs_, plan) : 0);
     }
 
     // Each round halves the automatic size that frees more, until the plan fits `bytes` or both are at the floor.
-    [[nodiscard]] Plan shrunk(Sizes from, Sizes floor, uint64_t bytes, bool two_owners) const {
-        Plan plan = sized(from, two_owners);
-        while (needed(plan, two_owners) > bytes) {
+    [[nodiscard]] Plan shrunk(Sizes from, Sizes floor, uint64_t bytes, bool divided) const {
+        Plan plan = sized(from, divided);
+        while (needed(plan, divided) > bytes) {
             const int context = options_.max_context ? plan.context : halved(plan.context, floor.context);
             const int chunk = options_.chunk ? plan.chunk : halved(plan.chunk, floor.chunk);
-            const Plan shorter = sized({context, plan.chunk}, two_owners);
-            const Plan narrower = sized({plan.context, chunk}, two_owners);
+            const Plan shorter = sized({context, plan.chunk}, divided);
+            const Plan narrower = sized({plan.context, chunk}, divided);
             const Plan& smaller = shorter.total_bytes() < narrower.total_bytes() ? shorter : narrower;
             if (smaller.total_bytes() >= plan.total_bytes()) break;
             plan = smaller;
@@ -134,7 +135,7 @@ private:
 
     // Every byte here is taken from the hot experts, so the state and scratch get a quarter of the room, if that is
     // comfortable, and carrying more tokens through a layer a sixteenth.
-    [[nodiscard]] Plan for_two_owners() const {
+    [[nodiscard]] Plan for_several_owners() const {
         const Plan wanted = sized(wanted_, true);
         const uint64_t fixed = needed(wanted, true) - wanted.state_bytes - wanted.scratch_bytes;
         const uint64_t room = less(budget_.bytes, fixed);
@@ -161,33 +162,33 @@ private:
         return plan;
     }
 
-    [[nodiscard]] std::string remedy(const Plan& plan, bool two_owners) const {
-        if (needed(plan, two_owners) <= budget_.free) return "raise --device-memory";
+    [[nodiscard]] std::string remedy(const Plan& plan, bool divided) const {
+        if (needed(plan, divided) <= budget_.free) return "raise --device-memory";
         const auto fits = [&](int context, int chunk) {
-            return needed(sized({context, chunk}, two_owners), two_owners) <= budget_.bytes;
+            return needed(sized({context, chunk}, divided), divided) <= budget_.bytes;
         };
         const int context = std::min(plan.context, least.context), chunk = std::min(plan.chunk, least.chunk);
         if (fits(context, plan.chunk)) return "lower --max-ctx";
         if (fits(plan.context, chunk)) return "lower --chunk";
         if (fits(context, chunk)) return "lower --max-ctx and --chunk";
         if (options_.hot_experts > 0) return "lower --hot-experts";
-        if (gpu_) return two_owners ? "use --device cpu" : "leave out --expert-device none";
+        if (gpu_) return divided ? "use --device cpu" : "leave out --expert-device none";
         return inputs_.file.contents().path.empty() ? "write it to a file with `tandem synth`, which is mapped instead"
                                                     : "free some memory";
     }
 
-    [[noreturn]] void refuse_as_too_large(const Plan& plan, bool two_owners) const {
+    [[noreturn]] void refuse_as_too_large(const Plan& plan, bool divided) const {
         const bool capped = budget_.bytes < budget_.free;
         const uint64_t reserve = capped ? budget_.reserve : 0;
-        std::string parts = fmt::format("{}weights {}, a context of {} {}, scratch {}", two_owners ? "dense " : "",
+        std::string parts = fmt::format("{}weights {}, a context of {} {}, scratch {}", divided ? "dense " : "",
                                         format_bytes(plan.weight_bytes), plan.context, format_bytes(plan.state_bytes),
                                         format_bytes(plan.scratch_bytes));
-        if (two_owners) parts += ", experts " + format_bytes(least_for_experts(inputs_, plan));
+        if (divided) parts += ", experts " + format_bytes(least_for_experts(inputs_, plan));
         if (reserve > 0) parts += ", the driver " + format_bytes(reserve);
         refuse("the model does not fit {} ({}): it needs {} ({}) and {} {}; {}", plan.device, plan.device_name,
-               format_bytes(needed(plan, two_owners) + reserve), parts,
+               format_bytes(needed(plan, divided) + reserve), parts,
                format_bytes(capped ? *options_.device_memory : budget_.bytes), capped ? "is allowed" : "is free",
-               remedy(plan, two_owners));
+               remedy(plan, divided));
     }
 
     const PlanInputs& inputs_;
@@ -222,17 +223,17 @@ Budget::Budget(const ops::Machine& machine, const ops::DeviceSpec& spec, std::op
       free(less(room.bytes, spec.is_host() ? 0 : driver_later)),
       bytes(std::min(free, less(cap.value_or(UINT64_MAX), reserve))) {}
 
-void Budget::note_pool(uint64_t planned, Plan& plan) const {
+void Budget::note_pool(uint64_t planned, std::vector<std::string>& notes) const {
     if (device.integrated && planned > device.free_bytes)
-        plan.notes.push_back(fmt::format("the pool of {} has {} free and its share is {}, so it works in host memory",
-                                         device.id, format_bytes(device.free_bytes), format_bytes(planned)));
+        notes.push_back(fmt::format("the pool of {} has {} free and its share is {}, so it works in host memory",
+                                    device.id, format_bytes(device.free_bytes), format_bytes(planned)));
 }
 
 models::Capacity capacity_of(const Plan& plan) {
     return {plan.context, plan.chunk, plan.sequences, plan.prefill, plan.batches, plan.pool};
 }
 
-Plan make_plan(const PlanInputs& inputs, std::optional<PlannedOwner>& second) {
+Plan make_plan(const PlanInputs& inputs, std::optional<PlannedOwners>& others) {
     const Options& options = inputs.options;
     if (options.max_context > inputs.file.max_context())
         refuse("--max-ctx {} is beyond the model's context of {}", *options.max_context, inputs.file.max_context());
@@ -241,18 +242,19 @@ Plan make_plan(const PlanInputs& inputs, std::optional<PlannedOwner>& second) {
         refuse("--hot-experts must be from 0 to the model's {}, not {}", experts, *options.hot_experts);
     const HotnessTables tables(inputs);
 
-    auto [plan, two_owners] = Planner(inputs).choose();
-    if (two_owners) second = divide_experts(inputs, tables, plan);
-    if (!two_owners && (tables.prefill || tables.decode))
+    auto [plan, divided] = Planner(inputs).choose();
+    if (divided) others = divide_experts(inputs, tables, plan);
+    if (!divided && (tables.prefill || tables.decode))
         plan.notes.emplace_back("one device has every expert, so the hotness table is not used");
-    Budget(inputs.machine, inputs.main.spec(), options.device_memory).note_pool(plan.total_bytes(), plan);
+    Budget(inputs.machine, inputs.main.spec(), options.device_memory).note_pool(plan.total_bytes(), plan.notes);
     note_approximations(inputs, plan);
     if (options.profile)
         std::tie(plan.profile, plan.profile_sha256) = std::pair(options.profile->name, options.profile->sha256);
     plan.described = inputs.machine.is_described();
     if (plan.described)
         plan.notes.emplace_back("the profile's devices are not here, so this plan is from its description");
-    plan.graphs = options.graphs && !(inputs.main.spec().is_host() && (!second || second->device.spec().is_host()));
+    const auto is_gpu = [](const ops::DeviceHandle& device) { return !device.spec().is_host(); };
+    plan.graphs = options.graphs && (is_gpu(inputs.main) || (others && std::ranges::any_of(others->devices, is_gpu)));
     if (!options.graphs) plan.notes.emplace_back("graphs are off, so a step's kernels are launched one by one");
     std::ranges::copy(inputs.machine.skipped(), std::back_inserter(plan.notes));
     if (options.device == "auto" && plan.device == "cpu")

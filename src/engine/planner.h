@@ -8,9 +8,9 @@
 
 namespace tandem::engine {
 
-// The second owner of experts, before anything is loaded.
-struct PlannedOwner {
-    ops::DeviceHandle device;
+// The other owners of experts, before anything is loaded.
+struct PlannedOwners {
+    std::vector<ops::DeviceHandle> devices;  // of those that have a back end of their own
     experts::Assignment assignment;
 };
 
@@ -22,8 +22,8 @@ struct PlanInputs {
     const ops::DeviceHandle& main;
 };
 
-// Opens a second owner if one is asked for or needed. Refuses what does not fit, and names the option that helps.
-Plan make_plan(const PlanInputs& inputs, std::optional<PlannedOwner>& second);
+// Opens other owners if they are asked for or needed. Refuses what does not fit, and names the option that helps.
+Plan make_plan(const PlanInputs& inputs, std::optional<PlannedOwners>& others);
 models::Capacity capacity_of(const Plan& plan);
 
 inline uint64_t less(uint64_t bytes, uint64_t taken) { return bytes - std::min(bytes, taken); }
@@ -33,7 +33,7 @@ struct Budget {
     Budget(const ops::Machine& machine, const ops::DeviceSpec& spec, std::optional<uint64_t> cap);
 
     // Says so if an integrated GPU's pool does not hold what is planned for it.
-    void note_pool(uint64_t planned, Plan& plan) const;
+    void note_pool(uint64_t planned, std::vector<std::string>& notes) const;
 
     device::DeviceInfo device;
     ops::Room room;
@@ -49,7 +49,7 @@ struct HotnessTables {
 };
 
 // Fills what a plan without experts leaves of its budget, and finds room for the rest.
-PlannedOwner divide_experts(const PlanInputs& inputs, const HotnessTables& tables, Plan& plan);
+PlannedOwners divide_experts(const PlanInputs& inputs, const HotnessTables& tables, Plan& plan);
 
 // The least that the main device needs beside a plan without experts.
 uint64_t least_for_experts(const PlanInputs& inputs, const Plan& plan);

@@ -221,12 +221,22 @@ void Runner::replay(int rows, int drafting) {
                        for (const Graph& stage : stages) stage.queue(timed);
                    }}};
     }
-    // Capturing may wait for the whole device, so it must be over before a second owner starts to wait for this step.
-    for (const Graph& graph : graphs) capture(graph);
+    const auto capture_all = [&] {
+        for (const Graph& graph : graphs) capture(graph);
+    };
     const auto replay_all = [&] {
         for (const Graph& graph : graphs) backend_.replay(graph.key, [&] { graph.queue(backend_); });
     };
-    model_.owners() != nullptr ? model_.owners()->decode({rows, drafting * draft_block_}, replay_all) : replay_all();
+    if (model_.owners() == nullptr) {
+        capture_all();
+        return replay_all();
+    }
+    const bool was_repeated = model_.owners()->decode({rows, drafting * draft_block_}, capture_all, replay_all);
+    // A longer run overwrites entries of its ring buffers that its first rows read. No request of a server has one.
+    const auto is_long = [](const ops::Row& row) { return row.run_end - row.run_begin > kv::rollback_slack; };
+    if (was_repeated && rows > 0 && model_.pool().spec().ring_bytes() > 0 && std::ranges::any_of(rows_, is_long))
+        fail("an owner was late or lost in a step with more than {} rows of one sequence, which cannot be repeated",
+             kv::rollback_slack);
 }
 
 void Runner::run_decode() {

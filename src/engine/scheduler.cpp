@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "engine/open_cache.h"
+#include "engine/saved_placement.h"
 #include "engine/scheduler_core.h"
 
 namespace tandem::engine {
@@ -14,6 +15,9 @@ namespace {
 
 // An idle server looks at the model's files this often, so that it does not claim to be healthy after they change.
 constexpr std::chrono::seconds idle_check_interval{1};
+
+// A server that is killed loses no more than so many seconds of what it has learnt about the routes.
+constexpr double placement_interval = 60;
 
 void check_job(const Runtime& runtime, const Job& job) {
     runtime.check_prompt(job.prompt);
@@ -35,6 +39,7 @@ public:
         : engine_(engine),
           runtime_(std::move(runtime)),
           log_(options.log),
+          folder_(options.cache.folder),
           max_accepted_(int64_t{options.queue} + runtime_->plan.sequences),
           cache_(open_cache(
               *runtime_, options.cache, log_ ? log_ : [](std::string_view) {})),
@@ -46,6 +51,7 @@ public:
         drain();
         collect();
         logging_failure("the last prompts were not saved", [this] { core_.end_all(""); });
+        keep_placement();
     }
 
     Ticket submit(Job job, std::shared_ptr<Listener> listener) {
@@ -84,6 +90,7 @@ public:
             const bool draining = collect();
             const bool worked = core_.advance(!draining);
             publish();
+            if (worked && since_saving_.seconds() > placement_interval) keep_placement();
             return worked;
         } catch (...) {
             queries_memory_ = false;
@@ -104,6 +111,11 @@ public:
     }
 
 private:
+    void keep_placement() {
+        since_saving_ = {};
+        if (folder_) logging_failure("the placement was not saved", [this] { save_placement(*runtime_, *folder_); });
+    }
+
     // Hands the new arrivals to the core, and returns whether the scheduler is draining.
     bool collect() {
         const std::lock_guard lock(mutex_);
@@ -115,10 +127,16 @@ private:
         Statistics now = core_.totals();
         now.running = core_.running();
         now.placement = engine_.placement_report();
-        const experts::TwoOwners* owners = runtime_->model->owners();
-        if (owners != nullptr && (hot_.empty() || now.placement.swaps != swaps_)) hot_ = owners->hot_sets();
-        swaps_ = now.placement.swaps;
+        const experts::Owners* owners = runtime_->model->owners();
+        uint64_t moves = now.placement.swaps;
+        for (const OwnerReport& owner : now.placement.owners) moves += 2 * owner.losses - int(owner.lost);
+        if (owners != nullptr && (hot_.empty() || moves != moves_)) {
+            hot_ = owners->hot_sets();
+            owner_table_ = owners->owner_table();
+        }
+        moves_ = moves;
         now.hot = hot_;
+        now.owner_table = owner_table_;
         if (queries_memory_ && (request_ended || device_memory_ == 0 || since_memory_.seconds() > 1)) {
             device_memory_ = 0;
             queries_memory_ = logging_failure("the GPU's memory in use is no longer reported",
@@ -154,10 +172,13 @@ private:
     Engine engine_;
     std::shared_ptr<Runtime> runtime_;
     Log log_;
+    std::optional<std::filesystem::path> folder_;
     int64_t max_accepted_;
     std::vector<std::vector<int>> hot_;
-    uint64_t swaps_ = 0, device_memory_ = 0;
-    Stopwatch since_memory_;
+    std::vector<std::vector<uint8_t>> owner_table_;
+    uint64_t moves_ = 0;  // counts swaps, losses and returns, each of which changes those two
+    uint64_t device_memory_ = 0;
+    Stopwatch since_memory_, since_saving_;
     bool queries_memory_ = !runtime_->main.spec().is_host();
 
     mutable std::mutex mutex_;

@@ -18,9 +18,10 @@ DraftPlan fixed_width_plan(std::span<const Draft* const> drafts, int width, int 
 class Step {
 public:
     Step(Runtime& runtime, std::span<const BatchEntry> batch) : runtime_(runtime), batch_(batch.begin(), batch.end()) {
-        const auto prompts = std::ranges::stable_partition(batch_, [](auto entry) { return entry.prompt_rows == 0; });
-        answers_ = batch_.size() - prompts.size();
-        for (const BatchEntry& entry : prompts) prompt_rows_ += entry.prompt_rows;
+        const auto prompts =
+            std::stable_partition(batch_.begin(), batch_.end(), [](auto entry) { return entry.prompt_rows == 0; });
+        answers_ = prompts - batch_.begin();
+        for (const BatchEntry& entry : batch_) prompt_rows_ += entry.prompt_rows;
     }
 
     StepReport run() {

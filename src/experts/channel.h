@@ -1,5 +1,5 @@
-// The pinned host memory through which two owners communicate. Main dispatches routes and activations, and the second
-// owner returns one output vector for each route.
+// The pinned host memory through which main and another owner communicate. Main dispatches routes and activations, and
+// the owner returns one output vector for each route.
 #pragma once
 
 #include "experts/workload.h"
@@ -7,6 +7,9 @@
 #include "ops/exchange/operations.h"
 
 namespace tandem::experts {
+
+// Main tells an owner when it gives up, so this timeout in nanoseconds matters only if the process has stopped.
+constexpr uint64_t patience_for_main = 600'000'000'000;
 
 struct Channel {
     // Timestamps in nanoseconds, each by its owner's own clock.

@@ -9,7 +9,7 @@ namespace tandem::experts {
 
 using ops::max_fetched;
 
-ExpertFetcher::ExpertFetcher(ops::Backend& main, const ExpertStore& hot, Transit& transit, Peer& peer,
+ExpertFetcher::ExpertFetcher(ops::Backend& main, const ExpertStore& hot, Transit& transit, LocalOwner& peer,
                              const PinnedExperts& pinned, int32_t* fetched)
     : main_(main),
       hot_(hot),
@@ -85,7 +85,10 @@ FetchRates ExpertFetcher::measure(const Rates& rates) {
 
 void ExpertFetcher::plan(int layer, int rows, const Rates& rates, ops::RouteDivision& division) const {
     if (transit_.for_fetching == 0 || !can_fetch(layer)) return;
-    const auto cold = int(std::ranges::count(hot_.table(layer).present(), nullptr));
+    int cold = 0;
+    for (int expert = 0; expert < workload_.layers[layer].experts(); ++expert)
+        cold += int(hot_.table(layer).present()[expert] == nullptr &&
+                    peer_.store().table(layer).present()[expert] != nullptr);
     const auto quota = given_ ? given_ : plan_fetches(workload_, layer, rates, rows, cold, transit_.for_fetching);
     if (!quota) return;
     for (int lacking = 1; lacking <= division.routes; ++lacking) {

@@ -12,8 +12,8 @@ namespace tandem::experts {
 class ExpertFetcher {
 public:
     // `fetched` is main's memory, with room for `max_fetched` expert ids.
-    ExpertFetcher(ops::Backend& main, const ExpertStore& hot, Transit& transit, Peer& peer, const PinnedExperts& pinned,
-                  int32_t* fetched);
+    ExpertFetcher(ops::Backend& main, const ExpertStore& hot, Transit& transit, LocalOwner& peer,
+                  const PinnedExperts& pinned, int32_t* fetched);
 
     // Enables fetching for the layers that are pinned. The peer's experts must be loaded.
     FetchRates start(const Rates& rates, const std::optional<ops::FetchQuota>& given);
@@ -32,7 +32,7 @@ private:
     ops::Backend& main_;
     const ExpertStore& hot_;
     Transit& transit_;
-    Peer& peer_;
+    LocalOwner& peer_;
     const PinnedExperts& pinned_;
     const Workload& workload_;
     int32_t* fetched_;

@@ -115,4 +115,30 @@ void ExpertStore::load(ops::Backend& backend, const device::Progress& progress) 
     backend.wait();
 }
 
+void ExpertStore::replace(ops::Backend& backend, int layer, int released, int acquired) {
+    PlaceTable& table = tables_[layer];
+    const Places slot = table.of(released);
+    table.set(released, {});
+    std::array<gguf::Tensor, expert_parts> tensors;
+    std::vector<ops::WeightLoad> loads;
+    for (int part = 0; part < expert_parts; ++part) {
+        tensors[part] = matrix_of(workload_.layers[layer], part, acquired);
+        loads.push_back({&tensors[part], ops::Use::Experts, writable(slot[part])});
+    }
+    backend.load(loads, {});
+    table.set(acquired, slot);
+    table.publish(backend);
+    backend.wait();
+}
+
+HotSets ExpertStore::held() const {
+    HotSets held;
+    for (const PlaceTable& table : tables_) {
+        std::vector<int>& of_layer = held.emplace_back();
+        for (int expert = 0; expert < std::ssize(table.present()); ++expert)
+            if (table.present()[expert] != nullptr) of_layer.push_back(expert);
+    }
+    return held;
+}
+
 }  // namespace tandem::experts

@@ -62,6 +62,10 @@ public:
     // Fills the slots and publishes the tables.
     void load(ops::Backend& backend, const device::Progress& progress) const;
     [[nodiscard]] uint64_t bytes_to_load() const;
+    // Reads an expert from the file into the slot of another.
+    void replace(ops::Backend& backend, int layer, int released, int acquired);
+    // The experts that it has now, in ascending order.
+    [[nodiscard]] HotSets held() const;
 
     [[nodiscard]] const PlaceTable& table(int layer) const { return tables_[layer]; }
     PlaceTable& table(int layer) { return tables_[layer]; }

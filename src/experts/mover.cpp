@@ -8,8 +8,6 @@
 namespace tandem::experts {
 namespace {
 
-// Swaps compete with the CPU's experts for memory bandwidth, so a round copies no more than about what a step reads.
-constexpr size_t max_swaps = 48;
 constexpr size_t experts_to_measure = 8;
 
 }  // namespace
@@ -20,8 +18,15 @@ Transit::Transit(const Workload& workload, int slot_count, ops::Arena& arena)
       ready(arena.take(slots * workload.largest_expert())),
       table(workload.most_experts(), arena) {}
 
-Mover::Mover(ops::Backend& main, ExpertStore& hot, Transit& transit, Peer& peer)
-    : main_(main), hot_(hot), transit_(transit), peer_(peer), workload_(peer.workload()), copier_(main.open_copier()) {}
+Mover::Mover(ops::Backend& main, ExpertStore& hot, Transit& transit, const Workload& workload, Roster& roster,
+             LocalOwner* source)
+    : main_(main),
+      hot_(hot),
+      transit_(transit),
+      workload_(workload),
+      roster_(roster),
+      source_(source),
+      copier_(main.open_copier()) {}
 
 Mover::~Mover() {
     try {
@@ -37,6 +42,7 @@ void Mover::add_copies(int layer, const Places& to, const Places& from) {
 
 void Mover::start_copies() {
     copy_thread_.start([this] {
+        for (const std::function<void()>& fill : std::exchange(fills_, {})) fill();
         for (const Copy& copy : std::exchange(copies_, {})) copier_->copy(copy.to, copy.from, copy.bytes);
         copier_->wait();
     });
@@ -44,12 +50,14 @@ void Mover::start_copies() {
 
 double Mover::measure_link(const std::function<bool(int layer)>& wanted) {
     double best = 0;
-    for (int layer = 0, runs = 0; layer < std::ssize(workload_.layers) && runs < 3 && peer_.is_host(); ++layer) {
+    for (int layer = 0, runs = 0; layer < std::ssize(workload_.layers) && runs < 3; ++layer) {
         if (!wanted(layer)) continue;
         std::vector<int> experts;
         for (int expert = 0; expert < workload_.layers[layer].experts() && experts.size() < experts_to_measure;
              ++expert)
-            if (hot_.table(layer).present()[expert] == nullptr) experts.push_back(expert);
+            if (hot_.table(layer).present()[expert] == nullptr &&
+                source_->store().table(layer).present()[expert] != nullptr)
+                experts.push_back(expert);
         const auto start = std::chrono::steady_clock::now();
         prefetch(layer, experts);
         copy_thread_.finish();
@@ -68,7 +76,7 @@ void Mover::prefetch(int layer, std::vector<int> experts) {
     if (prefetched_.empty()) return;
     const Slots raw{workload_.layers[layer], transit_.raw, int(prefetched_.size())};
     for (int slot = 0; slot < raw.count; ++slot)
-        add_copies(layer, raw.places(slot), peer_.store().table(layer).of(prefetched_[slot]));
+        add_copies(layer, raw.places(slot), source_->store().table(layer).of(prefetched_[slot]));
     main_.wait();  // it may still be reading the area
     start_copies();
 }
@@ -89,29 +97,41 @@ const PlaceTable& Mover::finish_prefetch() {
 }
 
 Slots Mover::swap_slot(std::byte* area, int index) const {
-    return {workload_.layers[swaps_[index].layer], area + index * workload_.largest_expert(), 1};
+    return {workload_.layers[swaps_[index].swap.layer], area + index * workload_.largest_expert(), 1};
 }
 
 void Mover::begin_swaps(const Ranking& ranking) {
+    std::vector<Swap> wanted;
     for (int layer = 0; layer < std::ssize(workload_.layers); ++layer)
-        if (const auto swap = ranking.best_swap(layer, hot_.table(layer).present())) swaps_.push_back(*swap);
-    std::ranges::sort(swaps_, std::greater(), &Swap::gain);
-    swaps_.resize(std::min({swaps_.size(), size_t(transit_.slots - transit_.for_fetching),
-                            peer_.is_host() ? max_swaps : size_t(Peer::max_device_swaps)}));
-    if (swaps_.empty()) return;
-
-    for (int i = 0; i < std::ssize(swaps_); ++i) {
-        const Swap& swap = swaps_[i];
-        add_copies(swap.layer, swap_slot(transit_.raw, i).places(0), peer_.export_expert(swap.layer, swap.in, i));
-        if (peer_.holds_all()) continue;
-        const Slots leaving = swap_slot(transit_.ready, i);
-        const Places held = hot_.table(swap.layer).of(swap.out);
-        for (int part = 0; part < expert_parts; ++part)
-            main_.restore(leaving.layer.matrices(part, held[part], 1), leaving.at(0, part));
-        add_copies(swap.layer, peer_.import_buffer(swap.layer, i), leaving.places(0));
+        if (const auto swap = ranking.best_swap(layer, hot_.table(layer).present())) wanted.push_back(*swap);
+    std::ranges::sort(wanted, std::greater(), &Swap::gain);
+    for (const Swap& swap : wanted) {
+        if (std::ssize(swaps_) >= transit_.slots - transit_.for_fetching) break;
+        Seat& seat = roster_.home_of(swap.layer, swap.in);
+        const auto index = int(std::ranges::count(swaps_, &seat, &Move::seat));
+        if (!seat.lost && index < seat.owner->max_swaps()) begin_swap(swap, seat, index);
     }
+    if (swaps_.empty()) return;
     main_.wait();
     start_copies();
+}
+
+void Mover::begin_swap(const Swap& swap, Seat& seat, int index) {
+    std::optional<Export> exported;
+    roster_.guarded(seat, [&] { exported = seat.owner->export_expert(swap.layer, swap.in, index); });
+    if (!exported) return;
+    const auto slot = int(swaps_.size());
+    swaps_.push_back({swap, &seat, index});
+    if (exported->fill) fills_.push_back(exported->fill);
+    add_copies(swap.layer, swap_slot(transit_.raw, slot).places(0), exported->places);
+
+    const Places buffer = seat.owner->import_buffer(swap.layer, index);
+    if (buffer[0] == nullptr) return;
+    const Slots leaving = swap_slot(transit_.ready, slot);
+    const Places held = hot_.table(swap.layer).of(swap.out);
+    for (int part = 0; part < expert_parts; ++part)
+        main_.restore(leaving.layer.matrices(part, held[part], 1), leaving.at(0, part));
+    add_copies(swap.layer, buffer, leaving.places(0));
 }
 
 bool Mover::settle_swaps(bool wait) {
@@ -119,7 +139,11 @@ bool Mover::settle_swaps(bool wait) {
     if (wait) copy_thread_.finish();
     if (!copy_thread_.ends_within({})) return false;
     for (int i = 0; i < std::ssize(swaps_); ++i) {
-        const Swap& swap = swaps_[i];
+        const Move& move = swaps_[i];
+        const Swap& swap = move.swap;
+        const auto completes = [&] { move.seat->owner->import_expert(swap.layer, swap.in, swap.out, move.index); };
+        // Main keeps what it had if the other owner has been lost meanwhile.
+        if (move.seat->lost || !roster_.guarded(*move.seat, completes)) continue;
         PlaceTable& table = hot_.table(swap.layer);
         const Places slot = table.of(swap.out);
         const Slots arrived = swap_slot(transit_.raw, i);
@@ -128,9 +152,9 @@ bool Mover::settle_swaps(bool wait) {
         table.set(swap.out, {});
         table.set(swap.in, slot);
         table.publish(main_);
-        if (!peer_.holds_all()) peer_.import_expert(swap.layer, swap.in, swap.out, i);
+        roster_.swap(swap.layer, swap.in, swap.out);
+        ++swaps_done_;
     }
-    swaps_done_ += swaps_.size();
     swaps_.clear();
     return true;
 }

@@ -6,8 +6,9 @@
 // from there. Both owners keep what they had until the copies are done, so no step ever waits for a swap.
 #pragma once
 
-#include "experts/peer.h"
+#include "experts/local_owner.h"
 #include "experts/ranking.h"
+#include "experts/roster.h"
 #include "experts/worker_thread.h"
 
 namespace tandem::experts {
@@ -23,10 +24,12 @@ struct Transit {
 
 class Mover {
 public:
-    Mover(ops::Backend& main, ExpertStore& hot, Transit& transit, Peer& peer);
+    // `source` is the owner whose experts prefill can stream from host memory, or null.
+    Mover(ops::Backend& main, ExpertStore& hot, Transit& transit, const Workload& workload, Roster& roster,
+          LocalOwner* source);
     ~Mover();
 
-    // Gives seconds for each byte, or 0 if the peer has no experts of the wanted layers in host memory.
+    // Gives seconds for each byte, or 0 if the source has no experts of the wanted layers.
     double measure_link(const std::function<bool(int layer)>& wanted);
 
     // Starts copying cold experts, as many as fit. No swap may be under way.
@@ -50,6 +53,13 @@ private:
         size_t bytes;
     };
 
+    struct Move {
+        Swap swap;
+        Seat* seat;  // gives the expert that comes, and takes the one that leaves
+        int index;   // among that seat's swaps of the round
+    };
+
+    void begin_swap(const Swap& swap, Seat& seat, int index);
     void add_copies(int layer, const Places& to, const Places& from);
     void start_copies();
     [[nodiscard]] Slots swap_slot(std::byte* area, int index) const;
@@ -57,13 +67,15 @@ private:
     ops::Backend& main_;
     ExpertStore& hot_;
     Transit& transit_;
-    Peer& peer_;
     const Workload& workload_;
+    Roster& roster_;
+    LocalOwner* source_;
     std::unique_ptr<device::Copier> copier_;
+    std::vector<std::function<void()>> fills_;  // run before the copies
     std::vector<Copy> copies_;
     int prefetched_layer_ = 0;
     std::vector<int> prefetched_;
-    std::vector<Swap> swaps_;
+    std::vector<Move> swaps_;
     uint64_t swaps_done_ = 0, streamed_bytes_ = 0;
     WorkerThread copy_thread_;
 };

@@ -44,7 +44,7 @@ Pins pin_leaving_headroom(ops::Backend& main, const Pieces& pieces) {
 
 }  // namespace
 
-void PinnedExperts::pin_copy(ops::Backend& main, const Peer& peer) {
+void PinnedExperts::pin_copy(ops::Backend& main, const LocalOwner& peer) {
     const std::vector<std::span<std::byte>> pieces = peer.host_pieces();
     const auto of_layers = std::span(pieces).subspan(1);
     layers_.assign(of_layers.size(), true);

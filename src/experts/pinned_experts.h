@@ -1,9 +1,9 @@
-// Pins the second owner's host memory for the main device, as far as the driver allows. WSL2, for one, refuses beyond
+// Pins a CPU owner's host memory for the main device, as far as the driver allows. WSL2, for one, refuses beyond
 // about half of RAM. Only the channel must be pinned. Kernels cannot fetch the experts of a layer that is not, and
 // copies take them over the link more slowly.
 #pragma once
 
-#include "experts/peer.h"
+#include "experts/local_owner.h"
 
 namespace tandem::experts {
 
@@ -13,7 +13,7 @@ public:
     static constexpr size_t headroom = size_t{128} << 20;
 
     // Pins the channel and the peer's own copy of experts. Fails if the driver refuses even the channel.
-    void pin_copy(ops::Backend& main, const Peer& peer);
+    void pin_copy(ops::Backend& main, const LocalOwner& peer);
     // Pins the experts where the file is mapped.
     void pin_mapping(ops::Backend& main, const Workload& workload);
 

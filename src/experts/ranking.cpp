@@ -30,7 +30,17 @@ void Ranking::add(int layer, std::span<const int32_t> routes) {
     for (float& count : counts) count = count > 1e-6F ? count * batch_decay : 0;
     float weight = 1;
     for (size_t row = rows; row-- > 0; weight *= decay)
-        for (const int32_t expert : routes.subspan(row * routes_per_row_, routes_per_row_)) counts[expert] += weight;
+        for (const int32_t expert : routes.subspan(row * routes_per_row_, routes_per_row_))
+            if (expert >= 0) counts[expert] += weight;
+}
+
+Hotness Ranking::as_hotness() const {
+    Hotness table;
+    for (const std::vector<float>& row : counts_) {
+        std::vector<uint64_t>& rounded = table.counts.emplace_back();
+        for (const float count : row) rounded.push_back(std::llround(count));
+    }
+    return table;
 }
 
 std::vector<double> Ranking::shares(int layer) const {

@@ -20,9 +20,12 @@ public:
     // The prior counts as one half-life of tokens, so that a request soon outweighs it.
     Ranking(const Hotness& prior, int routes_per_row);
 
-    // Counts the routes of consecutive rows.
+    // Counts the routes of consecutive rows, without those that have no_expert.
     void add(int layer, std::span<const int32_t> routes);
 
+    [[nodiscard]] float count(int layer, int expert) const { return counts_[layer][expert]; }
+    // The counts, rounded. A ranking that starts from them goes on much as this one would.
+    [[nodiscard]] Hotness as_hotness() const;
     // The chance that a route goes to each expert. It is never 0.
     [[nodiscard]] std::vector<double> shares(int layer) const;
     // The best cold expert for the worst hot one, if it leads by more than chance explains. `places` is null for cold.

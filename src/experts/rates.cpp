@@ -12,6 +12,9 @@ constexpr double exchange_seconds = 10e-6;
 // Fetching must save this share of a layer's time, because a smaller gain is within the error of the rates.
 constexpr double min_gain = 0.05;
 
+// An owner may run this many times slower than it was measured, and a disk at so many bytes a second, without stalling.
+constexpr double slowdown = 20, slowest_disk = 50e6;
+
 constexpr int narrow_rows = 4;
 // A wide batch gives each expert this many rows. A GPU needs more experts than a CPU to be kept busy.
 constexpr int wide_rows = 64, cpu_batches = 1, gpu_batches = 8;
@@ -82,6 +85,17 @@ private:
 
 }  // namespace
 
+std::chrono::milliseconds time_to_compute(const Workload& workload, const OwnerCosts& costs, int routes) {
+    const int experts = std::min(routes, workload.most_experts());
+    const double seconds = costs.rates.value_or(OwnerRates{}).seconds(experts, routes, workload.largest_expert());
+    return std::chrono::milliseconds(int64_t(1e3 * slowdown * seconds)) +
+           time_to_read(workload, costs.reads_disk ? 2 * experts : 0);
+}
+
+std::chrono::milliseconds time_to_read(const Workload& workload, int experts) {
+    return std::chrono::milliseconds(int64_t(1e3 * experts * double(workload.largest_expert()) / slowest_disk));
+}
+
 double measure_reading(ops::Backend& backend, const Workload& workload, const ExpertStore& store,
                        const ConcurrentWork& concurrent) {
     return Trials(backend, workload, store, narrow_rows)
@@ -140,10 +154,8 @@ std::optional<ops::FetchQuota> plan_fetches(const Workload& workload, int layer,
 }
 
 std::vector<int> experts_to_stream(const Workload& workload, int layer, const Rates& rates, int rows, int batches,
-                                   std::span<const double> shares, std::span<const std::byte* const> hot) {
-    std::vector<int> cold;
-    for (int expert = 0; expert < std::ssize(hot) && rates.link > 0; ++expert)
-        if (hot[expert] == nullptr) cold.push_back(expert);
+                                   std::span<const double> shares, std::vector<int> cold) {
+    if (rates.link <= 0) return {};
     std::sort(cold.begin(), cold.end(),
               [&](int a, int b) { return std::pair(shares[b], a) < std::pair(shares[a], b); });
 

@@ -2,6 +2,7 @@
 // them.
 #pragma once
 
+#include <chrono>
 #include <optional>
 
 #include "experts/expert_store.h"
@@ -20,6 +21,15 @@ struct OwnerRates {
         return (experts * read + (routes - experts) * multiply) * double(expert_bytes);
     }
 };
+
+struct OwnerCosts {
+    std::optional<OwnerRates> rates{};  // absent for an owner without experts
+    bool reads_disk = false, is_remote = false;
+};
+
+// Generous bounds, for timeouts: on computing so many routes, and on reading so many experts from a slow disk.
+std::chrono::milliseconds time_to_compute(const Workload& workload, const OwnerCosts& costs, int routes);
+std::chrono::milliseconds time_to_read(const Workload& workload, int experts);
 
 // Seconds for each byte while main fetches and the peer reads, which may slow each other. 0 if main cannot fetch.
 struct FetchRates {
@@ -50,9 +60,9 @@ std::optional<ops::FetchQuota> plan_fetches(const Workload& workload, int layer,
                                             int slots);
 
 // The cold experts that should cross the link for `batches` batches of `rows` in all, the most used first. The peer
-// computes the rest. `shares` is each expert's chance of a route, and `hot` is null for the cold ones.
+// computes the rest. `shares` is each expert's chance of a route.
 std::vector<int> experts_to_stream(const Workload& workload, int layer, const Rates& rates, int rows, int batches,
-                                   std::span<const double> shares, std::span<const std::byte* const> hot);
+                                   std::span<const double> shares, std::vector<int> cold);
 
 // What the peer should take of the shared expert's width in decode, when main has `hot_share` of the routes.
 // A model without a shared expert gets an empty split.

@@ -18,20 +18,6 @@ namespace {
 constexpr uint64_t sample_bytes = 1024, piece_bytes = uint64_t{4} << 20, least_noted_bytes = uint64_t{64} << 20;
 constexpr int reading_threads = 8;
 
-Digest outline_of(const gguf::Container& model) {
-    Sha256 hash;
-    for (const auto& [key, value] : model.metadata.entries())
-        hash.add(fmt::format("{}:{}:{}:", key, value.type_name(), value.encoded.size())).add(value.encoded);
-    for (const gguf::Tensor& tensor : model.tensors) {
-        std::vector<std::byte> sample(std::min(tensor.bytes, sample_bytes));
-        tensor.read(0, sample);
-        hash.add(fmt::format("{}:{}:{}:", tensor.name, int(tensor.type), gguf::format_shape(tensor.dims))).add(sample);
-        for (const gguf::Codebooks& codebooks : tensor.codebooks)
-            hash.add(codebooks.learned ? "learned" : "fixed").add(std::as_bytes(std::span(codebooks.levels)));
-    }
-    return hash.finish();
-}
-
 Digest weights_of(const gguf::Container& model) {
     struct Piece {
         const gguf::Tensor* tensor;
@@ -61,8 +47,22 @@ Digest weights_of(const gguf::Container& model) {
 
 }  // namespace
 
+Digest outline_digest(const gguf::Container& model) {
+    Sha256 hash;
+    for (const auto& [key, value] : model.metadata.entries())
+        hash.add(fmt::format("{}:{}:{}:", key, value.type_name(), value.encoded.size())).add(value.encoded);
+    for (const gguf::Tensor& tensor : model.tensors) {
+        std::vector<std::byte> sample(std::min(tensor.bytes, sample_bytes));
+        tensor.read(0, sample);
+        hash.add(fmt::format("{}:{}:{}:", tensor.name, int(tensor.type), gguf::format_shape(tensor.dims))).add(sample);
+        for (const gguf::Codebooks& codebooks : tensor.codebooks)
+            hash.add(codebooks.learned ? "learned" : "fixed").add(std::as_bytes(std::span(codebooks.levels)));
+    }
+    return hash.finish();
+}
+
 Digest model_digest(const gguf::Container& model, const std::filesystem::path& folder) {
-    const Digest outline = outline_of(model);
+    const Digest outline = outline_digest(model);
     Sha256 stamp;
     uint64_t bytes = 0;
     // By now a path may name another file, so the stamps are those of the open files.

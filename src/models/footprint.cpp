@@ -16,6 +16,7 @@ Weights place_weights(const Architecture& model, const ops::DeviceSpec& device, 
 StepBuffers take_step_buffers(const Architecture& model, const ops::DeviceSpec& device, const Capacity& capacity,
                               ops::Arena& arena) {
     const size_t routes = size_t(capacity.step_rows()) * model.dimensions().experts_used;
+    const size_t decode_routes = size_t(ops::max_decode_rows) * model.dimensions().experts_used;
     const int layers = model.layers() + model.drafter().value_or(DrafterSizes{}).layers;
     const int vocabulary = model.dimensions().vocabulary;
     const kv::StateSpec state = model.state(device);
@@ -26,6 +27,8 @@ StepBuffers take_step_buffers(const Architecture& model, const ops::DeviceSpec& 
             .tokens = arena.take<StepTokens>(1),
             .chosen = arena.take<int32_t>(routes * layers),
             .chosen_stride = routes,
+            .prediction = {arena.take_rows(ops::max_decode_rows, model.dimensions().experts),
+                           arena.take<int32_t>(decode_routes), arena.take<float>(decode_routes)},
             .logits = arena.take_rows(ops::max_decode_rows, vocabulary),
             .scores = arena.take<ops::RowScores>(ops::max_decode_rows),
             .biases = arena.take_rows(capacity.sequences, vocabulary),

@@ -32,18 +32,18 @@ double dense_share(const Architecture& model) {
 }  // namespace
 
 Model::Model(const Architecture& architecture, ops::Backend& backend, const Capacity& capacity,
-             const device::Progress& progress, const std::optional<SecondOwner>& second)
+             const device::Progress& progress, const std::optional<OtherOwners>& others)
     : architecture_(architecture),
       backend_(backend),
       capacity_(capacity),
-      memory_(allocate(architecture, backend, capacity, second.has_value())),
+      memory_(allocate(architecture, backend, capacity, others.has_value())),
       arena_(memory_.get()),
-      weights_(place_weights(architecture, backend, arena_, second.has_value())),
+      weights_(place_weights(architecture, backend, arena_, others.has_value())),
       pool_(architecture.state(backend), capacity.pool_size(), backend, arena_),
       step_(take_step_buffers(architecture, backend, capacity, arena_)),
       network_(architecture.bind({weights_, step_, backend, capacity_, arena_})),
       mapped_files_(weights_.mapped_files()) {
-    const double own_share = second ? dense_share(architecture) : 1;
+    const double own_share = others ? dense_share(architecture) : 1;
     weights_.load(backend, stage_of(progress, 0, own_share));
     backend.upload(step_.padding_page_table, &step_.padding_page, sizeof step_.padding_page);
     if (Drafter* drafter = network_->drafter())
@@ -51,14 +51,14 @@ Model::Model(const Architecture& architecture, ops::Backend& backend, const Capa
             drafter->flush(backend_);
             check_files();
         };
-    if (!second) return;
+    if (!others) return;
     experts::Workload workload = workload_of(architecture, capacity);
-    workload.file = second->file;
-    if (second->assignment.peer_holds == experts::PeerHolds::Mapping)
+    workload.file = others->file;
+    if (std::ranges::count(others->assignment.shares, experts::Holds::Mapping, &experts::Share::holds) > 0)
         for (const experts::ExpertLayer& layer : workload.layers)
             for (const gguf::Tensor* part : layer.parts) mapped_files_.insert(part->file);
-    owners_ = std::make_unique<experts::TwoOwners>(workload, second->assignment, backend, second->backend,
-                                                   stage_of(progress, own_share, 1));
+    owners_ =
+        std::make_unique<experts::Owners>(workload, others->assignment, backend, stage_of(progress, own_share, 1));
 }
 
 void Model::check_files() const {

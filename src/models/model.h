@@ -11,9 +11,8 @@
 
 namespace tandem::models {
 
-// The owner of the routed experts that the main device does not hold.
-struct SecondOwner {
-    std::shared_ptr<ops::Backend> backend;
+// The owners of the routed experts that the main device does not hold.
+struct OtherOwners {
     experts::Assignment assignment;
     std::shared_ptr<const void> file{};  // see Workload
 };
@@ -22,7 +21,7 @@ struct SecondOwner {
 class Model {
 public:
     Model(const Architecture& architecture, ops::Backend& backend, const Capacity& capacity,
-          const device::Progress& progress, const std::optional<SecondOwner>& second = {});
+          const device::Progress& progress, const std::optional<OtherOwners>& others = {});
 
     [[nodiscard]] std::unique_ptr<kv::Sequence> new_sequence() { return std::make_unique<kv::Sequence>(pool_); }
     // Fails if a file whose weights are used where they are mapped has changed. Every step does this before it returns.
@@ -35,7 +34,7 @@ public:
     [[nodiscard]] const StepBuffers& step() const { return step_; }
     [[nodiscard]] Network& network() const { return *network_; }
     // It is null with one owner.
-    [[nodiscard]] experts::TwoOwners* owners() const { return owners_.get(); }
+    [[nodiscard]] experts::Owners* owners() const { return owners_.get(); }
 
 private:
     const Architecture& architecture_;
@@ -47,7 +46,7 @@ private:
     kv::StatePool pool_;
     StepBuffers step_;
     std::unique_ptr<Network> network_;
-    std::unique_ptr<experts::TwoOwners> owners_;
+    std::unique_ptr<experts::Owners> owners_;
     std::set<const WatchedFile*> mapped_files_;
 };
 

@@ -20,8 +20,18 @@ void Batch::multiply_exactly(const ops::Activations& input, std::initializer_lis
     exact.multiply(input, products);
 }
 
-ops::RunExperts Batch::dispatch(int layer, const ops::RunExperts& routed) const {
-    return owners != nullptr ? owners->dispatch(ops, layer, routed) : routed;
+const int32_t* Batch::predict(const ops::Activations& input, const ops::Matrix& router, ops::Route route,
+                              const StepBuffers& step) const {
+    route.logits = step.prediction.logits;
+    route.chosen = step.prediction.chosen;
+    route.weights = step.prediction.weights;
+    multiply(input, {{router, route.logits}});
+    ops.run(route);
+    return route.chosen;
+}
+
+ops::RunExperts Batch::dispatch(int layer, const ops::RunExperts& routed, const int32_t* predicted) const {
+    return owners != nullptr ? owners->dispatch(ops, layer, routed, predicted) : routed;
 }
 
 void Batch::combine(int layer, const ops::RunExperts& routed) const {

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "experts/two_owners.h"
+#include "experts/owners.h"
 #include "models/capacity.h"
 #include "models/weights.h"
 
@@ -38,6 +38,12 @@ struct StepBuffers {
     int32_t* chosen;  // the routes of every row, for each layer
     size_t chosen_stride;
 
+    struct Prediction {
+        ops::FloatRows logits;
+        int32_t* chosen;
+        float* weights;
+    } prediction;  // of the next layer's routes, in decode
+
     ops::FloatRows logits;   // of at most `max_decode_rows`
     ops::RowScores* scores;  // for each of those rows
     ops::FloatRows biases;   // for each sequence
@@ -55,7 +61,7 @@ struct StepBuffers {
 // Some consecutive rows of a step, and how to compute them.
 struct Batch {
     ops::Operations& ops;
-    experts::TwoOwners* owners;  // null where the main device has every expert
+    experts::Owners* owners;  // null where the main device has every expert
     ops::Rows rows;
     int first_row = 0;                      // in the step
     PrefillMode mode = PrefillMode::Exact;  // decode is always exact
@@ -68,8 +74,13 @@ struct Batch {
     // The same, but never with approximate arithmetic.
     void multiply_exactly(const ops::Activations& input, std::initializer_list<ops::Product> products) const;
 
-    // Sends a layer's cold routes to their owner, and returns the part that is left for the main device.
-    [[nodiscard]] ops::RunExperts dispatch(int layer, const ops::RunExperts& routed) const;
+    // Whether an owner reads experts from disk, and so has a use for a guess at the routes of the layer after this one.
+    [[nodiscard]] bool predicts(int layer) const { return owners != nullptr && owners->wants_predictions(layer); }
+    // Makes that guess, by giving this layer's input to the next layer's router. It replaces the buffers of `route`.
+    [[nodiscard]] const int32_t* predict(const ops::Activations& input, const ops::Matrix& router, ops::Route route,
+                                         const StepBuffers& step) const;
+    // Sends a layer's cold routes to their owners, and returns the part that is left for the main device.
+    [[nodiscard]] ops::RunExperts dispatch(int layer, const ops::RunExperts& routed, const int32_t* predicted) const;
     // Takes what `dispatch` returned. Afterwards its output has every route.
     void combine(int layer, const ops::RunExperts& routed) const;
 };

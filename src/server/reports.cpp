@@ -2,6 +2,7 @@
 
 #include <ctime>
 
+#include "server/owner_report.h"
 #include "tandem/base/version.h"
 
 namespace tandem::server {
@@ -20,6 +21,7 @@ engine::Statistics statistics_of(const Service& service) {
 
 std::vector<Metric> engine_metrics(const engine::Statistics& now) {
     const engine::CacheStatistics& cache = now.cache;
+    const auto lost = std::ranges::count(now.placement.owners, true, &OwnerReport::lost);
     return {
         {"requests_running", "Requests that the scheduler is running.", double(now.running)},
         {"requests_waiting", "Requests in the queue.", double(now.waiting)},
@@ -45,10 +47,11 @@ std::vector<Metric> engine_metrics(const engine::Statistics& now) {
         {"cache_disk_entries", "Snapshots on disk.", double(cache.disk_entries)},
         {"cache_disk_bytes", "Size of the cache on disk.", double(cache.disk_bytes)},
         {"device_memory_bytes", "Memory in use on a main GPU, by all programs.", double(now.device_memory)},
-        {"decode_routes_total", "Routes of decode, with two owners.", double(now.placement.decode.routes)},
+        {"decode_routes_total", "Routes of decode, with several owners.", double(now.placement.decode.routes)},
         {"decode_main_routes_total", "Decode routes that the main device computed.",
          double(now.placement.decode.main_routes)},
         {"expert_swaps_total", "Experts that moved to the main device.", double(now.placement.swaps)},
+        {"owners_lost", "Owners whose experts another computes now.", double(lost)},
     };
 }
 
@@ -64,7 +67,7 @@ std::string histogram_text(std::string_view name, std::string_view help, const H
                               histogram.count, histogram.sum);
 }
 
-// A layer is a string with a character for each expert: 1 on the main device, and 0 on the second owner.
+// A layer is a string with a character for each expert: 1 on the main device, and 0 on another owner.
 JsonObject experts_json(const engine::ExpertPlan& plan, const std::vector<std::vector<int>>& hot) {
     std::vector<std::string> layers;
     for (const std::vector<int>& of_layer : hot.empty() ? plan.hot : hot) {
@@ -72,6 +75,22 @@ JsonObject experts_json(const engine::ExpertPlan& plan, const std::vector<std::v
         for (const int expert : of_layer) owners.at(expert) = '1';
     }
     return JsonObject().add("device", plan.device).add("device_name", plan.device_name).add("layers", layers);
+}
+
+// The owners beside the main device. In `layers`, an expert has 0 on the main device, and otherwise its owner's number.
+JsonObject owner_table_json(const engine::ExpertPlan& plan, const engine::Statistics& now) {
+    std::vector<JsonObject> owners;
+    for (const OwnerReport& owner : now.placement.owners) {
+        const size_t index = owners.size();
+        owners.push_back(owner_json(owner).add(
+            "device_name", index < plan.owners.size() ? plan.owners[index].device_name : "the model's file"));
+    }
+    std::vector<std::string> layers;
+    for (const std::vector<uint8_t>& row : now.owner_table) {
+        std::string& digits = layers.emplace_back();
+        for (const uint8_t owner : row) digits += char('0' + owner);
+    }
+    return JsonObject().add("others", owners).add("layers", layers);
 }
 
 }  // namespace
@@ -125,6 +144,7 @@ JsonObject status_json(const Service& service) {
         .add("draft", plan.draft)
         .add("draft_width", plan.draft_width)
         .add("metrics", metrics)
+        .add("owners", plan.experts ? std::optional(owner_table_json(*plan.experts, now)) : std::nullopt)
         .add("second_owner", plan.experts ? std::optional(experts_json(*plan.experts, now.hot)) : std::nullopt);
 }
 

@@ -68,11 +68,12 @@ TEST_F(Placement, NeverChangesTheLogits) {
     EXPECT_TRUE(has(log_, "3.0 of 16 experts a layer are hot, static"));
     EXPECT_TRUE(logits({"--hot-experts", "0", "--prefill", "exact", "--chunk", "8"}) == want);
 
-    // Cold experts beyond the host's memory are read where the file is mapped.
+    // Cold experts beyond the host's memory are read from the file.
     ASSERT_EQ(run_tandem({"synth", "--preset", "tiny", "-o", folder_ / "tiny.gguf"}).status, 0);
     EXPECT_TRUE(logits({"--hot-experts", "5", "--expert-device-memory", "1MiB"}, folder_ / "tiny.gguf") == want);
     const bool resident = File(folder_ / "tiny.gguf", O_RDONLY).lies_in_memory();
-    EXPECT_TRUE(has(log_, resident ? "stay mapped from the file, which lies in memory" : "stay mapped from disk"));
+    EXPECT_TRUE(
+        has(log_, resident ? "stay mapped from the file, which lies in memory" : "read from disk as they are needed"));
 }
 
 TEST_F(Placement, ASavedHotnessTableCountsEveryRouteAndLoadsAgain) {

@@ -26,12 +26,8 @@ class FailingOwner : public DeviceTest {
 protected:
     // With no hot expert and no transit slot, every route goes to the second owner.
     Rig make_rig(const std::shared_ptr<AlteredCpu>& owner) const {
-        const experts::Assignment assignment{experts::HotSets(4),           experts::PeerHolds::Cold, 0, false, {4, 16},
-                                             std::chrono::milliseconds(400)};
-        return {small_model,
-                open_device(device(), 1),
-                {.context = 16, .chunk = 16},
-                models::SecondOwner{owner, assignment}};
+        const Split split{experts::HotSets(4), experts::Holds::Cold, 0, false, {4, 16}, std::chrono::milliseconds(400)};
+        return {small_model, open_device(device(), 1), {.context = 16, .chunk = 16}, second_owner(owner, split)};
     }
     void step(Rig& rig, bool decodes) const { decodes ? rig.decoded(tokens, 4) : rig.prefilled(tokens, 4); }
 
@@ -72,9 +68,9 @@ TEST(Dispatching, CarriesEveryFormOfTheActivations) {
     auto main = std::make_unique<AlteredCpu>();
     const auto owner = std::make_shared<AlteredCpu>();
     main->extra_expert_forms = owner->extra_expert_forms = floats | halves | bfloats | int8_by_32 | int8_by_256;
-    const experts::Assignment assignment{experts::HotSets(4), experts::PeerHolds::Cold, 0, false, {4, 16}};
+    const Split split{experts::HotSets(4), experts::Holds::Cold, 0, false, {4, 16}};
     Rig alone(small_model, open_device("cpu", 1), {.context = 16});
-    Rig divided(small_model, std::move(main), {.context = 16}, models::SecondOwner{owner, assignment});
+    Rig divided(small_model, std::move(main), {.context = 16}, second_owner(owner, split));
     EXPECT_TRUE(alone.identical(divided.decoded(random_tokens(4), 4), alone.decoded(random_tokens(4), 4)));
 }
 

@@ -63,16 +63,16 @@ TEST_F(CudaOptions, WholeModelsGiveTheSameBytesWithin99KiB) {
 TEST_F(CudaOptions, TwoOwnersGiveTheSameBytesWithoutGraphs) {
     const Tokens tokens = random_tokens(200);
     const models::Capacity sizes{.context = 200, .chunk = 200};
-    const experts::Assignment assignment{top_of_each_layer(experts::Hotness(7, 16), 5),
-                                         experts::PeerHolds::Cold,
-                                         8,
-                                         true,
-                                         {7, 16},
-                                         std::chrono::seconds(10),
-                                         fetching_one_in(3)};
+    const Split split{top_of_each_layer(experts::Hotness(7, 16), 5),
+                      experts::Holds::Cold,
+                      8,
+                      true,
+                      {7, 16},
+                      std::chrono::seconds(10),
+                      fetching_one_in(3)};
     for (const bool second_is_gpu : {true, false}) {
-        const models::SecondOwner second{
-            second_is_gpu ? ops::open_gpu("cuda", without_graphs) : ops::open_device("cpu", 2), assignment};
+        const models::OtherOwners second =
+            second_owner(second_is_gpu ? ops::open_gpu("cuda", without_graphs) : ops::open_device("cpu", 2), split);
         Rig divided(small_model, ops::open_gpu("cuda", without_graphs), sizes, second, true);
         const Outcome got = prefill_and_decode(divided, tokens, true);
         Rig alone(small_model, ops::open_gpu("cuda"), sizes, {}, true);

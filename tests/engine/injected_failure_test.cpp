@@ -57,9 +57,8 @@ struct Setting {
     bool two_owners;
 };
 
-// A fault in the second owner reaches main as a wait that was abandoned.
 void expect_clear(const std::string& error) {
-    EXPECT_THAT(error, testing::AnyOf(testing::HasSubstr("injected into"), testing::HasSubstr("second owner failed")));
+    EXPECT_THAT(error, testing::HasSubstr("injected into"));
     EXPECT_THAT(error, testing::Not(testing::HasSubstr("\n")));
 }
 
@@ -72,10 +71,12 @@ protected:
         if (GetParam().two_owners) options.hot_experts = 3;
         runtime = std::make_shared<engine::Runtime>(file_, options);
         runtime->main = ops::DeviceHandle(std::make_shared<FusedCpu>(fuse));
-        if (!runtime->second) return;
-        runtime->second->device = ops::DeviceHandle(std::make_shared<FusedCpu>(fuse));
+        if (!runtime->others) return;
+        experts::Assignment& assignment = runtime->others->assignment;
+        assignment.shares[0].backend = std::make_shared<FusedCpu>(fuse);
+        runtime->others->devices = {ops::DeviceHandle(assignment.shares[0].backend)};
         // Main would otherwise choose by measured rates whether to fetch, and the calls would differ from run to run.
-        runtime->second->assignment.fetch_quota.emplace().by_lacking[2] = 1;
+        assignment.fetch_quota.emplace().by_lacking[2] = 1;
     }
     void load_engine() {
         plan_engine();
@@ -190,10 +191,14 @@ TEST_P(InjectedFailure, EveryRequestEndsRightOrWithTheError) {
         expect_right_or_failed(got, want);
         if (name.empty()) break;
         failed.insert(name);
+        const experts::Owners* owners = runtime->model->owners();
+        const bool lost_an_owner = owners != nullptr && owners->reports().front().lost;
 
-        // The engine is as good as new, unless a step with two owners failed: that needs a new load, and says so.
+        // The engine is as good as new, unless main failed in a step with two owners: that needs a new load, and says
+        // so.
         try {
             EXPECT_EQ(logits_of_a_new_session(), want_later) << name;
+            if (lost_an_owner) load_engine();
         } catch (const RunError& error) {
             EXPECT_TRUE(GetParam().two_owners);
             EXPECT_THAT(error.what(), testing::EndsWith("load the model again"));

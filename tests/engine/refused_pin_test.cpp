@@ -80,21 +80,21 @@ TEST_P(RefusedPin, TheOtherLayersArePinnedAndTheBitsStay) {
     const models::SyntheticOptions model{.layers = 4, .expert_count = 48};
     const models::Capacity sizes{.context = 40, .chunk = 24};
     const Tokens tokens = random_tokens(sizes.context);
-    experts::Assignment assignment{top_of_each_layer(experts::Hotness(4, 48), 12),
-                                   experts::PeerHolds::Cold,
-                                   36,
-                                   true,
-                                   {4, 48},
-                                   std::chrono::seconds(60),
-                                   fetching_one_in(2)};
-    for (std::vector<uint64_t>& counts : assignment.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
+    Split split{top_of_each_layer(experts::Hotness(4, 48), 12),
+                experts::Holds::Cold,
+                36,
+                true,
+                {4, 48},
+                std::chrono::seconds(60),
+                fetching_one_in(2)};
+    for (std::vector<uint64_t>& counts : split.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
     const Outcome want = Rig(model, ops::open_device(device(), 1), sizes).decoded(tokens, 8);
 
     // Gives the bytes that were pinned.
     const auto run_within = [&](size_t limit, int refused_layers) {
         auto owned = std::make_unique<StingyDriver>(device(), limit);
         const StingyDriver& driver = *owned;
-        Rig rig(model, std::move(owned), sizes, models::SecondOwner{ops::open_device("cpu", 1), assignment});
+        Rig rig(model, std::move(owned), sizes, second_owner(ops::open_device("cpu", 1), split));
         EXPECT_TRUE(rig.identical(rig.decoded(tokens, 2), want));
         EXPECT_TRUE(rig.identical(rig.prefilled(tokens, 24), want));
         EXPECT_GT(rig.owners().swaps(), 0U);

@@ -51,10 +51,10 @@ class RepeatedStep : public DeviceTest {
 protected:
     [[nodiscard]] Rig rig_with(const models::SyntheticOptions& model, bool drafter) const {
         const int layers = drafter ? 7 : 4;
-        const experts::Assignment assignment{experts::HotSets(layers), experts::PeerHolds::Cold, 0, false, {layers, 16},
-                                             std::chrono::seconds(60)};
-        return {model, std::make_unique<RunsOn>(ops::open_device(device(), 1)), sizes,
-                models::SecondOwner{late, assignment}, drafter};
+        const Split split{experts::HotSets(layers), experts::Holds::Cold, 0, false, {layers, 16},
+                          std::chrono::seconds(60)};
+        return {model, std::make_unique<RunsOn>(ops::open_device(device(), 1)), sizes, second_owner(late, split),
+                drafter};
     }
 
     const models::Capacity sizes{.context = 24, .chunk = 24};

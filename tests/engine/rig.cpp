@@ -10,13 +10,38 @@
 namespace tandem::test {
 namespace {
 
-std::optional<models::SecondOwner> holding(std::optional<models::SecondOwner> second,
+std::optional<models::OtherOwners> holding(std::optional<models::OtherOwners> others,
                                            std::shared_ptr<const void> file) {
-    if (second) second->file = std::move(file);
-    return second;
+    if (others) others->file = std::move(file);
+    return others;
 }
 
 }  // namespace
+
+models::OtherOwners other_owners(std::vector<experts::Share> shares, const Split& split) {
+    size_t dealt = 0;
+    for (size_t layer = 0; layer < split.hot.size(); ++layer) {
+        for (experts::Share& share : shares) share.experts.emplace_back();
+        for (int expert = 0; expert < std::ssize(split.prior.counts[layer]); ++expert)
+            if (std::ranges::count(split.hot[layer], expert) == 0)
+                shares[dealt++ % shares.size()].experts[layer].push_back(expert);
+    }
+    return {{split.hot, std::move(shares), split.transit_slots, split.adaptive, split.prior, split.timeout,
+             split.fetch_quota}};
+}
+
+models::OtherOwners second_owner(std::shared_ptr<ops::Backend> backend, const Split& split) {
+    return other_owners({{.name = "the second owner", .backend = std::move(backend), .holds = split.holds}}, split);
+}
+
+Outcome in_every_way(Rig& rig, const Tokens& tokens, int row_stride) {
+    Track track = rig.start();
+    rig.prefill({&track}, {next_tokens(track, tokens, 3)});
+    for (int rows = 1; rows <= kv::rollback_slack; rows += row_stride)
+        rig.decode({&track}, {next_tokens(track, tokens, rows)});
+    rig.prefill({&track}, {next_tokens(track, tokens, int(tokens.size()))});
+    return Rig::finish(std::move(track));
+}
 
 ops::FetchQuota fetching_one_in(int lacking) {
     ops::FetchQuota quota;
@@ -31,13 +56,13 @@ std::span<const int32_t> next_tokens(const Track& track, std::span<const int32_t
 }
 
 Rig::Rig(const models::SyntheticOptions& options, std::unique_ptr<ops::Backend> backend,
-         const models::Capacity& capacity, std::optional<models::SecondOwner> second, bool with_drafter)
+         const models::Capacity& capacity, std::optional<models::OtherOwners> others, bool with_drafter)
     : container_(std::make_shared<gguf::Container>(models::make_synthetic(options))),
       drafter_(with_drafter ? models::family_of(*container_).make_synthetic_drafter(*container_) : gguf::Container()),
       architecture_(models::open_architecture(*container_, {with_drafter ? &drafter_ : nullptr})),
       vocabulary_(architecture_->dimensions().vocabulary),
       backend_(std::move(backend)),
-      model_(*architecture_, *backend_, capacity, {}, holding(std::move(second), container_)),
+      model_(*architecture_, *backend_, capacity, {}, holding(std::move(others), container_)),
       runner_(model_),
       context_(capacity.context) {}
 

@@ -18,12 +18,27 @@ struct Outcome {
     std::vector<std::byte> state;
 };
 
+// Which experts the main device starts with, and how they may move. The prior also gives the model's shape.
+struct Split {
+    experts::HotSets hot;
+    experts::Holds holds = experts::Holds::Cold;  // of a sole other owner
+    int transit_slots = 0;
+    bool adaptive = false;
+    experts::Hotness prior;
+    std::chrono::milliseconds timeout{5000};
+    std::optional<ops::FetchQuota> fetch_quota{};
+};
+
+// The owners get the cold experts in turn.
+models::OtherOwners other_owners(std::vector<experts::Share> shares, const Split& split);
+models::OtherOwners second_owner(std::shared_ptr<ops::Backend> backend, const Split& split);
+
 class Rig {
 public:
     Rig(const models::SyntheticOptions& options, std::unique_ptr<ops::Backend> backend,
-        const models::Capacity& capacity, std::optional<models::SecondOwner> second = {}, bool with_drafter = false);
+        const models::Capacity& capacity, std::optional<models::OtherOwners> others = {}, bool with_drafter = false);
 
-    [[nodiscard]] const experts::TwoOwners& owners() const { return *model_.owners(); }
+    [[nodiscard]] const experts::Owners& owners() const { return *model_.owners(); }
 
     // Its memory is filled with NaNs, so that what an earlier sequence left cannot stand in for a missing write.
     Track start();
@@ -55,6 +70,9 @@ private:
     engine::Runner runner_;
     int context_;
 };
+
+// Prefill in one batch, decode at 1 to 8 rows in steps of `row_stride`, then prefill of the rest.
+Outcome in_every_way(Rig& rig, const Tokens& tokens, int row_stride = 1);
 
 // A quota by which main fetches one in that many of the experts that it lacks, as far as it has slots.
 ops::FetchQuota fetching_one_in(int lacking);

@@ -64,8 +64,8 @@ private:
         QueueView view{.free_pages = free_pages(), .after_prompt = after_prompt_, .earliest_next = earliest_next_};
         for (const Simulated& request : running_) {
             const int end = request.generated > 0 ? request.length + 1 : request.prompt;
-            QueueView::Running& seen = view.running.emplace_back(divide_up(end, page) - request.pages(),
-                                                                 request.generated > 0, request.prompt_rows());
+            QueueView::Running& seen = view.running.emplace_back(QueueView::Running{
+                divide_up(end, page) - request.pages(), request.generated > 0, request.prompt_rows()});
             for (const int at : request.snapshots)
                 if (at > request.length && at < request.length + seen.prompt_rows)
                     seen.snapshots.push_back(at - request.length);

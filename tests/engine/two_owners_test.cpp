@@ -4,26 +4,14 @@
 #include <algorithm>
 #include <random>
 
-#include "engine/rig.h"
+#include "engine/owner_shapes.h"
 #include "ops/backends/devices/devices.h"
 
-namespace tandem::test {
+namespace tandem::test::owners {
 namespace {
 
+using experts::Holds;
 using experts::HotSets;
-using experts::PeerHolds;
-
-// ThreadSanitizer makes each row a hundred times slower, so it gets only the narrowest and the widest step.
-#ifdef __SANITIZE_THREAD__
-constexpr int row_stride = 7, decoded_rows = 9, length = 25, wanted_swaps = 8;
-#else
-constexpr int row_stride = 1, decoded_rows = 36, length = 58, wanted_swaps = 24;
-#endif
-constexpr int expert_count = 48, layer_count = 4;
-const models::SyntheticOptions many_experts{.layers = layer_count, .expert_count = expert_count};
-const models::Capacity capacity{.context = length, .chunk = 12, .batches = 2};
-
-HotSets first_of_each_layer(int count) { return top_of_each_layer(experts::Hotness(layer_count, expert_count), count); }
 
 HotSets at_random(std::mt19937_64& random) {
     HotSets hot = first_of_each_layer(expert_count);
@@ -34,22 +22,7 @@ HotSets at_random(std::mt19937_64& random) {
     return hot;
 }
 
-experts::Assignment assignment_of(HotSets hot, bool adaptive = false, PeerHolds holds = PeerHolds::Cold,
-                                  int slots = 9) {
-    return {std::move(hot), holds, slots, adaptive, {layer_count, expert_count}, std::chrono::seconds(60)};
-}
-
 uint64_t hot_routes(const OwnerActivity& activity) { return activity.main_routes - activity.borrowed_routes; }
-
-// Prefill in one batch, decode at each of 1 to 8 rows, then prefill in two batches.
-Outcome in_every_way(Rig& rig, const Tokens& tokens) {
-    Track track = rig.start();
-    rig.prefill({&track}, {next_tokens(track, tokens, 3)});
-    for (int rows = 1; rows <= kv::rollback_slack; rows += row_stride)
-        rig.decode({&track}, {next_tokens(track, tokens, rows)});
-    rig.prefill({&track}, {next_tokens(track, tokens, length)});
-    return Rig::finish(std::move(track));
-}
 
 using Devices = std::pair<const char*, const char*>;
 
@@ -61,10 +34,9 @@ protected:
     static Rig alone(const models::SyntheticOptions& model, const models::Capacity& sizes) {
         return {model, ops::open_device(GetParam().first), sizes};
     }
-    static Rig together(const models::SyntheticOptions& model, const models::Capacity& sizes,
-                        const experts::Assignment& assignment) {
+    static Rig together(const models::SyntheticOptions& model, const models::Capacity& sizes, const Split& split) {
         return {model, ops::open_device(GetParam().first, 2, {0, 2}), sizes,
-                models::SecondOwner{ops::open_device(GetParam().second, 4, {1, 2}), assignment}};
+                second_owner(ops::open_device(GetParam().second, 4, {1, 2}), split)};
     }
     static bool streams() { return GetParam().second == std::string("cpu"); }
 
@@ -76,8 +48,8 @@ using LargeTwoOwners = TwoOwners;
 TEST_P(TwoOwners, AnyNumberOfHotExperts) {
     const Outcome want = alone(many_experts, capacity).decoded(tokens);
     for (const int hot : {0, 1, 36, expert_count}) {
-        Rig rig = together(many_experts, capacity, assignment_of(first_of_each_layer(hot)));
-        EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << hot << " hot";
+        Rig rig = together(many_experts, capacity, split_of(first_of_each_layer(hot)));
+        EXPECT_TRUE(rig.identical(in_every_way(rig, tokens, row_stride), want)) << hot << " hot";
         const OwnerActivity& decode = rig.owners().decode_activity();
         EXPECT_EQ(decode.routes, decoded_rows * 6U * layer_count);
         EXPECT_EQ(hot_routes(decode) == 0, hot == 0);
@@ -87,11 +59,11 @@ TEST_P(TwoOwners, AnyNumberOfHotExperts) {
 }
 
 TEST_P(TwoOwners, GraniteWithEightRoutesAndNoSharedExpert) {
-    const models::SyntheticOptions model{.preset = "granite-tiny", .layers = layer_count, .expert_count = expert_count};
+    const models::SyntheticOptions& model = many_granite_experts;
     const Outcome want = alone(model, capacity).decoded(tokens);
     for (const int hot : {0, 12}) {
-        Rig rig = together(model, capacity, assignment_of(first_of_each_layer(hot), true));
-        EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << hot << " hot";
+        Rig rig = together(model, capacity, split_of(first_of_each_layer(hot), true));
+        EXPECT_TRUE(rig.identical(in_every_way(rig, tokens, row_stride), want)) << hot << " hot";
         const OwnerActivity& decode = rig.owners().decode_activity();
         EXPECT_EQ(decode.routes, decoded_rows * 8U * layer_count);
         EXPECT_LT(decode.main_routes, decode.routes);
@@ -99,13 +71,13 @@ TEST_P(TwoOwners, GraniteWithEightRoutesAndNoSharedExpert) {
 }
 
 TEST_P(TwoOwners, GraniteWhileExpertsAreFetchedAndSwapped) {
-    const models::SyntheticOptions model{.preset = "granite-tiny", .layers = layer_count, .expert_count = expert_count};
+    const models::SyntheticOptions& model = many_granite_experts;
     const Outcome want = alone(model, capacity).decoded(tokens);
-    experts::Assignment assignment = assignment_of(first_of_each_layer(12), true, PeerHolds::Cold, 36);
-    for (std::vector<uint64_t>& counts : assignment.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
-    assignment.fetch_quota = fetching_one_in(3);
-    Rig rig = together(model, capacity, assignment);
-    for (int pass = 0; pass < 2; ++pass) EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << "pass " << pass;
+    Split split = restless_split(Holds::Cold, 36);
+    split.fetch_quota = fetching_one_in(3);
+    Rig rig = together(model, capacity, split);
+    for (int pass = 0; pass < 2; ++pass)
+        EXPECT_TRUE(rig.identical(in_every_way(rig, tokens, row_stride), want)) << "pass " << pass;
     EXPECT_EQ(rig.owners().decode_activity().borrowed_routes > 0, streams());
     EXPECT_GT(rig.owners().swaps(), 0U);
 }
@@ -116,24 +88,23 @@ TEST_P(LongTwoOwners, RandomPlacements) {
         models::SyntheticOptions model = many_experts;
         model.experts = experts;
         const Outcome want = alone(model, capacity).decoded(tokens);
-        for (const PeerHolds holds : {PeerHolds::Cold, PeerHolds::All, PeerHolds::Cold}) {
+        for (const Holds holds : {Holds::Cold, Holds::All, Holds::Cold}) {
             Rig rig =
-                together(model, capacity, assignment_of(at_random(random), false, holds, int(random() % expert_count)));
-            EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << "the peer holds " << int(holds);
+                together(model, capacity, split_of(at_random(random), false, holds, int(random() % expert_count)));
+            EXPECT_TRUE(rig.identical(in_every_way(rig, tokens, row_stride), want)) << "the peer holds " << int(holds);
         }
     }
 }
 
 TEST_P(TwoOwners, WhileExpertsAreSwapped) {
     const Outcome want = alone(many_experts, capacity).decoded(tokens);
-    for (const PeerHolds holds : {PeerHolds::Cold, PeerHolds::All}) {
-        // A hotness table that favours the other end makes every hot expert leave.
-        experts::Assignment assignment = assignment_of(first_of_each_layer(12), true, holds, 3);
-        for (std::vector<uint64_t>& counts : assignment.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
-        Rig rig = together(many_experts, capacity, assignment);
+    for (const Holds holds : {Holds::Cold, Holds::All}) {
+        Split split = restless_split(holds, 3);
+        Rig rig = together(many_experts, capacity, split);
         // The later passes read experts that have moved in each direction.
         for (int pass = 0; pass < 2 || (pass < 20 && rig.owners().swaps() < wanted_swaps); ++pass)
-            EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << "pass " << pass << ", holds " << int(holds);
+            EXPECT_TRUE(rig.identical(in_every_way(rig, tokens, row_stride), want))
+                << "pass " << pass << ", holds " << int(holds);
         EXPECT_GE(rig.owners().swaps(), wanted_swaps);
         for (const std::vector<int>& hot : rig.owners().hot_sets()) EXPECT_EQ(hot.size(), 12U);
     }
@@ -142,12 +113,12 @@ TEST_P(TwoOwners, WhileExpertsAreSwapped) {
 TEST_P(TwoOwners, WhileMainFetchesColdExperts) {
     const Outcome want = alone(many_experts, capacity).decoded(tokens);
     for (const int one_in : {1, 3}) {
-        experts::Assignment assignment = assignment_of(first_of_each_layer(12), true, PeerHolds::Cold, 36);
-        for (std::vector<uint64_t>& counts : assignment.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
-        assignment.fetch_quota = fetching_one_in(one_in);
-        Rig rig = together(many_experts, capacity, assignment);
+        Split split = restless_split(Holds::Cold, 36);
+        split.fetch_quota = fetching_one_in(one_in);
+        Rig rig = together(many_experts, capacity, split);
         for (int pass = 0; pass < 2; ++pass)
-            EXPECT_TRUE(rig.identical(in_every_way(rig, tokens), want)) << "one in " << one_in << ", pass " << pass;
+            EXPECT_TRUE(rig.identical(in_every_way(rig, tokens, row_stride), want))
+                << "one in " << one_in << ", pass " << pass;
         const OwnerActivity& decode = rig.owners().decode_activity();
         EXPECT_EQ(decode.borrowed_routes > 0, streams());
         EXPECT_GT(hot_routes(decode), 0U);
@@ -159,7 +130,7 @@ TEST_P(LongTwoOwners, AdaptivePlacementStartsFromThePromptsRoutes) {
     const Tokens prompt = random_tokens(400);
     const models::Capacity sizes{.context = 400, .chunk = 300};
     const auto hot_share = [&](bool adaptive) {
-        Rig rig = together(many_experts, sizes, assignment_of(first_of_each_layer(8), adaptive));
+        Rig rig = together(many_experts, sizes, split_of(first_of_each_layer(8), adaptive));
         Track track = rig.start();
         rig.prefill({&track}, {next_tokens(track, prompt, 300)});
         while (track.sequence->length() < 400) rig.decode({&track}, {next_tokens(track, prompt, 1)});
@@ -174,9 +145,9 @@ TEST_P(LongTwoOwners, EachPrefillModeCrossesTheLinkOnceForAllBatches) {
         const Outcome want =
             alone(many_experts, {.context = 700, .chunk = 300, .prefill = mode}).prefilled(prompt, 300);
         Rig rig = together(many_experts, {.context = 700, .chunk = 300, .prefill = mode, .batches = 3},
-                           assignment_of(first_of_each_layer(8), false, PeerHolds::Cold, 30));
+                           split_of(first_of_each_layer(8), false, Holds::Cold, 30));
         EXPECT_TRUE(rig.identical(rig.prefilled(prompt, 700), want)) << "mode " << int(mode);
-        const experts::TwoOwners& owners = rig.owners();
+        const experts::Owners& owners = rig.owners();
         EXPECT_LT(owners.prefill_activity().main_routes, owners.prefill_activity().routes);
         EXPECT_EQ(owners.streamed_bytes() > 0, streams());
         EXPECT_LE(owners.streamed_bytes(), 30 * layer_count * owners.workload().largest_expert());
@@ -187,11 +158,11 @@ TEST_P(LargeTwoOwners, AtTheRealWidths) {
     const models::SyntheticOptions wide{.preset = "slice", .layers = layer_count, .expert_count = expert_count};
     const Tokens ids = random_tokens(length, 2, 1024);
     const Outcome want = alone(wide, capacity).decoded(ids);
-    experts::Assignment assignment = assignment_of(first_of_each_layer(12), true);
-    for (std::vector<uint64_t>& counts : assignment.prior.counts) std::fill(counts.end() - 12, counts.end(), 1000);
-    assignment.fetch_quota = fetching_one_in(3);
-    Rig rig = together(wide, capacity, assignment);
-    for (int pass = 0; pass < 3; ++pass) EXPECT_TRUE(rig.identical(in_every_way(rig, ids), want)) << "pass " << pass;
+    Split split = restless_split();
+    split.fetch_quota = fetching_one_in(3);
+    Rig rig = together(wide, capacity, split);
+    for (int pass = 0; pass < 3; ++pass)
+        EXPECT_TRUE(rig.identical(in_every_way(rig, ids, row_stride), want)) << "pass " << pass;
     EXPECT_GT(rig.owners().swaps(), 0U);
 }
 
@@ -204,4 +175,4 @@ INSTANTIATE_TEST_SUITE_P(, LongTwoOwners, pairs, by_devices);
 INSTANTIATE_TEST_SUITE_P(, LargeTwoOwners, pairs, by_devices);
 
 }  // namespace
-}  // namespace tandem::test
+}  // namespace tandem::test::owners

@@ -36,12 +36,12 @@ engine::ModelFile file_of_types(const std::string& types) {
 }
 
 // Half of the experts are hot, and a hotness table that favours the others makes them all swap. Main fetches too.
-experts::Assignment restless_layout(experts::PeerHolds holds) {
+Split restless_layout(experts::Holds holds) {
     const experts::Hotness zeros(4, 16);
-    experts::Assignment assignment{top_of_each_layer(zeros, 8), holds, 5, true, zeros, std::chrono::seconds(60)};
-    for (std::vector<uint64_t>& counts : assignment.prior.counts) std::fill(counts.begin() + 8, counts.end(), 1000);
-    assignment.fetch_quota = fetching_one_in(3);
-    return assignment;
+    Split split{top_of_each_layer(zeros, 8), holds, 5, true, zeros, std::chrono::seconds(60)};
+    for (std::vector<uint64_t>& counts : split.prior.counts) std::fill(counts.begin() + 8, counts.end(), 1000);
+    split.fetch_quota = fetching_one_in(3);
+    return split;
 }
 
 class ModelOfTypes : public testing::TestWithParam<std::tuple<std::string, const char*>> {
@@ -81,7 +81,7 @@ TEST_P(ModelOfTypes, IsIdenticalAcrossRowsChunksAndOwners) {
     for (const std::string& peer : peers) {
         SCOPED_TRACE("with the second owner " + peer);
         Rig rig(model, ops::open_device(device(), 2, {0, 2}), sizes,
-                models::SecondOwner{ops::open_device(peer, 2, {1, 2}), restless_layout(experts::PeerHolds::Cold)});
+                second_owner(ops::open_device(peer, 2, {1, 2}), restless_layout(experts::Holds::Cold)));
         EXPECT_TRUE(rig.identical(rig.prefilled(tokens, 44), want));
         // The later passes read experts that have moved in each direction.
         for (int pass = 0; pass < 2 || (pass < 20 && rig.owners().swaps() < 8); ++pass)
@@ -116,7 +116,7 @@ TEST_P(WeightTypes, CodebooksFollowStreamedExperts) {
     const models::Capacity sizes{.context = 200, .chunk = 100, .batches = 2};
     const Outcome want = Rig(model, ops::open_device(device()), sizes).prefilled(prompt, 200);
     Rig rig(model, ops::open_device(device(), 2, {0, 2}), sizes,
-            models::SecondOwner{ops::open_device("cpu", 2, {1, 2}), restless_layout(experts::PeerHolds::Cold)});
+            second_owner(ops::open_device("cpu", 2, {1, 2}), restless_layout(experts::Holds::Cold)));
     EXPECT_TRUE(rig.identical(rig.prefilled(prompt, 200), want));
     EXPECT_GT(rig.owners().streamed_bytes(), 0U);
 }

@@ -1,6 +1,8 @@
 // Which experts are hot, at the start and later, and how work is divided by the rates.
 #include <gmock/gmock.h>
+
 #include <unistd.h>
+#include <numeric>
 
 #include <random>
 #include "device/cpu/pages.h"
@@ -76,10 +78,10 @@ TEST(Ranking, IgnoresALeadThatChanceExplains) {
 }
 
 // V4 Flash's sizes, with 64 hot experts.
-class Division : public testing::Test {
+class CostModel : public testing::Test {
 protected:
     [[nodiscard]] size_t streamed(const Rates& rates, int rows) const {
-        return experts_to_stream(workload, 0, rates, rows, 1, shares, hot).size();
+        return experts_to_stream(workload, 0, rates, rows, 1, shares, cold_ids).size();
     }
 
     const gguf::Tensor part{"", gguf::TensorType::Q2_K, {4096, 2048, 256}, uint64_t{2359296} * 256, nullptr, {}};
@@ -87,14 +89,14 @@ protected:
     const Rates with_cpu{{1 / 2e12, 1 / 3e13}, {1 / 6e10, 1 / 4e11}, 1 / 4.8e10};
     const Rates alike{with_cpu.main, with_cpu.main, 0};
     std::vector<double> shares = std::vector<double>(256, 1.0 / 256);
-    const std::vector<const std::byte*> hot = [] {
-        std::vector<const std::byte*> places(64, &held);
-        places.resize(256);
-        return places;
+    const std::vector<int> cold_ids = [] {
+        std::vector<int> experts(192);
+        std::iota(experts.begin(), experts.end(), 64);
+        return experts;
     }();
 };
 
-TEST_F(Division, LongerPromptsStreamMoreOfTheColdExperts) {
+TEST_F(CostModel, LongerPromptsStreamMoreOfTheColdExperts) {
     EXPECT_LT(streamed(with_cpu, 2), 16U);
     EXPECT_GT(streamed(with_cpu, 256), 96U);
     EXPECT_LT(streamed(with_cpu, 256), 176U);
@@ -102,21 +104,21 @@ TEST_F(Division, LongerPromptsStreamMoreOfTheColdExperts) {
     EXPECT_EQ(streamed(alike, 16384), 0U);
 }
 
-TEST_F(Division, TheMostUsedColdExpertsAreStreamed) {
+TEST_F(CostModel, TheMostUsedColdExpertsAreStreamed) {
     shares[200] = shares[3] = 0.1;
     shares[70] = 1e-6;
-    const std::vector<int> experts = experts_to_stream(workload, 0, with_cpu, 256, 1, shares, hot);
+    const std::vector<int> experts = experts_to_stream(workload, 0, with_cpu, 256, 1, shares, cold_ids);
     EXPECT_EQ(experts.front(), 200);
     EXPECT_THAT(experts, testing::Each(testing::AllOf(testing::Ge(64), testing::Ne(70))));
 }
 
-TEST_F(Division, OnlyAFastPeerGetsHotRoutes) {
+TEST_F(CostModel, OnlyAFastPeerGetsHotRoutes) {
     EXPECT_EQ(main_quota(workload, with_cpu, 1), 6);
     EXPECT_EQ(main_quota(workload, with_cpu, 5), 30);
     EXPECT_NEAR(main_quota(workload, alike, 5), 15, 2);
 }
 
-TEST_F(Division, MainFetchesWhatTheLinkCarriesSoonerThanThePeerReadsIt) {
+TEST_F(CostModel, MainFetchesWhatTheLinkCarriesSoonerThanThePeerReadsIt) {
     const auto fetches = [&](FetchRates together, int rows, int cold = 192, int slots = 16) {
         Rates rates = with_cpu;
         rates.fetching = together;
@@ -148,14 +150,14 @@ TEST(MappedPages, TensorsThatShareAPageAreOneRun) {
     EXPECT_EQ(std::pair(runs[1].data() - file.get(), runs[1].size()), std::pair(long(5 * page), page));
 }
 
-TEST_F(Division, OnlyAFastPeerWithLittleToDoWouldGetPartOfTheSharedExpert) {
+TEST_F(CostModel, OnlyAFastPeerWithLittleToDoWouldGetPartOfTheSharedExpert) {
     for (const double hot_share : {0.0, 0.6, 1.0})
         EXPECT_EQ(shared_expert_split(workload, with_cpu, hot_share).peer, 0);
     EXPECT_EQ(shared_expert_split(workload, alike, 0.25).peer, 0);
     EXPECT_TRUE(shared_expert_split(workload, alike, 1).uses_peer());
 }
 
-TEST_F(Division, NeedsNoSharedExpertAndTakesTheWidestStep) {
+TEST_F(CostModel, NeedsNoSharedExpertAndTakesTheWidestStep) {
     const gguf::Tensor small{"", gguf::TensorType::Q8_0, {1024, 512, 32}, uint64_t{557056} * 32, nullptr, {}};
     const Workload plain{
         .layers = {{{&small, &small, &small}, 0}}, .file = {}, .prefill_layers = 1, .rows = 512, .routes = 8};

@@ -17,10 +17,10 @@ struct Target {
 };
 
 extern const Target gguf_reader, codebook_tables, hotness_table, cache_files, schema_compiler, output_parser,
-    request_decoder, safetensors_reader, checkpoint_conversion;
-inline const std::vector<const Target*> targets{&gguf_reader,     &codebook_tables,    &hotness_table,
-                                                &cache_files,     &schema_compiler,    &output_parser,
-                                                &request_decoder, &safetensors_reader, &checkpoint_conversion};
+    request_decoder, safetensors_reader, checkpoint_conversion, worker_messages;
+inline const std::vector<const Target*> targets{
+    &gguf_reader,   &codebook_tables, &hotness_table,      &cache_files,           &schema_compiler,
+    &output_parser, &request_decoder, &safetensors_reader, &checkpoint_conversion, &worker_messages};
 
 void require(bool holds, std::string_view what);
 // Returns false if `action` refuses its input, which it must do in one line.

@@ -40,7 +40,7 @@ def say(page, text):
 
 
 def test_a_chat_behind_a_key_with_the_engines_figures(serve, page, tandem):
-    owners = ("--expert-device", "cpu", "--hot-experts", 6)
+    owners = ("--expert-device", "cpu,cpu", "--hot-experts", 6)
     server = serve("--api-key", "secret", "--temperature", 0, "--draft", "mini", "--draft-width", 4, *owners)
     assert "default-src 'none'" in page.goto(server.url).headers["content-security-policy"]
     for key, state in (("wrong", page.get_by_text("That key is wrong")), ("secret", page.get_by_text("Ready"))):
@@ -60,7 +60,8 @@ def test_a_chat_behind_a_key_with_the_engines_figures(serve, page, tandem):
     for figure in ("#speed", "#reused", "#accepted"):
         expect(page.locator(figure)).to_have_text(re.compile("^[1-9]"))
     expect(page.locator("#experts")).to_be_visible()
-    expect(page.locator("#main-share")).to_have_text("36")  # 6 in each layer, the drafter's too
+    # Main has 6 in each layer, the drafter's too.
+    expect(page.locator("#owners dd")).to_have_text(["36", re.compile("^[1-9]"), re.compile("^[1-9]")])
     for scheme in ("light", "dark"):
         page.emulate_media(color_scheme=scheme)
         page.screenshot(path=tandem.parent / f"page-{scheme}.png")

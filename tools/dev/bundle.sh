@@ -60,10 +60,10 @@ else
     say "there is no nvcc here, so this bundle has no CUDA module"
 fi
 
-# ldd does not list libcurl, which the program loads when it first downloads or qualifies.
-curl_library=$(pkg-config --variable=libdir libcurl)/libcurl.so.4
-mapfile -t libraries < <(foreign_libraries "${programs[@]}" "$curl_library")
-libraries+=("$curl_library")
+# ldd does not list libcurl and UCX, which the program loads when it first needs them.
+loaded_later=("$(pkg-config --variable=libdir libcurl)/libcurl.so.4" "$(pkg-config --variable=libdir ucx)/libucp.so.0")
+mapfile -t libraries < <(foreign_libraries "${programs[@]}" "${loaded_later[@]}")
+libraries+=("${loaded_later[@]}")
 # ROCm's libraries are the target machine's own. The compile check has another name, so it is never taken.
 if grep -q '^build tandem_hip:' "$release/build.ninja"; then
     build "$release" tandem_hip

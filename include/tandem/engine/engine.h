@@ -22,18 +22,21 @@
 
 namespace tandem::engine {
 
+using tandem::DiskActivity;
 using tandem::OperationTime;
 using tandem::OwnerActivity;
+using tandem::OwnerReport;
 
 // What the owners of the routed experts have done since loading; see docs/placement.md. All zeros with one owner.
 struct PlacementReport {
     OwnerActivity decode, prefill;
-    uint64_t swaps = 0;           // of a hot expert for a cold one, by adaptive placement
-    uint64_t streamed_bytes = 0;  // cold experts that prefill copied to the main device
-    double link_rate = 0;         // bytes a second from the host to the main device, measured at load
-    double borrowing_rate = 0;    // the same for on-demand expert fetch, while the second owner reads too
-    int shared_peer_width = 0;    // how much of a shared expert's width would be worth giving to the second owner
-    int shared_width = 0;         // that expert's whole width, or 0 for a model without one
+    uint64_t swaps = 0;                 // of a hot expert for a cold one, by adaptive placement
+    uint64_t streamed_bytes = 0;        // cold experts that prefill copied to the main device
+    double link_rate = 0;               // bytes a second from the host to the main device, measured at load
+    double borrowing_rate = 0;          // the same for on-demand expert fetch, while the second owner reads too
+    int shared_peer_width = 0;          // how much of a shared expert's width would be worth giving to the second owner
+    int shared_width = 0;               // that expert's whole width, or 0 for a model without one
+    std::vector<OwnerReport> owners{};  // those of the plan, and then a disk tier that has stood in for a lost one
 };
 
 // The files that an engine with these options reads: the model, the drafter, and hotness and tuning tables.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -33,7 +34,7 @@ using tandem::parse_prefill_mode;
 using tandem::PrefillMode;
 using tandem::Sampling;
 
-// With two owners, the main device holds the hot experts and the second owner the cold ones; see docs/placement.md.
+// With several owners, the main device holds the hot experts and the others the cold ones; see docs/placement.md.
 enum class Placement {
     Adaptive,  // hot experts follow the routes of recent tokens
     Static,    // the first choice is kept
@@ -67,10 +68,10 @@ struct Options {
     bool reference = false;      // runs the slow float32 CPU code that defines the other back ends
     bool cache_rounding = true;  // false keeps the KV cache in float32, which needs `reference`
 
-    // The second owner: a device, or "none". "auto" takes an integrated GPU or the CPU if the model is too large for a
-    // GPU.
+    // The other owners, separated by commas: devices and "ucx://HOST:PORT". Or "none". If the model is too large for
+    // the main device, "auto" takes the other GPUs that help, and then the CPU.
     std::string expert_device = "auto";
-    std::optional<uint64_t> expert_device_memory{};  // a cap, in bytes
+    std::optional<uint64_t> expert_device_memory{};  // a cap for each, in bytes
     std::optional<int> hot_experts{};                // in each layer, on the main device
     Placement placement = Placement::Adaptive;
     std::optional<std::string> hotness{}, decode_hotness{};  // paths of hotness tables
@@ -87,12 +88,19 @@ struct Options {
     bool plans_only = false;  // lets the profile's description stand in for devices that are absent
 
     bool graphs = true;  // false launches a GPU's kernels one by one, for drivers whose graphs are faulty
+
+    std::optional<uint64_t> host_memory{};  // a cap on what holds experts; the others are read from the file as needed
+    std::optional<std::string> worker_key{};  // the secret that the workers were given
+    std::optional<std::string>
+        placement_folder{};  // placement starts from what a scheduler with this cache folder learnt
+    std::function<void(std::string_view)>
+        log{};  // hears of owners that are lost or come back, on the thread of the step
 };
 
 // Applies a hardware profile, given by name or path. Refuses one whose tables do not match their checksums.
 TANDEM_API void apply_profile(const std::string& name, Options& options);
 
-// Whether the options demand a second owner, rather than leaving that to the planner.
+// Whether the options demand other owners, rather than leaving that to the planner.
 TANDEM_API bool asks_for_two_owners(const Options& options);
 // Refuses a value out of range, and options that contradict each other.
 TANDEM_API void check(const Options& options);

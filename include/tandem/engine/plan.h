@@ -10,10 +10,20 @@
 
 namespace tandem::engine {
 
-// How the routed experts are divided between two owners, at the start.
+// An owner of routed experts beside the main device, at the start.
+struct OwnerPlan {
+    std::string device, device_name;
+    // "cold": its own experts. "all": a copy of the hot ones too. "mapped": it reads the file's mapping. "cache": it
+    // keeps some, and reads the others from the file as they are needed.
+    std::string holds;
+    std::vector<std::vector<int>> experts;  // [layer]
+    uint64_t expert_bytes = 0;
+    uint64_t host_bytes = 0, device_bytes = 0;  // that it takes on this machine
+};
+
+// How the routed experts are divided among the owners, at the start.
 struct ExpertPlan {
-    std::string device, device_name;  // of the second owner
-    std::string holds;                // "cold", "all", or "mapped" where it reads the file's mapping
+    std::string device, device_name, holds;  // of the first of `owners`
     Placement placement = Placement::Adaptive;
     std::string policy;                 // how the hot experts were chosen, in words
     int experts = 0;                    // the most in any layer
@@ -23,10 +33,11 @@ struct ExpertPlan {
 
     uint64_t hot_bytes = 0, transit_bytes = 0;  // on the main device
     uint64_t cold_bytes = 0;                    // wherever they are
-    uint64_t host_bytes = 0;
-    uint64_t peer_bytes = 0;  // on a second GPU
+    uint64_t host_bytes = 0;                    // of all other owners
+    uint64_t peer_bytes = 0;                    // on other GPUs
 
     std::vector<int> experts_in_layer;  // they differ in some pruned models
+    std::vector<OwnerPlan> owners;
 };
 
 // The tile sizes that one GPU will use.
@@ -48,7 +59,7 @@ struct Plan {
     std::string draft = "none";  // "ngram" or "dspark"
     std::optional<int> draft_width;
     PrefillMode prefill = PrefillMode::Exact;
-    std::optional<ExpertPlan> experts;    // with a second owner
+    std::optional<ExpertPlan> experts;    // with several owners
     std::string profile, profile_sha256;  // the hardware profile; empty without one
     bool described = false;               // the devices are only described by the profile, and absent here
     std::vector<DeviceTuning> tunings;    // of each GPU

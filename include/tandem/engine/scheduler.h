@@ -55,6 +55,8 @@ struct Statistics {
     CacheStatistics cache{};
     PlacementReport placement{};
     std::vector<std::vector<int>> hot{};  // [layer]: the main device's experts now. Empty with one owner
+    // [layer][expert]: 0 for the main device, and from 1 the one of `placement.owners` that computes it now.
+    std::vector<std::vector<uint8_t>> owner_table{};
 };
 
 // A handle on a submitted job. Any thread may use it, even after the job has ended.

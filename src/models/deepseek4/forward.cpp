@@ -122,12 +122,30 @@ SublayerOutput Forward::mixture_of_experts(const Batch& batch, int layer) const 
                                      {w_[t.shared.up], work_.shared_up}});
     ops.run(Activate{rows, work_.shared_gate, work_.shared_up, of_layer.shared_clamp, work_.shared_hidden});
     const Dependency activated = ops.now();
-    ops.run(Route{batch.rows, work_.router_logits, of_layer.experts, used, w_[t.route_table], w_[t.router_bias],
-                  config_.route_scale, config_.normalise_routes, chosen, work_.route_weights, Scoring::SqrtSoftplus,
-                  batch.live_rows});
-    RunExperts routed =
-        batch.dispatch(layer, {rows, work_.ffn_input, chosen, used, w_[t.experts.gate], w_[t.experts.up],
-                               w_[t.experts.down], of_layer.expert_clamp, work_.route_outputs});
+    const auto route_of = [&](int index) {
+        const LayerTensors& own = tensors_.layers[index];
+        return Route{batch.rows,
+                     work_.router_logits,
+                     config_.layers[index].experts,
+                     used,
+                     w_[own.route_table],
+                     w_[own.router_bias],
+                     config_.route_scale,
+                     config_.normalise_routes,
+                     chosen,
+                     work_.route_weights,
+                     Scoring::SqrtSoftplus,
+                     batch.live_rows};
+    };
+    ops.run(route_of(layer));
+    const int32_t* predicted =
+        batch.predicts(layer)
+            ? batch.predict(work_.ffn_input, w_[tensors_.layers[layer + 1].router], route_of(layer + 1), step_)
+            : nullptr;
+    RunExperts routed = batch.dispatch(layer,
+                                       {rows, work_.ffn_input, chosen, used, w_[t.experts.gate], w_[t.experts.up],
+                                        w_[t.experts.down], of_layer.expert_clamp, work_.route_outputs},
+                                       predicted);
     routed.after = ops.now();
     batch.multiply(work_.shared_hidden, {{w_[t.shared.down], work_.sublayer_output}}, activated);
     ops.run(routed);

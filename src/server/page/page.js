@@ -178,6 +178,9 @@ function drawRates() {
   });
 }
 
+// The main device has the first, and each other owner the next.
+const ownerColours = () => ["main", ...[1, 2, 3, 4, 5, 6, 7, 8].map((owner) => `owner-${owner}`)].map(colour);
+
 function drawExperts(layers) {
   const canvas = $("experts");
   const experts = Math.max(...layers.map((layer) => layer.length));
@@ -186,7 +189,7 @@ function drawExperts(layers) {
   const x = (expert) => Math.round((expert * canvas.width) / experts);
   const y = (layer) => Math.round((layer * canvas.height) / layers.length);
   const gap = x(1) >= 8 ? 2 : 0;
-  const colours = { 0: colour("second"), 1: colour("main") };
+  const colours = ownerColours();
   layers.forEach((owners, layer) =>
     [...owners].forEach((owner, expert) => {
       context.fillStyle = colours[owner];
@@ -214,26 +217,30 @@ function showSpeed(metrics) {
   drawRates();
 }
 
-function showOwners({ device, device_name, second_owner: second, metrics }) {
-  const name = (id, text) => Object.assign($(id), { textContent: text, title: text });
-  name("main-name", `Main: ${device}, ${device_name}`);
-  for (const id of ["experts", "second-name", "second-share"]) $(id).hidden = !second;
-  if (!second) {
-    $("main-share").textContent = "all";
-    $("experts-note").textContent = "One device holds every expert.";
+function ownerRow(name, share, index) {
+  const term = Object.assign(element("dt", name, "owner"), { title: name });
+  term.style.setProperty("--mark", ownerColours()[index]);
+  return [term, element("dd", share)];
+}
+
+function showOwners({ device, device_name, owners, metrics }) {
+  const table = owners?.layers.join("") ?? "";
+  const count = (index) => whole(table.split(index).length - 1);
+  const others = (owners?.others ?? []).flatMap((owner, i) =>
+    ownerRow(`${owner.device}, ${owner.device_name}`, owner.lost ? "lost" : count(i + 1), i + 1),
+  );
+  $("owners").replaceChildren(...ownerRow(`Main: ${device}, ${device_name}`, owners ? count(0) : "all", 0), ...others);
+  $("experts").hidden = !table;
+  if (!table) {
+    $("experts-note").textContent = owners ? "" : "One device holds every expert.";
     return;
   }
-  const owners = second.layers.join("");
-  const hot = owners.replaceAll("0", "").length;
-  name("second-name", `Second: ${second.device}, ${second.device_name}`);
-  $("main-share").textContent = whole(hot);
-  $("second-share").textContent = whole(owners.length - hot);
   const routes = metrics.decode_routes_total;
   $("experts-note").textContent = routes
     ? `A row is a layer. The main device ran ${percent(metrics.decode_main_routes_total, routes)} of the routes; ` +
       `${whole(metrics.expert_swaps_total)} experts moved.`
     : "A row is a layer.";
-  drawExperts(second.layers);
+  drawExperts(owners.layers);
 }
 
 function showStatus(status) {

@@ -71,7 +71,7 @@ ops::Machine machine_with(std::vector<Card> installed) {
 
 std::vector<std::string> notes_of_a_plan(const ops::Machine& machine, const std::string& main) {
     const engine::ModelFile file("synthetic:tiny");
-    std::optional<engine::PlannedOwner> second;
+    std::optional<engine::PlannedOwners> second;
     return engine::make_plan({file, *file.contents().architecture, {}, machine, machine.open(main, 1)}, second).notes;
 }
 
@@ -95,7 +95,6 @@ TEST(BusyGpu, NamingItIsRefusedAndNamingAnotherTouchesNoOther) {
     const ops::Machine machine = machine_with({{90, true}, {40}, {60}});
     EXPECT_EQ(refusal([&] { return machine.open("cuda:0"); }), "the device cuda:0 is not available: it is busy");
     EXPECT_EQ(machine.open("cuda").spec().info().id, "cuda:1");
-    EXPECT_EQ(choose_second(machine, "cuda:1", 1), "cpu");
     EXPECT_EQ(ops::present_gpus(fake_modules).size(), 3U);
     EXPECT_EQ(cards[1].openings, 1);
     EXPECT_EQ(cards[2].openings, 0);

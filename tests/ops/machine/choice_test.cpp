@@ -3,6 +3,8 @@
 
 #include <gmock/gmock.h>
 
+#include <set>
+
 #include "device/profiles/profile.h"
 #include "support/refusal.h"
 #include "tandem/engine/engine.h"
@@ -62,15 +64,25 @@ TEST(DeviceChoice, ANamedSecondOwnerIsNotAlsoMain) {
     EXPECT_EQ(choose_main(Machine({discrete("cuda:0", 24, 1000), host(120)}), two_bit_file, "cuda:0"), "cuda:0");
 }
 
-TEST(DeviceChoice, TheSecondOwnerIsAnIntegratedGpuWithRoomAndSpeed) {
-    const auto second_of = [](const DescribedDevice& other, const DescribedDevice& cpu) {
-        return choose_second(Machine({discrete("cuda:0", 24, 900), other, cpu}), "cuda:0", 60 * gib);
-    };
-    EXPECT_EQ(second_of(integrated("hip:0", 1), host(120)), "hip:0");
-    EXPECT_EQ(second_of(integrated("hip:0", 96, true), host(28)), "hip:0");
-    EXPECT_EQ(second_of(integrated("hip:0", 96), host(60)), "cpu");
-    EXPECT_EQ(second_of(integrated("hip:0", 62, false, 50), host(120)), "cpu");
-    EXPECT_EQ(second_of(discrete("cuda:1", 96, 900), host(120)), "cpu");
+using Names = std::vector<std::string>;
+
+Names others_of(std::vector<DescribedDevice> devices) {
+    devices.insert(devices.begin(), discrete("cuda:0", 24, 900));
+    return choose_others(Machine(devices), "cuda:0", 60 * gib);
+}
+
+TEST(DeviceChoice, AnIntegratedGpuOwnsExpertsIfItHasRoomForAllAndSpeed) {
+    EXPECT_EQ(others_of({integrated("hip:0", 1), host(120)}), Names{"hip:0"});
+    EXPECT_EQ(others_of({integrated("hip:0", 96, true), host(28)}), Names{"hip:0"});
+    EXPECT_EQ(others_of({integrated("hip:0", 96), host(60)}), Names{"cpu"});
+    EXPECT_EQ(others_of({integrated("hip:0", 62, false, 50), host(120)}), Names{"cpu"});
+}
+
+TEST(DeviceChoice, CardsOwnExpertsFromTheFastestUntilAllHaveRoom) {
+    EXPECT_EQ(others_of({discrete("cuda:1", 24, 500), discrete("cuda:2", 96, 900), host(120)}), Names{"cuda:2"});
+    EXPECT_EQ(others_of({discrete("cuda:1", 16, 500), discrete("cuda:2", 24, 900), host(120)}),
+              (Names{"cuda:2", "cuda:1", "cpu"}));
+    EXPECT_EQ(others_of({discrete("cuda:1", 24, 20), host(120)}), Names{"cpu"});
 }
 
 engine::Engine planned(std::vector<DescribedDevice> devices, engine::Options options = {}) {
@@ -93,6 +105,39 @@ TEST(DescribedPlan, PairsCudaWithHipAndHoldsTheColdExpertsOnce) {
     EXPECT_GE(plan.experts->peer_bytes, plan.experts->cold_bytes);
     EXPECT_LT(plan.experts->peer_bytes + plan.experts->host_bytes, plan.experts->cold_bytes + 3 * gib);
     EXPECT_THAT(plan.notes, Contains(HasSubstr("the pool of hip:0 has 30.0 GiB free")));
+}
+
+TEST(DescribedPlan, GivesEveryColdExpertOneOwnerWithinItsMemory) {
+    const engine::Plan plan =
+        planned({discrete("cuda:0", 24, 900), discrete("cuda:1", 16, 500), discrete("hip:0", 20, 600), host(120)})
+            .plan();
+    const std::vector<engine::OwnerPlan>& owners = plan.experts.value().owners;
+    ASSERT_EQ(owners.size(), 3U);
+    for (const auto& [owner, device, memory] : {std::tuple(0, "hip:0", 20), {1, "cuda:1", 16}}) {
+        EXPECT_EQ(owners[owner].device, device);
+        EXPECT_LE(owners[owner].device_bytes, memory * gib);
+        EXPECT_GT(owners[owner].expert_bytes, (memory - 4) * gib);
+    }
+    EXPECT_EQ(owners[2].device, "cpu");
+    for (size_t layer = 0; layer < plan.experts->hot.size(); ++layer) {
+        std::multiset<int> all(plan.experts->hot[layer].begin(), plan.experts->hot[layer].end());
+        for (const engine::OwnerPlan& owner : owners)
+            all.insert(owner.experts[layer].begin(), owner.experts[layer].end());
+        EXPECT_EQ(all.size(), 256U);
+        EXPECT_EQ(std::set(all.begin(), all.end()).size(), 256U);
+    }
+}
+
+TEST(DescribedPlan, HostMemoryCapsTheDiskTier) {
+    const engine::Plan plan = planned({discrete("cuda:0", 24, 900), host(120)}, {.host_memory = 20 * gib}).plan();
+    const engine::OwnerPlan& owner = plan.experts.value().owners.at(0);
+    EXPECT_EQ(owner.holds, "cache");
+    EXPECT_NEAR(double(owner.host_bytes), 20.5 * gib, 0.5 * gib);  // the channel comes on top
+    EXPECT_THAT(plan.notes, Contains(HasSubstr("read from disk")));
+    EXPECT_THAT(refusal([] {
+                    planned({discrete("cuda:0", 24, 900), host(120)}, {.host_memory = 1 << 20});
+                }),
+                HasSubstr("raise --host-memory"));
 }
 
 TEST(DescribedPlan, FillsAPoolThatNothingElseCanUse) {

@@ -47,15 +47,28 @@ std::string choose_main(const Machine& machine, MainNeeds needs, std::string_vie
     return std::ranges::max(gpus, {}, [&](const DeviceInfo& gpu) { return machine.room(gpu).bytes; }).id;
 }
 
-std::string choose_second(const Machine& machine, const std::string& main, uint64_t cold_bytes) {
-    if (main == "cpu") return "cpu";
-    const auto is_candidate = [&](const DeviceInfo& gpu) { return gpu.integrated && gpu.id != main; };
-    for (const DeviceInfo& gpu : gpus_of(machine, is_candidate)) {
-        if (machine.room(gpu).bytes < cold_bytes + beside_weights) continue;
-        // Both read the same memory, and at equal rates the GPU multiplies far faster.
-        if (machine.read_rate(gpu.id) >= nearly * machine.read_rate("cpu")) return gpu.id;
+std::vector<std::string> choose_others(const Machine& machine, const std::string& main, uint64_t cold_bytes) {
+    if (main == "cpu") return {"cpu"};
+    std::vector<DeviceInfo> gpus = gpus_of(machine, [&](const DeviceInfo& gpu) { return gpu.id != main; });
+    std::erase_if(gpus, [&](const DeviceInfo& gpu) {
+        if (!gpu.integrated && gpu.free_bytes < gpu.total_bytes / 2) return true;
+        // Where it reads the CPU's memory at the CPU's rate, a GPU still multiplies far faster.
+        return machine.room(gpu).bytes <= beside_weights ||
+               machine.read_rate(gpu.id) < nearly * machine.read_rate("cpu");
+    });
+    std::ranges::stable_sort(gpus, std::greater(), [&](const DeviceInfo& gpu) { return machine.read_rate(gpu.id); });
+    std::vector<std::string> chosen;
+    for (const DeviceInfo& gpu : gpus) {
+        const Room room = machine.room(gpu);
+        const uint64_t held = std::min(cold_bytes, room.bytes - beside_weights);
+        // Experts that overflow need the host's memory for the disk tier's cache.
+        if (room.in_host_memory && held < cold_bytes) continue;
+        chosen.push_back(gpu.id);
+        cold_bytes -= held;
+        if (cold_bytes == 0) return chosen;
     }
-    return "cpu";
+    chosen.emplace_back("cpu");
+    return chosen;
 }
 
 }  // namespace tandem::ops

@@ -75,9 +75,11 @@ DeviceInfo Machine::info(const DeviceSpec& device) const {
     return is_described() && own.id == "cpu" ? described_.back().info : own;
 }
 
+DeviceInfo Machine::host() const { return is_described() ? described_.back().info : cpu::describe(); }
+
 Room Machine::room(const DeviceInfo& device) const {
     if (!device.integrated) return {device.free_bytes, device.architecture.empty()};
-    const uint64_t host = pinnable((is_described() ? described_.back().info : cpu::describe()).free_bytes);
+    const uint64_t host = pinnable(this->host().free_bytes);
     if (device.carved_out && device.free_bytes >= host) return {device.free_bytes, false};
     return {host, true};
 }

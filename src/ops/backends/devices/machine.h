@@ -52,6 +52,7 @@ public:
     [[nodiscard]] DeviceHandle open(std::string_view id, int threads = 0, device::cpu::CoreShare share = {}) const;
     // Gives the device's own description, unless it is the CPU that stands in for a described one.
     [[nodiscard]] DeviceInfo info(const DeviceSpec& device) const;
+    [[nodiscard]] DeviceInfo host() const;
     [[nodiscard]] Room room(const DeviceInfo& device) const;
     // Both give bytes a second. Each device is measured once.
     [[nodiscard]] double read_rate(const std::string& id) const;

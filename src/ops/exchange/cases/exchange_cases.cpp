@@ -1,4 +1,4 @@
-// What a second owner needs: dispatch and combine, and experts that move or are fetched.
+// What other owners need: dispatch and combine, and experts that move or are fetched.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -22,11 +22,12 @@ struct Exchange {
     uint64_t clock[3];
     alignas(16) float question[payload_width], answers[dispatched_routes][payload_width];
 
-    // The second owner's side.
+    // The other owner's side.
     void answer(const std::stop_token& stop) {
         while (!is_raised(message.posted) && !stop.stop_requested()) std::this_thread::yield();
         for (int route = 0; route < dispatched_routes; ++route)
-            for (int i = 0; i < payload_width; ++i) answers[route][i] = question[i] + float(message.sent[route]);
+            for (int i = 0; i < payload_width; ++i)
+                answers[route][i] = question[i] + float(message.sent[route] + 16 * message.predicted[route]);
         raise_flag(message.answered);
     }
 };
@@ -39,7 +40,7 @@ Memory pinned_page(Backend& device) {
             page.get()};
 }
 
-Call set_up_dispatch(Stage& stage) {
+Call set_up_dispatch(Stage& stage, bool of_several) {
     Backend& device = stage.device;
     const Memory pinned = pinned_page(device);
     auto* exchange = reinterpret_cast<Exchange*>(pinned.get());
@@ -52,16 +53,23 @@ Call set_up_dispatch(Stage& stage) {
     std::vector<const std::byte*> places(10);
     std::fill_n(places.begin(), 6, &poison);
     float* question = stage.put(Floats(payload_width));
-    const Dispatch dispatch{{dispatched_routes,
-                             stage.put(chosen),
-                             stage.put(places),
-                             40,
-                             stage.output<int32_t>("kept", dispatched_routes),
-                             stage.output<int32_t>("sent", dispatched_routes),
-                             {{0, 0, 1, 1, 2}},
-                             stage.output<int32_t>("fetched", max_fetched)},
-                            {{bytes(question), bytes(exchange->question), sizeof exchange->question}},
-                            &exchange->message};
+    Dispatch dispatch{{dispatched_routes,
+                       stage.put(chosen),
+                       stage.put(places),
+                       40,
+                       stage.output<int32_t>("kept", dispatched_routes),
+                       stage.output<int32_t>("sent", dispatched_routes),
+                       {{0, 0, 1, 1, 2}},
+                       stage.output<int32_t>("fetched", max_fetched)},
+                      {{bytes(question), bytes(exchange->question), sizeof exchange->question}},
+                      &exchange->message};
+    if (of_several) {
+        dispatch.division.owners = stage.put(std::vector<uint8_t>{0, 1, 2, 0, 1, 2, 1, 2, 1, 0});
+        dispatch.division.owner = 1;
+        dispatch.division.fetches_from = 2;
+        std::ranges::reverse(chosen);
+        dispatch.predicted = stage.put(chosen);
+    }
     constexpr int all = dispatched_routes * payload_width;
     const CopyRows copy{dispatched_routes, sizeof exchange->question, bytes(exchange->answers),
                         bytes(stage.state("answers", Floats(all), all)), dispatch.division.sent};
@@ -151,7 +159,10 @@ Case fetch_case(TensorType type) {
             [=](Stage& stage) { return set_up_fetch(stage, type); }};
 }
 
-Case dispatch_case() { return {"dispatch, await, copy_rows and raise, in a graph", 1, set_up_dispatch}; }
+Case dispatch_case(bool of_several) {
+    return {fmt::format("dispatch, await, copy_rows and raise, in a graph{}", of_several ? ", for one of three" : ""),
+            1, [=](Stage& stage) { return set_up_dispatch(stage, of_several); }};
+}
 
 Case move_case(TensorType type) {
     return {fmt::format("arrange and restore, {}", gguf::size_of(type).name), 1,

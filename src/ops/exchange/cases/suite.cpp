@@ -1,4 +1,4 @@
-// The self-test of what a second owner needs.
+// The self-test of what other owners need.
 #include "formats/quant/types.h"
 #include "ops/exchange/cases/cases.h"
 
@@ -7,8 +7,10 @@ namespace tandem::selftest {
 namespace {
 
 void test_dispatch(Conformance& test) {
-    test.like_reference(dispatch_case(), {0});
-    test.device.prepare(test.limits);  // drops the graph
+    for (const bool of_several : {false, true}) {
+        test.like_reference(dispatch_case(of_several), {0});
+        test.device.prepare(test.limits);  // drops the graph
+    }
 }
 
 constexpr Subject exchange_subjects[] = {

@@ -1,4 +1,4 @@
-#include "experts/peer.h"
+#include "experts/local_owner.h"
 
 #include <numeric>
 
@@ -8,19 +8,15 @@
 namespace tandem::experts {
 namespace {
 
-// Main tells the peer when it gives up, so this timeout in nanoseconds matters only if the process has stopped.
-constexpr uint64_t timeout_for_main = 600'000'000'000;
-
 // A layer in host memory starts on a page, of up to this size, so that it can be pinned apart from the others.
 constexpr size_t pin_alignment = size_t{64} << 10;
 
-ExpertStore make_store(const Workload& workload, const Assignment& assignment, bool is_host, ops::Arena& arena) {
-    if (assignment.peer_holds == PeerHolds::Mapping) return {workload, arena};
-    HotSets held = top_of_each_layer(workload.zero_hotness(), workload.most_experts());
-    const bool cold_only = assignment.peer_holds == PeerHolds::Cold;
-    for (size_t layer = 0; layer < held.size() && cold_only; ++layer)
-        for (const int expert : assignment.hot[layer]) std::erase(held[layer], expert);
-    return {workload, held, is_host && cold_only && assignment.adaptive, arena, is_host ? pin_alignment : 1};
+ExpertStore make_store(const Workload& workload, const Share& share, bool adaptive, bool is_host, ops::Arena& arena) {
+    if (share.holds == Holds::Mapping) return {workload, arena};
+    const bool cold_only = share.holds == Holds::Cold;
+    const HotSets held =
+        cold_only ? share.experts : top_of_each_layer(workload.zero_hotness(), workload.most_experts());
+    return {workload, held, is_host && cold_only && adaptive, arena, is_host ? pin_alignment : 1};
 }
 
 // The later layers have graphs of their own, or there would be one for each pair of row counts.
@@ -32,10 +28,10 @@ void for_each_graph(StepRows rows, const Visit& visit) {
 
 }  // namespace
 
-Peer::Memory::Memory(const Workload& workload, const Assignment& assignment, const ops::DeviceSpec& backend,
-                     ops::Arena& host, ops::Arena& device)
+LocalOwner::Memory::Memory(const Workload& workload, const Share& share, bool adaptive, const ops::DeviceSpec& backend,
+                           ops::Arena& host, ops::Arena& device)
     : channel(workload, workload.input_forms(backend), host),
-      store(make_store(workload, assignment, backend.is_host(), backend.is_host() ? host : device)),
+      store(make_store(workload, share, adaptive, backend.is_host(), backend.is_host() ? host : device)),
       input(channel.input),
       outputs(channel.outputs) {
     if (backend.is_host()) return;
@@ -43,35 +39,36 @@ Peer::Memory::Memory(const Workload& workload, const Assignment& assignment, con
     input = device.take_activations(workload.rows, workload.width(), workload.input_forms(backend));
     outputs = device.take<float>(route_count * workload.width());
     sent = device.take<int32_t>(route_count);
-    if (!assignment.adaptive) return;
+    if (!adaptive) return;
     bounce = host.take(max_device_swaps * workload.largest_expert());
     transit = device.take(workload.largest_expert());
 }
 
-Peer::Needs Peer::needs(const Workload& workload, const Assignment& assignment, const ops::DeviceSpec& backend) {
+LocalOwner::Needs LocalOwner::needs(const Workload& workload, const Share& share, bool adaptive,
+                                    const ops::DeviceSpec& backend) {
     ops::Arena host, device;
-    const Memory memory(workload, assignment, backend, host, device);
+    const Memory memory(workload, share, adaptive, backend, host, device);
     return {round_up(host.used(), device::cpu::huge_page_bytes), device.used()};
 }
 
-Peer::Peer(Workload workload, const Assignment& assignment, std::shared_ptr<ops::Backend> backend)
+LocalOwner::LocalOwner(Workload workload, const Share& share, bool adaptive)
     : workload_(std::move(workload)),
-      holds_(assignment.peer_holds),
-      backend_(std::move(backend)),
-      host_bytes_(needs(workload_, assignment, *backend_).host),
+      holds_(share.holds),
+      backend_(share.backend),
+      host_bytes_(needs(workload_, share, adaptive, *backend_).host),
       host_(device::cpu::allocate_pages(host_bytes_)),
-      device_(is_host() ? nullptr : backend_->allocate(needs(workload_, assignment, *backend_).device)),
+      device_(is_host() ? nullptr : backend_->allocate(needs(workload_, share, adaptive, *backend_).device)),
       pinned_(backend_->pin(host_pages())),
       host_arena_(host_.get()),
       device_arena_(device_.get()),
-      memory_(workload_, assignment, *backend_, host_arena_, device_arena_) {
+      memory_(workload_, share, adaptive, *backend_, host_arena_, device_arena_) {
     backend_->prepare(workload_.limits());
 }
 
-void Peer::load(const device::Progress& progress) { memory_.store.load(*backend_, progress); }
-std::span<std::byte> Peer::host_pages() const { return {host_.get(), host_bytes_}; }
+void LocalOwner::load(const device::Progress& progress) { memory_.store.load(*backend_, progress); }
+std::span<std::byte> LocalOwner::host_pages() const { return {host_.get(), host_bytes_}; }
 
-std::vector<std::span<std::byte>> Peer::host_pieces() const {
+std::vector<std::span<std::byte>> LocalOwner::host_pieces() const {
     std::vector<std::span<std::byte>> pieces;
     size_t begin = 0;
     for (const size_t end : is_host() ? memory_.store.layer_offsets() : std::span<const size_t>()) {
@@ -82,13 +79,16 @@ std::vector<std::span<std::byte>> Peer::host_pieces() const {
     return pieces;
 }
 
-std::optional<OwnerRates> Peer::measure() { return measure_owner(*backend_, workload_, memory_.store); }
+OwnerCosts LocalOwner::costs() {
+    return {.rates = measure_owner(*backend_, workload_, memory_.store),
+            .reads_disk = holds_ == Holds::Mapping && !workload_.is_resident()};
+}
 
-double Peer::measure_reading(const ConcurrentWork& concurrent) {
+double LocalOwner::measure_reading(const ConcurrentWork& concurrent) {
     return experts::measure_reading(*backend_, workload_, memory_.store, concurrent);
 }
 
-void Peer::queue_experts(int layer, int rows, const int32_t* sent, bool in_graph) {
+void LocalOwner::queue_experts(int layer, int rows, const int32_t* sent, bool in_graph) {
     const int routes = rows * workload_.routes;
     ops::RunExperts op{};
     op.rows = rows;
@@ -108,50 +108,52 @@ void Peer::queue_experts(int layer, int rows, const int32_t* sent, bool in_graph
     backend_->run(copy_of_vectors(routes, workload_.width(), op.out, channel().outputs, op.chosen));
 }
 
-void Peer::queue_step(StepRows rows) {
+void LocalOwner::queue_step(StepRows rows) {
     for (int layer = 0; layer < std::ssize(workload_.layers); ++layer) {
         if (rows.of(workload_, layer) == 0) continue;
         ops::DispatchMessage& message = channel().messages[layer];
         Channel::Clocks& clocks = channel().clocks[layer];
-        backend_->run(ops::Await{&message.posted, channel().broken, timeout_for_main, clocks.peer_wait});
+        backend_->run(ops::Await{&message.posted, channel().broken, patience_for_main, clocks.peer_wait});
         queue_experts(layer, rows.of(workload_, layer), message.sent, true);
         backend_->run(ops::Raise{&message.answered, &clocks.peer_done});
     }
 }
 
-void Peer::prepare_step(StepRows rows) {
+void LocalOwner::prepare_step(StepRows rows) {
     for_each_graph(rows, [&](int key, StepRows part) { backend_->capture(key, [&] { queue_step(part); }); });
 }
 
-void Peer::serve_step(StepRows rows) {
+void LocalOwner::serve_step(StepRows rows) {
     for_each_graph(rows, [&](int key, StepRows part) { backend_->replay(key, [&] { queue_step(part); }); });
     backend_->wait();
 }
 
-void Peer::serve_batch(int layer, int rows) {
+void LocalOwner::serve_batch(int layer, int rows, int /*step_rows*/) {
     queue_experts(layer, rows, channel().sent, false);
     backend_->wait();
 }
 
-Slots Peer::bounce(int layer, int index) const {
+Slots LocalOwner::bounce(int layer, int index) const {
     return {workload_.layers[layer], memory_.bounce + index * workload_.largest_expert(), 1};
 }
 
-Places Peer::export_expert(int layer, int expert, int index) {
+std::optional<Export> LocalOwner::export_expert(int layer, int expert, int index) {
     const Places held = memory_.store.table(layer).of(expert);
-    if (is_host()) return held;
+    if (is_host()) return Export{held};
     const Slots transit{workload_.layers[layer], memory_.transit, 1};
     for (int part = 0; part < expert_parts; ++part)
         backend_->restore(transit.layer.matrices(part, held[part], 1), transit.at(0, part));
     backend_->download(bounce(layer, index).base, transit.base, transit.layer.expert_bytes());
-    return bounce(layer, index).places(0);
+    return Export{bounce(layer, index).places(0)};
 }
 
-Places Peer::import_buffer(int layer, int index) {
+Places LocalOwner::import_buffer(int layer, int index) {
+    if (has_every_expert()) return {};
     return is_host() ? memory_.store.spare(layer) : bounce(layer, index).places(0);
 }
 
-void Peer::import_expert(int layer, int exported, int arrived, int index) {
+void LocalOwner::import_expert(int layer, int exported, int arrived, int index) {
+    if (has_every_expert()) return;
     PlaceTable& table = memory_.store.table(layer);
     Places slot = table.of(exported);
     if (is_host()) {

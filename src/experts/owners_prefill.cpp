@@ -1,0 +1,135 @@
+// A step with prompt rows: this thread hands each batch's routes to the owners, and waits for them.
+#include <algorithm>
+
+#include "base/error.h"
+#include "experts/owners.h"
+#include "ops/exchange/host/exchange.h"
+
+namespace tandem::experts {
+namespace {
+
+double seconds_since(std::chrono::steady_clock::time_point start) {
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+void serve_timed(ExpertOwner& owner, int layer, int rows, int step_rows) {
+    const auto start = std::chrono::steady_clock::now();
+    owner.serve_batch(layer, rows, step_rows);
+    owner.channel().clocks[layer].peer_done = uint64_t(1e9 * seconds_since(start));
+}
+
+// Gives why the seat's batch failed, or nothing. It counts polls, so that a suspended process sees no stall.
+std::string await_batch(Seat& seat, std::chrono::milliseconds timeout) {
+    constexpr std::chrono::milliseconds poll{20};
+    try {
+        for (std::chrono::milliseconds idle{}; !seat.thread.ends_within(poll); idle += poll)
+            if (idle > timeout) fail("it made no progress for {:.1f} s", double(timeout.count()) / 1e3);
+    } catch (const std::exception& error) {
+        return error.what();
+    }
+    return "";
+}
+
+}  // namespace
+
+void Owners::prefill(int rows, int batches, const std::function<void()>& step) {
+    run_step(in_prefill_, [&] {
+        mover_.settle_swaps(true);
+        roster_.look_for_returns();
+        prefill_ = {rows, batches};
+        prefetch(0);
+        step();
+        main_.wait();
+        prefill_.reset();
+    });
+}
+
+void Owners::prefetch(int layer) {
+    if (source_ == nullptr || source_->lost) return mover_.prefetch(layer, {});
+    Rates rates = rates_;
+    if (!pinned_.has(layer)) rates.link = unpinned_link_;
+    std::vector<int> cold;
+    for (int expert = 0; expert < workload_.layers[layer].experts(); ++expert)
+        if (on_main_.hot.table(layer).present()[expert] == nullptr && roster_.table(layer)[expert] == source_->index)
+            cold.push_back(expert);
+    mover_.prefetch(layer, experts_to_stream(workload_, layer, rates, prefill_->rows, prefill_->batches,
+                                             ranking_.shares(layer), std::move(cold)));
+}
+
+void Owners::dispatch_batch(int layer, const ops::RunExperts& op) {
+    const int routes = op.rows * op.used;
+    main_.download(chosen_.data(), op.chosen, routes * sizeof(int32_t));
+    const bool first_batch = std::exchange(prefill_->layer, layer) != layer;
+    if (first_batch) {
+        const auto start = std::chrono::steady_clock::now();
+        prefill_->table = &mover_.finish_prefetch();
+        main_waiting_ += seconds_since(start);
+    }
+    int32_t* kept = roster_.active().front()->channel().kept;
+    ops::divide_routes({routes, chosen_.data(), prefill_->table->present().data(), quota(op.rows), kept, sent_.data()});
+    count_main(in_prefill_, layer, std::span(chosen_).first(routes));
+    if (first_batch && layer + 1 < workload_.prefill_layers) prefetch(layer + 1);
+    // An upload would queue behind the next layer's experts.
+    main_.run(copy_of_routes(routes, kept, on_main_.kept));
+    send_batch(layer, op, std::span(sent_).first(routes));
+}
+
+// `routes` has no_expert for those that need no other owner.
+void Owners::send_batch(int layer, const ops::RunExperts& op, std::span<const int32_t> routes) {
+    const std::span<const uint8_t> table = roster_.table(layer);
+    for (Seat* seat : roster_.active()) {
+        const Channel& channel = seat->channel();
+        int sent = 0;
+        for (size_t route = 0; route < routes.size(); ++route) {
+            const bool is_its = routes[route] != ops::no_expert && table[routes[route]] == seat->index;
+            channel.sent[route] = is_its ? routes[route] : ops::no_expert;
+            sent += int(is_its);
+        }
+        if (sent == 0) continue;
+        main_.run(copy_of_routes(int(routes.size()), channel.sent, on_main_.sent[seat->index]));
+        for_each_plane(op.input, channel.input, op.rows,
+                       [&](const std::byte* from, std::byte* to, size_t size) { main_.download(to, from, size); });
+        prefill_->busy.emplace_back(seat, timeout_for(*seat, sent));
+        if (seat->on_main_thread == nullptr)
+            seat->thread.start([owner = seat->owner, layer, rows = op.rows, step_rows = prefill_->rows] {
+                serve_timed(*owner, layer, rows, step_rows);
+            });
+    }
+}
+
+// The step's earlier layers have changed the ring buffers, so only the routes of a lost owner are repeated.
+void Owners::combine_batch(ops::Operations& ops, int layer, const ops::RunExperts& op) {
+    const std::span orphans = std::span(sent_).first(size_t(op.rows) * op.used);
+    while (!prefill_->busy.empty()) {
+        main_.wait();
+        const auto start = std::chrono::steady_clock::now();
+        for (const auto& [seat, timeout] : prefill_->busy)
+            if (seat->on_main_thread != nullptr) serve_timed(*seat->owner, layer, op.rows, prefill_->rows);
+        std::ranges::fill(orphans, ops::no_expert);
+        std::vector<std::pair<Seat*, std::string>> failures;
+        double longest = 0;
+        for (const auto& [seat, timeout] : std::exchange(prefill_->busy, {})) {
+            const std::span sent(seat->channel().sent, orphans.size());
+            if (std::string cause = await_batch(*seat, timeout); !cause.empty()) {
+                std::ranges::transform(sent, orphans, orphans.begin(), std::ranges::max);
+                failures.emplace_back(seat, std::move(cause));
+                seat->lost = true;
+                continue;
+            }
+            count_sent(in_prefill_, *seat, layer, sent);
+            const double busy = 1e-9 * double(seat->channel().clocks[layer].peer_done);
+            seat->report.busy_seconds += busy;
+            longest = std::max(longest, busy);
+            ops.run(copy_of_vectors(int(sent.size()), op.input.width, seat->channel().outputs, op.out,
+                                    on_main_.sent[seat->index]));
+        }
+        main_waiting_ += seconds_since(start);
+        in_prefill_.peer_busy += longest;
+        if (failures.empty()) return;
+        main_.wait();
+        for (const auto& [seat, cause] : failures) roster_.lose(*seat, cause);
+        send_batch(layer, op, orphans);
+    }
+}
+
+}  // namespace tandem::experts
