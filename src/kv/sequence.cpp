@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "device/cpu/pages.h"
 
 namespace tandem::kv {
 
@@ -95,7 +96,7 @@ SavedState Sequence::save(const SavePoint& point, std::span<const SavedPage> kno
         }
         state.pages.push_back(std::move(copy));
     }
-    state.rest.resize(spec.rest_bytes(point.earliest, point.length));
+    state.rest = device::cpu::vector_in_huge_pages(spec.rest_bytes(point.earliest, point.length));
     const std::span rest(state.rest);
     if (has_rings()) {
         pool_.flush();

@@ -28,4 +28,14 @@ Memory allocate_pages(size_t bytes) {
     return {aligned, [mapping, length](std::byte* /*aligned*/) { munmap(mapping, length); }};
 }
 
+std::vector<std::byte> vector_in_huge_pages(size_t bytes) {
+    std::vector<std::byte> zeros;
+    zeros.reserve(bytes);
+    void* first = zeros.data();
+    if (size_t left = bytes; std::align(huge_page_bytes, huge_page_bytes, first, left) != nullptr)
+        madvise(first, left / huge_page_bytes * huge_page_bytes, MADV_HUGEPAGE);
+    zeros.resize(bytes);
+    return zeros;
+}
+
 }  // namespace tandem::device::cpu
