@@ -58,7 +58,7 @@ struct OwnerReport {
     int losses = 0;
     uint64_t routes = 0;
     double busy_seconds = 0;
-    uint64_t round_trips = 0;    // to a worker
+    uint64_t round_trips = 0;    // to a worker, in decode
     double network_seconds = 0;  // of those, without the time that the worker computed
     std::optional<DiskActivity> disk{};
 };

@@ -50,20 +50,27 @@ bool RemoteOwner::come_back(const HotSets& experts, const std::function<bool()>&
 }
 
 void RemoteOwner::serve_batch(int layer, int rows, int /*step_rows*/) {
-    serve_routes(layer, {channel().sent, size_t(rows) * workload_.routes}, {});
+    forward(layer, {channel().sent, size_t(rows) * workload_.routes});
 }
 
 void RemoteOwner::serve_routes(int layer, std::span<const int32_t> routes, std::span<const int32_t> /*predicted*/) {
+    if (const std::optional<double> seconds = forward(layer, routes)) {
+        network_seconds_ += *seconds;
+        ++round_trips_;
+    }
+}
+
+std::optional<double> RemoteOwner::forward(int layer, std::span<const int32_t> routes) {
     const auto sent = int(std::ssize(routes) - std::ranges::count(routes, ops::no_expert));
     try {
-        if (sent > 0) exchange_work(layer, routes, sent);
+        return sent > 0 ? std::optional(exchange_work(layer, routes, sent)) : std::nullopt;
     } catch (const RunError&) {
         connection_->close();
         throw;
     }
 }
 
-void RemoteOwner::exchange_work(int layer, std::span<const int32_t> routes, int sent) {
+double RemoteOwner::exchange_work(int layer, std::span<const int32_t> routes, int sent) {
     const auto start = std::chrono::steady_clock::now();
     Wire& wire = connection_->wire();
     const milliseconds reading = time_to_read(workload_, int(exchanges_.size()));
@@ -82,8 +89,7 @@ void RemoteOwner::exchange_work(int layer, std::span<const int32_t> routes, int 
         if (routes[route] != ops::no_expert)
             body.read(std::as_writable_bytes(std::span(channel().outputs + route * width, width)));
     const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
-    network_seconds_ += std::max(took.count() - 1e-9 * double(result.nanoseconds), 0.0);
-    ++round_trips_;
+    return std::max(took.count() - 1e-9 * double(result.nanoseconds), 0.0);
 }
 
 std::optional<Export> RemoteOwner::export_expert(int layer, int expert, int index) {

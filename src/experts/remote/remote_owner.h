@@ -31,7 +31,9 @@ public:
 
 private:
     void serve_routes(int layer, std::span<const int32_t> routes, std::span<const int32_t> predicted) override;
-    void exchange_work(int layer, std::span<const int32_t> routes, int sent);
+    // Each gives the seconds that the round trip took beside the worker's computing. No routes need none.
+    std::optional<double> forward(int layer, std::span<const int32_t> routes);
+    double exchange_work(int layer, std::span<const int32_t> routes, int sent);
 
     std::shared_ptr<Connection> connection_;
     HotSets experts_;  // when it was last loaded
