@@ -241,8 +241,8 @@ void print_disk_and_network(const OwnerReport& owner) {
             disk->read_rate / 1e9, disk->method, double(disk->read_bytes) / 1e9, disk->waiting_seconds,
             percent(disk->hits, disk->hits + disk->misses), percent(disk->predicted_routes, disk->predictable_routes)));
     if (owner.round_trips > 0)
-        print(fmt::format("network {}: {} round trips in decode, each {:.0f} us beside the worker's computing\n", owner.device,
-                          owner.round_trips, 1e6 * owner.network_seconds / double(owner.round_trips)));
+        print(fmt::format("network {}: {} round trips in decode, each {:.0f} us beside the worker's computing\n",
+                          owner.device, owner.round_trips, 1e6 * owner.network_seconds / double(owner.round_trips)));
     if (owner.losses > 0) print(fmt::format("lost    {} was lost {} times in the runs\n", owner.device, owner.losses));
 }
 

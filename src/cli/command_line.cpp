@@ -194,7 +194,7 @@ void add_run(CLI::App& program, RunArguments& arguments) {
         ->excludes(prompt);
     CLI::Option* system = command.text("--system", "TEXT", "a system message", arguments.system);
     CLI::Option* effort =
-        command.option("--effort", "LEVEL", "of thinking: none, low (default), high or max",
+        command.option("--effort", "LEVEL", "of thinking: none, low, high or max; default low, and high for V4.1",
                        [&arguments](const std::string& name) { arguments.thinking = text::thinking_for_effort(name); });
     command.flag("--no-think", "the same as --effort none", [&arguments] { arguments.thinking = {.enabled = false}; })
         ->excludes(effort);
@@ -255,7 +255,7 @@ void add_scheduling_options(Command& command, ServeArguments& arguments) {
 
 void add_request_defaults(Command& command, server::Defaults& defaults) {
     command.group("Defaults for requests");
-    command.option("--effort", "LEVEL", "of thinking: none, low (default), high or max",
+    command.option("--effort", "LEVEL", "of thinking: none, low, high or max; default low, and high for V4.1",
                    [&defaults](const std::string& name) { defaults.thinking = text::thinking_for_effort(name); });
     command.parsed("--thinking-budget", "N", "tokens after which reasoning is closed", defaults.thinking_rules.budget,
                    parse_number<int>);

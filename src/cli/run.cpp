@@ -29,7 +29,8 @@ public:
         request_.sampling.seed = arguments.seed ? *arguments.seed : std::random_device()();
         request_.max_tokens =
             arguments.max_tokens.value_or(file.synthetic() ? synthetic_max_tokens : request_.max_tokens);
-        conversation_.thinking = arguments.thinking.value_or(text::Thinking{.enabled = !file.synthetic()});
+        conversation_.thinking = arguments.thinking.value_or(
+            text::Thinking{!file.synthetic(), tokenizer_.chat_format().default_thinking().effort});
         if (!arguments.has_temperature)
             request_.sampling.temperature = tokenizer_.chat_format().defaults(conversation_, checkpoint_).temperature;
         if (arguments.thinking && arguments.thinking->enabled && !tokenizer_.can_think())

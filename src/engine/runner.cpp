@@ -15,11 +15,23 @@ enum class Stage { Target, DrafterState, Draft, Timed };
 // No graph has the key of a timed step with prompt rows.
 constexpr int prompt_key = 0;
 
-int key_of(Stage stage, int rows, int drafting = 0) {
-    return (int(stage) * (max_decode_rows + 1) + drafting) * (max_decode_rows + 1) + rows;
+// The target's stage has a part for each stretch of layers between the host's inputs, and the others the drafting runs.
+int key_of(Stage stage, int rows, int part_or_drafting = 0) {
+    return (int(stage) * (max_decode_rows + 1) + part_or_drafting) * (max_decode_rows + 1) + rows;
 }
 
 bool is_prompt(const Run& run) { return run.kind != Run::Kind::Decode; }
+
+// The first length beyond `length` at which a run, which begins at `begin`, needs a whole state.
+int next_whole_length(const Run& run, int begin, int length) {
+    const int end = begin + int(run.tokens.size());
+    const bool has_logits = run.kind == Run::Kind::Decode || !run.scored.empty();
+    if (has_logits) return length + 1;
+    int whole_at = run.kind == Run::Kind::Chunk ? std::max(run.whole_at, end) : end;
+    if (run.on_logits) whole_at = std::min(whole_at - 1, std::max(run.logits_from, length)) + 1;
+    const auto snapshot = std::ranges::upper_bound(run.snapshots, length);
+    return snapshot != run.snapshots.end() ? std::min(whole_at, *snapshot) : whole_at;
+}
 
 // Drafts are in no page, so penalties could not count them.
 ops::RowSampling for_drafts(const ops::RowSampling& row) {
@@ -46,6 +58,9 @@ Runner::Runner(models::Model& model)
       capacity_(model.capacity()),
       step_(model.step()),
       drafter_(model.network().drafter()),
+      host_inputs_(model.network().host_inputs()),
+      host_layers_(host_inputs_ != nullptr ? host_inputs_->layers() : std::span<const int>()),
+      half_depth_(model.architecture().half_depth()),
       vocabulary_(model.architecture().dimensions().vocabulary),
       layers_(model.architecture().layers()),
       draft_block_(model.architecture().drafter().value_or(models::DrafterSizes{}).block),
@@ -79,6 +94,9 @@ void Runner::check(std::span<const Run> runs) const {
                 refuse("token id {} is out of range: the vocabulary has {} tokens", token, vocabulary_);
         if (std::ranges::count(runs, run.sequence, &Run::sequence) > 1) refuse("a sequence has two runs in one step");
         run.sequence->check_room(run.tokens.size());
+        const int length = run.sequence->length();
+        if (!run.sequence->can_be_whole_at(next_whole_length(run, length, length)))
+            refuse("the sequence stopped in the middle of a prompt, whose prefill must be finished first");
         rows += run.tokens.size();
         pages += run.sequence->pages_for(int(run.tokens.size()));
         samples += run.samples();
@@ -102,12 +120,14 @@ void Runner::check(std::span<const Run> runs) const {
 
 void Runner::begin(std::span<const Run> runs, std::span<RunResult> results) {
     rows_.clear();
+    token_runs_.clear();
     sampled_rows_.clear();
     drafting_ = 0;
     models::DraftSettings drafts;
     for (size_t i = 0; i < runs.size(); ++i) {
         const Run& run = runs[i];
         run.sequence->extend(run.tokens, rows_);
+        token_runs_.push_back({run.sequence->tokens(), int(run.tokens.size()), run.upcoming});
         const int first_sample = results[i].first_sample = int(sampled_rows_.size());
         const int first_row = int(rows_.size()) - run.samples();
         for (int row = first_row; row < std::ssize(rows_); ++row) {
@@ -118,6 +138,7 @@ void Runner::begin(std::span<const Run> runs, std::span<RunResult> results) {
         drafts.runs[drafting_] = {first_row, first_sample, run.samples()};
         drafts.sampling[drafting_++] = for_drafts(run.sampling);
     }
+    if (host_inputs_ != nullptr) host_inputs_->begin_step(token_runs_);
     settings_.live_rows = int(rows_.size());
     std::ranges::fill(std::span(settings_.sampling).subspan(sampled_rows_.size()), ops::RowSampling{});
     backend_.upload(step_.settings, &settings_, sizeof settings_);
@@ -171,18 +192,25 @@ std::vector<Runner::Graph> Runner::graphs_of(int rows, int drafting) const {
                              .rows = {step_.rows, rows, context},
                              .live_rows = rows > bucket_rows ? &step_.settings->live_rows : nullptr};
     };
-    const auto target = [=, this](ops::Operations& ops) {
-        const models::Batch batch = batch_for(ops);
-        model_.network().embed(batch);
-        for (int layer = 0; layer < layers_; ++layer) model_.network().run_layer(batch, layer);
-        model_.network().compute_logits(batch, step_.logits);
-        ops.run(ops::Sample{batch.rows, step_.logits, vocabulary_, step_.settings->sampling, step_.tokens->sampled});
+    const auto target = [=, this](int part) {
+        const bool is_first = part == 0, is_last = part == std::ssize(host_layers_);
+        const int begin = is_first ? 0 : host_layers_[part - 1], end = is_last ? layers_ : host_layers_[part];
+        const auto queue = [=, this](ops::Operations& ops) {
+            const models::Batch batch = batch_for(ops);
+            if (is_first) model_.network().embed(batch);
+            for (int layer = begin; layer < end; ++layer) model_.network().run_layer(batch, layer);
+            if (!is_last) return;
+            model_.network().compute_logits(batch, step_.logits);
+            ops.run(
+                ops::Sample{batch.rows, step_.logits, vocabulary_, step_.settings->sampling, step_.tokens->sampled});
+        };
+        return Graph{key_of(Stage::Target, rows, part), queue, std::vector(is_first ? 0 : 1, begin)};
     };
     const auto drafter_state = [=, this](ops::Operations& ops) { drafter_->after_decode(batch_for(ops)); };
     const auto draft = [=, this](ops::Operations& ops) { drafter_->draft(batch_for(ops), drafting); };
 
     std::vector<Graph> graphs;
-    if (rows > 0) graphs.push_back({key_of(Stage::Target, rows), target});
+    for (int part = 0; rows > 0 && part <= std::ssize(host_layers_); ++part) graphs.push_back(target(part));
     if (rows > 0 && drafting > 0) graphs.push_back({key_of(Stage::DrafterState, rows), drafter_state});
     if (drafting > 0) graphs.push_back({key_of(Stage::Draft, 0, drafting), draft});
     return graphs;
@@ -216,16 +244,21 @@ void Runner::replay(int rows, int drafting) {
         // The timestamps of a step are numbered from its start, so a timed step is one graph.
         timed_key_ = key_of(Stage::Timed, rows, drafting);
         ops::TimedOperations& timed = timed_.try_emplace(timed_key_, backend_).first->second;
-        graphs = {{timed_key_, [&timed, stages = graphs](ops::Operations&) {
+        graphs = {{timed_key_,
+                   [&timed, stages = graphs](ops::Operations&) {
                        timed.begin();
                        for (const Graph& stage : stages) stage.queue(timed);
-                   }}};
+                   },
+                   {host_layers_.begin(), host_layers_.end()}}};
     }
     const auto capture_all = [&] {
         for (const Graph& graph : graphs) capture(graph);
     };
     const auto replay_all = [&] {
-        for (const Graph& graph : graphs) backend_.replay(graph.key, [&] { graph.queue(backend_); });
+        for (const Graph& graph : graphs) {
+            for (const int layer : graph.host_layers) host_inputs_->supply(backend_, layer);
+            backend_.replay(graph.key, [&] { graph.queue(backend_); });
+        }
     };
     if (model_.owners() == nullptr) {
         capture_all();
@@ -268,11 +301,35 @@ void Runner::run_with_prompts(std::span<const Run> runs, std::span<RunResult> re
         }
     }
     if (drafter_ != nullptr) drafter_->before_prefill(backend_, rows_, snapshots);
+    find_leads(runs);
     run_layers(snapshots);
     for (size_t i = 0, first_row = 0; i < runs.size(); first_row += runs[i++].tokens.size())
         report_prompt(runs[i], int(first_row), results[i]);
     sample_in_ranges();
     if (drafting_ > 0) replay(0, drafting_);
+}
+
+// A count of routes needs every row in every layer.
+void Runner::find_leads(std::span<const Run> runs) {
+    leads_.clear();
+    if (!half_depth_ || !hotness_.counts.empty()) return;
+    for (const Run& run : runs) {
+        const int end = run.sequence->length(), begin = end - int(run.tokens.size());
+        for (int position = begin; position < end; ++position)
+            leads_.push_back(models::HalfDepth::lead(position, next_whole_length(run, begin, position)));
+        run.sequence->expect_whole_at(next_whole_length(run, begin, end - 1));
+    }
+}
+
+// Layers that no row needs are left off the end.
+std::vector<int> Runner::rows_in_each_layer() const {
+    std::vector<int> counts;
+    for (int layer = 0; layer < layers_; ++layer) {
+        const int reach = half_depth_ ? half_depth_->reach(layer) : INT_MAX;
+        const auto skipping = std::ranges::count_if(leads_, [reach](int lead) { return lead > reach; });
+        if (skipping < std::ssize(rows_)) counts.push_back(int(std::ssize(rows_) - skipping));
+    }
+    return counts;
 }
 
 // Every batch passes a layer before any starts the next, so that the layer's cold experts cross the link once.
@@ -292,16 +349,19 @@ void Runner::run_layers(std::span<const ops::RingSnapshot> snapshots) {
         };
         models::Batch& batch = batches.emplace_back(batch_of(ops, first, std::min(batch_rows, rows - first)));
         batch.mode = capacity_.prefill;
+        if (!leads_.empty()) batch.leads = std::span(leads_).subspan(first, batch.rows.count);
         batch.snapshots = {step_.snapshots + before(first), before(first + batch_rows) - before(first)};
     }
     const auto run = [&] {
         if (timing_) timed.begin();
         for (const models::Batch& batch : batches) model_.network().embed(batch);
-        for (int layer = 0; layer < layers_; ++layer)
+        for (int layer = 0; layer < layers_; ++layer) {
+            if (std::ranges::count(host_layers_, layer) > 0) host_inputs_->supply(backend_, layer);
             for (const models::Batch& batch : batches) model_.network().run_layer(batch, layer);
+        }
         if (drafter_ != nullptr) drafter_->after_prefill(ops);
     };
-    model_.owners() != nullptr ? model_.owners()->prefill(rows, int(batches.size()), run) : run();
+    model_.owners() != nullptr ? model_.owners()->prefill(rows_in_each_layer(), batch_rows, run) : run();
 }
 
 // Runs the output head for the rows of a prompt that are to be scored or shown, as many at a time as it has room for.

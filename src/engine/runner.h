@@ -30,6 +30,10 @@ struct Run {
     std::span<const Token> scored{};  // the tokens that follow its first rows, for `prompt_scores`
     LogitsCallback on_logits{};       // it must not throw
     int logits_from = 0;              // the first position that it is called for
+    // The tokens of the prompt that follow, and the next length, from the run's end on, at which the state must be
+    // whole. By default that is the run's end.
+    std::span<const Token> upcoming{};
+    int whole_at = 0;
 
     [[nodiscard]] int samples() const {
         return kind == Kind::Decode ? int(tokens.size()) : int(kind == Kind::LastChunk);
@@ -94,6 +98,7 @@ private:
     struct Graph {
         int key;
         std::function<void(ops::Operations&)> queue;
+        std::vector<int> host_layers{};  // whose inputs the host must supply first
     };
 
     void check(std::span<const Run> runs) const;
@@ -107,6 +112,8 @@ private:
     void run_decode();
     void run_with_prompts(std::span<const Run> runs, std::span<RunResult> results);
     void run_layers(std::span<const ops::RingSnapshot> snapshots);
+    void find_leads(std::span<const Run> runs);
+    [[nodiscard]] std::vector<int> rows_in_each_layer() const;
     void report_prompt(const Run& run, int first_row, RunResult& result);
     void sample_in_ranges();
     void queue_scores(int first_sample, int count, int alternatives) const;
@@ -118,11 +125,16 @@ private:
     ops::Backend& backend_;
     const models::Capacity& capacity_;
     const models::StepBuffers& step_;
-    models::Drafter* drafter_;  // null without one
+    models::Drafter* drafter_;         // null without one
+    models::HostInputs* host_inputs_;  // likewise
+    std::span<const int> host_layers_;
+    std::optional<models::HalfDepth> half_depth_;
     int vocabulary_, layers_, draft_block_;
 
     // These describe the current step, or the last.
     std::vector<ops::Row> rows_;
+    std::vector<models::TokenRun> token_runs_;
+    std::vector<int> leads_;         // of the rows, if some may skip layers
     std::vector<int> sampled_rows_;  // the row of each row of logits
     int drafting_ = 0;               // runs
     models::StepSettings settings_{};

@@ -58,7 +58,7 @@ SchedulerCore::SchedulerCore(Runtime& runtime, kv::PrefixCache& cache, const Ser
 void SchedulerCore::add(std::shared_ptr<ScheduledRequest> request) {
     for (const auto& other : running_)
         if (other->rebuilds) other->ticket.cancel();
-    request->snapshots.emplace(cache_, request->job, model_.pool().spec().ring_bytes() > 0, interval_);
+    request->snapshots.emplace(cache_, request->job, model_.pool().spec(), interval_);
     waiting_.push_back(std::move(request));
 }
 
@@ -219,6 +219,7 @@ void SchedulerCore::find_leader(ScheduledRequest& request) {
         if (other->answers() || !other->job.uses_cache) continue;
         const auto shared = int(std::ranges::mismatch(prompt, other->job.prompt).in1 - prompt.begin());
         if (shared < other->length() + min_led_tokens || shared <= request.led_length) continue;
+        if (!other->sequence->can_be_whole_at(shared)) continue;
         if (!cached) cached = cache_.available(prompt);
         if (shared < *cached + min_led_tokens) continue;
         request.leader = other;
@@ -260,6 +261,7 @@ bool SchedulerCore::start_ready() {
 void SchedulerCore::start(ScheduledRequest& request) {
     request.started_at = request.clock.seconds();
     const std::optional<kv::Restored> found = request.snapshots->restore(*request.sequence);
+    request.snapshots->drop_unreachable(*request.sequence);
     const int cached = request.outcome.cached = request.length();
     if (!request.rebuilds) {
         totals_.cached_tokens += cached;

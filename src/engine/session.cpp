@@ -50,7 +50,10 @@ PrefillReport Session::Implementation::serve(const std::shared_ptr<ScheduledRequ
     runtime->check_prompt(prompt);
     const auto shared = int(std::ranges::mismatch(prompt, sequence->tokens()).in1 - prompt.begin());
     const int keep = std::min(shared, needed_from);
-    sequence->truncate(sequence->can_truncate(keep) ? keep : 0);
+    // A cancelled half-depth prefill cannot be rolled back, but may be able to go on.
+    const bool goes_on = !sequence->is_whole() && keep == sequence->length() &&
+                         sequence->can_be_whole_at(std::min(needed_from, int(prompt.size()) - 1) + 1);
+    if (!goes_on) sequence->truncate(sequence->can_truncate(keep) ? keep : 0);
 
     PrefillReport report;
     prefill.on_chunk = [&report, on_chunk = prefill.on_chunk](int done, int total) {

@@ -17,16 +17,19 @@ constexpr int min_saving = 64;
 
 }  // namespace
 
-RequestSnapshots::RequestSnapshots(kv::PrefixCache& cache, const Job& job, bool has_rings, int interval)
+RequestSnapshots::RequestSnapshots(kv::PrefixCache& cache, const Job& job, const kv::StateSpec& state, int interval)
     : cache_(cache),
       job_(job),
       enabled_(job.uses_cache && cache.enabled()),
-      has_rings_(has_rings),
+      has_rings_(state.ring_bytes() > 0),
       interval_(interval),
       answer_seen_(int(job.prompt.size())) {
     share_at(job.shared_length);
     // Without ring buffers, a snapshot serves every shorter length.
-    if (!has_rings) return;
+    if (!has_rings_) return;
+    // With half-depth prefill, the end of a chunk cannot serve the interval.
+    for (int64_t length = interval; state.triangle > 0 && length < std::ssize(job.prompt); length += interval)
+        want(int(length), Mark::Interval);
     want_tail(job.shared_length, Mark::Shared);
     want_tail(int(job.prompt.size()), Mark::Tail);
     for (const int start : std::span(job.message_starts).last(std::min(job.message_starts.size(), tail_messages)))
@@ -78,10 +81,20 @@ std::vector<int> RequestSnapshots::inside(int begin, int end) const {
     return lengths;
 }
 
+int RequestSnapshots::next_from(int length) const {
+    const auto next = wanted_.lower_bound(length);
+    return next != wanted_.end() ? next->first : int(job_.prompt.size());
+}
+
+void RequestSnapshots::drop_unreachable(const kv::Sequence& sequence) {
+    std::erase_if(wanted_, [&](const auto& wanted) { return !sequence.can_be_whole_at(wanted.first); });
+}
+
 void RequestSnapshots::after_chunk(kv::Sequence& sequence, int begin, std::span<const kv::SavePoint> copies) {
     for (auto at = wanted_.upper_bound(begin); at != wanted_.upper_bound(sequence.length()); ++at) {
         const auto copy = std::ranges::find(copies, at->first, &kv::SavePoint::length);
         cache_.save(sequence, copy != copies.end() ? *copy : sequence.at(at->first), at->second);
+        if (at->second == Mark::Interval) last_interval_ = at->first;
     }
     if (sequence.length() < std::ssize(job_.prompt)) save_at_interval(sequence);
 }
@@ -101,6 +114,7 @@ void RequestSnapshots::keep_tail_of_answer() {
 }
 
 void RequestSnapshots::save(kv::Sequence& sequence, Mark mark) {
+    if (!sequence.is_whole()) return;
     if (enabled_) cache_.save(sequence, sequence.end(), mark);
     last_interval_ = sequence.length();
 }

@@ -13,7 +13,7 @@ namespace tandem::engine {
 class RequestSnapshots {
 public:
     // Both must outlive it. Nothing is restored or saved if the job or the cache says so.
-    RequestSnapshots(kv::PrefixCache& cache, const Job& job, bool has_rings, int interval);
+    RequestSnapshots(kv::PrefixCache& cache, const Job& job, const kv::StateSpec& state, int interval);
 
     // Starts or continues the lookup without waiting for the disk, and returns whether it has finished.
     [[nodiscard]] bool poll();
@@ -25,10 +25,15 @@ public:
     void share_at(int length);
     // The lengths strictly between these two at which a step must copy the ring buffers.
     [[nodiscard]] std::vector<int> inside(int begin, int end) const;
+    // The first length, from this one on, that has a snapshot or ends the prompt.
+    [[nodiscard]] int next_from(int length) const;
+    // Gives up the snapshots that a sequence in the middle of a half-depth prefill can no longer give.
+    void drop_unreachable(const kv::Sequence& sequence);
 
     // Follows a step that took the prompt on from `begin`. `copies` are those of `inside`.
     void after_chunk(kv::Sequence& sequence, int begin, std::span<const kv::SavePoint> copies);
     void after_decode(kv::Sequence& sequence);
+    // It does nothing for a sequence that is not whole.
     void save(kv::Sequence& sequence, kv::Mark mark);
     // Follows the request's end, unless it failed.
     void keep_tail_of_answer();

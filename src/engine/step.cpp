@@ -104,7 +104,9 @@ private:
                 .sampling = request.state.sampling,
                 .alternatives = request.job.alternatives,
                 .snapshots = request.snapshots->inside(begin, end),
-                .logits_from = request.prefill.logits_from};
+                .logits_from = request.prefill.logits_from,
+                .upcoming = prompt.subspan(end),
+                .whole_at = request.snapshots->next_from(end)};
         if (request.job.scores_prompt)
             run.scored = prompt.first(std::min<size_t>(end + 1, prompt.size())).subspan(begin + 1);
         if (request.prefill.on_logits)

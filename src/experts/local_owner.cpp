@@ -89,12 +89,12 @@ double LocalOwner::measure_reading(const ConcurrentWork& concurrent) {
 }
 
 void LocalOwner::queue_experts(int layer, int rows, const int32_t* sent, bool in_graph) {
-    const int routes = rows * workload_.routes;
+    const int routes = rows * workload_.routes_in(layer);
     ops::RunExperts op{};
     op.rows = rows;
     op.input = memory_.input;
     op.chosen = is_host() ? sent : memory_.sent;
-    op.used = workload_.routes;
+    op.used = workload_.routes_in(layer);
     op.out = memory_.outputs;
     memory_.store.table(layer).point(workload_.layers[layer], op);
     if (is_host()) return backend_->run(op);

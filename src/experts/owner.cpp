@@ -30,7 +30,7 @@ void PollingOwner::serve_layer(int layer, int rows) {
     ops::DispatchMessage& message = channel_.messages[layer];
     Channel::Clocks& clocks = channel_.clocks[layer];
     ops::await_on_host({&message.posted, channel_.broken, patience_for_main, clocks.peer_wait});
-    const size_t routes = size_t(rows) * workload_.routes;
+    const size_t routes = size_t(rows) * workload_.routes_in(layer);
     const bool predicts = wants_predictions() && layer + 1 < workload_.prefill_layers;
     serve_routes(layer, {message.sent, routes}, {message.predicted, predicts ? routes : 0});
     ops::raise_on_host({&message.answered, &clocks.peer_done});

@@ -24,7 +24,8 @@ public:
     // as does every later step.
     // `decode` returns whether it ran the step more than once.
     bool decode(StepRows rows, const std::function<void()>& capture, const std::function<void()>& step);
-    void prefill(int rows, int batches, const std::function<void()>& step);
+    // `prefill` takes the rows of each layer, as far as it has any.
+    void prefill(std::span<const int> rows, int batch_rows, const std::function<void()>& step);
 
     // Whether `dispatch` has a use for a guess at the routes of the layer after this one.
     [[nodiscard]] bool wants_predictions(int layer);
@@ -60,7 +61,8 @@ private:
         uint8_t* table;
     };
     struct Prefill {
-        int rows, batches;
+        std::span<const int> rows;
+        int batch_rows;
         int layer = -1;
         const PlaceTable* table = nullptr;
         std::vector<std::pair<Seat*, std::chrono::milliseconds>>

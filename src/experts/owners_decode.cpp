@@ -156,7 +156,7 @@ void Owners::count_decode(StepRows rows) {
     const std::vector<Seat*> seats = roster_.active();
     for (int layer = 0; layer < std::ssize(workload_.layers); ++layer) {
         const std::span with_padding(seats.front()->channel().messages[layer].chosen,
-                                     size_t(rows.of(workload_, layer)) * workload_.routes);
+                                     size_t(rows.of(workload_, layer)) * workload_.routes_in(layer));
         const std::span chosen(with_padding.begin(), std::ranges::find(with_padding, ops::no_expert));
         if (chosen.empty()) continue;
         count_main(in_decode_, layer, chosen);

@@ -32,12 +32,12 @@ std::string await_batch(Seat& seat, std::chrono::milliseconds timeout) {
 
 }  // namespace
 
-void Owners::prefill(int rows, int batches, const std::function<void()>& step) {
+void Owners::prefill(std::span<const int> rows, int batch_rows, const std::function<void()>& step) {
     run_step(in_prefill_, [&] {
         mover_.settle_swaps(true);
         roster_.look_for_returns();
-        prefill_ = {rows, batches};
-        prefetch(0);
+        prefill_ = {rows, batch_rows};
+        if (!rows.empty()) prefetch(0);
         step();
         main_.wait();
         prefill_.reset();
@@ -52,7 +52,8 @@ void Owners::prefetch(int layer) {
     for (int expert = 0; expert < workload_.layers[layer].experts(); ++expert)
         if (on_main_.hot.table(layer).present()[expert] == nullptr && roster_.table(layer)[expert] == source_->index)
             cold.push_back(expert);
-    mover_.prefetch(layer, experts_to_stream(workload_, layer, rates, prefill_->rows, prefill_->batches,
+    const int rows = prefill_->rows[layer];
+    mover_.prefetch(layer, experts_to_stream(workload_, layer, rates, rows, divide_up(rows, prefill_->batch_rows),
                                              ranking_.shares(layer), std::move(cold)));
 }
 
@@ -68,7 +69,7 @@ void Owners::dispatch_batch(int layer, const ops::RunExperts& op) {
     int32_t* kept = roster_.active().front()->channel().kept;
     ops::divide_routes({routes, chosen_.data(), prefill_->table->present().data(), quota(op.rows), kept, sent_.data()});
     count_main(in_prefill_, layer, std::span(chosen_).first(routes));
-    if (first_batch && layer + 1 < workload_.prefill_layers) prefetch(layer + 1);
+    if (first_batch && layer + 1 < std::ssize(prefill_->rows)) prefetch(layer + 1);
     // An upload would queue behind the next layer's experts.
     main_.run(copy_of_routes(routes, kept, on_main_.kept));
     send_batch(layer, op, std::span(sent_).first(routes));
@@ -91,7 +92,7 @@ void Owners::send_batch(int layer, const ops::RunExperts& op, std::span<const in
                        [&](const std::byte* from, std::byte* to, size_t size) { main_.download(to, from, size); });
         prefill_->busy.emplace_back(seat, timeout_for(*seat, sent));
         if (seat->on_main_thread == nullptr)
-            seat->thread.start([owner = seat->owner, layer, rows = op.rows, step_rows = prefill_->rows] {
+            seat->thread.start([owner = seat->owner, layer, rows = op.rows, step_rows = prefill_->rows[layer]] {
                 serve_timed(*owner, layer, rows, step_rows);
             });
     }
@@ -104,7 +105,7 @@ void Owners::combine_batch(ops::Operations& ops, int layer, const ops::RunExpert
         main_.wait();
         const auto start = std::chrono::steady_clock::now();
         for (const auto& [seat, timeout] : prefill_->busy)
-            if (seat->on_main_thread != nullptr) serve_timed(*seat->owner, layer, op.rows, prefill_->rows);
+            if (seat->on_main_thread != nullptr) serve_timed(*seat->owner, layer, op.rows, prefill_->rows[layer]);
         std::ranges::fill(orphans, ops::no_expert);
         std::vector<std::pair<Seat*, std::string>> failures;
         double longest = 0;

@@ -33,12 +33,16 @@ struct Workload {
     int prefill_layers = 0;            // later layers, such as a drafter's, run only in some decode steps
     int rows = 0;                      // rows in the widest batch
     int routes = 0;                    // routed experts that a row uses
+    int later_routes = 0;              // the same in the later layers, if that is fewer
     // Main's other work in a layer. A model without a shared expert has 0 for its size.
     uint64_t shared_bytes = 0;
     int shared_width = 0;
     double dense_work = 0;  // a row's other arithmetic, counted in routes
 
     [[nodiscard]] int width() const { return int(layers[0].parts[0]->dims[0]); }
+    [[nodiscard]] int routes_in(int layer) const {
+        return layer < prefill_layers || later_routes == 0 ? routes : later_routes;
+    }
     // In a pruned model, and in its drafter, the layers have different numbers of experts.
     [[nodiscard]] int most_experts() const;
     // A table with a zero for each expert.

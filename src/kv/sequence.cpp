@@ -24,12 +24,14 @@ Sequence::~Sequence() {
 }
 
 bool Sequence::can_truncate(int length) const {
-    return length == 0 || (lost_to_.empty() && length > 0 && length <= this->length() && length >= earliest());
+    return length == 0 ||
+           (lost_to_.empty() && is_whole() && length > 0 && length <= this->length() && length >= earliest());
 }
 
 void Sequence::truncate(int length) {
     if (!can_truncate(length)) fail("a sequence that reached {} tokens cannot return to {}", furthest_, length);
     tokens_.resize(length);
+    whole_at_ = 0;
     if (length == 0) {
         furthest_ = 0;
         lost_to_.clear();
@@ -86,7 +88,7 @@ SavedState Sequence::save(const SavePoint& point, std::span<const SavedPage> kno
     if (point.length > length() || (point.rings == nullptr && point.earliest < earliest()))
         fail("a sequence that reached {} tokens cannot be saved from {}", furthest_, point.earliest);
     const StateSpec& spec = pool_.spec_;
-    SavedState state{point.length, point.earliest, {}, {}};
+    SavedState state{point.length, point.earliest, {}, {}, point.rings == nullptr && !is_whole() ? whole_at_ : 0};
     for (size_t i = 0; i < size_t(point.length / page_tokens); ++i) {
         SavedPage copy = i < known.size() ? known[i] : pages_[i]->copy.lock();
         // In an approximate mode a known copy need not have this page's bytes, so the page remembers only its own.
@@ -138,6 +140,7 @@ void Sequence::restore(std::span<const int32_t> tokens, const SavedState& state)
     }
     tokens_.assign(tokens.begin(), tokens.end());
     furthest_ = state.earliest + rollback_slack;
+    whole_at_ = state.whole_at;
 }
 
 std::vector<std::byte> Sequence::live_state() const {

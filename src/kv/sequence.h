@@ -15,6 +15,7 @@ struct SavedState {
     int earliest = 0;              // the least length that it can be restored to
     std::vector<SavedPage> pages;  // the whole ones
     std::vector<std::byte> rest;   // the rings, and then the last page if it is not whole, both packed
+    int whole_at = 0;              // see Sequence. No cache holds a state that is not whole
 };
 
 // A length that a snapshot is taken at.
@@ -43,6 +44,14 @@ public:
     [[nodiscard]] int earliest() const { return has_rings() ? std::max(furthest_ - rollback_slack, 0) : 0; }
     [[nodiscard]] bool can_truncate(int length) const;
     void truncate(int length);
+
+    // Half-depth prefill leaves the ring buffers incomplete until the length that its rows were computed for. Until
+    // then the sequence can only go on, be swapped out, or start again.
+    [[nodiscard]] bool is_whole() const { return whole_at_ <= length(); }
+    [[nodiscard]] bool can_be_whole_at(int length) const {
+        return is_whole() || length >= whole_at_ || length - pool_.spec_.triangle >= this->length();
+    }
+    void expect_whole_at(int length) { whole_at_ = length; }
 
     // The free pages that `count` more tokens would take.
     [[nodiscard]] int pages_for(int count) const;
@@ -77,7 +86,7 @@ private:
     StatePool::Slot slot_{};
     std::vector<StatePool::Handle> pages_;
     std::vector<int32_t> tokens_;
-    int furthest_ = 0;
+    int furthest_ = 0, whole_at_ = 0;
     std::string lost_to_;  // the failure, if the state is lost
 };
 

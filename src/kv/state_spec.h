@@ -39,6 +39,9 @@ public:
     // `tokens_per_entry` divides `page_tokens`.
     Part add_paged(const char* name, int layer, int entry_bytes, int tokens_per_entry);
 
+    // With half-depth prefill, the ring buffers are valid only at lengths that were planned this many positions ahead.
+    int triangle = 0;
+
     [[nodiscard]] std::span<const Part> parts() const { return parts_; }
     [[nodiscard]] size_t ring_bytes() const { return ring_bytes_; }
     [[nodiscard]] size_t page_bytes() const { return page_bytes_; }

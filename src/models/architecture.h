@@ -11,6 +11,7 @@
 #include "experts/workload.h"
 #include "formats/gguf/container.h"
 #include "kv/state_spec.h"
+#include "models/half_depth.h"
 #include "models/network.h"
 
 namespace tandem::models {
@@ -30,6 +31,7 @@ struct DrafterSizes {
     std::string_view kind{};  // as a plan names it
     int layers = 0;           // they are numbered after the target's
     int block = 0;            // the tokens that one pass drafts
+    int experts_used = 0;     // by a token in a layer
 };
 
 // It is zero for a model without one.
@@ -75,6 +77,7 @@ public:
     [[nodiscard]] virtual std::optional<DrafterSizes> drafter() const { return std::nullopt; }
     // For sparse attention: the first position at which a row attends to only a selection of its history.
     [[nodiscard]] virtual std::optional<int> first_selecting_position() const { return std::nullopt; }
+    [[nodiscard]] virtual std::optional<HalfDepth> half_depth() const { return std::nullopt; }
 
     // The bytes of weights, as the file stores them, that decoding one token at a position reads.
     [[nodiscard]] uint64_t bytes_per_token(int position, int routes) const;

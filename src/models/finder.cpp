@@ -65,7 +65,7 @@ const gguf::Tensor& Finder::shaped(std::string_view name, Shape shape) const {
 
 const gguf::Tensor& Finder::weights(std::string_view name, Shape shape) const {
     const gguf::Tensor& tensor = shaped(name, shape);
-    check_type(tensor, tensor.type != TensorType::I32, "a float or quantised type");
+    check_type(tensor, gguf::holds_weights(tensor.type), "a float or quantised type");
     return tensor;
 }
 
@@ -112,6 +112,16 @@ VectorRef Finder::vector(std::string_view name, int size, float scale) const {
 
 VectorRef Finder::float_matrix(std::string_view name, Shape shape) const {
     return floats(weights(name, shape), name, 1);
+}
+
+VectorRef Finder::product(std::string_view name, std::string_view other, Shape shape) const {
+    const gguf::Tensor &first = weights(name, shape), &second = weights(other, shape);
+    const auto fill = [&first, &second](std::span<std::byte> out) {
+        std::vector<float> values = quant::dequantise(first);
+        std::ranges::transform(values, quant::dequantise(second), values.begin(), std::multiplies());
+        std::memcpy(out.data(), values.data(), out.size());
+    };
+    return {add(name, {.tensor = &first, .array_bytes = product_of(first.dims) * sizeof(float), .fill_array = fill})};
 }
 
 ArrayRef<int32_t> Finder::integer_table(std::string_view name, Shape shape, int kept) const {

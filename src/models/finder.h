@@ -39,6 +39,8 @@ public:
     // These two are stored as float32, whatever the file's type. The vector's values are multiplied by `scale`.
     [[nodiscard]] VectorRef vector(std::string_view name, int size, float scale = 1) const;
     [[nodiscard]] VectorRef float_matrix(std::string_view name, Shape shape) const;
+    // The elementwise product of two such matrices.
+    [[nodiscard]] VectorRef product(std::string_view name, std::string_view other, Shape shape) const;
     // Only the first `kept` entries of each row are stored.
     [[nodiscard]] ArrayRef<int32_t> integer_table(std::string_view name, Shape shape, int kept) const;
 

@@ -66,6 +66,7 @@ experts::Workload workload_of(const Architecture& model, const Capacity& capacit
     workload.prefill_layers = model.layers();
     workload.rows = capacity.batch_rows();
     workload.routes = model.dimensions().experts_used;
+    workload.later_routes = model.drafter().value_or(DrafterSizes{}).experts_used;
     workload.shared_bytes = model.shared_expert().bytes;
     workload.shared_width = model.shared_expert().width;
     const double route_weights = 3.0 * model.dimensions().width * model.dimensions().expert_width;

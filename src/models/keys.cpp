@@ -1,5 +1,6 @@
 #include "models/keys.h"
 
+#include <algorithm>
 #include <cmath>
 #include <limits>
 
@@ -14,7 +15,10 @@ T Keys::required(std::string_view key, std::optional<T> value, const std::option
     refuse("the model lacks the key {}", full(key));
 }
 
-std::string Keys::full(std::string_view key) const { return fmt::format("{}.{}", architecture_, key); }
+std::string Keys::full(std::string_view key) const {
+    const auto renamed = std::ranges::find(renames_, key, &Rename::first);
+    return fmt::format("{}.{}", architecture_, renamed != renames_.end() ? renamed->second : key);
+}
 
 int Keys::integer(std::string_view key, int low, int high, const std::optional<int64_t>& fallback) const {
     const int64_t value = required(key, metadata_.integer(full(key)), fallback);
@@ -36,6 +40,8 @@ double Keys::above(std::string_view key, float floor, const std::optional<double
 bool Keys::boolean(std::string_view key) const { return required(key, metadata_.boolean(full(key))); }
 
 std::string_view Keys::string(std::string_view key) const { return required(key, metadata_.string(full(key))); }
+
+std::vector<int64_t> Keys::integers(std::string_view key) const { return required(key, metadata_.integers(full(key))); }
 
 std::vector<double> Keys::per_layer(std::string_view key, size_t layers) const {
     std::vector<double> values = required(key, metadata_.numbers(full(key)));

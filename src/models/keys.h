@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,8 +23,11 @@ constexpr int max_context_length = 1 << 30;
 // A key without a fallback is required.
 class Keys {
 public:
-    Keys(const gguf::Metadata& metadata, std::string_view architecture)
-        : metadata_(metadata), architecture_(architecture) {}
+    // A key as llama.cpp names it, and as the file does.
+    using Rename = std::pair<std::string_view, std::string_view>;
+
+    Keys(const gguf::Metadata& metadata, std::string_view architecture, std::span<const Rename> renames = {})
+        : metadata_(metadata), architecture_(architecture), renames_(renames) {}
 
     [[nodiscard]] std::string full(std::string_view key) const;
     [[nodiscard]] bool has(std::string_view key) const { return metadata_.contains(full(key)); }
@@ -35,6 +39,7 @@ public:
     [[nodiscard]] double above(std::string_view key, float floor, const std::optional<double>& fallback = {}) const;
     [[nodiscard]] bool boolean(std::string_view key) const;
     [[nodiscard]] std::string_view string(std::string_view key) const;
+    [[nodiscard]] std::vector<int64_t> integers(std::string_view key) const;
     // A scalar stands for every layer. An array may run on into layers that the file leaves out.
     [[nodiscard]] std::vector<double> per_layer(std::string_view key, size_t layers) const;
 
@@ -44,6 +49,7 @@ private:
 
     const gguf::Metadata& metadata_;
     std::string_view architecture_;
+    std::span<const Rename> renames_;
 };
 
 // Some converters leave out keys that a tensor's shape implies. The tensor may be null.

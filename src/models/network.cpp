@@ -1,8 +1,22 @@
 #include "models/network.h"
 
+#include <algorithm>
 #include <array>
 
 namespace tandem::models {
+
+std::vector<Batch> Batch::within(int reach) const {
+    const auto is_near = [reach](int lead) { return lead <= reach; };
+    if (std::ranges::all_of(leads, is_near)) return {*this};
+    std::vector<Batch> parts;
+    for (auto begin = leads.begin(); (begin = std::find_if(begin, leads.end(), is_near)) != leads.end();) {
+        const auto end = std::find_if_not(begin, leads.end(), is_near);
+        const auto first = int(begin - leads.begin());
+        parts.push_back({ops, owners, {rows.at + first, int(end - begin), rows.context}, first_row + first, mode});
+        begin = end;
+    }
+    return parts;
+}
 
 void Batch::multiply(const ops::Activations& input, std::initializer_list<ops::Product> products,
                      ops::Dependency after) const {

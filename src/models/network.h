@@ -67,6 +67,10 @@ struct Batch {
     PrefillMode mode = PrefillMode::Exact;  // decode is always exact
     const int32_t* live_rows = nullptr;     // for ops::Route; null where no row can be padding
     ops::RingSnapshots snapshots{};
+    std::span<const int> leads{};  // of each row, on the host; see HalfDepth. Without any, all are 0
+
+    // The stretches of rows whose leads are at most `reach`. They have no snapshots, unless one is the whole batch.
+    [[nodiscard]] std::vector<Batch> within(int reach) const;
 
     // One launch for the products that read one input. Matrices that the layer does not have are left out.
     void multiply(const ops::Activations& input, std::initializer_list<ops::Product> products,
@@ -112,6 +116,27 @@ public:
     virtual void read_logits(device::Device& device, int row, std::span<float> out) const = 0;
 };
 
+// The tokens of one run of a step.
+struct TokenRun {
+    std::span<const int32_t> sequence;  // up to the run's end
+    int rows = 0;
+    std::span<const int32_t> upcoming{};  // the rest of its prompt
+};
+
+// Inputs of some layers that depend only on token ids, and that the host reads from a table on disk. The layers before
+// are queued first, so the device works while the host waits for the disk.
+class HostInputs {
+public:
+    virtual ~HostInputs() = default;
+
+    // They are in ascending order.
+    [[nodiscard]] virtual std::span<const int> layers() const = 0;
+    // The runs must stay as they are until the step ends.
+    virtual void begin_step(std::span<const TokenRun> runs) = 0;
+    // Reads and uploads a layer's input for every row of the step.
+    virtual void supply(device::Device& device, int layer) = 0;
+};
+
 // Its functions only queue operations, so a graph that captures them serves later steps too.
 class Network {
 public:
@@ -126,6 +151,7 @@ public:
     virtual void compute_logits(const Batch& batch, ops::FloatRows out) const = 0;
 
     [[nodiscard]] virtual Drafter* drafter() { return nullptr; }
+    [[nodiscard]] virtual HostInputs* host_inputs() { return nullptr; }
 };
 
 }  // namespace tandem::models

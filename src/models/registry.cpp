@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "models/deepseek4/family.h"
+#include "models/deepseek41/family.h"
 #include "models/granitemoe/family.h"
 
 namespace tandem::models {
@@ -20,7 +21,7 @@ void Family::add_codebooks(gguf::Container& file) const {
 }
 
 std::span<const Family> families() {
-    static const Family all[] = {deepseek4::family(), granitemoe::family()};
+    static const Family all[] = {deepseek4::family(), deepseek41::family(), granitemoe::family()};
     return all;
 }
 
@@ -34,8 +35,8 @@ const Family& family_of(const gguf::Container& file) {
     }
     const auto found = std::ranges::find(families(), *architecture, &Family::architecture);
     if (found == families().end())
-        refuse("the model's architecture is '{}'; only {} are supported", printable(*architecture),
-               fmt::join(supported, " and "));
+        refuse("the model's architecture is '{}'; only {} and {} are supported", printable(*architecture),
+               fmt::join(supported.begin(), supported.end() - 1, ", "), supported.back());
     if (file.tensors.empty()) refuse("the file holds no tensors, so it cannot be run as a model");
     return *found;
 }

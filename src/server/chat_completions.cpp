@@ -105,7 +105,7 @@ Translation translate_chat(const Json& body, const ServedModel& model) {
     refuse_unless(root["modalities"], {R"(["text"])"});
     refuse_unless(root["echo"], {"false"});
     Request request =
-        read_request(root, model, text::read_chat_request(body, model.tokenizer.chat_format(), model.defaults.thinking),
+        read_request(root, model, text::read_chat_request(body, model.tokenizer.chat_format(), model.thinking()),
                      {"max_completion_tokens", "max_tokens", "n_predict"});
 
     const JsonField top = root["top_logprobs"];

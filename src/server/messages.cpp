@@ -137,7 +137,7 @@ Translation translate_message(const Json& body, const ServedModel& model) {
     const JsonField root(body);
     refuse_unless(root["mcp_servers"], {"[]"});
     refuse_unless(root["logprobs"], {"false"});
-    Request request = read_request(root, model, read_messages_request(root, model.defaults.thinking), {"max_tokens"});
+    Request request = read_request(root, model, read_messages_request(root, model.thinking()), {"max_tokens"});
     request.probes = request.job.max_tokens == 1 && !request.streams;
     auto writer = std::make_unique<MessageWriter>(model, request.streams);
     return {std::move(request), std::move(writer)};

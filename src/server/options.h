@@ -15,7 +15,7 @@ namespace tandem::server {
 
 // These apply where a request does not set a value.
 struct Defaults {
-    text::Thinking thinking{};
+    std::optional<text::Thinking> thinking{};  // the chat format has a default
     grammar::ThinkingRules thinking_rules{};
     std::optional<float> temperature{}, top_p{};  // the chat format's advice applies if they are absent
     int top_k = 0;

@@ -5,6 +5,7 @@
 
 #include "base/json_field.h"
 #include "server/options.h"
+#include "text/chat_format.h"
 
 namespace tandem::server {
 
@@ -24,6 +25,10 @@ struct ServedModel {
     text::Checkpoint checkpoint;
     int context;
     Defaults defaults;
+
+    [[nodiscard]] text::Thinking thinking() const {
+        return defaults.thinking.value_or(tokenizer.chat_format().default_thinking());
+    }
 
     // Tokenizing stops here. Up to this length a refusal gives the exact count, from which clients work out what to
     // drop.

@@ -215,7 +215,7 @@ Translation translate_response(const Json& body, const ServedModel& model) {
     refuse_unless(root["top_logprobs"], {"0"});
     DeclaredTools tools;
     Request request =
-        read_request(root, model, read_responses_request(root, model.defaults.thinking, tools), {"max_output_tokens"});
+        read_request(root, model, read_responses_request(root, model.thinking(), tools), {"max_output_tokens"});
     auto writer =
         std::make_unique<ResponseWriter>(response_settings(root, request, model), std::move(tools), request.streams);
     return {std::move(request), std::move(writer)};

@@ -34,7 +34,7 @@ void start_token_query(const Service& service, TokenQuery query, HttpRequest req
 }
 
 JsonObject count_tokens(const JsonField& body, const ServedModel& model) {
-    const text::Conversation conversation = read_messages_request(body, model.defaults.thinking);
+    const text::Conversation conversation = read_messages_request(body, model.thinking());
     const size_t count = text::render_prompt(model.tokenizer, conversation, model.checkpoint).ids.size();
     return JsonObject().add("input_tokens", count);
 }

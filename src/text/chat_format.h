@@ -31,6 +31,7 @@ public:
 
         std::span<const std::string_view> end_tokens{};  // the tokens besides EOS that end a reply
         std::span<const std::string_view> tasks{};       // the valid contents of a message with Role::Task
+        Effort default_effort = Effort::Low;
     };
 
     explicit ChatFormat(const Traits& traits) : traits_(traits) {}
@@ -47,6 +48,8 @@ public:
     [[nodiscard]] virtual ReplyDefaults defaults(const Conversation& conversation, Checkpoint checkpoint) const = 0;
 
     [[nodiscard]] const Traits& traits() const { return traits_; }
+    // It applies where neither the request nor the command line chooses.
+    [[nodiscard]] Thinking default_thinking() const { return {true, traits_.default_effort}; }
     [[nodiscard]] bool can_think() const { return !traits_.reasoning_end.empty(); }
 
 private:

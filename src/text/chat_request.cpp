@@ -140,7 +140,7 @@ Thinking read_thinking(const JsonField& request, const JsonField& own_effort, Th
     return thinking;
 }
 
-Conversation read_chat_request(const Json& request, const ChatFormat& format, Thinking defaults) {
+Conversation read_chat_request(const Json& request, const ChatFormat& format, std::optional<Thinking> defaults) {
     const JsonField root(request);
     const JsonField list = root["messages"];
     if (!list.is_array()) list.refuse_as_not("an array of messages");
@@ -164,7 +164,7 @@ Conversation read_chat_request(const Json& request, const ChatFormat& format, Th
     conversation.parallel_calls = !parallel.present() || parallel.boolean();
     apply_tool_choice(root["tool_choice"], conversation);
     conversation.response_schema = read_response_schema(root["response_format"]);
-    conversation.thinking = read_thinking(root, root["reasoning_effort"], defaults);
+    conversation.thinking = read_thinking(root, root["reasoning_effort"], defaults.value_or(format.default_thinking()));
     const JsonField prefix = messages.back()["prefix"];
     conversation.continue_last = prefix.present() && prefix.boolean();
     return conversation;

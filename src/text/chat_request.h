@@ -13,7 +13,7 @@ constexpr std::string_view unsupported_image = "[Unsupported Image]";
 
 // `request` comes from parse_json. `defaults` applies where the request is silent about thinking. Other fields, such
 // as the sampling settings, are left to the caller. A refusal names the field, as in "messages[2].role".
-Conversation read_chat_request(const Json& request, const ChatFormat& format, Thinking defaults = {});
+Conversation read_chat_request(const Json& request, const ChatFormat& format, std::optional<Thinking> defaults = {});
 
 // Reads the thinking switches of any protocol. `own_effort` is the field in which that protocol states the effort, and
 // `thinking` holds the defaults.

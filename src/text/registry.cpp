@@ -38,12 +38,15 @@ struct FamilyKey {
 };
 
 struct Registry {
-    deepseek4::Format deepseek4_format;
+    deepseek4::Format deepseek4_format{deepseek4::Model::V4}, deepseek41_format{deepseek4::Model::V41};
     granite::Format granite_format;
     Family deepseek4_family{deepseek4::pretokenize, &deepseek4_format};
+    Family deepseek41_family{deepseek4::pretokenize, &deepseek41_format, true};
     Family granite_family{granite::pretokenize, &granite_format};
 
-    FamilyKey architectures{"general.architecture", {{"deepseek4", deepseek4_family}, {"granitemoe", granite_family}}};
+    FamilyKey architectures{
+        "general.architecture",
+        {{"deepseek4", deepseek4_family}, {"deepseek41", deepseek41_family}, {"granitemoe", granite_family}}};
     // V4 splits text as V3 does, and its files give those rules the name "joyai-llm".
     FamilyKey pretokenizers{"tokenizer.ggml.pre",
                             {{"joyai-llm", deepseek4_family},

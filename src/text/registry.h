@@ -11,6 +11,8 @@ namespace tandem::text {
 struct Family {
     Pretokenizer pretokenizer;
     const ChatFormat* format;
+    // Some converters type its added tokens as normal ones. They are then known as those that no merge makes.
+    bool mistypes_added_tokens = false;
 };
 
 // `tokenizer.ggml.pre` chooses the pre-tokenizer, and `general.architecture` the format. Each key stands in for the

@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 #include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
 #include "base/error.h"
@@ -21,6 +22,7 @@ constexpr std::string_view tokens_key = "tokenizer.ggml.tokens";
 constexpr std::string_view types_key = "tokenizer.ggml.token_type";
 constexpr std::string_view merges_key = "tokenizer.ggml.merges";
 constexpr int64_t normal_type = 1;  // every other type is an added token
+constexpr int64_t user_defined_type = 4;
 
 constexpr uint64_t whole_token = 1 << 16;  // the fixed-point unit of a share of a token
 
@@ -113,6 +115,20 @@ Merges read_merges(const gguf::Metadata& metadata, const TokenOfSpelling& ordina
     return merges;
 }
 
+// Byte tokens, which no merge makes either, are spelt with one character of at most two bytes.
+void retype_added_tokens(const gguf::Metadata& metadata, std::span<const std::string_view> spellings,
+                         std::span<int64_t> types) {
+    std::unordered_set<std::string> merged;
+    for (const std::string_view line : required(metadata.strings(merges_key), merges_key)) {
+        std::string joined(line);
+        std::erase(joined, ' ');
+        merged.insert(std::move(joined));
+    }
+    for (size_t token = 0; token < spellings.size(); ++token)
+        if (spellings[token].size() > 2 && !merged.contains(std::string(spellings[token])))
+            types[token] = user_defined_type;
+}
+
 }  // namespace
 
 struct Tokenizer::Tables {
@@ -125,10 +141,11 @@ struct Tokenizer::Tables {
         check_kind(metadata);
         family = find_family(metadata);
         const std::vector<std::string_view> spellings = required(metadata.strings(tokens_key), tokens_key);
-        const std::vector<int64_t> types = required(metadata.integers(types_key), types_key);
+        std::vector<int64_t> types = required(metadata.integers(types_key), types_key);
         if (types.size() != spellings.size()) {
             refuse("{} has {} entries for {} tokens", types_key, types.size(), spellings.size());
         }
+        if (family.mistypes_added_tokens) retype_added_tokens(metadata, spellings, types);
 
         TokenOfSpelling ordinary(spellings.size());
         entries.reserve(spellings.size());

@@ -7,7 +7,7 @@ target_compile_options(engine_harness PRIVATE -O0)
 
 # These two are programs of their own, so that ThreadSanitizer need not build the rest.
 file(GLOB of_owners CONFIGURE_DEPENDS *owner*_test.cpp)
-file(GLOB others CONFIGURE_DEPENDS *_test.cpp golden_case.cpp)
+file(GLOB others CONFIGURE_DEPENDS *_test.cpp golden_case.cpp plain_v41_drafter.cpp)
 file(GLOB of_scheduler CONFIGURE_DEPENDS scheduler*_test.cpp)
 list(REMOVE_ITEM others ${of_owners} ${of_scheduler})
 tandem_test_program(owners SOURCES ${of_owners} LIBRARIES engine_harness)

@@ -63,7 +63,7 @@ TEST_P(DiskTier, AnySizeGivesTheSameBytes) {
             EXPECT_GT(activity_of(engine).misses, 0U);
             EXPECT_GT(activity_of(engine).predicted_routes, 0U);
         }
-        EXPECT_THROW(load(routes * slot - 1), InputError);
+        EXPECT_THROW(static_cast<void>(load(routes * slot - 1)), InputError);
     }
 }
 

@@ -38,6 +38,7 @@ public:
     Rig(const models::SyntheticOptions& options, std::unique_ptr<ops::Backend> backend,
         const models::Capacity& capacity, std::optional<models::OtherOwners> others = {}, bool with_drafter = false);
 
+    [[nodiscard]] engine::Runner& runner() { return runner_; }
     [[nodiscard]] const experts::Owners& owners() const { return *model_.owners(); }
 
     // Its memory is filled with NaNs, so that what an earlier sequence left cannot stand in for a missing write.

@@ -11,6 +11,7 @@ public:
 
     [[nodiscard]] ops::DeviceInfo info() const override { return device_->info(); }
     [[nodiscard]] bool is_host() const override { return device_->is_host(); }
+    [[nodiscard]] bool float_state() const override { return device_->float_state(); }
     [[nodiscard]] size_t stored_bytes(const gguf::Tensor& tensor, ops::Use use) const override {
         return device_->stored_bytes(tensor, use);
     }

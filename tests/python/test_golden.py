@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 GOLDEN = Path(__file__).parent / "data/golden.json"
-MODELS = ["synthetic:tiny", "mini", "synthetic:granite-tiny", "synthetic:granite-tiny-128"]
+MODELS = ["synthetic:tiny", "mini", "synthetic:granite-tiny", "synthetic:granite-tiny-128", "synthetic:v41-tiny"]
 # This passes the window, the start of selection and the first group of 128.
 POSITIONS = 140
 REFERENCE, CPU = ("--reference", "--no-cache-rounding"), ("--device", "cpu")

@@ -6,5 +6,6 @@
 namespace tandem::test {
 
 const text::Tokenizer& real_tokenizer();
+const text::Tokenizer& real_v41_tokenizer();
 
 }  // namespace tandem::test

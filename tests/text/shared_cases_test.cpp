@@ -67,6 +67,22 @@ void expect_golden_prompt(const std::string& stem) {
               std::filesystem::exists(preview) ? read_file(preview) : prompt.text);
 }
 
+TEST(SharedCases, RenderV41) {
+    SKIP_WITHOUT_SHARED();
+    const Tokenizer& tokenizer = real_v41_tokenizer();
+    int count = 0;
+    for (const auto& entry : std::filesystem::directory_iterator(shared_folder() / "cases/v41/chat")) {
+        const std::string path = entry.path(), stem = path.substr(0, path.rfind(".request.json"));
+        if (stem == path) continue;
+        const Prompt prompt =
+            render_prompt(tokenizer, read_chat_request(parse_json(read_file(path)), tokenizer.chat_format()), {});
+        EXPECT_EQ(prompt.text, read_file(stem + ".prompt.txt"));
+        EXPECT_EQ(prompt.ids, parse_json(read_file(stem + ".ids.json")).get<Ids>()) << stem;
+        ++count;
+    }
+    EXPECT_GE(count, 7);
+}
+
 TEST(SharedCases, Render) {
     SKIP_WITHOUT_SHARED();
     int count = 0;

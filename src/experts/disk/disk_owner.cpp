@@ -116,7 +116,7 @@ void DiskOwner::serve_batch(int layer, int rows, int step_rows) {
     std::vector<int> next;
     if (layer + 1 < workload_.prefill_layers) {
         // The ranking sees only this owner's routes, and this batch shows what share of all routes those are.
-        const std::span routes(channel().sent, size_t(rows) * workload_.routes);
+        const std::span routes(channel().sent, size_t(rows) * workload_.routes_in(layer));
         const double expected = double(routes.size() - std::ranges::count(routes, ops::no_expert)) * step_rows / rows;
         const std::vector<double> shares = ranking_.shares(layer + 1);
         for (int expert = 0; expert < std::ssize(shares); ++expert)
@@ -211,10 +211,10 @@ void DiskOwner::run_wave(int layer, std::span<const int32_t> routes, std::span<c
         wave_routes_, [&](int32_t expert) { return expert >= 0 && !in_wave[expert]; }, ops::no_expert);
 
     ops::RunExperts op{};
-    op.rows = int(routes.size()) / workload_.routes;
+    op.rows = int(routes.size()) / workload_.routes_in(layer);
     op.input = channel().input;
     op.chosen = wave_routes_.data();
-    op.used = workload_.routes;
+    op.used = workload_.routes_in(layer);
     op.out = channel().outputs;
     table.point(workload_.layers[layer], op);
     backend_.run(op);

@@ -74,8 +74,9 @@ int ExpertCache::request(int layer, int expert) {
     for (int part = 0; part < expert_parts; ++part) {
         const uint64_t bytes = of_layer.part_bytes(part);
         slots_[slot].places[part] =
-            reader_.start(*of_layer.parts[part], expert * bytes, bytes, room_of(slot, layer, part), slot);
+            reader_.add(*of_layer.parts[part], expert * bytes, bytes, room_of(slot, layer, part), slot);
     }
+    reader_.submit();
     slots_[slot].reads_left = expert_parts;
     reads_left_ += expert_parts;
     bytes_read_ += of_layer.expert_bytes();
@@ -84,10 +85,10 @@ int ExpertCache::request(int layer, int expert) {
 }
 
 bool ExpertCache::collect(bool waits) {
-    for (; reads_left_ > 0; --reads_left_) {
-        const std::optional<int> slot = reader_.finished(std::exchange(waits, false));
-        if (!slot) break;
-        --slots_[*slot].reads_left;
+    if (reads_left_ == 0) return false;
+    for (const int slot : reader_.finished(waits)) {
+        --slots_[slot].reads_left;
+        --reads_left_;
     }
     return reads_left_ > 0;
 }

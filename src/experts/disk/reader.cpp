@@ -8,7 +8,10 @@
 #include <deque>
 #include <list>
 #include <map>
+#include <optional>
+#include <set>
 #include <thread>
+#include <utility>
 
 #include "base/error.h"
 #include "base/portable.h"
@@ -61,7 +64,8 @@ struct BlockRead {
 class ReadQueue {
 public:
     virtual ~ReadQueue() = default;
-    virtual void start(BlockRead read) = 0;
+    virtual void add(BlockRead read) = 0;
+    virtual void submit() = 0;
     virtual std::optional<BlockRead> finished(bool waits) = 0;
 };
 
@@ -80,9 +84,23 @@ public:
         io_uring_queue_exit(&ring_);
     }
 
-    void start(BlockRead read) override {
-        backlog_.push_back(&reads_.emplace_back(std::move(read)));
-        submit();
+    void add(BlockRead read) override { backlog_.push_back(&reads_.emplace_back(std::move(read))); }
+
+    void submit() override {
+        const BlockRead* last = nullptr;
+        for (; !backlog_.empty() && in_flight_ < depth; backlog_.pop_front(), ++in_flight_) {
+            BlockRead& read = *backlog_.front();
+            const std::span<std::byte> rest = read.blocks.subspan(read.done);
+            io_uring_sqe* entry = io_uring_get_sqe(&ring_);
+            io_uring_prep_read(entry, read.file->descriptor(), rest.data(), unsigned(rest.size()),
+                               read.offset + read.done);
+            io_uring_sqe_set_data(entry, &read);
+            last = &read;
+        }
+        while (last != nullptr && io_uring_sq_ready(&ring_) > 0)
+            if (const int status = io_uring_submit(&ring_); status < 0)
+                fail("cannot start to read {}: {}", last->file->watched().name(),
+                     std::generic_category().message(-status));
     }
 
     std::optional<BlockRead> finished(bool waits) override {
@@ -111,20 +129,6 @@ private:
         return status == 0;
     }
 
-    void submit() {
-        for (; !backlog_.empty() && in_flight_ < depth; backlog_.pop_front(), ++in_flight_) {
-            BlockRead& read = *backlog_.front();
-            const std::span<std::byte> rest = read.blocks.subspan(read.done);
-            io_uring_sqe* entry = io_uring_get_sqe(&ring_);
-            io_uring_prep_read(entry, read.file->descriptor(), rest.data(), unsigned(rest.size()),
-                               read.offset + read.done);
-            io_uring_sqe_set_data(entry, &read);
-            if (const int status = io_uring_submit(&ring_); status < 0)
-                fail("cannot start to read {}: {}", read.file->watched().name(),
-                     std::generic_category().message(-status));
-        }
-    }
-
     io_uring ring_{};
     bool is_open_ = false;
     std::list<BlockRead> reads_;
@@ -139,11 +143,12 @@ public:
             thread = std::jthread([this](const std::stop_token& stop) { serve(stop); });
     }
 
-    void start(BlockRead read) override {
+    void add(BlockRead read) override {
         const std::lock_guard lock(mutex_);
         waiting_.push_back(std::move(read));
-        arrived_.notify_one();
     }
+
+    void submit() override { arrived_.notify_all(); }
 
     std::optional<BlockRead> finished(bool waits) override {
         std::unique_lock lock(mutex_);
@@ -198,6 +203,7 @@ struct DiskReader::Parts {
     std::map<const WatchedFile*, DirectFile> files;
     std::unique_ptr<ReadQueue> queue;
     bool uses_uring = false;
+    std::vector<int> tags;
 };
 
 size_t DiskReader::room_for(uint64_t bytes) { return round_up<size_t>(bytes, block_bytes) + block_bytes; }
@@ -212,29 +218,37 @@ DiskReader::DiskReader(std::span<const gguf::Tensor* const> tensors) : parts_(st
 
 DiskReader::~DiskReader() = default;
 
-const std::byte* DiskReader::start(const gguf::Tensor& tensor, uint64_t offset, uint64_t bytes, std::byte* room,
-                                   int tag) {
+const std::byte* DiskReader::add(const gguf::Tensor& tensor, uint64_t offset, uint64_t bytes, std::byte* room,
+                                 int tag) {
     if (tensor.file == nullptr) {
-        parts_->queue->start({&tensor, nullptr, offset, {room, bytes}, bytes, tag});
+        parts_->queue->add({&tensor, nullptr, offset, {room, bytes}, bytes, tag});
         return room;
     }
     const uint64_t in_file = tensor.file->offset_of(tensor.mapped) + offset, before = in_file % block_bytes;
     const std::span blocks(room, round_up<size_t>(before + bytes, block_bytes));
-    parts_->queue->start({&tensor, &parts_->files.at(tensor.file), in_file - before, blocks, before + bytes, tag});
+    parts_->queue->add({&tensor, &parts_->files.at(tensor.file), in_file - before, blocks, before + bytes, tag});
     return room + before;
 }
 
-std::optional<int> DiskReader::finished(bool waits) {
-    const std::optional<BlockRead> read = parts_->queue->finished(waits);
-    if (!read) return std::nullopt;
-    if (const DirectFile* file = read->file) {
+void DiskReader::submit() { parts_->queue->submit(); }
+
+std::span<const int> DiskReader::finished(bool waits) {
+    parts_->tags.clear();
+    std::set<const WatchedFile*> touched;
+    while (const std::optional<BlockRead> read = parts_->queue->finished(std::exchange(waits, false))) {
+        const DirectFile* file = read->file;
+        if (file == nullptr && !read->error.empty()) fail("{}", read->error);
+        parts_->tags.push_back(read->tag);
+        if (file == nullptr) continue;
+        touched.insert(&file->watched());
         if (!file->is_direct())
             posix_fadvise(file->descriptor(), off_t(read->offset), off_t(read->blocks.size()), POSIX_FADV_DONTNEED);
+        if (read->error.empty()) continue;
         file->watched().check_unchanged();
-        if (!read->error.empty()) fail("cannot read {}: {}", file->watched().name(), read->error);
+        fail("cannot read {}: {}", file->watched().name(), read->error);
     }
-    if (!read->error.empty()) fail("{}", read->error);
-    return read->tag;
+    for (const WatchedFile* file : touched) file->check_unchanged();
+    return parts_->tags;
 }
 
 std::string DiskReader::method() const {

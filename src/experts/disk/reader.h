@@ -1,9 +1,10 @@
-// Reads experts' matrices from the model's file in the background. It uses io_uring and direct I/O, so that the page
-// cache holds no second copy. Where either is forbidden it uses threads, or buffered reads whose pages it drops.
+// Reads experts' matrices, or the rows of a table, from the model's file in the background. It uses io_uring and direct
+// I/O, so that the page cache holds no second copy. Where either is forbidden it uses threads, or buffered reads whose
+// pages it drops.
 #pragma once
 
 #include <memory>
-#include <optional>
+#include <span>
 
 #include "formats/gguf/tensor.h"
 
@@ -22,10 +23,13 @@ public:
     // Waits for the reads that are under way.
     ~DiskReader();
 
-    // Starts a read into `room`, which begins at a block. Returns where the bytes will lie.
-    const std::byte* start(const gguf::Tensor& tensor, uint64_t offset, uint64_t bytes, std::byte* room, int tag);
-    // Gives the tag of a read that has finished. Fails if that read did, or if its file has changed.
-    std::optional<int> finished(bool waits);
+    // Queues a read into `room`, which begins at a block. Returns where the bytes will lie.
+    const std::byte* add(const gguf::Tensor& tensor, uint64_t offset, uint64_t bytes, std::byte* room, int tag);
+    // Starts the queued reads, with one system call.
+    void submit();
+    // Gives the tags of the reads that have finished, until the next call. Fails if one did, or if its file has
+    // changed.
+    std::span<const int> finished(bool waits);
 
     // As in "io_uring, direct".
     [[nodiscard]] std::string method() const;

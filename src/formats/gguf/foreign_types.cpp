@@ -15,11 +15,10 @@ struct ForeignType {
 };
 
 // This includes the types that llama.cpp has withdrawn, because their files are still about.
-constexpr ForeignType llama_cpp_types[] = {{4, "Q4_2"},      {5, "Q4_3"},        {9, "Q8_1"},        {15, "Q8_K"},
-                                           {24, "I8"},       {25, "I16"},        {27, "I64"},        {28, "F64"},
-                                           {31, "Q4_0_4_4"}, {32, "Q4_0_4_8"},   {33, "Q4_0_8_8"},   {34, "TQ1_0"},
-                                           {35, "TQ2_0"},    {36, "IQ4_NL_4_4"}, {37, "IQ4_NL_4_8"}, {38, "IQ4_NL_8_8"},
-                                           {40, "NVFP4"},    {41, "Q1_0"},       {42, "Q2_0"}};
+constexpr ForeignType llama_cpp_types[] = {
+    {4, "Q4_2"},        {5, "Q4_3"},        {9, "Q8_1"},        {15, "Q8_K"},     {25, "I16"},   {27, "I64"},
+    {28, "F64"},        {31, "Q4_0_4_4"},   {32, "Q4_0_4_8"},   {33, "Q4_0_8_8"}, {34, "TQ1_0"}, {35, "TQ2_0"},
+    {36, "IQ4_NL_4_4"}, {37, "IQ4_NL_4_8"}, {38, "IQ4_NL_8_8"}, {40, "NVFP4"},    {41, "Q1_0"},  {42, "Q2_0"}};
 
 constexpr ForeignType ik_llama_cpp_types[] = {
     {36, "I2_S"},          {97, "Q8_0_X4"},     {98, "Q8_1_X4"},     {99, "Q8_2_X4"},    {133, "Q6_0"},

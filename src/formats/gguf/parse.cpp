@@ -125,6 +125,14 @@ void read_tensor_table(Cursor& cursor, uint64_t count, ParsedHeader& header) {
     }
 }
 
+// llama.cpp gave plain E4M3 the id that unsloth's files give MXFP8. Only the room for a tensor tells them apart.
+void refuse_plain_e4m3(const Tensor& tensor, uint64_t room, uint64_t alignment) {
+    const uint64_t weights = tensor.bytes / 33 * 32;
+    if (tensor.type == TensorType::MXFP8 && room < tensor.bytes && room >= weights &&
+        room <= align_up(weights, alignment))
+        refuse("the tensor {} has the type 43 as plain E4M3, which is not supported; MXFP8 is", printable(tensor.name));
+}
+
 // Checks the table's offsets, and makes them count from the start of the file.
 void place_tensors(ParsedHeader& header, uint64_t header_bytes, uint64_t file_bytes) {
     constexpr uint64_t max_offset = uint64_t{1} << 50;
@@ -134,6 +142,11 @@ void place_tensors(ParsedHeader& header, uint64_t header_bytes, uint64_t file_by
     std::iota(order.begin(), order.end(), 0);
     std::stable_sort(order.begin(), order.end(),
                      [&](size_t a, size_t b) { return header.offsets[a] < header.offsets[b]; });
+
+    for (size_t at = 0; at < order.size(); ++at) {
+        const uint64_t next = at + 1 < order.size() ? header.offsets[order[at + 1]] : file_bytes - data_start;
+        refuse_plain_e4m3(header.tensors[order[at]], next - header.offsets[order[at]], alignment);
+    }
 
     std::string previous;
     uint64_t end = 0;

@@ -1,5 +1,6 @@
 #include "formats/gguf/shards.h"
 
+#include <set>
 #include <unordered_set>
 
 #include "base/error.h"
@@ -14,14 +15,37 @@ namespace {
 constexpr std::string_view shard_index_key = "split.no";
 constexpr std::string_view total_tensors_key = "split.tensors.count";
 
-void check_shards_exist(const ShardName& name) {
+// Some publishers give the shard with an Engram table a name of its own, so that several models can share it.
+std::optional<std::filesystem::path> find_engram_part(const ShardName& name, int index) {
+    const std::filesystem::path folder = std::filesystem::absolute(name.sibling(index)).parent_path();
+    std::set<std::filesystem::path> parts;
+    std::error_code unreadable;
+    for (const auto& entry : std::filesystem::directory_iterator(folder, unreadable)) {
+        const std::string file = entry.path().filename();
+        if (file.find("Engram") == std::string::npos || !file.ends_with(".gguf") || parse_shard_name(file)) continue;
+        const Metadata keys = open_one(entry.path()).metadata;
+        if (keys.integer(shard_index_key) == index && keys.integer(shard_count_key) == name.count)
+            parts.insert(entry.path());
+    }
+    if (parts.size() > 1)
+        refuse("both {} and {} could be the shard {}; keep one in that folder", display_name(*parts.begin()),
+               display_name(*parts.rbegin()), display_name(name.sibling(index)));
+    return parts.empty() ? std::nullopt : std::optional(*parts.begin());
+}
+
+std::vector<std::filesystem::path> find_shards(const ShardName& name) {
+    std::vector<std::filesystem::path> paths;
     std::vector<std::string> missing;
     for (int index = 0; index < name.count; ++index) {
-        if (std::error_code error; !std::filesystem::exists(name.sibling(index), error) && !error) {
-            missing.push_back(name.sibling(index));
+        std::filesystem::path& path = paths.emplace_back(name.sibling(index));
+        if (std::error_code error; std::filesystem::exists(path, error) || error) continue;
+        if (const auto part = missing.empty() ? find_engram_part(name, index) : std::nullopt) {
+            path = *part;
+        } else {
+            missing.push_back(path);
         }
     }
-    if (missing.empty()) return;
+    if (missing.empty()) return paths;
     refuse("the shard {} is missing{}; download all {} shards into one folder", display_name(missing.front()),
            missing.size() > 1 ? fmt::format(", with {} more", missing.size() - 1) : "", name.count);
 }
@@ -47,13 +71,13 @@ Container join_shards(const Container& shard) {
             display_name(path), *shard.metadata.integer(shard_count_key));
     }
     check_place(shard, name->index, name->count);
-    check_shards_exist(*name);
+    const std::vector<std::filesystem::path> paths = find_shards(*name);
 
     Container joined;
     const auto mappings = std::make_shared<std::vector<std::shared_ptr<const void>>>();
     std::unordered_set<std::string> names;
     for (int index = 0; index < name->count; ++index) {
-        Container part = index == name->index ? shard : open_one(name->sibling(index));
+        Container part = index == name->index ? shard : open_one(paths[index]);
         check_place(part, index, name->count);
         for (Tensor& tensor : part.tensors) {
             if (!names.insert(tensor.name).second) {

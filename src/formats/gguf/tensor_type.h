@@ -26,10 +26,12 @@ enum class TensorType : uint32_t {
     IQ3_S = 21,
     IQ2_S = 22,
     IQ4_XS = 23,
+    I8 = 24,
     I32 = 26,
     IQ1_M = 29,
     BF16 = 30,
     MXFP4 = 39,
+    MXFP8 = 43,
     ROCMFP4 = 100,
     ROCMFP4_FAST = 101,
     ROCMFP6 = 102,
@@ -58,6 +60,7 @@ constexpr TypeSize size_of(TensorType type) {
         case TensorType::F32: return {"F32", 1, 4};
         case TensorType::F16: return {"F16", 1, 2};
         case TensorType::BF16: return {"BF16", 1, 2};
+        case TensorType::I8: return {"I8", 1, 1};
         case TensorType::I32: return {"I32", 1, 4};
         case TensorType::Q4_0: return {"Q4_0", 32, 18};
         case TensorType::Q4_1: return {"Q4_1", 32, 20};
@@ -79,6 +82,7 @@ constexpr TypeSize size_of(TensorType type) {
         case TensorType::IQ4_NL: return {"IQ4_NL", 32, 18};
         case TensorType::IQ4_XS: return {"IQ4_XS", 256, 136};
         case TensorType::MXFP4: return {"MXFP4", 32, 17};
+        case TensorType::MXFP8: return {"MXFP8", 32, 33};
         case TensorType::ROCMFP4: return {"Q4_0_ROCMFP4", 32, 18};
         case TensorType::ROCMFP4_FAST: return {"Q4_0_ROCMFP4_FAST", 32, 17};
         case TensorType::ROCMFP6: return {"Q6_0_ROCMFPX", 32, 26};
@@ -90,6 +94,11 @@ constexpr TypeSize size_of(TensorType type) {
         case TensorType::ROCMFP2_AFFINE: return {"Q2_0_ROCMFP2_AFFINE", 32, 10};
     }
     return {nullptr, 0, 0};
+}
+
+// The others serve only tables that are looked up: routes by token, and Engram's rows.
+constexpr bool holds_weights(TensorType type) {
+    return type != TensorType::I8 && type != TensorType::I32 && type != TensorType::MXFP8;
 }
 
 // Returns the number of levels in each of the two codebooks of a mixed type's matrix, or 0 for another type.

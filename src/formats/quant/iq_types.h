@@ -29,18 +29,21 @@ TANDEM_PORTABLE uint32_t iq1_quad(int index, bool down, int q) {
 }
 
 // scale, the low bytes of 32 grid indices, and for each group their high bits, a 3-bit scale and the direction
-struct IQ1_S : Quantised<TensorType::IQ1_S, 32> {
+struct IQ1_S : Quantised<TensorType::IQ1_S, 32, Sum::OfSegment> {
     TANDEM_PORTABLE static float scale(const uint8_t* b) { return half_at(b) * 0.125F; }
     TANDEM_PORTABLE static int group_scale(const uint8_t* b, int g) { return 2 * ((b[35 + 2 * g] >> 4) & 7) + 1; }
+    TANDEM_PORTABLE static int grid_index(const uint8_t* b, int octet) {
+        return b[2 + octet] | ((short_at(b + 34 + 2 * (octet / 4)) >> (3 * (octet % 4))) & 7) << 8;
+    }
+    TANDEM_PORTABLE static bool moves_down(const uint8_t* b, int g) { return b[35 + 2 * g] >= 0x80; }
     TANDEM_PORTABLE static uint32_t quad(const uint8_t* b, int q) {
-        const int high = short_at(b + 34 + 2 * (q / 8));
-        return iq1_quad(b[2 + q / 2] | ((high >> (3 * (q / 2 % 4))) & 7) << 8, high >= 0x8000, q);
+        return iq1_quad(grid_index(b, q / 2), moves_down(b, q / 8), q);
     }
 };
 
 // The low bytes of 32 grid indices, a nibble with the rest and the direction of each, then four times four 3-bit
 // scales and a nibble of the scale
-struct IQ1_M : Quantised<TensorType::IQ1_M, 16> {
+struct IQ1_M : Quantised<TensorType::IQ1_M, 16, Sum::OfSegment> {
     TANDEM_PORTABLE static float scale(const uint8_t* b) {
         return half_to_float(uint16_t(b[49] >> 4 | (b[51] & 0xf0) | (b[53] & 0xf0) << 4 | (b[55] & 0xf0) << 8)) *
                0.125F;
@@ -78,12 +81,15 @@ struct IQ2_XXS : SignWords<TensorType::IQ2_XXS, 6, 8> {
 };
 
 // scale, for each octet a 9-bit grid index and seven signs, 8 bytes of 4-bit scales
-struct IQ2_XS : Quantised<TensorType::IQ2_XS, 16> {
+struct IQ2_XS : Quantised<TensorType::IQ2_XS, 16, Sum::OfSegment> {
     TANDEM_PORTABLE static float scale(const uint8_t* b) { return half_at(b) * 0.125F; }
     TANDEM_PORTABLE static int group_scale(const uint8_t* b, int g) { return 2 * nibble_at(b + 66, g) + 1; }
+    TANDEM_PORTABLE static int grid_index(const uint8_t* b, int octet) { return short_at(b + 2 + 2 * octet) & 511; }
+    TANDEM_PORTABLE static uint32_t signs(const uint8_t* b, int octet) {
+        return with_even_parity(b[3 + 2 * octet] >> 1);
+    }
     TANDEM_PORTABLE static uint32_t quad(const uint8_t* b, int q) {
-        const int octet = short_at(b + 2 + 2 * (q / 2));
-        return iq2_quad(iq2_xs_pattern(octet & 511), with_even_parity(octet >> 9), q);
+        return iq2_quad(iq2_xs_pattern(grid_index(b, q / 2)), signs(b, q / 2), q);
     }
 };
 
@@ -113,12 +119,18 @@ struct IQ3_XXS : SignWords<TensorType::IQ3_XXS, 66, 4> {
 
 // scale, the low bytes of 64 grid indices, their ninth bits, 32 bytes of signs, 4 bytes of 4-bit scales. The levels are
 // the odd numbers up to 15.
-struct IQ3_S : Quantised<TensorType::IQ3_S, 32> {
+struct IQ3_S : Quantised<TensorType::IQ3_S, 32, Sum::OfSegment> {
     TANDEM_PORTABLE static float scale(const uint8_t* b) { return half_at(b); }
     TANDEM_PORTABLE static int group_scale(const uint8_t* b, int g) { return 2 * nibble_at(b + 106, g) + 1; }
+    TANDEM_PORTABLE static int grid_index(const uint8_t* b, int q) {
+        return b[2 + q] | ((b[66 + q / 8] >> (q % 8)) & 1) << 8;
+    }
+    TANDEM_PORTABLE static uint32_t signs(const uint8_t* b, int octet) { return b[74 + octet]; }
+    TANDEM_PORTABLE static uint32_t magnitudes(int index) {
+        return 2 * spread_fields<4>(iq3_s_pattern(index)) + each_byte;
+    }
     TANDEM_PORTABLE static uint32_t quad(const uint8_t* b, int q) {
-        const uint32_t level = spread_fields<4>(iq3_s_pattern(b[2 + q] | ((b[66 + q / 8] >> (q % 8)) & 1) << 8));
-        return signed_quad(2 * level + each_byte, b[74 + q / 2], q);
+        return signed_quad(magnitudes(grid_index(b, q)), signs(b, q / 2), q);
     }
 };
 

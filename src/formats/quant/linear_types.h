@@ -80,20 +80,23 @@ struct Q2_K : Quantised<TensorType::Q2_K, 16, Sum::OfSegment> {
 };
 
 // 32 bytes of the codes' third bits, 64 of their low two, 12 of 6-bit scales, scale
-struct Q3_K : Quantised<TensorType::Q3_K, 16> {
+struct Q3_K : Quantised<TensorType::Q3_K, 16, Sum::OfSegment> {
     TANDEM_PORTABLE static float scale(const uint8_t* b) { return half_at(b + 108); }
     TANDEM_PORTABLE static int group_scale(const uint8_t* b, int g) {
         return ((b[96 + g % 8] >> (4 * (g / 8))) & 15) + 16 * ((b[104 + g % 4] >> (2 * (g / 4))) & 3) - 32;
     }
-    TANDEM_PORTABLE static uint32_t quad(const uint8_t* b, int q) {
+    TANDEM_PORTABLE static uint32_t indices(const uint8_t* b, int q) {
         const uint32_t low = fields_at<2>(b + 32 + 32 * (q / 32) + 4 * (q % 8), 2 * (q / 8 % 4));
-        return subtract_bytes(low | fields_at<1>(b + 4 * (q % 8), q / 8) << 2, 4 * each_byte);
+        return low | fields_at<1>(b + 4 * (q % 8), q / 8) << 2;
+    }
+    TANDEM_PORTABLE static uint32_t quad(const uint8_t* b, int q) {
+        return subtract_bytes(indices(b, q), 4 * each_byte);
     }
 };
 
 // How Q4_K and Q5_K begin: scale, offset scale, 12 bytes of 6-bit scales and offsets
-template <TensorType Type, Sum Covers>
-struct SixBitScales : Quantised<Type, 32, Covers> {
+template <TensorType Type>
+struct SixBitScales : Quantised<Type, 32, Sum::OfSegment> {
     static constexpr bool has_offset = true;
     TANDEM_PORTABLE static float scale(const uint8_t* b) { return half_at(b); }
     TANDEM_PORTABLE static float offset_scale(const uint8_t* b) { return half_at(b + 2); }
@@ -106,14 +109,14 @@ struct SixBitScales : Quantised<Type, 32, Covers> {
 };
 
 // Then 128 bytes of 4-bit codes
-struct Q4_K : SixBitScales<TensorType::Q4_K, Sum::OfSegment> {
+struct Q4_K : SixBitScales<TensorType::Q4_K> {
     TANDEM_PORTABLE static int code(const uint8_t* b, int j) {
         return (b[16 + 32 * (j / 64) + j % 32] >> (4 * (j / 32 % 2))) & 15;
     }
 };
 
 // Then 32 bytes of the codes' fifth bits, and 128 of their low four
-struct Q5_K : SixBitScales<TensorType::Q5_K, Sum::Of16> {
+struct Q5_K : SixBitScales<TensorType::Q5_K> {
     TANDEM_PORTABLE static uint32_t quad(const uint8_t* b, int q) {
         const uint32_t low = fields_at<4>(b + 48 + 32 * (q / 16) + 4 * (q % 8), 4 * (q / 8 % 2));
         return low | fields_at<1>(b + 16 + 4 * (q % 8), q / 8) << 4;

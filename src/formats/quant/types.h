@@ -20,11 +20,10 @@ struct TypeList {
 
 using FloatTypes = TypeList<F32, F16, BF16>;
 // These types are common in published files, so each has kernels of its own.
-using TunedTypes = TypeList<Q8_0, Q2_K, Q4_K, Q6_K, IQ2_XXS, IQ2_S, IQ3_XXS, MXFP4, ROCMFP4_FAST, ROCMFP3, ROCMFP2,
-                            ROCMFP3_MIX, ROCMFP2_MIX>;
+using TunedTypes = TypeList<Q8_0, Q2_K, Q3_K, Q4_K, Q5_K, Q6_K, IQ1_S, IQ1_M, IQ2_XXS, IQ2_XS, IQ2_S, IQ3_XXS, IQ3_S,
+                            MXFP4, ROCMFP4_FAST, ROCMFP3, ROCMFP2, ROCMFP3_MIX, ROCMFP2_MIX>;
 // These share one set of kernels, which sums by 16 weights and unpacks through the descriptions.
-using GeneralTypes = TypeList<Q4_0, Q3_K, Q5_K, IQ1_S, IQ1_M, IQ2_XS, IQ3_S, IQ4_NL, IQ4_XS, ROCMFP4, ROCMFP6, ROCMFP8,
-                              ROCMFP2_AFFINE, Q4_1, Q5_0, Q5_1>;
+using GeneralTypes = TypeList<Q4_0, IQ4_NL, IQ4_XS, ROCMFP4, ROCMFP6, ROCMFP8, ROCMFP2_AFFINE, Q4_1, Q5_0, Q5_1>;
 using AllTypes = decltype(FloatTypes{} + TunedTypes{} + GeneralTypes{});
 
 // Calls visitor(T{}) with the description of a type, if the list has it. Being constexpr, it serves kernels too.

@@ -32,7 +32,7 @@ Carried Carried::from_row(int row) const {
             attention_input.from_row(row), head_input.from_row(row)};
 }
 
-Buffers::Buffers(const Config& config, const Tensors& tensors, const Binding& binding) {
+Buffers::Buffers(const Config& config, const Tensors& tensors, const Binding& binding, int spare_floats) {
     ops::Arena& arena = binding.arena;
     const int rows = binding.capacity.batch_rows(), step_rows = binding.capacity.step_rows();
     const InputForms forms(tensors, binding);
@@ -55,9 +55,9 @@ Buffers::Buffers(const Config& config, const Tensors& tensors, const Binding& bi
     low_rank_input = activations(low_rank, forms.low_rank);
     low_rank_query = float_rows(config.query_rank);
     projected_key = float_rows(head_width);
-    queries = {floats(std::max(all_heads, config.experts_used * config.width)), all_heads};
+    queries = {floats(std::max({all_heads, config.experts_used * config.width, spare_floats})), all_heads};
     low_rank_output = float_rows(low_rank);
-    keys = arena.take(size_t(rows) * ops::deepseek::key_bytes(binding.device));
+    keys = arena.take(size_t(rows) * ops::deepseek::window_key_bytes(binding.device, config.version));
     projections = floats(4 * head_width);
     index_projections = floats(4 * index_width);
     index_queries = float_rows(config.index_heads * index_width);

@@ -17,7 +17,8 @@ struct Carried {
 
 // The rest serves one batch at a time.
 struct Buffers {
-    Buffers(const Config& config, const Tensors& tensors, const Binding& binding);
+    // Between layers, the memory of `queries` is free, and has at least `spare_floats` for each row.
+    Buffers(const Config& config, const Tensors& tensors, const Binding& binding, int spare_floats);
 
     Carried carried;
 

@@ -8,7 +8,6 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "models/deepseek4/tensors.h"
-#include "models/keys.h"
 
 namespace tandem::models::deepseek4 {
 namespace {
@@ -58,9 +57,6 @@ void read_attention(const gguf::Container& file, const Keys& keys, Config& confi
 
 RopeConfig read_rope(const Keys& keys) {
     keys.expect("rope.dimension_count", rotated_width);
-    if (const std::string_view scaling = keys.string("rope.scaling.type"); scaling != "yarn") {
-        refuse("{} is '{}', and only yarn is supported", keys.full("rope.scaling.type"), printable(scaling));
-    }
     constexpr std::string_view compressed_key = "attention.compress_rope_freq_base", early_key = "rope.freq_base_swa";
     return {
         .base = keys.above("rope.freq_base", 1),
@@ -89,15 +85,16 @@ void read_hyper_connections(const gguf::Container& file, const Keys& keys, Confi
     config.mix_epsilon = static_cast<float>(keys.above("hyper_connection.epsilon", 0, 1e-6));
 }
 
-std::vector<int> read_ratios(const gguf::Container& file, const Keys& keys, int layers) {
+std::vector<int> read_ratios(const gguf::Container& file, const Keys& keys, int layers, Version version) {
     constexpr std::string_view key = "attention.compress_ratios";
+    const auto [low, high] = version == Version::V4 ? std::pair(4, 128) : std::pair(1, 2);
     const std::vector<double> listed = keys.has(key) ? keys.per_layer(key, layers) : std::vector<double>();
     std::vector<int> ratios;
     for (int i = 0; i < layers; ++i) {
         const auto implied = dimension(file, fmt::format("blk.{}.attn_compressor_ape.weight", i), 1);
         const double ratio = listed.empty() ? static_cast<double>(implied.value_or(0)) : listed[i];
-        if (ratio != 0 && ratio != 4 && ratio != 128) {
-            refuse("{} is {} for layer {}, and only 0, 4 and 128 are supported", keys.full(key), ratio, i);
+        if (ratio != 0 && ratio != low && ratio != high) {
+            refuse("{} is {} for layer {}, and only 0, {} and {} are supported", keys.full(key), ratio, i, low, high);
         }
         ratios.push_back(static_cast<int>(ratio));
     }
@@ -116,7 +113,7 @@ std::vector<float> read_clamps(const Keys& keys, std::string_view key, int layer
 
 std::vector<LayerConfig> read_layers(const gguf::Container& file, const Keys& keys, const Config& config) {
     const int count = count_layers(file, keys);
-    const std::vector<int> ratios = read_ratios(file, keys, count);
+    const std::vector<int> ratios = read_ratios(file, keys, count, config.version);
     const std::vector<float> expert_clamps = read_clamps(keys, "swiglu_clamp_exp", count);
     const std::vector<float> shared_clamps =
         keys.has("swiglu_clamp_shexp") ? read_clamps(keys, "swiglu_clamp_shexp", count) : expert_clamps;
@@ -135,10 +132,24 @@ std::vector<LayerConfig> read_layers(const gguf::Container& file, const Keys& ke
 
 }  // namespace
 
+void check_rope_scaling(const Keys& keys) {
+    if (const std::string_view scaling = keys.string("rope.scaling.type"); scaling != "yarn") {
+        refuse("{} is '{}', and only yarn is supported", keys.full("rope.scaling.type"), printable(scaling));
+    }
+}
+
 Config read_config(const gguf::Container& file) {
     const Keys keys(file.metadata, architecture_name);
+    Config config = read_shared_config(file, keys, Version::V4);
+    check_rope_scaling(keys);
+    return config;
+}
+
+Config read_shared_config(const gguf::Container& file, const Keys& keys, Version version) {
     Config config;
-    config.name = file.metadata.string("general.name").value_or("DeepSeek V4");
+    config.version = version;
+    config.name =
+        file.metadata.string("general.name").value_or(version == Version::V4 ? "DeepSeek V4" : "DeepSeek V4.1");
     config.width = keys.integer("embedding_length", 1, max_width);
     config.vocabulary = keys.integer("vocab_size", 1, max_vocabulary, dimension(file, "token_embd.weight", 1));
     config.max_context = keys.integer("context_length", 1, max_context_length);

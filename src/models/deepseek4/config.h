@@ -6,6 +6,7 @@
 
 #include "formats/gguf/container.h"
 #include "models/architecture.h"
+#include "models/keys.h"
 #include "models/rope.h"
 #include "ops/deepseek/key_bytes.h"
 #include "ops/deepseek/operations.h"
@@ -19,9 +20,10 @@ using ops::deepseek::head_width;
 using ops::deepseek::index_width;
 using ops::deepseek::rotated_width;
 using ops::deepseek::stream_count;
+using ops::deepseek::Version;
 
 struct LayerConfig {
-    int ratio = 0;  // tokens per compressed row: 0 (none), 4 (with an indexer) or 128
+    int ratio = 0;  // tokens per compressed row, or 0 for none. V4 has 4, with an indexer, and 128
     bool hash_routed = false;
     float expert_clamp = 0;  // infinity where the file turns the clamp off
     float shared_clamp = 0;
@@ -40,6 +42,7 @@ struct DrafterConfig : DrafterSizes {
 };
 
 struct Config : Dimensions {
+    Version version = Version::V4;
     int heads = 0;
     int query_rank = 0;
     int output_groups = 0;
@@ -47,6 +50,7 @@ struct Config : Dimensions {
     int window = 0;
     int index_heads = 0;
     int index_top_k = 0;
+    int index_ratio = 4;  // the least ratio of a layer with an indexer
     float route_scale = 0;
     bool normalise_routes = true;
     float norm_epsilon = 0;
@@ -58,10 +62,14 @@ struct Config : Dimensions {
 
     [[nodiscard]] int target_layers() const { return int(layers.size()) - (drafter ? drafter->layers : 0); }
     // The first position at which the indexer leaves a compressed row out.
-    [[nodiscard]] int first_selecting_position() const { return 4 * index_top_k + 3; }
+    [[nodiscard]] int first_selecting_position() const { return index_ratio * (index_top_k + 1) - 1; }
 };
 
 // Refuses sizes that are absurd, or that the operations are not built for.
 Config read_config(const gguf::Container& file);
+
+// V4.1 has these parts too.
+void check_rope_scaling(const Keys& keys);
+Config read_shared_config(const gguf::Container& file, const Keys& keys, Version version);
 
 }  // namespace tandem::models::deepseek4

@@ -35,16 +35,19 @@ constexpr DrafterDialect dialects[] = {
      "dspark.markov_w2.weight", "dspark.conf_proj.weight", "dspark.conf_proj.bias"},
 };
 
-const DrafterDialect& dialect_of(const gguf::Container& file) {
+const DrafterDialect& dialect_of(const gguf::Container& file, Version target) {
     const gguf::Metadata& keys = file.metadata;
     const std::string architecture(keys.string("general.architecture").value_or(""));
     const auto is_set = [&](const std::string& key) {
         return keys.contains(key) && keys.find(key)->type == gguf::ValueType::Bool ? *keys.boolean(key)
                                                                                    : keys.integer(key).value_or(0) != 0;
     };
-    if (architecture.starts_with("deepseek41") || is_set("dflash.dsv41_semantics") ||
-        is_set(architecture + ".dflash.dsv41_semantics"))
-        refuse("it is for DeepSeek V4.1, whose drafters compute otherwise");
+    const bool marks_v41 = is_set("dflash.hyper_connection.single_pass");
+    const bool is_v41 = marks_v41 || architecture.starts_with("deepseek41") || is_set("dflash.dsv41_semantics") ||
+                        is_set(architecture + ".dflash.dsv41_semantics");
+    if (is_v41 && target == Version::V4) refuse("it is for DeepSeek V4.1, whose drafters compute otherwise");
+    if (is_v41 && (architecture != "dflash" || !marks_v41))
+        refuse("it is a V4.1 drafter in the dialect of lucebox or of a branch; only mainline llama.cpp's is supported");
     if (file.find("mtp.0.e_proj.weight") != nullptr) refuse("it is the older one-layer MTP drafter, not DSpark");
     // Two dialects have the same architecture name, so the keys and tensors decide.
     const auto evidence = [&](const DrafterDialect& dialect) {
@@ -57,6 +60,7 @@ const DrafterDialect& dialect_of(const gguf::Container& file) {
         refuse("it has no hyper-connections, so it is for another family of models");
     if (architecture == "deepseek4-dflash-draft" && !is_set(architecture + ".dflash.dspark.enabled"))
         refuse("it lacks DSpark's heads");
+    if (!is_v41 && target == Version::V41) refuse("it is for DeepSeek V4, whose drafters compute otherwise");
     if (file.find("d2t") != nullptr) refuse("it has a reduced vocabulary, which is not supported");
     return *found;
 }
@@ -72,7 +76,7 @@ int integer_key(const gguf::Metadata& keys, std::string_view key, int low, int h
 void check_sizes(const gguf::Metadata& keys, const std::string& prefix, const Config& config) {
     const std::pair<const char*, double> sizes[] = {{"embedding_length", config.width},
                                                     {"vocab_size", config.vocabulary},
-                                                    {"expert_used_count", config.experts_used},
+                                                    {"expert_used_count", config.drafter->experts_used},
                                                     {"expert_weights_scale", config.route_scale},
                                                     {"attention.sliding_window", config.window},
                                                     {"attention.layer_norm_rms_epsilon", config.norm_epsilon},
@@ -99,8 +103,12 @@ DrafterConfig read_drafter(const gguf::Metadata& keys, const DrafterDialect& dia
     drafter.layers = integer_key(keys, other_spelling ? "dspark.n_layers" : dialect.layer_count, 1, max_drafter_layers);
     drafter.block = integer_key(keys, dialect.block_size, 1, max_block);
     drafter.mask_token = integer_key(keys, dialect.mask_token, 0, config.vocabulary - 1);
+    const bool is_v41 = config.version == Version::V41;
+    drafter.experts_used =
+        is_v41 ? integer_key(keys, "dflash.expert_used_count", 1, config.experts_used) : config.experts_used;
     for (const int64_t listed : keys.integers(dialect.taps).value_or(std::vector<int64_t>())) {
-        if (listed < dialect.tap_offset || listed - dialect.tap_offset >= std::ssize(config.layers))
+        // Half-depth prefill runs V4.1's last layer on too few rows to tap its output.
+        if (listed < dialect.tap_offset || listed - dialect.tap_offset >= std::ssize(config.layers) - int(is_v41))
             refuse("{} names layer {}, but the model has {} layers", dialect.taps, listed, config.layers.size());
         if (std::ranges::count(drafter.taps, listed - dialect.tap_offset) > 0)
             refuse("{} repeats a layer", dialect.taps);
@@ -116,8 +124,9 @@ int count_drafter_experts(const gguf::Container& file, const DrafterDialect& dia
     const gguf::Tensor* gate = file.find(fmt::format("{}{}.ffn_gate_exps.weight", dialect.layer_prefix, layer));
     if (gate == nullptr || gate->dims.size() != 3) return config.experts;
     const uint64_t experts = gate->dims[2];
-    if (experts < uint64_t(config.experts_used) || experts > ops::max_experts)
-        refuse("it has {} experts, but this model needs {} to {}", experts, config.experts_used, ops::max_experts);
+    const int used = config.drafter->experts_used;
+    if (experts < uint64_t(used) || experts > ops::max_experts)
+        refuse("it has {} experts, but this model needs {} to {}", experts, used, ops::max_experts);
     return int(experts);
 }
 
@@ -136,7 +145,7 @@ DrafterTensors find_heads(const gguf::Container& file, const Finder& find, const
     tensors.projection =
         find.as("draft projection").matrix(dialect.projection, {int(drafter.taps.size()) * config.width, config.width});
     tensors.context_norm = find.vector(dialect.context_norm, config.width);
-    tensors.output_mix = find_output_mix(find, named(dialect.output_mix), named(dialect.output_norm), config.width);
+    tensors.output_mix = find_output_mix(find, named(dialect.output_mix), named(dialect.output_norm), config);
     tensors.embedding = file.find("token_embd.weight") != nullptr
                             ? find.as("draft token_embd").embedding("token_embd.weight", token_rows)
                             : target.embedding;
@@ -157,12 +166,16 @@ DrafterTensors find_heads(const gguf::Container& file, const Finder& find, const
 
 std::span<const DrafterDialect> drafter_dialects() { return dialects; }
 
+const DrafterDialect& mainline_drafter_dialect() {
+    return *std::ranges::find(dialects, std::string_view("dflash"), &DrafterDialect::architecture);
+}
+
 void add_drafter(const gguf::Container& file, Config& config, Tensors& tensors) {
     try {
-        const DrafterDialect& dialect = dialect_of(file);
-        check_sizes(file.metadata, dialect.key_prefix, config);
+        const DrafterDialect& dialect = dialect_of(file, config.version);
         const int first = config.target_layers();
         config.drafter = read_drafter(file.metadata, dialect, config);
+        check_sizes(file.metadata, dialect.key_prefix, config);
         for (int layer = 0; layer < config.drafter->layers; ++layer) {
             config.layers.push_back(layer_config(file.metadata, dialect.key_prefix, layer, config));
             config.layers.back().experts = count_drafter_experts(file, dialect, layer, config);

@@ -20,6 +20,8 @@ struct DrafterDialect {
 };
 
 std::span<const DrafterDialect> drafter_dialects();
+// llama.cpp's, which is the only one for V4.1.
+const DrafterDialect& mainline_drafter_dialect();
 
 // Refuses a file that is no drafter, or whose sizes are not the target's.
 void add_drafter(const gguf::Container& file, Config& config, Tensors& tensors);

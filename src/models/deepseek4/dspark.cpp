@@ -26,8 +26,19 @@ void multiply_one(Operations& ops, const Matrix& matrix, int rows, const Activat
 
 }  // namespace
 
-ForwardWithDspark::ForwardWithDspark(const Config& config, const Tensors& tensors, const Binding& binding)
-    : Forward(config, tensors, binding),
+void Dspark::attach_to(Backbone& target, const Config& config, const Tensors& tensors, const Binding& binding) {
+    if (!config.drafter) return;
+    auto drafter = std::make_unique<Dspark>(target, config, tensors, binding);
+    const DrafterInputs inputs{drafter->taps_, drafter->tap_of_row_, drafter->features_, drafter->head_input_};
+    target.attach(std::move(drafter), inputs);
+}
+
+Dspark::Dspark(const Backbone& target, const Config& config, const Tensors& tensors, const Binding& binding)
+    : target_(target),
+      config_(config),
+      tensors_(tensors),
+      w_(binding.weights),
+      step_(binding.step),
       sizes_(*config.drafter),
       heads_(tensors.drafter),
       capacity_(binding.capacity),
@@ -49,7 +60,7 @@ ForwardWithDspark::ForwardWithDspark(const Config& config, const Tensors& tensor
     context_ = arena.take_rows(max_tapped_rows_, config.width);
     context_input_ = arena.take_activations(max_tapped_rows_, config.width, key_forms);
     projected_keys_ = arena.take_rows(max_tapped_rows_, sizes_.layers * head_width);
-    keys_ = arena.take(size_t(sizes_.layers) * max_tapped_rows_ * key_bytes(binding.device));
+    keys_ = arena.take(size_t(sizes_.layers) * max_tapped_rows_ * window_key_bytes(binding.device, config.version));
 
     const int runs = capacity_.drafted_runs(sizes_.block), rows = runs * sizes_.block;
     draft_rows_ = arena.take<Row>(rows);
@@ -62,22 +73,8 @@ ForwardWithDspark::ForwardWithDspark(const Config& config, const Tensors& tensor
     if (heads_.confidence) confidence_input_ = input_of(heads_.confidence, rows);
 }
 
-void ForwardWithDspark::run_layer(const Batch& batch, int layer) const {
-    MixStreams next = run_sublayers(batch, layer);
-    if (layer + 1 == std::ssize(config_.layers)) {
-        next.weights = mix_weights(heads_.output_mix);
-        next.out = head_input_;
-        next.collapsed = features_;
-    }
-    if (const auto tap = std::ranges::find(sizes_.taps, layer); tap != sizes_.taps.end()) {
-        next.mean = row_of(taps_, 0, int(tap - sizes_.taps.begin()) * config_.width);
-        next.mean_rows = tap_of_row_ + batch.first_row;
-    }
-    batch.ops.run(next);
-}
-
 // A step that makes no drafts only collects its taps, so a paused drafter's projection is read once for many steps.
-void ForwardWithDspark::before_decode(Backend& backend, std::span<const Row> rows, bool drafts) {
+void Dspark::before_decode(Backend& backend, std::span<const Row> rows, bool drafts) {
     // Within a window, no two deferred rows need the same slot of a ring buffer.
     const auto room = size_t(std::min({config_.window, most_deferred_taps, max_tapped_rows_, capacity_.batch_rows()}));
     const auto is_rewritten = [&](const Row& deferred) {
@@ -93,8 +90,7 @@ void ForwardWithDspark::before_decode(Backend& backend, std::span<const Row> row
 }
 
 // Ring buffers hold only the rows just before the end of a run or a snapshot, so no others are tapped.
-void ForwardWithDspark::before_prefill(Backend& backend, std::span<const Row> rows,
-                                       std::span<const RingSnapshot> snapshots) {
+void Dspark::before_prefill(Backend& backend, std::span<const Row> rows, std::span<const RingSnapshot> snapshots) {
     flush(backend);
     const int slots = config_.window + kv::rollback_slack;
     std::vector<Row> tapped;
@@ -118,18 +114,18 @@ void ForwardWithDspark::before_prefill(Backend& backend, std::span<const Row> ro
         backend.upload(tapped_snapshots_, tapped_snapshots.data(), std::span(tapped_snapshots).size_bytes());
 }
 
-void ForwardWithDspark::after_prefill(Operations& ops) const {
+void Dspark::after_prefill(Operations& ops) const {
     store_keys(ops, {tapped_, prefill_taps_, capacity_.context}, {tapped_snapshots_, prefill_snapshots_});
 }
 
-void ForwardWithDspark::flush(Backend& backend) {
+void Dspark::flush(Backend& backend) {
     if (deferred_.empty()) return;
     backend.upload(tapped_, deferred_.data(), std::span(deferred_).size_bytes());
     store_keys(backend, {tapped_, int(deferred_.size()), capacity_.context});
     deferred_.clear();
 }
 
-void ForwardWithDspark::store_keys(Operations& ops, const Rows& tapped, RingSnapshots snapshots) const {
+void Dspark::store_keys(Operations& ops, const Rows& tapped, RingSnapshots snapshots) const {
     const float epsilon = config_.norm_epsilon;
     ops.run(Quantise{tapped.count, taps_, nullptr, epsilon, taps_input_});
     multiply_one(ops, w_[heads_.projection], tapped.count, taps_input_, context_);
@@ -142,17 +138,18 @@ void ForwardWithDspark::store_keys(Operations& ops, const Rows& tapped, RingSnap
     ops.run(Multiply{tapped.count, context_input_, {keys, size_t(sizes_.layers)}});
     AppendKv append{tapped, {}};
     for (int i = 0; i < sizes_.layers; ++i) {
-        RingBuffer& window = append.rings[i] = state_.layers[first + i].window;
+        RingBuffer& window = append.rings[i] = target_.state_of(first + i).window;
         window.fresh = keys_ + size_t(i) * max_tapped_rows_ * window.entry_bytes;
         const float* norm = w_[tensors_.layers[first + i].kv_norm];
-        ops.run(StoreKeys{tapped, keys[i].out, norm, window, {}, {}, frequencies(first + i), epsilon});
+        ops.run(StoreKeys{
+            tapped, keys[i].out, norm, window, {}, {}, target_.frequencies(first + i), epsilon, config_.version});
     }
     if (snapshots.count > 0)
         ops.run(SnapshotKv{tapped, snapshots, {append.rings[0], append.rings[1], append.rings[2]}});
     ops.run(append);
 }
 
-void ForwardWithDspark::draft(const Batch& batch, int runs) const {
+void Dspark::draft(const Batch& batch, int runs) const {
     Operations& ops = batch.ops;
     const int block = sizes_.block, rows = runs * block, context = capacity_.context + block;
     const auto chain = [&](int index) { return step_.tokens->chain + ptrdiff_t(index) * runs; };
@@ -160,8 +157,9 @@ void ForwardWithDspark::draft(const Batch& batch, int runs) const {
     ops.run(Accept{step_.rows, step_.tokens->sampled, step_.drafts->runs, runs, sizes_.mask_token, block, draft_rows_,
                    transposed_rows_, chain(0)});
     const Batch drafts{ops, batch.owners, {draft_rows_, rows, context}};
-    start(drafts, heads_.embedding, config_.target_layers());
-    for (int layer = config_.target_layers(); layer < std::ssize(config_.layers); ++layer) run_layer(drafts, layer);
+    target_.start(drafts, heads_.embedding, config_.target_layers());
+    for (int layer = config_.target_layers(); layer < std::ssize(config_.layers); ++layer)
+        target_.run_layer(drafts, layer);
     multiply_one(ops, w_[heads_.output], rows, head_input_, logits_);
 
     // Each draft is sampled with the noise that the target will use at its position, so they agree as often as they
@@ -184,14 +182,14 @@ void ForwardWithDspark::draft(const Batch& batch, int runs) const {
     multiply_one(ops, w_[heads_.confidence], rows, confidence_input_, {step_.tokens->confidences[0], 4});
 }
 
-std::vector<float> ForwardWithDspark::confidences(const StepTokens& tokens, int run) const {
+std::vector<float> Dspark::confidences(const StepTokens& tokens, int run) const {
     std::vector<float> chances;
     for (int row = run * sizes_.block; row < (run + 1) * sizes_.block && heads_.confidence; ++row)
         chances.push_back(1 / (1 + std::exp(-tokens.confidences[row][0] - heads_.confidence_bias)));
     return chances;
 }
 
-void ForwardWithDspark::read_logits(device::Device& device, int row, std::span<float> out) const {
+void Dspark::read_logits(device::Device& device, int row, std::span<float> out) const {
     std::vector<float> added(out.size());
     device.download(out.data(), row_of(logits_, row).data, out.size_bytes());
     device.download(added.data(), row_of(markov_logits_, row).data, out.size_bytes());

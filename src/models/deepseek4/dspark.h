@@ -1,18 +1,18 @@
-// The DSpark drafter, around the forward pass. It taps the hidden states after a few of the target's layers. Its whole
+// The DSpark drafter of V4 and V4.1. It taps the hidden states after a few of the target's layers. Its whole
 // state is one key in each of its own layers for each recent position, made from those taps. The keys of rejected rows
 // land in the ring buffers' slack, so it needs no rollback.
 #pragma once
 
-#include "models/deepseek4/forward.h"
+#include "models/deepseek4/backbone.h"
 
 namespace tandem::models::deepseek4 {
 
-class ForwardWithDspark final : public Forward, public Drafter {
+class Dspark final : public Drafter {
 public:
-    ForwardWithDspark(const Config& config, const Tensors& tensors, const Binding& binding);
+    // Gives the forward pass a drafter, if the configuration has one.
+    static void attach_to(Backbone& target, const Config& config, const Tensors& tensors, const Binding& binding);
 
-    void run_layer(const Batch& batch, int layer) const override;
-    [[nodiscard]] Drafter* drafter() override { return this; }
+    Dspark(const Backbone& target, const Config& config, const Tensors& tensors, const Binding& binding);
 
     void before_decode(ops::Backend& backend, std::span<const ops::Row> rows, bool drafts) override;
     void before_prefill(ops::Backend& backend, std::span<const ops::Row> rows,
@@ -29,6 +29,11 @@ private:
     // Turns the taps of these rows into the drafter's keys.
     void store_keys(ops::Operations& ops, const ops::Rows& tapped, ops::RingSnapshots snapshots = {}) const;
 
+    const Backbone& target_;
+    const Config& config_;
+    const Tensors& tensors_;
+    const Weights& w_;
+    const StepBuffers& step_;
     const DrafterConfig& sizes_;
     const DrafterTensors& heads_;
     const Capacity& capacity_;

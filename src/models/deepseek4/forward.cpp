@@ -7,57 +7,28 @@ using namespace ops::deepseek;
 
 namespace {
 
-RingBuffer with_fresh(RingBuffer ring, void* entries) {
-    ring.fresh = static_cast<std::byte*>(entries);
-    return ring;
-}
-
 // An entry of a compressor's projections is its values, then its scores.
 Product values_of(const Matrix& kv, float* entries) { return {kv, {entries, 2 * kv.outputs}}; }
 Product scores_of(const Matrix& gate, float* entries) { return {gate, {entries + gate.outputs, 2 * gate.outputs}}; }
 
 }  // namespace
 
-Forward::Forward(const Config& config, const Tensors& tensors, const Binding& binding)
-    : config_(config),
-      tensors_(tensors),
-      w_(binding.weights),
-      step_(binding.step),
-      state_(config, binding.device),
-      work_(config, tensors, binding) {}
-
 void Forward::start(const Batch& batch, MatrixRef embedding, int first_layer) const {
     const Carried carried = work_.carried.from_row(batch.first_row);
     batch.ops.run(Embed{batch.rows, w_[embedding], carried.streams, stream_count, 1, !in_drafter(first_layer)});
-    batch.ops.run(mix(batch, {}, tensors_.layers[first_layer].attention_mix, carried.attention_input));
+    mix(batch, {}, {tensors_.layers[first_layer].attention_mix, carried.attention_input, {}});
 }
 
-MixStreams Forward::run_sublayers(const Batch& batch, int layer) const {
+void Forward::run_layer(const Batch& batch, int layer) const {
+    mix(batch, attention(batch, layer), {tensors_.layers[layer].ffn_mix, work_.ffn_input, {}});
+    mix(batch, mixture_of_experts(batch, layer), successor_of(batch, layer));
+}
+
+void Forward::mix(const Batch& batch, const SublayerOutput& finished, const Successor& next) const {
     const Carried carried = work_.carried.from_row(batch.first_row);
-    batch.ops.run(mix(batch, attention(batch, layer), tensors_.layers[layer].ffn_mix, work_.ffn_input));
-    const SublayerOutput experts = mixture_of_experts(batch, layer);
-    const bool is_last = layer + 1 == config_.target_layers() || layer + 1 == std::ssize(config_.layers);
-    return is_last ? mix(batch, experts, tensors_.output_mix, carried.head_input)
-                   : mix(batch, experts, tensors_.layers[layer + 1].attention_mix, carried.attention_input);
-}
-
-void Forward::compute_logits(const Batch& batch, FloatRows out) const {
-    batch.multiply_exactly(work_.carried.head_input.from_row(batch.first_row), {{w_[tensors_.output], out}});
-}
-
-MixWeights Forward::mix_weights(const MixTensors& mix) const {
-    return {w_[mix.fn], w_[mix.base], w_[mix.scale], w_[mix.norm], int(mix.base->dims[0])};
-}
-
-const uint64_t* Forward::frequencies(int layer) const {
-    return w_[config_.layers[layer].ratio == 0 ? tensors_.plain_frequencies : tensors_.yarn_frequencies];
-}
-
-MixStreams Forward::mix(const Batch& batch, const SublayerOutput& finished, const MixTensors& next,
-                        const Activations& input) const {
-    const Carried carried = work_.carried.from_row(batch.first_row);
-    return {batch.rows.count,     carried.streams,     carried.mixing,          finished, mix_weights(next),
-            config_.norm_epsilon, config_.mix_epsilon, config_.sinkhorn_rounds, input};
+    batch.ops.run(MixStreams{batch.rows.count, carried.streams, carried.mixing, finished, mix_weights(next.mix),
+                             config_.norm_epsilon, config_.mix_epsilon, config_.sinkhorn_rounds, next.input,
+                             next.taps});
 }
 
 SublayerOutput Forward::attention(const Batch& batch, int layer) const {
@@ -108,49 +79,6 @@ SublayerOutput Forward::attention(const Batch& batch, int layer) const {
     ops.run(Quantise{rows.count, work_.low_rank_output, nullptr, epsilon, work_.low_rank_input});
     batch.multiply(work_.low_rank_input, {{w_[t.output_b], work_.sublayer_output}});
     return {work_.sublayer_output.data};
-}
-
-SublayerOutput Forward::mixture_of_experts(const Batch& batch, int layer) const {
-    const LayerTensors& t = tensors_.layers[layer];
-    const LayerConfig& of_layer = config_.layers[layer];
-    Operations& ops = batch.ops;
-    const int rows = batch.rows.count, used = config_.experts_used;
-    int32_t* chosen = step_.chosen_in(layer) + size_t(batch.first_row) * used;
-
-    batch.multiply(work_.ffn_input, {{w_[t.router], work_.router_logits},
-                                     {w_[t.shared.gate], work_.shared_gate},
-                                     {w_[t.shared.up], work_.shared_up}});
-    ops.run(Activate{rows, work_.shared_gate, work_.shared_up, of_layer.shared_clamp, work_.shared_hidden});
-    const Dependency activated = ops.now();
-    const auto route_of = [&](int index) {
-        const LayerTensors& own = tensors_.layers[index];
-        return Route{batch.rows,
-                     work_.router_logits,
-                     config_.layers[index].experts,
-                     used,
-                     w_[own.route_table],
-                     w_[own.router_bias],
-                     config_.route_scale,
-                     config_.normalise_routes,
-                     chosen,
-                     work_.route_weights,
-                     Scoring::SqrtSoftplus,
-                     batch.live_rows};
-    };
-    ops.run(route_of(layer));
-    const int32_t* predicted =
-        batch.predicts(layer)
-            ? batch.predict(work_.ffn_input, w_[tensors_.layers[layer + 1].router], route_of(layer + 1), step_)
-            : nullptr;
-    RunExperts routed = batch.dispatch(layer,
-                                       {rows, work_.ffn_input, chosen, used, w_[t.experts.gate], w_[t.experts.up],
-                                        w_[t.experts.down], of_layer.expert_clamp, work_.route_outputs},
-                                       predicted);
-    routed.after = ops.now();
-    batch.multiply(work_.shared_hidden, {{w_[t.shared.down], work_.sublayer_output}}, activated);
-    ops.run(routed);
-    batch.combine(layer, routed);
-    return {work_.sublayer_output.data, work_.route_outputs, work_.route_weights, used};
 }
 
 }  // namespace tandem::models::deepseek4

@@ -16,10 +16,14 @@ struct LayerState {
 };
 
 struct State {
-    State(const Config& config, const ops::DeviceSpec& device);
-
     kv::StateSpec spec;
     std::vector<LayerState> layers;
+
+    // Each adds a part to the spec, for the last layer. See kv::StateSpec for the arguments.
+    ops::deepseek::RingBuffer add_ring(const char* name, int entry_bytes, int positions, int group = 0);
+    ops::deepseek::Compressed add_paged(const char* name, int entry_bytes, int ratio);
 };
+
+State lay_out_state(const Config& config, const ops::DeviceSpec& device);
 
 }  // namespace tandem::models::deepseek4

@@ -75,6 +75,7 @@ void find_attention(const Finder& find, const Config& config, int ratio, LayerTe
     layer.sinks = find.vector("attn_sinks.weight", config.heads);
     layer.output_a = find.matrix("attn_output_a.weight", {queries / config.output_groups, low_rank});
     layer.output_b = find.matrix("attn_output_b.weight", {low_rank, width});
+    if (config.version != Version::V4) return;
     if (ratio != 0) layer.compressor = find_compressor(find.under("attn_compressor_"), width, ratio, head_width);
     if (ratio == 4) {
         layer.index_compressor = find_compressor(find.under("indexer_compressor_"), width, ratio, index_width);
@@ -116,8 +117,10 @@ LayerTensors find_layer(const Finder& find, const Config& config, int layer, int
     return tensors;
 }
 
-MixTensors find_output_mix(const Finder& find, std::string_view prefix, std::string_view norm, int width) {
-    return find_mix(find.under(prefix), width, stream_count, 1, find.vector(norm, width));
+MixTensors find_output_mix(const Finder& find, std::string_view prefix, std::string_view norm, const Config& config) {
+    const VectorRef weight = find.vector(norm, config.width);
+    if (config.version == Version::V41) return {{}, {}, {}, weight};
+    return find_mix(find.under(prefix), config.width, stream_count, 1, weight);
 }
 
 Tensors find_tensors(const gguf::Container& file, const Config& config, std::optional<int> routes) {
@@ -130,7 +133,7 @@ Tensors find_tensors(const gguf::Container& file, const Config& config, std::opt
     for (int i = 0; i < std::ssize(config.layers); ++i)
         tensors.layers.push_back(
             find_layer(find.in_layer(i, fmt::format("blk.{}.", i)), config, i, routes.value_or(config.experts_used)));
-    tensors.output_mix = find_output_mix(find, "output_hc_", "output_norm.weight", config.width);
+    tensors.output_mix = find_output_mix(find, "output_hc_", "output_norm.weight", config);
     tensors.output = find.matrix("output.weight", {config.width, config.vocabulary});
     return tensors;
 }

@@ -56,8 +56,9 @@ const gguf::Tensor* find_tensor(const gguf::Container& file, std::string_view na
 // entries of its row in such a table.
 Tensors find_tensors(const gguf::Container& file, const Config& config, std::optional<int> routes = {});
 
-// A drafter's file has these parts too.
+// A drafter's file has these parts too. For V4.1, a layer leaves out its compressor and indexer, and the output has
+// only a norm.
 LayerTensors find_layer(const Finder& find, const Config& config, int layer, int routes);
-MixTensors find_output_mix(const Finder& find, std::string_view prefix, std::string_view norm, int width);
+MixTensors find_output_mix(const Finder& find, std::string_view prefix, std::string_view norm, const Config& config);
 
 }  // namespace tandem::models::deepseek4

@@ -8,7 +8,7 @@
 namespace tandem::ops {
 
 // Output rows in each group of a grouped product are a multiple of this.
-constexpr int group_output_unit = 128;
+constexpr int group_output_unit = 64;
 constexpr int max_norm_width = 8192;  // of a normalised row
 constexpr int max_experts = 1024;
 constexpr int max_experts_used = 8;

@@ -94,7 +94,7 @@ constexpr int32_t no_expert = -1;
 // How a router's logits become choices and weights.
 enum class Scoring {
     // affinity = sqrt(softplus(logit)). The choice is the token's row of `table`, or else the best of affinity + bias.
-    // weight = scale · affinity / (normalise ? max(Σ chosen affinities, 2^-14) : 1)
+    // weight = scale · affinity / (normalise ? max(Σ chosen affinities, least_total) : 1)
     SqrtSoftplus,
     // The choice is the best logits, and weight = scale · softmax(chosen logits). There is no table and no bias, and
     // `normalise` has no effect.
@@ -116,6 +116,7 @@ struct Route {
     float* weights;   // [rows][used]
     Scoring scoring = Scoring::SqrtSoftplus;
     const int32_t* live_rows = nullptr;  // the rows from this count on are padding, and choose no_expert
+    float least_total = 0x1p-14F;
 
     TANDEM_PORTABLE bool pads(int row) const { return live_rows != nullptr && row >= *live_rows; }
 };
@@ -199,8 +200,10 @@ struct LookUp {
 
     int rows;
     Matrix table;
-    const int32_t* tokens;  // [rows]
+    const int32_t* tokens;  // [rows]; null takes the table's first rows in order
     FloatRows out;
+
+    TANDEM_PORTABLE int row_of(int index) const { return tokens != nullptr ? tokens[index] : index; }
 };
 
 }  // namespace tandem::ops

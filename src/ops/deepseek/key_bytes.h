@@ -6,8 +6,13 @@
 
 namespace tandem::ops::deepseek {
 
-inline int key_bytes(const DeviceSpec& spec) {
-    return spec.float_state() ? head_width * sizeof(float) : sizeof(PackedKey);
+inline int window_key_bytes(const DeviceSpec& spec, Version version) {
+    if (spec.float_state()) return head_width * sizeof(float);
+    return version == Version::V4 ? sizeof(PackedKey) : sizeof(PackedWindowKey);
+}
+
+inline int compressed_key_bytes(const DeviceSpec& spec, Version version) {
+    return version == Version::V4 || spec.float_state() ? window_key_bytes(spec, version) : int(sizeof(PackedRow));
 }
 
 inline int index_key_bytes(const DeviceSpec& spec) {

@@ -1,10 +1,11 @@
 // DeepSeek V4's operations: hyper-connections, compressed sparse attention with its indexer, and the drafter's rows.
 //
 // N(x; w) is the RMS norm with weight w, and rope(x, p) rotates the last 64 values of x by the 32 `frequencies` (see
-// Rotation).
+// Rotation). V4.1 uses most of them too, and v41_operations.h has those that only it needs.
 #pragma once
 
 #include "ops/core/operations.h"
+#include "ops/deepseek/limits.h"
 
 namespace tandem::ops::deepseek {
 
@@ -39,12 +40,12 @@ struct RingBuffer {
 struct Compressed {
     size_t page_offset = 0;
     int entry_bytes = 0;
-    int ratio = 0;  // 4 or 128; 0 where a layer has no such rows
+    int ratio = 0;  // 1, 2, 4 or 128; 0 where a layer has no such rows
 
     TANDEM_PORTABLE int visible(int position) const { return ratio == 0 ? 0 : (position + 1) / ratio; }
     TANDEM_PORTABLE std::byte* entry(const Row& row, int index) const {
         const int first = index * ratio;
-        const int in_page = ratio == page_tokens ? 0 : first % page_tokens / 4;
+        const int in_page = ratio == page_tokens ? 0 : first % page_tokens >> (ratio / 2);
         return row.pages[first / page_tokens] + page_offset + size_t(in_page) * entry_bytes;
     }
 };
@@ -59,6 +60,17 @@ struct MixWeights {
 
 constexpr int mixing_width = stream_count + stream_count * stream_count;
 
+// What a drafter asks of a hyper-connection: the mean of the new streams, and the next input before its norm.
+struct Taps {
+    FloatRows mean{}, collapsed{};
+    const int32_t* mean_rows = nullptr;  // [rows]: where each row's mean goes, or -1. Null means the row's own
+
+    TANDEM_PORTABLE float* mean_of(int row) const {
+        const int place = mean_rows != nullptr ? mean_rows[row] : row;
+        return mean.data != nullptr && place >= 0 ? mean.row(place) : nullptr;
+    }
+};
+
 // The hyper-connection between two sublayers. First X_j ← post_j · y + Σ_i C[i][j] · X_i, by the stored `mixing`.
 // Then, from the new streams, the next sublayer's `mixing` and its input N(Σ_i pre_i · X_i; norm).
 struct MixStreams {
@@ -72,14 +84,7 @@ struct MixStreams {
     float norm_epsilon, mix_epsilon;
     int sinkhorn_rounds;
     Activations out;
-    // A drafter asks for these: the mean of the new streams, and the input before its norm.
-    FloatRows mean{}, collapsed{};
-    const int32_t* mean_rows = nullptr;  // [rows]: where each row's mean goes, or -1. Null means the row's own
-
-    TANDEM_PORTABLE float* mean_of(int row) const {
-        const int place = mean_rows != nullptr ? mean_rows[row] : row;
-        return mean.data != nullptr && place >= 0 ? mean.data + size_t(place) * mean.stride : nullptr;
-    }
+    Taps taps{};
 
     [[nodiscard]] uint64_t bytes_read() const { return sizeof(float) * weights.outputs * stream_count * out.width; }
 };
@@ -95,7 +100,8 @@ struct Compressor {
 };
 
 // Writes each row's key, fp8(rope(N(projected; norm), position)), to window.fresh, and the compressed rows that the
-// step completes to the pages.
+// step completes to the pages. V4's fp8 leaves the rotated tail in binary16. V4.1's rounds all of a key, and it has no
+// compressors here.
 struct StoreKeys {
     static constexpr std::string_view name = "store_keys";
 
@@ -107,10 +113,31 @@ struct StoreKeys {
     Compressor indexer;    // m = 128, Hadamard transform, rounded to FP4
     const uint64_t* frequencies;
     float epsilon;
+    Version version = Version::V4;
+};
+
+// The blocks of adjacent keys to which one layer's scores limit the selections of later layers. A block scores its
+// best visible key, and the one with the newest key is always kept. A row has a list only if it leaves a block out.
+struct Candidates {
+    int32_t* blocks = nullptr;  // [rows][count], ascending; null for no limit
+    int count = 0, block_keys = 0;
+    bool listed_here = false;  // the operation writes the lists, and itself selects among all keys
+
+    TANDEM_PORTABLE bool leave_out(int visible) const { return blocks != nullptr && visible > count * block_keys; }
+    TANDEM_PORTABLE bool limit(int visible) const { return !listed_here && leave_out(visible); }
+    TANDEM_PORTABLE int32_t* of(int row) const { return blocks + size_t(row) * count; }
+    // The number of keys that a row chooses among, and the index of each. Only the last block may be incomplete.
+    TANDEM_PORTABLE int choices(int visible) const {
+        return limit(visible) ? (count - 1) * block_keys + (visible - 1) % block_keys + 1 : visible;
+    }
+    TANDEM_PORTABLE int key_of(int row, int visible, int choice) const {
+        return limit(visible) ? of(row)[choice / block_keys] * block_keys + choice % block_keys : choice;
+    }
 };
 
 // score_n = Σ_h weight_h / sqrt(heads · 128) · max(0, fp4(hadamard(rope(query_h, position))) · key_n)
-// Lists the min(top_k, visible) best keys in ascending order. Ties go to the lower index.
+// Lists the min(top_k, visible) best keys in ascending order. Ties go to the lower index. V4.1 has no Hadamard
+// transform.
 struct SelectKeys {
     static constexpr std::string_view name = "select_keys";
 
@@ -122,14 +149,17 @@ struct SelectKeys {
     const uint64_t* frequencies;
     int top_k;
     int32_t* selected;  // [rows][top_k]
+    Version version = Version::V4;
+    Candidates candidates{};  // they always hold at least top_k keys
 
     [[nodiscard]] uint64_t bytes_read_at(int position) const {
-        return uint64_t(keys.visible(position)) * keys.entry_bytes;
+        return uint64_t(candidates.choices(keys.visible(position))) * keys.entry_bytes;
     }
 };
 
 // Each head's rope(N(query), position) attends, with a sink, to the window and then the compressed rows. A row is
-// both key and value. The result is rotated back by the position.
+// both key and value. The result is rotated back by the position. In V4.1 the query has no norm, and the result passes
+// through fp8.
 struct Attend {
     static constexpr std::string_view name = "attend";
 
@@ -146,6 +176,7 @@ struct Attend {
     float epsilon;
     Activations out;
     bool sees_run = false;  // as a drafter's rows do: each has the window before its run, and all of the run
+    Version version = Version::V4;
 
     TANDEM_PORTABLE int window_end(const Row& row) const { return sees_run ? row.run_end : row.position + 1; }
     TANDEM_PORTABLE int window_count(const Row& row) const {
@@ -156,7 +187,8 @@ struct Attend {
     [[nodiscard]] uint64_t bytes_read_at(int position) const {
         const int visible = compressed.visible(position);
         const int attended = selected != nullptr ? std::min(visible, top_k) : visible;
-        return uint64_t(std::min(position + 1, window_length) + attended) * window.entry_bytes;
+        return uint64_t(std::min(position + 1, window_length)) * window.entry_bytes +
+               uint64_t(attended) * compressed.entry_bytes;
     }
 };
 

@@ -9,6 +9,8 @@ namespace tandem::ops::deepseek {
 
 constexpr int fp8_block = 64;
 constexpr int fp4_block = 32;
+constexpr int v41_fp8_block = 32;
+constexpr int nv4_block = 16;
 constexpr int unrotated_width = head_width - rotated_width;
 
 // Value j < 448 is binary16(E4M3(codes[j]) · 2^exponents[j / 64]).
@@ -16,6 +18,18 @@ struct alignas(16) PackedKey {
     uint8_t codes[unrotated_width];
     uint16_t rotated[rotated_width];  // binary16
     int8_t exponents[16];             // seven, then zeros
+};
+
+// A key of V4.1's window. Value j is E4M3(codes[j]) · 2^exponents[j / 32].
+struct alignas(16) PackedWindowKey {
+    uint8_t codes[head_width];
+    int8_t exponents[head_width / v41_fp8_block];
+};
+
+// A compressed row of V4.1. Value j is E2M1(nibble j % 2 of codes[j / 2]) · E4M3(scales[j / 16]).
+struct alignas(16) PackedRow {
+    uint8_t codes[head_width / 2];
+    uint8_t scales[head_width / nv4_block];
 };
 
 // Value j is E2M1(nibble j % 2 of codes[j / 2]) · 2^exponents[j / 32].
@@ -46,6 +60,13 @@ TANDEM_PORTABLE float fp8_value(uint8_t code, int exponent) {
     return quant::half_to_float(uint16_t((code & 0x7f) << 7 | (code & 0x80) << 8)) * power_of_two(exponent + 8);
 }
 
+// fp8_value(fp8_code(value)), without making the code. Adding a large number rounds away the bits that E4M3 lacks.
+TANDEM_PORTABLE float fp8_rounded(float value, int exponent) {
+    const float scaled = fabsf(value) * power_of_two(-exponent), bounded = scaled < 448.0F ? scaled : 448.0F;
+    const float shift = float_of((bits_of(bounded > 0x1p-6F ? bounded : 0x1p-6F) & 0x7f800000U) + (20U << 23));
+    return copysignf((bounded + shift - shift) * power_of_two(exponent), value);
+}
+
 TANDEM_PORTABLE int fp4_exponent(float largest) {
     const int exponent = exponent_above((largest > 0x1.8p-124F ? largest : 0x1.8p-124F) / 6.0F);
     return exponent < 126 ? exponent : 126;
@@ -68,5 +89,16 @@ TANDEM_PORTABLE int fp4_doubled(uint32_t code) {
 TANDEM_PORTABLE float fp4_value(uint32_t code, int exponent) {
     return float(fp4_doubled(code)) * 0.5F * power_of_two(exponent);
 }
+
+// How a block of a compressed row, whose largest magnitude is `largest`, becomes codes.
+struct Nv4Rounding {
+    uint8_t scale_code;
+    float scale;
+
+    TANDEM_PORTABLE explicit Nv4Rounding(float largest)
+        : scale_code(fp8_code((largest > 0x1.8p-7F ? largest : 0x1.8p-7F) / 6.0F, 0)),
+          scale(fp8_value(scale_code, 0)) {}
+    TANDEM_PORTABLE uint32_t code(float value) const { return fp4_code(value / scale, 0); }
+};
 
 }  // namespace tandem::ops::deepseek

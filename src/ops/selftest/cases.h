@@ -11,7 +11,7 @@ namespace tandem::selftest {
 // These limits are large enough for every case.
 constexpr ops::Limits case_limits{.rows = 300,
                                   .context = 1 << 20,
-                                  .width = 4096,
+                                  .width = 5120,
                                   .vocabulary = case_vocabulary,
                                   .experts = 256,
                                   .experts_used = 8,

@@ -19,13 +19,14 @@ ops::Limits exact_case_limits() {
 
 Suites suites_for(const ops::Limits& model) {
     Suites suites{&core_suite};
-    if (model.deepseek) suites.push_back(&deepseek_suite);
+    if (model.deepseek)
+        suites.push_back(model.deepseek->version == Version::V4 ? &deepseek_suite : &deepseek_v41_suite);
     if (model.gqa) suites.push_back(&gqa_suite);
     suites.push_back(&exchange_suite);
     return suites;
 }
 
-Suites all_suites() { return suites_for(case_limits); }
+Suites all_suites() { return {&core_suite, &deepseek_suite, &deepseek_v41_suite, &gqa_suite, &exchange_suite}; }
 
 void run_all(ops::Backend& device, const std::function<void(const Outcome&)>& report) {
     Conformance test(device, exact_case_limits());

@@ -1,4 +1,4 @@
-// The grammar of V4's tool calls: a block of invoke tags, each holding one tag for each parameter.
+// The grammar of the tool calls: a block of invoke tags, each holding one tag for each parameter.
 #include "base/format.h"
 #include "text/deepseek4/call_tag.h"
 #include "text/deepseek4/format.h"
@@ -28,14 +28,15 @@ const grammar::Automaton* other_parameter_names(grammar::Languages& languages, c
 }
 
 // Reads the parameter tags of one call.
-Node parameters(grammar::ReplyRules& rules, const grammar::Shape& shape, grammar::ValueRules& values) {
+Node parameters(grammar::ReplyRules& rules, const markup::CallTags& tags, const grammar::Shape& shape,
+                grammar::ValueRules& values) {
     using grammar::string_type;
     Network& network = rules.network;
     for (const grammar::Property& property : shape.properties) {
         if (!fits_call_tag(property.name)) refuse("no call can hold the name \"{}\"", printable(property.name));
     }
     const Node loop = network.node();
-    const Node close = tag(network, markup::parameter_close, network.literal("\n", loop));
+    const Node close = tag(network, tags.parameter_close, network.literal("\n", loop));
     const auto after_name = [&](grammar::PlaceId place) {
         const unsigned types = values.types_at(place);
         std::vector<Network::Word> kinds;
@@ -46,7 +47,7 @@ Node parameters(grammar::ReplyRules& rules, const grammar::Shape& shape, grammar
     };
     const grammar::ValueRules::Members keys =
         values.members(shape, other_parameter_names(rules.languages, shape), grammar::Spelling::Raw, after_name);
-    network.add(loop, keys.room, tag(network, markup::parameter_start, network.literal(" name=\"", keys.key)));
+    network.add(loop, keys.room, tag(network, tags.parameter_start, network.literal(" name=\"", keys.key)));
     network.add(loop, keys.complete, Network::exit());
     return loop;
 }
@@ -59,25 +60,25 @@ grammar::CallSyntax Format::add_calls(grammar::ReplyRules& rules, const Conversa
         for (const grammar::Shape& shape : schema.places[0]) {
             if ((shape.types & grammar::object_type) == 0) continue;
             if (shape.values) refuse("enum and const are not supported at its root");
-            network.link(entry, parameters(rules, shape, values));
+            network.link(entry, parameters(rules, tags_, shape, values));
         }
     };
     const std::vector<uint32_t> arguments = rules.argument_rules(conversation.tools, fits_call_tag, add_arguments);
 
-    const Node after_invoke = network.either({tag(network, markup::calls_close, rules.end)});
-    const Node close = tag(network, markup::invoke_close, network.literal("\n", after_invoke));
+    const Node after_invoke = network.either({tag(network, tags_.calls_close, rules.end)});
+    const Node close = tag(network, tags_.invoke_close, network.literal("\n", after_invoke));
     const Node after_arguments = network.either({close, network.literal("\n", close)});
     std::vector<Network::Word> names;
     for (size_t i = 0; i < arguments.size(); ++i)
         names.emplace_back(conversation.tools[i].name + "\">\n", network.call(arguments[i], after_arguments));
     const Node name = network.words(std::move(names), false);
-    const Node invoke = tag(network, markup::invoke_start, network.literal(" name=\"", name));
+    const Node invoke = tag(network, tags_.invoke_start, network.literal(" name=\"", name));
     if (conversation.parallel_calls) network.link(after_invoke, invoke);
 
     const Node first_invoke = network.literal("\n", invoke);
-    return {.opening = tag(network, markup::calls_open, first_invoke),
+    return {.opening = tag(network, tags_.calls_open, first_invoke),
             .opened = invoke,
-            .after_call_token = network.literal(after_dsml(markup::calls_open), first_invoke),
+            .after_call_token = network.literal(after_dsml(tags_.calls_open), first_invoke),
             .prose = rules.languages.any_text()};
 }
 

@@ -1,15 +1,17 @@
 #include "text/deepseek4/format.h"
 
-#include "text/deepseek4/markup.h"
 #include "text/deepseek4/reader.h"
 
 namespace tandem::text::deepseek4 {
 
-Format::Format()
+Format::Format(Model model)
     : ChatFormat({.starts_with_bos = true,
                   .call_token = markup::dsml_token,
                   .reasoning_end = markup::think_close,
-                  .tasks = markup::task_names}) {}
+                  .tasks = markup::task_names,
+                  .default_effort = model == Model::V4 ? Effort::Low : Effort::High}),
+      model_(model),
+      tags_(model == Model::V4 ? markup::v4_tags : markup::v41_tags) {}
 
 std::unique_ptr<ReplyReader> Format::make_reader(const Prompt& prompt, const std::vector<Tool>& tools,
                                                  std::vector<std::string> stops) const {
@@ -21,7 +23,7 @@ ReplyDefaults Format::defaults(const Conversation& conversation, Checkpoint chec
     const Thinking& thinking = conversation.thinking;
     const int thinking_limit = thinking.effort == Effort::Max ? 131072 : 65536;
     return {.temperature = 1,
-            .top_p = !conversation.tools.empty() && checkpoint == Checkpoint::V0731 ? 0.95F : 1,
+            .top_p = model_ == Model::V4 && !conversation.tools.empty() && checkpoint == Checkpoint::V0731 ? 0.95F : 1,
             .max_tokens = thinking.enabled ? thinking_limit : 8192};
 }
 

@@ -1,16 +1,19 @@
-// The pre-tokenizer and the chat format of DeepSeek V4. docs/chat-format.md describes both.
+// The pre-tokenizer and the chat formats of DeepSeek V4 and V4.1. docs/chat-format.md describes both.
 #pragma once
 
 #include "text/chat_format.h"
+#include "text/deepseek4/markup.h"
 #include "text/pretokenizer.h"
 
 namespace tandem::text::deepseek4 {
 
 void pretokenize(std::string_view text, const EmitPiece& emit);
 
+enum class Model { V4, V41 };
+
 class Format final : public ChatFormat {
 public:
-    Format();
+    explicit Format(Model model);
 
     [[nodiscard]] Prompt render(const Tokenizer& tokenizer, const Conversation& conversation, Checkpoint checkpoint,
                                 size_t max_tokens) const override;
@@ -19,6 +22,10 @@ public:
     [[nodiscard]] grammar::CallSyntax add_calls(grammar::ReplyRules& rules,
                                                 const Conversation& conversation) const override;
     [[nodiscard]] ReplyDefaults defaults(const Conversation& conversation, Checkpoint checkpoint) const override;
+
+private:
+    Model model_;
+    const markup::CallTags& tags_;
 };
 
 }  // namespace tandem::text::deepseek4

@@ -1,5 +1,5 @@
-// The literal strings of V4's chat format. The model was trained on these bytes, so none may be reworded. They are
-// DeepSeek's, from the encoder released with V4 Flash (Copyright (c) 2023 DeepSeek, MIT licence).
+// The literal strings of the chat formats of V4 and V4.1. The model was trained on these bytes, so none may be
+// reworded. They are DeepSeek's, from the encoders released with the models (Copyright (c) 2023 DeepSeek, MIT licence).
 #pragma once
 
 #include <array>
@@ -13,34 +13,37 @@ constexpr std::string_view assistant_token = "<｜Assistant｜>";
 constexpr std::string_view think_open = "<think>";
 constexpr std::string_view think_close = "</think>";
 constexpr std::string_view dsml_token = "｜DSML｜";
+constexpr std::string_view system_token = "<｜System｜>";  // only in V4.1
 constexpr std::string_view reminder_token = "<｜latest_reminder｜>";
 
 // The token of a task is its name between "<｜" and "｜>".
 constexpr std::array<std::string_view, 6> task_names = {"action", "query", "authority", "domain", "title", "read_url"};
 
 // In tool calls and results, only dsml_token is a token. The brackets and tag names around it are ordinary text.
-constexpr std::string_view calls_open = "<｜DSML｜tool_calls>";
-constexpr std::string_view calls_close = "</｜DSML｜tool_calls>";
-constexpr std::string_view invoke_start = "<｜DSML｜invoke";
-constexpr std::string_view invoke_close = "</｜DSML｜invoke>";
-constexpr std::string_view parameter_start = "<｜DSML｜parameter";
-constexpr std::string_view parameter_close = "</｜DSML｜parameter>";
+struct CallTags {
+    std::string_view calls_open, calls_close, invoke_start, invoke_close, parameter_start, parameter_close;
+};
+constexpr CallTags v4_tags{"<｜DSML｜tool_calls>", "</｜DSML｜tool_calls>", "<｜DSML｜invoke",
+                           "</｜DSML｜invoke>",    "<｜DSML｜parameter",    "</｜DSML｜parameter>"};
+constexpr CallTags v41_tags{"<｜DSML｜ calls>",   "</｜DSML｜ calls>",   "<｜DSML｜ invoke",
+                            "</｜DSML｜ invoke>", "<｜DSML｜ parameter", "</｜DSML｜ parameter>"};
 constexpr std::string_view result_open = "<tool_result>";
 constexpr std::string_view result_close = "</tool_result>";
 
+// The numbers stand for the members of CallTags, in order.
 constexpr std::string_view tools_head =
     "## Tools\n\n"
     "You have access to a set of tools to help answer the user's question. You can invoke tools by writing a "
-    "\"<｜DSML｜tool_calls>\" block like the following:\n\n"
-    "<｜DSML｜tool_calls>\n"
-    "<｜DSML｜invoke name=\"$TOOL_NAME\">\n"
-    "<｜DSML｜parameter name=\"$PARAMETER_NAME\" string=\"true|false\">$PARAMETER_VALUE</｜DSML｜parameter>\n"
+    "\"{0}\" block like the following:\n\n"
+    "{0}\n"
+    "{2} name=\"$TOOL_NAME\">\n"
+    "{4} name=\"$PARAMETER_NAME\" string=\"true|false\">$PARAMETER_VALUE{5}\n"
     "...\n"
-    "</｜DSML｜invoke>\n"
-    "<｜DSML｜invoke name=\"$TOOL_NAME2\">\n"
+    "{3}\n"
+    "{2} name=\"$TOOL_NAME2\">\n"
     "...\n"
-    "</｜DSML｜invoke>\n"
-    "</｜DSML｜tool_calls>\n\n"
+    "{3}\n"
+    "{1}\n\n"
     "String parameters should be specified as is and set `string=\"true\"`. For all other types (numbers, booleans, "
     "arrays, objects), pass the value in JSON format and set `string=\"false\"`.\n\n"
     "If thinking_mode is enabled (triggered by <think>), you MUST output your complete reasoning inside "
@@ -72,5 +75,9 @@ constexpr std::string_view beyond_effort =
     "underlying cause rather than any surface symptom.\n"
     "Do not stop reasoning until you have independently verified the solution from multiple angles and are certain "
     "that no assumption remains unchecked and no error remains undiscovered.\n\n";
+
+// This is V4.1's prefix at every effort.
+constexpr std::string_view numbered_effort =
+    "Reasoning Effort: {} (range 1-100, the higher the value, the more thorough the reasoning)\n\n";
 
 }  // namespace tandem::text::deepseek4::markup

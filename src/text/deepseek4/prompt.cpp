@@ -1,4 +1,5 @@
 // Renders a conversation as DeepSeek's own encoder does.
+#include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -18,27 +19,44 @@ using Messages = std::span<const Message* const>;
 
 constexpr std::string_view blank_line = "\n\n";
 
-std::string_view effort_prefix(Thinking thinking, Checkpoint checkpoint) {
+// A prompt in the making, and what its model spells differently.
+struct Writer : PromptBuilder {
+    Model model;
+    const markup::CallTags& tags;
+};
+
+std::string_view v4_effort_prefix(Thinking thinking, Checkpoint checkpoint) {
     if (!thinking.enabled || thinking.effort == Effort::Low) return {};
     if (checkpoint == Checkpoint::Preview) return thinking.effort == Effort::Max ? markup::absolute_effort : "";
     return thinking.effort == Effort::Max ? markup::beyond_effort : markup::absolute_effort;
 }
 
-std::string function_json(const Tool& tool) {
+std::string v41_effort_prefix(Thinking thinking) {
+    if (!thinking.enabled) return {};
+    return fmt::format(markup::numbered_effort, thinking.effort == Effort::Low    ? 50
+                                                : thinking.effort == Effort::High ? 75
+                                                                                  : 100);
+}
+
+std::string function_json(const Tool& tool, Model model) {
     std::string json = "{\"name\": " + quote_json(tool.name);
-    if (tool.description) json += ", \"description\": " + quote_json(*tool.description);
+    if (tool.description || model == Model::V41)
+        json += ", \"description\": " + quote_json(tool.description.value_or(""));
     if (tool.parameters) json += ", \"parameters\": " + python_json(parse_json(*tool.parameters));
     return json + "}";
 }
 
-void write_tools(PromptBuilder& out, const std::vector<Tool>& tools) {
+void write_tools(Writer& out, const std::vector<Tool>& tools) {
     if (tools.empty()) return;
-    out.text(blank_line).markup(markup::tools_head);
-    for (size_t i = 0; i < tools.size(); ++i) out.text(i > 0 ? "\n" : "").text(function_json(tools[i]));
+    const markup::CallTags& tags = out.tags;
+    out.text(blank_line)
+        .markup(fmt::format(markup::tools_head, tags.calls_open, tags.calls_close, tags.invoke_start, tags.invoke_close,
+                            tags.parameter_start, tags.parameter_close));
+    for (size_t i = 0; i < tools.size(); ++i) out.text(i > 0 ? "\n" : "").text(function_json(tools[i], out.model));
     out.markup(markup::tools_tail);
 }
 
-void write_system(PromptBuilder& out, Messages system, const Conversation& conversation, bool with_tools) {
+void write_system(Writer& out, Messages system, const Conversation& conversation, bool with_tools) {
     for (size_t i = 0; i < system.size(); ++i) out.text(i > 0 ? blank_line : "").text(system[i]->content);
     if (with_tools) write_tools(out, conversation.tools);
     if (conversation.response_schema) {
@@ -57,8 +75,11 @@ std::vector<const Message*> results_in_call_order(Messages turn, const CallOrder
     return results;
 }
 
-// A system message here becomes user text, because moving it to the front would change the start of a cached prompt.
-void write_user_turn(PromptBuilder& out, Messages turn, const CallOrder& order, const Message* tools_carrier,
+bool instructs(Role role) { return role == Role::System || role == Role::Developer; }
+
+// In V4 a system message here becomes user text, because moving it to the front would change the start of a cached
+// prompt.
+void write_user_turn(Writer& out, Messages turn, const CallOrder& order, const Message* tools_carrier,
                      const std::vector<Tool>& tools) {
     const std::vector<const Message*> results = results_in_call_order(turn, order);
     auto next_result = results.begin();
@@ -66,8 +87,10 @@ void write_user_turn(PromptBuilder& out, Messages turn, const CallOrder& order, 
     for (const Message* message : turn) {
         if (message->role == Role::Task) continue;
         out.start_message();
-        if (message->role == Role::Reminder) {
-            out.token(markup::reminder_token);
+        const bool has_own_token =
+            message->role == Role::Reminder || (out.model == Model::V41 && instructs(message->role));
+        if (has_own_token) {
+            out.token(message->role == Role::Reminder ? markup::reminder_token : markup::system_token);
         } else {
             out.markup(open && message->role != Role::Developer ? blank_line : markup::user_token);
         }
@@ -77,12 +100,12 @@ void write_user_turn(PromptBuilder& out, Messages turn, const CallOrder& order, 
             out.text(message->content);
         }
         if (message == tools_carrier) write_tools(out, tools);
-        open = message->role != Role::Reminder && message->role != Role::Developer;
+        open = !has_own_token && message->role != Role::Developer;
     }
 }
 
 // A task stands in for the opening of the assistant's turn. Returns false if `turn` does not end in one.
-bool write_task(PromptBuilder& out, Messages turn, bool thinking) {
+bool write_task(Writer& out, Messages turn, bool thinking) {
     if (turn.empty() || turn.back()->role != Role::Task) return false;
     const std::string& task = turn.back()->content;
     if (task == "action")
@@ -91,39 +114,39 @@ bool write_task(PromptBuilder& out, Messages turn, bool thinking) {
     return true;
 }
 
-void write_call(PromptBuilder& out, const ToolCall& call) {
-    out.markup(markup::invoke_start).text(" name=\"").text(call.name).text("\">\n");
+void write_call(Writer& out, const ToolCall& call) {
+    out.markup(out.tags.invoke_start).text(" name=\"").text(call.name).text("\">\n");
     const Json arguments = arguments_object(call);
     for (const auto& [name, value] : arguments.get_ref<const Json::object_t&>()) {
-        out.markup(markup::parameter_start).text(" name=\"").text(name);
+        out.markup(out.tags.parameter_start).text(" name=\"").text(name);
         if (value.is_string()) {
             out.text(R"(" string="true">)").text(value.get_ref<const std::string&>());
         } else {
             out.text(R"(" string="false">)").text(python_json(value));
         }
-        out.markup(markup::parameter_close).text("\n");
+        out.markup(out.tags.parameter_close).text("\n");
     }
     if (arguments.empty()) out.text("\n");
-    out.markup(markup::invoke_close).text("\n");
+    out.markup(out.tags.invoke_close).text("\n");
 }
 
-PromptBuilder& open_calls(PromptBuilder& out) { return out.text(blank_line).markup(markup::calls_open).text("\n"); }
+PromptBuilder& open_calls(Writer& out) { return out.text(blank_line).markup(out.tags.calls_open).text("\n"); }
 
-void write_reasoning(PromptBuilder& out, const Message& message, bool kept) {
+void write_reasoning(Writer& out, const Message& message, bool kept) {
     out.markup(markup::assistant_token);
     if (kept) out.markup(markup::think_open).text(message.reasoning);
     out.markup(markup::think_close);
 }
 
-void write_answer(PromptBuilder& out, const Message& message) {
+void write_answer(Writer& out, const Message& message) {
     out.text(message.content);
     if (message.calls.empty()) return;
     open_calls(out);
     for (const ToolCall& call : message.calls) write_call(out, call);
-    out.markup(markup::calls_close);
+    out.markup(out.tags.calls_close);
 }
 
-Prompt open_reply(PromptBuilder& out, const Conversation& conversation) {
+Prompt open_reply(Writer& out, const Conversation& conversation) {
     const bool thinking = conversation.thinking.enabled;
     out.markup(markup::assistant_token).markup(thinking ? markup::think_open : markup::think_close);
     if (conversation.force_call && !thinking) open_calls(out);
@@ -142,14 +165,15 @@ Messages take_while(Messages& messages, Belongs belongs) {
     return taken;
 }
 
-Prompt write_turns(PromptBuilder& out, Messages rest, const Conversation& conversation, const Message* tools_carrier,
+Prompt write_turns(Writer& out, Messages rest, const Conversation& conversation, const Message* tools_carrier,
                    Token eos) {
     const bool thinking = conversation.thinking.enabled;
     CallOrder order;
     while (true) {
         const Messages turn = take_while(rest, [](Role role) { return role != Role::Assistant; });
         write_user_turn(out, turn, order, tools_carrier, conversation.tools);
-        const bool has_task = write_task(out.start_message(), turn, thinking);
+        out.start_message();
+        const bool has_task = write_task(out, turn, thinking);
         if (rest.empty()) return has_task ? out.finish() : open_reply(out, conversation);
 
         const Message& assistant = *rest.front();
@@ -171,16 +195,29 @@ Prompt Format::render(const Tokenizer& tokenizer, const Conversation& conversati
     const Message* tools_carrier = nullptr;
     for (const Message& message : conversation.messages) {
         if (message.role != Role::System || !message.content.empty()) kept.push_back(&message);
-        if (message.role == Role::Developer && tools_carrier == nullptr) tools_carrier = &message;
+        if (model_ == Model::V4 && message.role == Role::Developer && tools_carrier == nullptr)
+            tools_carrier = &message;
     }
     Messages rest = kept;
 
-    PromptBuilder out(
-        tokenizer,
-        {markup::user_token, markup::assistant_token, markup::think_open, markup::think_close, markup::dsml_token},
-        max_tokens);
-    out.token(tokenizer.bos()).markup(effort_prefix(conversation.thinking, checkpoint));
-    const Messages system = take_while(rest, [](Role role) { return role == Role::System; });
+    Writer out{
+        {tokenizer,
+         {markup::user_token, markup::assistant_token, markup::think_open, markup::think_close, markup::dsml_token},
+         max_tokens},
+        model_,
+        tags_};
+    out.token(tokenizer.bos());
+    Messages system;
+    if (model_ == Model::V4) {
+        out.markup(v4_effort_prefix(conversation.thinking, checkpoint));
+        system = take_while(rest, [](Role role) { return role == Role::System; });
+    } else {
+        system = rest.first(size_t(!rest.empty() && instructs(rest.front()->role)));
+        rest = rest.subspan(system.size());
+        if (conversation.thinking.enabled || !system.empty() || !conversation.tools.empty() ||
+            conversation.response_schema)
+            out.token(markup::system_token).markup(v41_effort_prefix(conversation.thinking));
+    }
     write_system(out, system, conversation, tools_carrier == nullptr);
 
     Prompt prompt = write_turns(out, rest, conversation, tools_carrier, tokenizer.eos());

@@ -54,7 +54,7 @@ TEST(PackedKeys, Fp8HasEveryCodeAndTiesToEven) {
                          fp8_block,
                          [](float x, int exponent) { return int(fp8_code(x, exponent)); },
                          [](int code, int exponent) { return fp8_value(uint8_t(code), exponent); },
-                         deepseek::reference::round_to_fp8};
+                         [](std::span<float> values) { deepseek::reference::round_to_fp8(values, fp8_block); }};
     for (const int exponent : {-22, -5, 0, 7}) fp8.expect_codes_and_ties(exponent);
     EXPECT_EQ(fp8_value(1, 0), 0x1p-9F);
     EXPECT_EQ(fp8_value(126, 0), 448);
@@ -88,7 +88,7 @@ TEST(PackedKeys, HoldWhatTheReferenceStores) {
         Floats key = random.activations(head_width, size);
         std::vector<std::byte> packed(sizeof(PackedKey));
         write_key(key, packed);
-        deepseek::reference::round_to_fp8(std::span(key).first(unrotated_width));
+        deepseek::reference::round_to_fp8(std::span(key).first(unrotated_width), fp8_block);
         for (float& x : key) x = deepseek::reference::nearest_binary16(x);
         ASSERT_EQ(read_key(packed), key) << size;
 

@@ -1,5 +1,7 @@
 #include "models/deepseek4/synthetic/drafter.h"
 
+#include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/error.h"
@@ -13,9 +15,10 @@ constexpr int drafter_layers = 3, markov_rank = 256;
 
 void describe_drafter(const Config& config, const DrafterDialect& dialect, gguf::Metadata& keys) {
     const std::string prefix = dialect.key_prefix;
+    const bool is_v41 = config.version == Version::V41;  // its taps are one layer lower
     std::vector<int32_t> taps;
     for (int back = drafter_layers; back > 0; --back)
-        taps.push_back(int(config.layers.size()) - back + dialect.tap_offset);
+        taps.push_back(int(config.layers.size()) - back - int(is_v41) + dialect.tap_offset);
     keys.set("general.architecture", std::string(dialect.architecture));
     keys.set(dialect.layer_count, uint32_t{drafter_layers});
     keys.set(dialect.block_size, uint32_t{5});
@@ -23,14 +26,18 @@ void describe_drafter(const Config& config, const DrafterDialect& dialect, gguf:
     keys.set(dialect.taps, taps);
     keys.set(prefix + "hyper_connection.count", uint32_t{stream_count});
     keys.set(prefix + "dflash.dspark.enabled", uint32_t{1});
+    if (!is_v41) return;
+    keys.set(prefix + "hyper_connection.single_pass", true);
+    keys.set(prefix + "expert_used_count", uint32_t(std::min(config.experts_used, 3)));
 }
 
 }  // namespace
 
-gguf::Container make_synthetic_drafter(const gguf::Container& target, const DrafterDialect& dialect) {
-    const Config config = read_config(target);
-    if (config.layers.size() < drafter_layers || config.layers.back().hash_routed)
-        refuse("a synthetic drafter needs a model of {} layers or more, the last with scored routing", drafter_layers);
+gguf::Container make_synthetic_drafter(const gguf::Container& target, const Config& config,
+                                       const DrafterDialect& dialect) {
+    const size_t least = drafter_layers + size_t(config.version == Version::V41);
+    if (config.layers.size() < least || config.layers.back().hash_routed)
+        refuse("a synthetic drafter needs a model of {} layers or more, the last with scored routing", least);
     gguf::Container drafter;
     describe_drafter(config, dialect, drafter.metadata);
 
@@ -38,8 +45,8 @@ gguf::Container make_synthetic_drafter(const gguf::Container& target, const Draf
     const auto reuse = [&](const std::string& from, const std::string& to) {
         for (const gguf::Tensor& tensor : target.tensors) {
             if (!tensor.name.starts_with(from)) continue;
-            if (tensor.name.find("compressor") != std::string::npos || tensor.name.find("indexer") != std::string::npos)
-                continue;
+            const auto is_in_name = [&](const char* part) { return tensor.name.find(part) != std::string::npos; };
+            if (std::ranges::any_of(std::array{"compressor", "indexer", "engram"}, is_in_name)) continue;
             drafter.tensors.push_back(tensor);
             drafter.tensors.back().name.replace(0, from.size(), to);
         }
@@ -49,7 +56,9 @@ gguf::Container make_synthetic_drafter(const gguf::Container& target, const Draf
         if (source > 0 && !config.layers[source - 1].hash_routed) --source;
     }
     for (const std::string part : {"fn.weight", "base.weight", "scale.weight"})
-        drafter.tensors.emplace_back(*find_tensor(target, "output_hc_" + part)).name = named(dialect.output_mix) + part;
+        if (config.version == Version::V4)
+            drafter.tensors.emplace_back(*find_tensor(target, "output_hc_" + part)).name =
+                named(dialect.output_mix) + part;
     reuse("output_norm.weight", named(dialect.output_norm));
     reuse("output_norm.weight", dialect.context_norm);
 

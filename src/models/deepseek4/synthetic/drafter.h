@@ -7,6 +7,7 @@ namespace tandem::models::deepseek4 {
 
 // Its three layers have the weights of the target's last scored ones, and so their types and routing skew. The heads
 // are random, in the types of ds4's file. The target must outlive it.
-gguf::Container make_synthetic_drafter(const gguf::Container& target, const DrafterDialect& dialect);
+gguf::Container make_synthetic_drafter(const gguf::Container& target, const Config& config,
+                                       const DrafterDialect& dialect);
 
 }  // namespace tandem::models::deepseek4

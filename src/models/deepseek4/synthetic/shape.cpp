@@ -6,9 +6,8 @@
 #include "models/synthetic/builder.h"
 
 namespace tandem::models::deepseek4 {
-namespace {
 
-Shape preset(const std::string& name) {
+Shape preset_shape(std::string_view name) {
     if (name == "full") return {};
     if (name == "slice") return {.layers = 5, .vocabulary = 1024, .experts = 16};
     return {.layers = 6,
@@ -26,10 +25,8 @@ Shape preset(const std::string& name) {
             .yarn_context = 256};
 }
 
-}  // namespace
-
-Shape shape_of(const SyntheticOptions& options) {
-    Shape shape = preset(options.preset);
+Shape shape_of(const SyntheticOptions& options, Shape preset) {
+    Shape shape = std::move(preset);
     shape.preset = options.preset;
     shape.seed = options.seed;
     shape.types_name = options.types;
@@ -85,7 +82,7 @@ gguf::Metadata describe(const Shape& shape) {
     keys.set("deepseek4.expert_count", shape.experts);
     keys.set("deepseek4.expert_shared_count", 1U);
     keys.set("deepseek4.expert_weights_scale", 1.5f);
-    keys.set("deepseek4.hash_layer_count", std::min(Shape::hash_layers, shape.layers));
+    keys.set("deepseek4.hash_layer_count", std::min(shape.hash_layers, shape.layers));
     keys.set("deepseek4.expert_weights_norm", true);
     keys.set("deepseek4.swiglu_clamp_exp", std::vector<float>(shape.layers, 10.0f));
     keys.set("deepseek4.attention.sliding_window", shape.window);

@@ -16,7 +16,6 @@ constexpr std::string_view synthetic_presets[] = {"tiny", "slice", "full"};
 // The defaults are the real model's.
 struct Shape {
     static constexpr uint32_t experts_used = 6;
-    static constexpr uint32_t hash_layers = 3;
 
     uint32_t layers = 43;
     uint32_t width = 4096;
@@ -31,6 +30,7 @@ struct Shape {
     uint32_t index_heads = 64;
     uint32_t top_k = 512;
     uint32_t yarn_context = 65536;
+    uint32_t hash_layers = 3;
     TypeMix types{};
     uint64_t seed = 1;
     std::string preset = "full";
@@ -39,7 +39,10 @@ struct Shape {
     static uint32_t ratio(uint32_t layer) { return layer < 2 ? 0 : layer % 2 == 0 ? 4 : 128; }
 };
 
-Shape shape_of(const SyntheticOptions& options);
+// Takes one of `synthetic_presets`.
+Shape preset_shape(std::string_view name);
+// Applies the options to a preset's shape.
+Shape shape_of(const SyntheticOptions& options, Shape preset);
 
 // Returns every key but the tokenizer's, in the order and with the types of the community's q2 file.
 gguf::Metadata describe(const Shape& shape);

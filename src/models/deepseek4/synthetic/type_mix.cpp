@@ -16,7 +16,9 @@ bool is_excepted(const TypeMix::Exception& exception, uint32_t layer) {
     return layer * exception.count % 43 < exception.count;
 }
 
-TypeMix everywhere(Type type) { return {type, type, type, type, type, type, type, type, type, {}, {}, 0}; }
+TypeMix everywhere(Type type) {
+    return {type, type, type, type, type, type, type, type, type, {}, {}, {}, {}, {}, {}, 0};
+}
 
 // A mixed type stands wherever a codebook table can cover it, and its fixed twin elsewhere.
 TypeMix of_one_type(Type type) {
@@ -46,19 +48,38 @@ TypeMix converted() {
     return mix;
 }
 
+// These are the types of unsloth's upload of V4 from 4 August.
 TypeMix dynamic_iq3_xxs() {
     TypeMix mix = converted();
     mix.embedding = mix.output = mix.shared = Type::Q6_K;
-    mix.gate_and_up = Type::IQ2_S;
-    mix.other_gate_and_up = {Type::IQ3_XXS, 1};
+    mix.query_rank = Type::Q6_K;
+    mix.minor = Type::Q8_0;
+    mix.routers = Type::BF16;
+    mix.index_weights = Type::F32;
+    mix.gate_and_up = Type::IQ2_XS;
+    mix.other_gate_and_up = {Type::IQ3_XXS, 18};
+    mix.rare_gate_and_up = {Type::IQ3_S, 1};
     mix.down = Type::IQ3_XXS;
     mix.other_down = {Type::MXFP4, 2};
+    return mix;
+}
+
+// Only the size of unsloth's V4.1 file is known, and the types in it. These give that size.
+TypeMix dynamic_iq1_s() {
+    TypeMix mix = converted();
+    mix.embedding = mix.output = Type::Q6_K;
+    mix.query_rank = mix.shared = Type::Q5_K;
+    mix.index_queries = Type::BF16;
+    mix.gate_and_up = Type::IQ1_S;
+    mix.down = Type::IQ1_M;
+    mix.other_down = {Type::IQ2_XXS, 21};
     return mix;
 }
 
 }  // namespace
 
 Type TypeMix::gate_and_up_of(uint32_t layer) const {
+    if (is_excepted(rare_gate_and_up, layer)) return rare_gate_and_up.type;
     return is_excepted(other_gate_and_up, layer) ? other_gate_and_up.type : gate_and_up;
 }
 
@@ -72,10 +93,11 @@ TypeMix type_mix(std::string_view name) {
     if (folded == "mix-strix") return strix(Type::ROCMFP2_MIX, Type::ROCMFP3_MIX, {Type::ROCMFP2_MIX, 15});
     if (folded == "mxfp4") return converted();
     if (folded == "ud-iq3-xxs") return dynamic_iq3_xxs();
+    if (folded == "ud-iq1-s") return dynamic_iq1_s();
     if (const std::optional<Type> type = synthetic::single_type(name)) return of_one_type(*type);
     refuse(
-        "there are no synthetic types '{}'; choose q2, q4, rocmfp2-strix, mix-strix, mxfp4, ud-iq3-xxs, or one type "
-        "as in all-q5_k",
+        "there are no synthetic types '{}'; choose q2, q4, rocmfp2-strix, mix-strix, mxfp4, ud-iq3-xxs, ud-iq1-s, or "
+        "one type as in all-q5_k",
         printable(name));
 }
 

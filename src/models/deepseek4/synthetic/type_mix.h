@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -26,13 +27,17 @@ struct TypeMix {
     Type mixing = Type::F16;  // hyper-connections and position biases
     Type gate_and_up = Type::IQ2_XXS, down = Type::Q2_K;
     Exception other_gate_and_up{}, other_down{};
+    Exception rare_gate_and_up{};  // it takes its layers from the other exception's
+    // These are `attention` and `minor` unless they are set.
+    std::optional<Type> query_rank{}, routers{}, index_weights{};
     uint32_t file_type = 19;  // 0 leaves the key out
 
     [[nodiscard]] Type gate_and_up_of(uint32_t layer) const;
     [[nodiscard]] Type down_of(uint32_t layer) const;
 };
 
-// Takes q2, q4, rocmfp2-strix, mix-strix, mxfp4, ud-iq3-xxs, or all-TYPE for a weight type's name, in any case.
+// Takes q2, q4, rocmfp2-strix, mix-strix, mxfp4, ud-iq3-xxs, ud-iq1-s, or all-TYPE for a weight type's name, in any
+// case.
 TypeMix type_mix(std::string_view name);
 
 }  // namespace tandem::models::deepseek4

@@ -34,7 +34,7 @@ constexpr std::string_view chat_template =
 
 }  // namespace
 
-synthetic::Vocabulary make_vocabulary(uint32_t size) {
+synthetic::Vocabulary make_vocabulary(uint32_t size, ops::deepseek::Version version) {
     const bool real = size == 129280;
     const uint32_t first_added = real ? 128000 : size - 32;
     const uint32_t first_chat = real ? 128800 : first_added;
@@ -46,6 +46,8 @@ synthetic::Vocabulary make_vocabulary(uint32_t size) {
     while (tokens.size() < size)
         tokens.add(fmt::format("<｜place▁holder▁no▁{}｜>", tokens.size() - first_added), control_token);
     for (const ChatToken& token : chat_tokens) tokens.replace(first_chat + token.offset, token.text, token.type);
+    const bool is_v41 = version == ops::deepseek::Version::V41;
+    if (is_v41) tokens.replace(real ? first_chat - 1 : first_chat, "<｜System｜>", control_token);
 
     synthetic::Vocabulary vocabulary = tokens.finish("joyai-llm");
     gguf::Metadata& keys = vocabulary.keys;
@@ -54,7 +56,7 @@ synthetic::Vocabulary make_vocabulary(uint32_t size) {
     keys.set("tokenizer.ggml.padding_token_id", 1U);
     keys.set("tokenizer.ggml.add_bos_token", false);
     keys.set("tokenizer.ggml.add_eos_token", false);
-    keys.set("tokenizer.chat_template", chat_template);
+    if (!is_v41) keys.set("tokenizer.chat_template", chat_template);
     return vocabulary;
 }
 

@@ -56,7 +56,7 @@ StagedGrids make_staged_grids() {
     };
     StagedGrids grids{};
     for (int i = 0; i < 2048; ++i) grids.iq1[i] = of_octet(quant::iq1_pattern(i));
-    for (int i = 0; i < 512; ++i) grids.iq2_xs[i] = of_octet(quant::iq2_xs_pattern(i));
+    for (int i = 0; i < 512; ++i) grids.iq2_xs[i] = nibbles_for(quant::iq2_xs_pattern(i));
     for (int i = 0; i < 1024; ++i) grids.iq2_s[i] = nibbles_for(quant::iq2_s_pattern(i));
     for (int i = 0; i < 256; ++i) grids.iq3_xxs[i] = quant::spread_fields<4>(quant::iq3_xxs_pattern(i));
     for (int i = 0; i < 512; ++i) grids.iq3_s[i] = quant::spread_fields<4>(quant::iq3_s_pattern(i));

@@ -62,7 +62,7 @@ const Iq2ByteTables& iq2_byte_tables();
 const Iq2NibbleTables& iq2_nibble_tables();
 
 // The grids that the staged kernels look up. Byte k of an entry has the level of weight k, and in its high nibble that
-// of weight k + 4. Only IQ2_S's are as Iq2NibbleTables::octets.
+// of weight k + 4. Those of IQ2 are as Iq2NibbleTables::octets.
 struct alignas(64) StagedGrids {
     uint32_t iq1[2048], iq2_xs[512], iq2_s[1024], iq3_xxs[256], iq3_s[512];
     uint8_t parities[16];  // in the top bit

@@ -26,7 +26,7 @@ __global__ void embed_rows(const Embed op) {
 __global__ void look_up_rows(const LookUp op) {
     begin_kernel();
     for (int column = int(threadIdx.x); column < op.table.inputs; column += threads)
-        op.out.row(int(blockIdx.x))[column] = look_up_weight(op.table, op.tokens[blockIdx.x], column);
+        op.out.row(int(blockIdx.x))[column] = look_up_weight(op.table, op.row_of(int(blockIdx.x)), column);
 }
 
 __global__ void __launch_bounds__(1024) quantise_rows(const Announcing<Quantise> p) {

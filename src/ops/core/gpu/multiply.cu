@@ -38,10 +38,15 @@ void launch_products(const Queue& queue, std::span<const Product> products, cons
         const bool tiled = is_tiled(like.type, use), routed = list.batch_count > 0;
         const int gemm_rows = gemm_batch(gguf::size_of(like.type).block_weights > 1);
         int gemm_blocks = 0;
-        for (const Product& product : products)
-            if (joins(product))
-                gemm_blocks += divide_up(product.matrix.outputs, gemm_block_outputs) * divide_up(rows, gemm_rows);
-        const bool in_gemm = tiled && prefer_gemm && (routed || !starves_gemm(queue, gemm_blocks, like.inputs));
+        bool within_groups = true;  // all rows of a block read the same input
+        for (const Product& product : products) {
+            if (!joins(product)) continue;
+            gemm_blocks += divide_up(product.matrix.outputs, gemm_block_outputs) * divide_up(rows, gemm_rows);
+            if (product.groups > 1 && product.matrix.outputs / product.groups % gemm_block_outputs != 0)
+                within_groups = false;
+        }
+        const bool in_gemm =
+            tiled && prefer_gemm && within_groups && (routed || !starves_gemm(queue, gemm_blocks, like.inputs));
         const int batches = routed ? list.batch_count : divide_up(rows, in_gemm ? gemm_rows : gemv_batch);
 
         Products joined = reading(input, form_for(like.type, use));

@@ -55,7 +55,7 @@ __global__ void __launch_bounds__(max_experts) route_rows(const Announcing<Route
         for (int route = 0; route < op.used; ++route) sum += from_lane(affinity, route);
         if (lane < op.used) {
             op.chosen[row * op.used + lane] = pads ? no_expert : chosen;
-            const float divisor = by_softmax || op.normalise ? fmaxf(sum, 0x1p-14F) : 1.0F;
+            const float divisor = by_softmax || op.normalise ? fmaxf(sum, op.least_total) : 1.0F;
             op.weights[row * op.used + lane] = op.scale * affinity / divisor;
         }
     }

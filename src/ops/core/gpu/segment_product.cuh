@@ -128,8 +128,8 @@ TANDEM_DEVICE float4 segment_product(const WholeHalves& weights, const Input& in
     return with_input_scales(to_floats(sums) * by_weight_row(weights.scale), input);
 }
 
-template <class Input>
-TANDEM_DEVICE float4 segment_product(const WholeDigits& weights, const Input& input) {
+template <int Base, class Input>
+TANDEM_DEVICE float4 segment_product(const WholeDigits<Base>& weights, const Input& input) {
     int4 high{}, low{};
 #pragma unroll
     for (int group = 0; group < groups_per_segment; ++group) {
@@ -137,7 +137,7 @@ TANDEM_DEVICE float4 segment_product(const WholeDigits& weights, const Input& in
         high = multiply_int8(weights.high[group], x, high, input.one_row);
         low = multiply_int8(weights.low[group], x, low, input.one_row);
     }
-    const int4 sums = add_scaled(low, {WholeDigits::base, WholeDigits::base}, high);
+    const int4 sums = add_scaled(low, {Base, Base}, high);
     return with_input_scales(to_floats(sums) * by_weight_row(weights.scale), input);
 }
 

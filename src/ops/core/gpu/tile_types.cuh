@@ -4,6 +4,8 @@
 #include "ops/core/gpu/tiles_byte_scaled.cuh"
 #include "ops/core/gpu/tiles_general.cuh"
 #include "ops/core/gpu/tiles_iq.cuh"
+#include "ops/core/gpu/tiles_iq1.cuh"
+#include "ops/core/gpu/tiles_k.cuh"
 
 namespace tandem::ops::gpu {
 

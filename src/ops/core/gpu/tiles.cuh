@@ -7,7 +7,7 @@
 //
 // Tile<T>::pack writes a lane's part from its two rows of the file, `load` reads it into registers, and `unpack` makes
 // what segment_product.cuh multiplies, with a Table that the block has filled in shared memory. This file has the float
-// types, Q8_0 and the K types; tile_types.cuh names the others.
+// types and Q8_0; tile_types.cuh names the others.
 #pragma once
 
 #include "formats/quant/types.h"
@@ -60,9 +60,9 @@ struct WholeHalves {
     float2 scale;
 };
 
-// One block of 256, whose codes times their group scales are `base` · high + low.
+// One block of 256, whose codes times their group scales are Base · high + low.
+template <int Base>
 struct WholeDigits {
-    static constexpr int base = 11;
     uint4 high[groups_per_segment], low[groups_per_segment];
     float2 scale;
 };
@@ -124,6 +124,19 @@ TANDEM_DEVICE uint32_t word_of(const uint4* vectors, int index) {
 }
 
 TANDEM_DEVICE int byte_of(uint32_t word, int index) { return int(pick_bytes(word, 0, 0x4440 + index)); }
+
+// Four bytes below 16 as the low nibbles of a word.
+TANDEM_DEVICE uint32_t as_nibbles(uint32_t bytes) { return pick_bytes(bytes | bytes >> 4, 0, 0x4420); }
+
+// Word n of byte selectors, where four such words are stored as three, the last in the nibbles' top bits.
+TANDEM_DEVICE uint32_t three_bit_selectors(const uint4* vectors, int n) {
+    const auto word = [&](int i) { return word_of(vectors, n / 4 * 3 + i); };
+    if (n % 4 < 3) return word(n % 4) & 0x77777777;
+    return (word(0) >> 3 & 0x11111111) | (word(1) >> 2 & 0x22222222) | (word(2) >> 1 & 0x44444444);
+}
+
+// A group's matrix operand, from this lane's eight codes of each row.
+TANDEM_DEVICE uint4 as_operand(uint2 first, uint2 second) { return {first.x, second.x, first.y, second.y}; }
 
 // Word `part` of this lane's matrix operand for a group: four codes of row part % 2.
 template <class T>
@@ -237,178 +250,6 @@ struct Tile<quant::Q8_0> {
             blocks.scales[group] = unpack_halves(word_of(packed.scales, group));
         }
         return blocks;
-    }
-};
-
-// A word of codes for each group, its four operand words two bits apart. Then group scales (a nibble a group, shared
-// by two lanes), offsets (a nibble for each row) and the float scales.
-template <>
-struct Tile<quant::Q2_K> {
-    using T = quant::Q2_K;
-    using Table = NoTable;
-    static constexpr int group_scales_plane = 1024, offsets_plane = 1152, scales_plane = 1280;
-    struct Packed {
-        uint4 codes[2];
-        uint2 group_scales, scales;
-        uint32_t offsets;
-    };
-
-    TANDEM_DEVICE static void pack(const RowPair& rows, std::byte* tile) {
-        const int lane = lane_index(), t = lane % 4;
-        uint32_t words[8] = {}, group_scales = 0, offsets = 0;
-#pragma unroll
-        for (int i = 0; i < 32; ++i) words[i / 4] |= operand_word<T>(rows, i / 4, i % 4) << (2 * (i % 4));
-        store_lane_planes(tile, words);
-#pragma unroll
-        for (int i = 0; i < 8; ++i) {
-            group_scales |= uint32_t(T::group_scale(t % 2 == 0 ? rows[0] : rows[1], 2 * i + t / 2)) << (4 * i);
-            offsets |= uint32_t(T::group_offset(rows[i % 2], 4 * t + i / 2)) << (4 * i);
-        }
-        *vector_at<uint32_t>(tile, group_scales_plane, lane) = group_scales;
-        *vector_at<uint32_t>(tile, offsets_plane, lane) = offsets;
-        if (t == 0)
-            *vector_at<uint2>(tile, scales_plane, lane / 4) = {halves_of_rows(rows, 80), halves_of_rows(rows, 82)};
-    }
-    template <class Stored>
-    TANDEM_DEVICE static Packed load(Stored tile) {
-        Packed packed;
-        load_lane_planes(tile, packed.codes);
-        packed.group_scales = read<uint2>(tile, group_scales_plane, lane_index() / 2);
-        packed.offsets = read<uint32_t>(tile, offsets_plane, lane_index());
-        packed.scales = read<uint2>(tile, scales_plane, lane_index() / 4);
-        return packed;
-    }
-    TANDEM_DEVICE static WholeBlock<false, true> unpack(const Packed& packed, const Table&) {
-        WholeBlock<false, true> block;
-#pragma unroll
-        for (int group = 0; group < 8; ++group) {
-            // A code times its group's scale is at most 45, so the four bytes multiply at once.
-            const uint32_t word = word_of(packed.codes, group), two_bits = 0x03030303;
-            const uint32_t first = (packed.group_scales.x >> (4 * group)) & 15;
-            const uint32_t second = (packed.group_scales.y >> (4 * group)) & 15;
-            block.codes[group] = {(word & two_bits) * first, (word >> 2 & two_bits) * second,
-                                  (word >> 4 & two_bits) * first, (word >> 6 & two_bits) * second};
-        }
-        block.offsets = {packed.offsets & 0x0f0f0f0f, packed.offsets >> 4 & 0x0f0f0f0f};
-        block.scale = unpack_halves(packed.scales.x);
-        block.offset_scale = unpack_halves(packed.scales.y);
-        return block;
-    }
-};
-
-// Two words of codes for each group, a nibble for each row. Then each row's first 16 bytes, as in the file.
-template <>
-struct Tile<quant::Q4_K> {
-    using T = quant::Q4_K;
-    using Table = NoTable;
-    static constexpr int headers_plane = 2048;
-    struct Packed {
-        uint4 codes[4], headers[2];
-    };
-
-    TANDEM_DEVICE static void pack(const RowPair& rows, std::byte* tile) {
-        uint32_t words[16] = {};
-#pragma unroll
-        for (int i = 0; i < 32; ++i) words[i / 2] |= operand_word<T>(rows, i / 4, i % 4) << (4 * (i % 2));
-        store_lane_planes(tile, words);
-#pragma unroll
-        for (int row = 0; row < 2; ++row)
-            *vector_at<uint32_t>(tile, headers_plane, row * warp_size + lane_index()) =
-                read_unaligned<uint32_t>(rows[row] + 4 * (lane_index() % 4));
-    }
-    template <class Stored>
-    TANDEM_DEVICE static Packed load(Stored tile) {
-        Packed packed;
-        load_lane_planes(tile, packed.codes);
-#pragma unroll
-        for (int row = 0; row < 2; ++row)
-            packed.headers[row] = read<uint4>(tile, headers_plane, 8 * row + lane_index() / 4);
-        return packed;
-    }
-    // Eight 6-bit numbers as bytes: four whole in `first`, and four split between its top bits and `nibbles`.
-    TANDEM_DEVICE static uint2 six_bit_numbers(uint32_t first, uint32_t nibbles) {
-        return {first & 0x3f3f3f3f, (nibbles & 0x0f0f0f0f) | (first >> 2 & 0x30303030)};
-    }
-    TANDEM_DEVICE static WholeBlock<true, true> unpack(const Packed& packed, const Table&) {
-        WholeBlock<true, true> block;
-        uint2 scales[2];
-        uint32_t offsets[2];
-        float2 floats[2];
-#pragma unroll
-        for (int row = 0; row < 2; ++row) {
-            const uint4 header = packed.headers[row];
-            const uint2 all_offsets = six_bit_numbers(header.z, header.w >> 4);
-            scales[row] = six_bit_numbers(header.y, header.w);
-            offsets[row] = pick_bytes(all_offsets.x, all_offsets.y, 0x1100 + 0x2222 * (lane_index() % 4));
-            floats[row] = unpack_halves(header.x);
-        }
-#pragma unroll
-        for (int group = 0; group < 8; ++group) {
-            const uint32_t low = word_of(packed.codes, 2 * group), high = word_of(packed.codes, 2 * group + 1);
-            block.codes[group] = {low & 0x0f0f0f0f, low >> 4 & 0x0f0f0f0f, high & 0x0f0f0f0f, high >> 4 & 0x0f0f0f0f};
-            block.group_scales[group] = {byte_of(group < 4 ? scales[0].x : scales[0].y, group % 4),
-                                         byte_of(group < 4 ? scales[1].x : scales[1].y, group % 4)};
-        }
-        block.offsets = {offsets[0], offsets[1]};
-        block.scale = {floats[0].x, floats[1].x};
-        block.offset_scale = {floats[0].y, floats[1].y};
-        return block;
-    }
-};
-
-// Three words for each group. A byte's top six bits are a code of the first half's rows or of the second half's first
-// row, and its low two are a third of a code of the last. Then the group scales as scale words, and the float scales.
-template <>
-struct Tile<quant::Q6_K> {
-    using T = quant::Q6_K;
-    using Table = NoTable;
-    static constexpr bool in_halves = true;
-    static constexpr int group_scales_plane = 3072, scales_plane = 3328;
-    struct Packed {
-        uint4 codes[6], group_scales[2];
-        uint32_t scales;
-    };
-
-    TANDEM_DEVICE static void pack(const RowPair& rows, std::byte* tile) {
-#pragma unroll 1
-        for (int group = 0; group < 8; ++group) {
-            const auto stored = [&](int n) {
-                return T::indices(rows[n % 2], 8 * group + n / 2 * 4 + lane_index() % 4);
-            };
-#pragma unroll
-            for (int n = 0; n < 3; ++n)
-                lane_word(tile, 3 * group + n) = stored(n) << 2 | (stored(3) >> (2 * n) & 0x03030303);
-        }
-        pack_scale_words(rows, tile + group_scales_plane, T::group_scales_at, 2);
-        if (lane_index() % 4 == 0)
-            *vector_at<uint32_t>(tile, scales_plane, lane_index() / 4) = halves_of_rows(rows, T::scale_at);
-    }
-    template <class Stored>
-    TANDEM_DEVICE static Packed load(Stored tile) {
-        Packed packed;
-        load_lane_planes(tile, packed.codes);
-        load_scale_words(tile, group_scales_plane, packed.group_scales);
-        packed.scales = read<uint32_t>(tile, scales_plane, lane_index() / 4);
-        return packed;
-    }
-    // Codes stay where they lie, as four times their value, and the scale is divided by four. Both are exact.
-    TANDEM_DEVICE static WholeHalves unpack(const Packed& packed, const Table&) {
-        const auto centred = [](uint32_t stored) { return (stored & 0xfcfcfcfc) ^ 0x80808080; };
-        WholeHalves block;
-#pragma unroll
-        for (int group = 0; group < 8; ++group) {
-            const auto word = [&](int n) { return word_of(packed.codes, 3 * group + n); };
-            const uint32_t last =
-                (word(0) << 2 & 0x0c0c0c0c) | (word(1) << 4 & 0x30303030) | (word(2) << 6 & 0xc0c0c0c0);
-            block.codes[2 * group] = {centred(word(0)), centred(word(1))};
-            block.codes[2 * group + 1] = {centred(word(2)), centred(last)};
-            const uint32_t scales = word_of(packed.group_scales, group);
-            block.group_scales[2 * group] = {int8_t(scales), int8_t(scales >> 16)};
-            block.group_scales[2 * group + 1] = {int8_t(scales >> 8), int8_t(scales >> 24)};
-        }
-        const float2 scale = unpack_halves(packed.scales);
-        block.scale = {scale.x * 0.25F, scale.y * 0.25F};
-        return block;
     }
 };
 

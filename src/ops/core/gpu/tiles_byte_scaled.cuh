@@ -8,9 +8,6 @@
 
 namespace tandem::ops::gpu {
 
-// Four bytes below 16 as the low nibbles of a word.
-TANDEM_DEVICE uint32_t as_nibbles(uint32_t bytes) { return pick_bytes(bytes | bytes >> 4, 0, 0x4420); }
-
 template <class T>
 TANDEM_DEVICE const uint8_t* block_of(const RowPair& rows, int row, int group) {
     return (row == 0 ? rows[0] : rows[1]) + group * T::bytes;
@@ -132,9 +129,7 @@ struct SmallCodeTile {
     }
     TANDEM_DEVICE static uint32_t selectors(const Packed& packed, int half) {
         if constexpr (T::bits == 2) return word_of(packed.codes, half / 2) >> (2 * (half % 2)) & 0x33333333;
-        const auto word = [&](int n) { return word_of(packed.codes, half / 4 * 3 + n); };
-        if (half % 4 < 3) return word(half % 4) & 0x77777777;
-        return (word(0) >> 3 & 0x11111111) | (word(1) >> 2 & 0x22222222) | (word(2) >> 1 & 0x44444444);
+        return three_bit_selectors(packed.codes, half);
     }
     TANDEM_DEVICE static float2 scales(const Packed& packed, const ScaleTable& table, int half) {
         return table.pair(word_of(packed.scales, half / 2), half % 2, 2 + half % 2);

@@ -1,4 +1,4 @@
-// The tiles of IQ2_XXS, IQ2_S and IQ3_XXS, whose grids are tables in shared memory. See tiles.cuh.
+// The tiles of the IQ2 and IQ3 types, whose grids are tables in shared memory. See tiles.cuh.
 #pragma once
 
 #include "ops/core/gpu/tiles.cuh"
@@ -10,6 +10,30 @@ TANDEM_DEVICE uint32_t pattern_as_nibbles(uint32_t spread) {
     spread = (spread | spread << 8) & 0x00ff00ff;
     spread = (spread | spread << 4) & 0x0f0f0f0f;
     return (spread | spread << 2) & 0x33333333;
+}
+
+// A grid of 2-bit levels, with a nibble for each.
+template <int Size>
+struct SelectorTable {
+    uint32_t selectors[Size];
+
+    template <class Pattern>
+    TANDEM_DEVICE void fill_with(Pattern pattern_of) {
+#pragma unroll 4
+        for (int i = int(threadIdx.x); i < Size; i += int(blockDim.x)) selectors[i] = pattern_as_nibbles(pattern_of(i));
+        __syncthreads();
+    }
+};
+
+// The grid indices of places 2 · pair and 2 · pair + 1, as halves of a word, from their low and their high bytes.
+TANDEM_DEVICE uint32_t index_pair(uint32_t low, uint32_t high, int pair) {
+    return pick_bytes(low, high, pair == 0 ? 0x5140 : 0x7362);
+}
+
+// No magnitude is 0, so negating one carries nothing into the next.
+TANDEM_DEVICE uint32_t negated_where(uint32_t magnitudes, uint32_t low_bits) {
+    const uint32_t negative = low_bits & quant::each_byte;
+    return (magnitudes ^ negative * 255) + negative;
 }
 
 // Makes the selectors of negative weights point to the second four bytes. The signs are bit `place` of each nibble.
@@ -51,15 +75,9 @@ struct Tile<quant::IQ2_XXS> {
         uint4 indices_and_signs[2];
         uint32_t scales;
     };
-    // The grid with a nibble for each level.
-    struct Table {
-        uint32_t selectors[256];
-
+    struct Table : SelectorTable<256> {
         TANDEM_DEVICE void fill(const TileSource&) {
-#pragma unroll 1
-            for (int i = int(threadIdx.x); i < 256; i += int(blockDim.x))
-                selectors[i] = pattern_as_nibbles(quant::iq2_xxs_pattern(i));
-            __syncthreads();
+            fill_with([](int i) { return quant::iq2_xxs_pattern(i); });
         }
     };
 
@@ -110,11 +128,113 @@ struct Tile<quant::IQ2_XXS> {
     }
 };
 
+// IQ2_XS and IQ2_S have a scale for every 16 weights, so it is multiplied into the codes. A level is 11 · high + low,
+// with digits of at most 4, and those times a scale still fit a byte. The group scales are a nibble a group, shared by
+// two lanes.
+struct Iq2Digits {
+    using Block = WholeDigits<11>;
+
+    template <class T>
+    TANDEM_DEVICE static uint32_t own_group_scales(const RowPair& rows) {
+        const int t = lane_index() % 4;
+        uint32_t nibbles = 0;
+#pragma unroll 1
+        for (int i = 0; i < 8; ++i)
+            nibbles |= uint32_t(T::group_scale(t % 2 == 0 ? rows[0] : rows[1], 2 * i + t / 2) / 2) << (4 * i);
+        return nibbles;
+    }
+    // The three digits times 2n + 1, as bytes. A negative byte carries into the next, and that carry is undone.
+    template <int A, int B, int C>
+    TANDEM_DEVICE static uint32_t scaled_digits(uint32_t n) {
+        constexpr auto digits = uint32_t(A + 256 * B + 65536 * C);
+        constexpr uint32_t carries = (A < 0) << 8 | (B < 0) << 16 | (C < 0) << 24;
+        return n * (2 * digits) + (digits + carries);
+    }
+    // selectors_of(group, row) gives an octet's levels with their signs.
+    template <class Selectors>
+    TANDEM_DEVICE static Block unpack(uint2 group_scales, uint32_t scales, Selectors selectors_of) {
+        Block block;
+#pragma unroll
+        for (int group = 0; group < 8; ++group) {
+            uint2 high[2], low[2];
+#pragma unroll
+            for (int row = 0; row < 2; ++row) {
+                const uint32_t selectors = selectors_of(group, row);
+                const uint32_t n = (row == 0 ? group_scales.x : group_scales.y) >> (4 * group) & 15;
+                const auto codes = [&](uint32_t positive, uint32_t negative) {
+                    return uint2{pick_bytes(positive, negative, selectors),
+                                 pick_bytes(positive, negative, selectors >> 16)};
+                };
+                high[row] = codes(scaled_digits<1, 2, 4>(n), scaled_digits<-1, -2, -4>(n));
+                low[row] = codes(scaled_digits<-3, 3, -1>(n), scaled_digits<3, -3, 1>(n));
+            }
+            block.high[group] = as_operand(high[0], high[1]);
+            block.low[group] = as_operand(low[0], low[1]);
+        }
+        const float2 scale = unpack_halves(scales);
+        block.scale = {scale.x * 0.125F, scale.y * 0.125F};
+        return block;
+    }
+};
+
+// As IQ2_XXS, but the top nibble of a word of signs holds the ninth bits of its four grid indices. Then the group
+// scales and the float scales.
+template <>
+struct Tile<quant::IQ2_XS> {
+    using T = quant::IQ2_XS;
+    static constexpr int group_scales_plane = 1024, scales_plane = 1152;
+    struct Packed {
+        uint4 indices_and_signs[2];
+        uint2 group_scales;
+        uint32_t scales;
+    };
+    struct Table : SelectorTable<512> {
+        TANDEM_DEVICE void fill(const TileSource&) {
+            fill_with([](int i) { return quant::iq2_xs_pattern(i); });
+        }
+    };
+
+    TANDEM_DEVICE static void pack(const RowPair& rows, std::byte* tile) {
+        const int lane = lane_index(), t = lane % 4;
+#pragma unroll 1
+        for (int word = 0; word < 4; ++word) {
+            uint32_t indices = 0, signs = 0;
+#pragma unroll
+            for (int place = 0; place < 4; ++place) {
+                const int octet = 4 * (2 * word + place / 2) + t;
+                const auto index = uint32_t(T::grid_index(rows[place % 2], octet));
+                indices |= (index & 255) << (8 * place);
+                signs |= index >> 8 << (28 + place);
+#pragma unroll
+                for (int i = 0; i < 7; ++i) signs |= (T::signs(rows[place % 2], octet) >> i & 1) << (4 * i + place);
+            }
+            lane_word(tile, word) = indices;
+            lane_word(tile, 4 + word) = signs;
+        }
+        *vector_at<uint32_t>(tile, group_scales_plane, lane) = Iq2Digits::own_group_scales<T>(rows);
+        if (t == 0) *vector_at<uint32_t>(tile, scales_plane, lane / 4) = halves_of_rows(rows, 0);
+    }
+    template <class Stored>
+    TANDEM_DEVICE static Packed load(Stored tile) {
+        Packed packed;
+        load_lane_planes(tile, packed.indices_and_signs);
+        packed.group_scales = read<uint2>(tile, group_scales_plane, lane_index() / 2);
+        packed.scales = read<uint32_t>(tile, scales_plane, lane_index() / 4);
+        return packed;
+    }
+    TANDEM_DEVICE static Iq2Digits::Block unpack(const Packed& packed, const Table& table) {
+        return Iq2Digits::unpack(packed.group_scales, packed.scales, [&](int group, int row) {
+            const uint32_t signs = word_of(packed.indices_and_signs, 4 + group / 2);
+            const uint32_t ninth_bits = (signs >> 28) * 0x00204081 & quant::each_byte;
+            const uint32_t indices = index_pair(word_of(packed.indices_and_signs, group / 2), ninth_bits, group % 2);
+            return with_sign_bits(table.selectors[indices >> (16 * row) & 511], with_eighth_signs(signs),
+                                  2 * (group % 2) + row);
+        });
+    }
+};
+
 // A lane has 16 octets, as in IQ2_XXS: the low bytes of their grid indices, and their signs. Then the indices' high
-// bits, the group scales (a nibble a group, shared by two lanes) and the float scales.
-//
-// Scales change every 16 weights, so they are multiplied into the codes. A level is 11 · high + low, with digits of at
-// most 4, and those times a scale still fit a byte.
+// bits, the group scales and the float scales.
 template <>
 struct Tile<quant::IQ2_S> {
     using T = quant::IQ2_S;
@@ -124,20 +244,15 @@ struct Tile<quant::IQ2_S> {
         uint2 group_scales;
         uint32_t high_bits, scales;
     };
-    struct Table {
-        uint32_t selectors[1024];
-
+    struct Table : SelectorTable<1024> {
         TANDEM_DEVICE void fill(const TileSource&) {
-#pragma unroll 4
-            for (int i = int(threadIdx.x); i < 1024; i += int(blockDim.x))
-                selectors[i] = pattern_as_nibbles(quant::iq2_s_pattern(i));
-            __syncthreads();
+            fill_with([](int i) { return quant::iq2_s_pattern(i); });
         }
     };
 
     TANDEM_DEVICE static void pack(const RowPair& rows, std::byte* tile) {
         const int lane = lane_index(), t = lane % 4;
-        uint32_t high_bits = 0, group_scales = 0;
+        uint32_t high_bits = 0;
 #pragma unroll 1
         for (int word = 0; word < 4; ++word) {
             uint32_t indices = 0, signs = 0;
@@ -153,11 +268,8 @@ struct Tile<quant::IQ2_S> {
             lane_word(tile, word) = indices;
             lane_word(tile, 4 + word) = signs;
         }
-#pragma unroll 1
-        for (int i = 0; i < 8; ++i)
-            group_scales |= uint32_t(T::group_scale(t % 2 == 0 ? rows[0] : rows[1], 2 * i + t / 2) / 2) << (4 * i);
         *vector_at<uint32_t>(tile, high_bits_plane, lane) = high_bits;
-        *vector_at<uint32_t>(tile, group_scales_plane, lane) = group_scales;
+        *vector_at<uint32_t>(tile, group_scales_plane, lane) = Iq2Digits::own_group_scales<T>(rows);
         if (t == 0) *vector_at<uint32_t>(tile, scales_plane, lane / 4) = halves_of_rows(rows, 0);
     }
     template <class Stored>
@@ -169,40 +281,14 @@ struct Tile<quant::IQ2_S> {
         packed.scales = read<uint32_t>(tile, scales_plane, lane_index() / 4);
         return packed;
     }
-    // The three digits times 2n + 1, as bytes. A negative byte carries into the next, and that carry is undone.
-    template <int A, int B, int C>
-    TANDEM_DEVICE static uint32_t scaled_digits(uint32_t n) {
-        constexpr auto digits = uint32_t(A + 256 * B + 65536 * C);
-        constexpr uint32_t carries = (A < 0) << 8 | (B < 0) << 16 | (C < 0) << 24;
-        return n * (2 * digits) + (digits + carries);
-    }
-    TANDEM_DEVICE static WholeDigits unpack(const Packed& packed, const Table& table) {
-        WholeDigits block;
-#pragma unroll
-        for (int group = 0; group < 8; ++group) {
+    TANDEM_DEVICE static Iq2Digits::Block unpack(const Packed& packed, const Table& table) {
+        return Iq2Digits::unpack(packed.group_scales, packed.scales, [&](int group, int row) {
             const int word = group / 2;
-            const uint32_t indices = pick_bytes(word_of(packed.indices_and_signs, word), packed.high_bits >> (2 * word),
-                                                group % 2 == 0 ? 0x5140 : 0x7362);
-            uint2 high[2], low[2];
-#pragma unroll
-            for (int row = 0; row < 2; ++row) {
-                const uint32_t selectors =
-                    with_sign_bits(table.selectors[indices >> (16 * row) & 1023],
-                                   word_of(packed.indices_and_signs, 4 + word), 2 * (group % 2) + row);
-                const uint32_t n = (row == 0 ? packed.group_scales.x : packed.group_scales.y) >> (4 * group) & 15;
-                const auto codes = [&](uint32_t positive, uint32_t negative) {
-                    return uint2{pick_bytes(positive, negative, selectors),
-                                 pick_bytes(positive, negative, selectors >> 16)};
-                };
-                high[row] = codes(scaled_digits<1, 2, 4>(n), scaled_digits<-1, -2, -4>(n));
-                low[row] = codes(scaled_digits<-3, 3, -1>(n), scaled_digits<3, -3, 1>(n));
-            }
-            block.high[group] = {high[0].x, high[1].x, high[0].y, high[1].y};
-            block.low[group] = {low[0].x, low[1].x, low[0].y, low[1].y};
-        }
-        const float2 scale = unpack_halves(packed.scales);
-        block.scale = {scale.x * 0.125F, scale.y * 0.125F};
-        return block;
+            const uint32_t indices =
+                index_pair(word_of(packed.indices_and_signs, word), packed.high_bits >> (2 * word), group % 2);
+            return with_sign_bits(table.selectors[indices >> (16 * row) & 1023],
+                                  word_of(packed.indices_and_signs, 4 + word), 2 * (group % 2) + row);
+        });
     }
 };
 
@@ -263,17 +349,92 @@ struct Tile<quant::IQ3_XXS> {
 #pragma unroll
         for (int group = 0; group < 8; ++group) {
             const uint32_t signs = with_eighth_signs(word_of(&sign_words, group / 2));
-            // No magnitude is 0, so negating one carries nothing into the next.
             const auto codes = [&](int part) {
-                const uint32_t negative = signs >> (2 * (group % 2) + part % 2 + 4 * (part / 2)) & quant::each_byte;
-                const uint32_t magnitudes =
-                    look_up_byte(table.magnitudes, word_of(packed.indices_and_signs, group), part);
-                return (magnitudes ^ negative * 255) + negative;
+                return negated_where(look_up_byte(table.magnitudes, word_of(packed.indices_and_signs, group), part),
+                                     signs >> (2 * (group % 2) + part % 2 + 4 * (part / 2)));
             };
             block.codes[group] = {codes(0), codes(1), codes(2), codes(3)};
         }
         const float2 scale = unpack_halves(packed.scales);
         block.scale = {scale.x * 0.25F, scale.y * 0.25F};
+        return block;
+    }
+};
+
+// Indices and signs as in IQ3_XXS, with all eight signs. Then the indices' ninth bits, a group's at bit `group` of each
+// byte. Then a word of group scales for each row, and the float scales.
+template <>
+struct Tile<quant::IQ3_S> {
+    using T = quant::IQ3_S;
+    static constexpr int ninth_bits_plane = 1536, group_scales_plane = 1664, scales_plane = 1728;
+    struct Packed {
+        uint4 indices_and_signs[3];
+        uint2 group_scales;
+        uint32_t ninth_bits, scales;
+    };
+    struct Table {
+        uint32_t magnitudes[512];
+
+        TANDEM_DEVICE void fill(const TileSource&) {
+            for (int i = int(threadIdx.x); i < 512; i += int(blockDim.x)) magnitudes[i] = T::magnitudes(i);
+            __syncthreads();
+        }
+    };
+
+    TANDEM_DEVICE static void pack(const RowPair& rows, std::byte* tile) {
+        const int lane = lane_index(), t = lane % 4;
+        uint32_t ninth_bits = 0;
+#pragma unroll 1
+        for (int word = 0; word < 4; ++word) {
+            uint32_t indices[2] = {}, signs = 0;
+#pragma unroll
+            for (int place = 0; place < 4; ++place) {
+                const uint8_t* block = rows[place % 2];
+                const int group = 2 * word + place / 2, octet = 4 * group + t;
+                const auto pair = uint32_t(T::grid_index(block, 2 * octet) | T::grid_index(block, 2 * octet + 1) << 16);
+                indices[place / 2] |= (pair & 0x00ff00ff) << (8 * (place % 2));
+                ninth_bits |= (pair >> 8 & 0x00010001) << (8 * (place % 2) + group);
+                const uint32_t eight = T::signs(block, octet);
+                signs |= (quant::spread_fields<1>(eight) | quant::spread_fields<1>(eight >> 4) << 4) << place;
+            }
+            lane_word(tile, 2 * word) = indices[0];
+            lane_word(tile, 2 * word + 1) = indices[1];
+            lane_word(tile, 8 + word) = signs;
+        }
+        *vector_at<uint32_t>(tile, ninth_bits_plane, lane) = ninth_bits;
+        if (t != 0) return;
+        *vector_at<uint2>(tile, group_scales_plane, lane / 4) = {quant::word_at(rows[0] + 106),
+                                                                 quant::word_at(rows[1] + 106)};
+        *vector_at<uint32_t>(tile, scales_plane, lane / 4) = halves_of_rows(rows, 0);
+    }
+    template <class Stored>
+    TANDEM_DEVICE static Packed load(Stored tile) {
+        Packed packed;
+        load_lane_planes(tile, packed.indices_and_signs);
+        packed.ninth_bits = read<uint32_t>(tile, ninth_bits_plane, lane_index());
+        packed.group_scales = read<uint2>(tile, group_scales_plane, lane_index() / 4);
+        packed.scales = read<uint32_t>(tile, scales_plane, lane_index() / 4);
+        return packed;
+    }
+    TANDEM_DEVICE static WholeBlock<true, false> unpack(const Packed& packed, const Table& table) {
+        WholeBlock<true, false> block;
+#pragma unroll
+        for (int group = 0; group < 8; ++group) {
+            const uint32_t signs = word_of(packed.indices_and_signs, 8 + group / 2);
+            const auto codes = [&](int part) {
+                const uint32_t indices = index_pair(word_of(packed.indices_and_signs, group),
+                                                    packed.ninth_bits >> group & quant::each_byte, part / 2);
+                return negated_where(table.magnitudes[indices >> (16 * (part % 2)) & 0xffff],
+                                     signs >> (2 * (group % 2) + part % 2 + 4 * (part / 2)));
+            };
+            const auto scale = [&](uint32_t nibbles) {
+                return byte_of(((group % 2 == 0 ? nibbles << 1 : nibbles >> 3) & 0x1e1e1e1e) | quant::each_byte,
+                               group / 2);
+            };
+            block.codes[group] = {codes(0), codes(1), codes(2), codes(3)};
+            block.group_scales[group] = {scale(packed.group_scales.x), scale(packed.group_scales.y)};
+        }
+        block.scale = unpack_halves(packed.scales);
         return block;
     }
 };

@@ -17,7 +17,7 @@ void embed_row_on_host(const Embed& op, int row_index) {
 void look_up_on_host(const LookUp& op) {
     const size_t width = op.table.inputs;
     for (int row = 0; row < op.rows; ++row)
-        quant::dequantise(op.table.type, op.table.data + op.tokens[row] * gguf::row_bytes(op.table.type, width),
+        quant::dequantise(op.table.type, op.table.data + op.row_of(row) * gguf::row_bytes(op.table.type, width),
                           {op.out.row(row), width}, op.table.codebooks);
 }
 

@@ -36,7 +36,7 @@ void route_by_affinity(const Route& op, int row) {
 
     float sum = 0;
     for (const int expert : chosen) sum += affinities[expert];
-    const float divisor = op.normalise ? std::max(sum, 0x1p-14F) : 1;
+    const float divisor = op.normalise ? std::max(sum, op.least_total) : 1;
     for (int k = 0; k < op.used; ++k) {
         part(op.chosen, row, op.used)[k] = chosen[k];
         part(op.weights, row, op.used)[k] = op.scale * affinities[chosen[k]] / divisor;

@@ -1,4 +1,4 @@
-// The cases of store_keys, with the append_kv that follows it.
+// The cases of the operations that store keys, with the append_kv that follows them.
 #include <fmt/core.h>
 
 #include "ops/deepseek/cases/cases.h"
@@ -78,8 +78,10 @@ Call set_up_store(Stage& stage, const StoreShape& shape) {
     Backend& device = stage.device;
     size_t ring_end = Sequences::first_offset;
     size_t page_end = Sequences::first_offset;
+    const int key_bytes = window_key_bytes(device, shape.version);
     StoreKeys whole{};
-    whole.attention = lay_out(shape.ratio, head_width, ops::deepseek::key_bytes(device), ring_end, page_end);
+    whole.version = shape.version;
+    whole.attention = lay_out(shape.ratio, head_width, key_bytes, ring_end, page_end);
     whole.indexer =
         lay_out(shape.ratio == 4 ? 4 : 0, index_width, ops::deepseek::index_key_bytes(device), ring_end, page_end);
     const Sequences& sequences = Sequences::on(stage, shape.step, {ring_end, page_end});
@@ -92,8 +94,7 @@ Call set_up_store(Stage& stage, const StoreShape& shape) {
     Floats norm = random.normals(head_width, 0.3F, 1);
     for (float& weight : std::span(norm).subspan(64, 64)) weight *= 1e-6F;
     whole.norm = stage.put(norm);
-    whole.window = {reinterpret_cast<std::byte*>(stage.output<uint8_t>("key bytes", ops::deepseek::key_bytes(device))),
-                    0, ops::deepseek::key_bytes(device), 128};
+    whole.window = {reinterpret_cast<std::byte*>(stage.output<uint8_t>("key bytes", key_bytes)), 0, key_bytes, 128};
     whole.frequencies = stage.put(rope_frequencies(rotated_width));
     whole.epsilon = 0.05F;
 
@@ -111,7 +112,66 @@ Call set_up_store(Stage& stage, const StoreShape& shape) {
     };
 }
 
+Call set_up_pool(Stage& stage, int ratio, const Step& step) {
+    Backend& device = stage.device;
+    const int entry_floats = ratio * head_width;
+    RingBuffer projections{nullptr, Sequences::first_offset, entry_floats * int(sizeof(float)), ratio == 2 ? 9 : 0};
+    const Compressed keys{Sequences::first_offset, compressed_key_bytes(device, Version::V41), ratio};
+    const Compressed index_keys{keys.page_offset + size_t(keys.entry_bytes) * page_tokens, index_key_bytes(device),
+                                ratio};
+    const Sequences& sequences = Sequences::on(stage, step,
+                                               {size_t(projections.slots) * projections.entry_bytes,
+                                                size_t(keys.entry_bytes + index_keys.entry_bytes) * page_tokens});
+    const size_t rows = sequences.rows.size();
+
+    Random random(ratio + rows);
+    for (const Row& start : sequences.starts())
+        if (ratio == 2 && start.position > 0)
+            std::memcpy(projections.ring_entry(start, start.position - 1), random.activations(entry_floats, 2).data(),
+                        projections.entry_bytes);
+    projections.fresh = reinterpret_cast<std::byte*>(stage.put(random.activations(rows * entry_floats, 2)));
+    // One block is so small that its scale is at the floor.
+    Floats norm = random.normals(head_width, 0.3F, 1);
+    for (float& weight : std::span(norm).subspan(64, nv4_block)) weight *= 1e-3F;
+    const uint64_t* frequencies = stage.put(rope_frequencies(rotated_width));
+    const PoolRows pool{
+        {}, projections, stage.put(norm), frequencies, 0.05F, keys, stage.output_activations(head_width)};
+    const StoreIndexKeys index{{},
+                               stage.put_rows(random.activations(rows * index_width), index_width),
+                               stage.put(random.normals(index_width, 0.3F, 1)),
+                               frequencies,
+                               0.05F,
+                               index_keys};
+
+    stage.after_run([=, &sequences](Batching batching, Result& result) {
+        Sequences::Snapshot state(sequences);
+        const auto done = std::span(sequences.rows).first(batching.rows);
+        result.planes.push_back(read_compressed("compressed rows", keys, head_width, done, state));
+        result.planes.push_back(read_compressed("index keys", index_keys, index_width, done, state));
+        for (const Row& start : sequences.starts())
+            if (ratio == 2)
+                state.take(projections.ring_entry(start, 0), size_t(projections.slots) * projections.entry_bytes);
+        state.expect_rest_unchanged(result);
+    });
+    return [=, &device, &sequences](Slice slice) {
+        PoolRows pool_part = pool;
+        StoreIndexKeys index_part = index;
+        pool_part.rows = index_part.rows = sequences.on_device(slice);
+        pool_part.projections.fresh = projections.fresh_entry(slice.first);
+        pool_part.latent = slice.of(pool.latent);
+        index_part.projected = slice.of(index.projected);
+        device.run(pool_part);
+        device.run(index_part);
+        device.run(AppendKv{pool_part.rows, {pool_part.projections, {}, {}}});
+    };
+}
+
 }  // namespace
+
+Case pool_case(int ratio, const Step& step) {
+    return {fmt::format("pool_rows and store_index_keys, ratio {}, {}", ratio, describe(step)), row_count(step),
+            [=](Stage& stage) { return set_up_pool(stage, ratio, step); }};
+}
 
 Case store_case(const StoreShape& shape) {
     return {fmt::format("store_keys, ratio {}, {}", shape.ratio, describe(shape.step)), row_count(shape.step),

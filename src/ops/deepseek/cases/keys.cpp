@@ -32,6 +32,19 @@ Floats as_floats(std::span<const std::byte> entry) {
     return values;
 }
 
+Floats values_of(const PackedWindowKey& key) {
+    Floats values(head_width);
+    for (int j = 0; j < head_width; ++j) values[j] = fp8_value(key.codes[j], key.exponents[j / v41_fp8_block]);
+    return values;
+}
+
+Floats values_of(const PackedRow& key) {
+    Floats values(head_width);
+    for (int j = 0; j < head_width; ++j)
+        values[j] = fp4_value(key.codes[j / 2] >> (4 * (j % 2)) & 15, 0) * fp8_value(key.scales[j / nv4_block], 0);
+    return values;
+}
+
 }  // namespace
 
 void write_key(View values, std::span<std::byte> entry) {
@@ -52,7 +65,27 @@ void write_index_key(View values, std::span<std::byte> entry) {
     write(key, read_index_key, entry);
 }
 
+void write_window_key(View values, std::span<std::byte> entry) {
+    PackedWindowKey key{};
+    for (int block = 0; block < head_width / v41_fp8_block; ++block)
+        key.exponents[block] = int8_t(fp8_exponent(largest_in_block(values, block, v41_fp8_block)));
+    for (int j = 0; j < head_width; ++j) key.codes[j] = fp8_code(values[j], key.exponents[j / v41_fp8_block]);
+    write(key, read_key, entry);
+}
+
+void write_compressed_row(View values, std::span<std::byte> entry) {
+    PackedRow key{};
+    for (int j = 0; j < head_width; ++j) {
+        const Nv4Rounding rounding(largest_in_block(values, j / nv4_block, nv4_block));
+        key.scales[j / nv4_block] = rounding.scale_code;
+        key.codes[j / 2] |= uint8_t(rounding.code(values[j]) << (4 * (j % 2)));
+    }
+    write(key, read_key, entry);
+}
+
 Floats read_key(std::span<const std::byte> entry) {
+    if (entry.size() == sizeof(PackedWindowKey)) return values_of(read_unaligned<PackedWindowKey>(entry.data()));
+    if (entry.size() == sizeof(PackedRow)) return values_of(read_unaligned<PackedRow>(entry.data()));
     if (entry.size() != sizeof(PackedKey)) return as_floats(entry);
     const auto key = read_unaligned<PackedKey>(entry.data());
     Floats values(head_width);

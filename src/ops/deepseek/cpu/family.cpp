@@ -37,19 +37,32 @@ public:
                                 [&](int row, Range columns, Workspace&) { kernels_.update_streams(op, row, columns); });
         }
 
-        ProductJob projection;
-        projection.weights = reinterpret_cast<const std::byte*>(op.weights.projection);
-        projection.inputs = projection.input.width = stream_count * width;
-        projection.outputs = op.weights.outputs;
-        projection.rows = op.rows;
-        projection.input.values = op.streams;
-        projection.out = mix_scratch_.hold<MixBuffers>(op.rows).projected;
-        batch_.add(projection);
-        batch_.run();
-
+        const FloatRows projected = project(op.rows, width, op.streams, op.weights);
         workers_.run(op.rows, [&](int row, Workspace& workspace) {
-            kernels_.read_streams(op, row, projection.out_row(row), workspace);
+            kernels_.read_streams(op, row, projected.row(row), workspace);
         });
+    }
+
+    void run(const WeighStreams& op) {
+        const FloatRows projected = project(op.rows, op.width, op.streams, op.weights);
+        workers_.run(op.rows, [&](int row, Workspace&) { kernels_.weigh_streams(op, row, projected.row(row)); });
+    }
+
+    void run(const MergeStreams& op) {
+        workers_.run(op.rows, [&](int row, Workspace& workspace) { kernels_.merge_streams(op, row, workspace); });
+    }
+
+    void run(const AddEngram& op) {
+        workers_.run(op.rows * stream_count,
+                     [&](int task, Workspace&) { kernels_.add_engram(op, task / stream_count, task % stream_count); });
+    }
+
+    void run(const PoolRows& op) {
+        workers_.run(op.rows.count, [&](int row, Workspace&) { kernels_.pool_row(op, row); });
+    }
+
+    void run(const StoreIndexKeys& op) {
+        workers_.run(op.rows.count, [&](int row, Workspace&) { kernels_.store_index_key(op, row); });
     }
 
     void run(const StoreKeys& op) {
@@ -66,6 +79,19 @@ public:
     }
 
 private:
+    FloatRows project(int rows, int width, const float* streams, const MixWeights& weights) {
+        ProductJob projection;
+        projection.weights = reinterpret_cast<const std::byte*>(weights.projection);
+        projection.inputs = projection.input.width = stream_count * width;
+        projection.outputs = weights.outputs;
+        projection.rows = rows;
+        projection.input.values = const_cast<float*>(streams);  // a product only reads its input
+        projection.out = mix_scratch_.hold<MixBuffers>(rows).projected;
+        batch_.add(projection);
+        batch_.run();
+        return projection.out;
+    }
+
     Workers& workers_;
     const Kernels& kernels_ = cpu::kernels_for(workers_.instruction_set());
     ProductBatch batch_{workers_};
@@ -77,8 +103,8 @@ private:
 
 void add_kernels(KernelTable& table, Workers& workers) {
     add_host_kernels(table);
-    table.add_checked<MixStreams, StoreKeys, SelectKeys, Attend>(
-        [&family = table.add_state<Family>(workers)](const auto& op) { family.run(op); });
+    table.add_checked<MixStreams, StoreKeys, SelectKeys, Attend, WeighStreams, MergeStreams, PoolRows, StoreIndexKeys,
+                      AddEngram>([&family = table.add_state<Family>(workers)](const auto& op) { family.run(op); });
 }
 
 }  // namespace tandem::ops::deepseek::cpu

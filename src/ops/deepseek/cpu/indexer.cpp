@@ -6,7 +6,6 @@
 namespace tandem::ops::deepseek::cpu {
 namespace {
 
-constexpr int index_ratio = 4;
 constexpr int max_task_keys = 1024;
 
 struct IndexBuffers {
@@ -37,6 +36,38 @@ void select_best(std::span<const uint32_t> scores, int count, int32_t* selected)
         if (scores[key] > threshold || (scores[key] == threshold && ties-- > 0)) *selected++ = int32_t(key);
 }
 
+// Calls score(keys) for the stretches of a range that hold a candidate of the row, in whole vectors.
+template <class Score>
+void for_each_candidate_stretch(const Candidates& candidates, int row, Range range, const Score& score) {
+    const std::span blocks(candidates.of(row), candidates.count);
+    const int size = candidates.block_keys;
+    for (auto block = std::ranges::lower_bound(blocks, range.begin / size);
+         block != blocks.end() && range.begin < range.end; ++block) {
+        const int begin = std::max(*block * size / lanes * lanes, range.begin);
+        range.begin = std::max(std::min(round_up((*block + 1) * size, lanes), range.end), begin);
+        if (begin < range.begin) score(Range{begin, range.begin});
+    }
+}
+
+// It overwrites the scores.
+void select_for_row(const SelectKeys& op, int row, std::span<uint32_t> scores) {
+    const Candidates& candidates = op.candidates;
+    const int visible = int(scores.size()), choices = candidates.choices(visible);
+    const std::span selected(op.selected + size_t(row) * op.top_k, op.top_k);
+    if (candidates.limit(visible))
+        for (int choice = 0; choice < choices; ++choice)
+            scores[choice] = scores[candidates.key_of(row, visible, choice)];
+    select_best(scores.first(choices), op.top_k, selected.data());
+    for (int32_t& choice : selected) choice = candidates.key_of(row, visible, choice);
+
+    if (!candidates.listed_here || !candidates.leave_out(visible)) return;
+    const size_t size = candidates.block_keys, blocks = divide_up(scores.size(), size);
+    for (size_t block = 0; block + 1 < blocks; ++block)
+        scores[block] = std::ranges::max(scores.subspan(block * size, size));
+    scores[blocks - 1] = UINT32_MAX;
+    select_best(scores.first(blocks), candidates.count, candidates.of(row));
+}
+
 }  // namespace
 
 // Selection takes one thread for each row.
@@ -47,11 +78,12 @@ int Indexer::batch_rows(int rows) const {
 
 size_t Indexer::scratch_bytes(const ops::Limits& limits) const {
     return Scratch::bytes<IndexBuffers>(batch_rows(limits.rows), limits.deepseek->index_heads,
-                                        limits.context / index_ratio);
+                                        limits.context / limits.deepseek->index_ratio);
 }
 
 void Indexer::prepare(const ops::Limits& limits) {
-    scratch_.hold<IndexBuffers>(batch_rows(limits.rows), limits.deepseek->index_heads, limits.context / index_ratio);
+    scratch_.hold<IndexBuffers>(batch_rows(limits.rows), limits.deepseek->index_heads,
+                                limits.context / limits.deepseek->index_ratio);
 }
 
 void Indexer::run(const SelectKeys& op) {
@@ -77,14 +109,19 @@ void Indexer::run(const SelectKeys& op) {
             const int piece = std::min(workers_.piece_for(rows, keys, lanes), max_task_keys);
             workers_.run_pieces(rows, keys, piece, [&](int i, Range range, Workspace&) {
                 range.end = std::min(range.end, scored(first + i));
-                kernels.score_index_keys(op, first + i, queries(i), range, scores(i));
+                const auto score = [&](Range some) {
+                    kernels.score_index_keys(op, first + i, queries(i), some, scores(i));
+                };
+                op.candidates.limit(visible(first + i))
+                    ? for_each_candidate_stretch(op.candidates, first + i, range, score)
+                    : score(range);
             });
         }
         workers_.run(rows, [&](int i, Workspace&) {
             const int row = first + i;
             int32_t* selected = op.selected + size_t(row) * op.top_k;
             if (scored(row) > 0) {
-                select_best({scores(i), size_t(scored(row))}, op.top_k, selected);
+                select_for_row(op, row, {scores(i), size_t(scored(row))});
             } else {
                 std::iota(selected, selected + visible(row), 0);
             }

@@ -3,6 +3,7 @@
 
 #include "ops/backends/cpu/kernels.h"
 #include "ops/deepseek/packed_keys.h"
+#include "ops/deepseek/v41_operations.h"
 
 namespace tandem::ops::deepseek::cpu {
 
@@ -25,8 +26,13 @@ struct Kernels {
     void (*update_streams)(const MixStreams& op, int row, Range columns);
     // `projected` is the projection of the row's streams, before their norm.
     void (*read_streams)(const MixStreams& op, int row, const float* projected, Workspace& workspace);
+    void (*weigh_streams)(const WeighStreams& op, int row, const float* projected);
+    void (*merge_streams)(const MergeStreams& op, int row, Workspace& workspace);
+    void (*add_engram)(const AddEngram& op, int row, int stream);
 
     void (*store_keys)(const StoreKeys& op, int row);
+    void (*pool_row)(const PoolRows& op, int row);
+    void (*store_index_key)(const StoreIndexKeys& op, int row);
     void (*make_index_queries)(const SelectKeys& op, int row, Range heads, IndexQuery* row_queries);
     // Writes the ordered_key of each score. Keys begin at a multiple of 16, and are rounded up to one.
     void (*score_index_keys)(const SelectKeys& op, int row, const IndexQuery* row_queries, Range keys,

@@ -22,8 +22,17 @@ public:
     TANDEM_DEVICE static int column() { return int(threadIdx.x) % (halves_per_head * warp_size) * octet_width; }
     TANDEM_DEVICE void write(const Attend& op, int row, int head, Octet sums, float total) const {
         const float factor = 1.0F / total;
-        store_activations(op.out, row, head * head_width + column(),
-                          {low_(sums.low * factor), high_(sums.high * factor)});
+        Octet x{low_(sums.low * factor), high_(sums.high * factor)};
+        if (op.version == Version::V41) {
+            const int exponent = fp8_exponent(
+                max_of_lanes<v41_fp8_block / octet_width>(fmaxf(largest_magnitude(x.low), largest_magnitude(x.high))));
+            const auto rounded = [&](float4 v) {
+                return float4{fp8_rounded(v.x, exponent), fp8_rounded(v.y, exponent), fp8_rounded(v.z, exponent),
+                              fp8_rounded(v.w, exponent)};
+            };
+            x = {rounded(x.low), rounded(x.high)};
+        }
+        store_activations(op.out, row, head * head_width + column(), x);
     }
 
 private:
@@ -39,6 +48,7 @@ struct Splits : SplitBuffers {
     }
 };
 
+template <Version V>
 __global__ void __launch_bounds__(attention_threads) attend_one_split(const __grid_constant__ Splits p) {
     extern __shared__ uint4 shared_memory[];
     auto& tiles = at<SplitTiles<1>>(shared_memory);
@@ -51,8 +61,8 @@ __global__ void __launch_bounds__(attention_threads) attend_one_split(const __gr
     wait_for_inputs();
     if (split >= list.splits()) return;
 
-    const KeyQuarter key(entry != nullptr ? entry : list.own_key(op, split));
-    tiles.prepare_queries(op, list, rope, first_head);
+    const KeyQuarter<V> key(entry != nullptr ? entry : list.own_key(op, split), list.in_window(split));
+    tiles.template prepare_queries<V>(op, list, rope, first_head);
     key.unpack(tiles.keys[threadIdx.x / 4]);
     __syncthreads();
     tiles.score();
@@ -109,7 +119,7 @@ __global__ void __launch_bounds__(halves_per_head* warp_size, 1)
     announce(announcing.done);
 }
 
-template <int HeadTiles>
+template <Version V, int HeadTiles>
 __global__ void __launch_bounds__(attention_threads, 1) attend_all_splits(const __grid_constant__ Attend op) {
     using Tiles = SplitTiles<HeadTiles>;
     extern __shared__ uint4 shared_memory[];
@@ -122,10 +132,11 @@ __global__ void __launch_bounds__(attention_threads, 1) attend_all_splits(const 
     uintptr_t addresses = 0;
     const auto fetch = [&](int split) {
         if (split % 4 == 0) addresses = reinterpret_cast<uintptr_t>(list.own_key(op, split + lane % 4));
-        return KeyQuarter(reinterpret_cast<const std::byte*>(from_lane(addresses, (lane & ~3) + split % 4)));
+        return KeyQuarter<V>(reinterpret_cast<const std::byte*>(from_lane(addresses, (lane & ~3) + split % 4)),
+                             list.in_window(split));
     };
-    KeyQuarter key = fetch(0);
-    tiles.prepare_queries(op, list, query_rope(op, list), first_head);
+    KeyQuarter<V> key = fetch(0);
+    tiles.template prepare_queries<V>(op, list, query_rope(op, list), first_head);
     Softmax softmax{op.sinks[min(first_head + int(threadIdx.x) / 4, op.heads - 1)], 1};
     float4 sums[HeadTiles][warp_columns / 8] = {};
     for (int split = 0; split < list.splits(); ++split) {
@@ -168,16 +179,15 @@ __global__ void __launch_bounds__(attention_threads, 1) attend_all_splits(const 
                      tiles.factors[head].x);
 }
 
-template <int HeadTiles>
+template <Version V, int HeadTiles>
 void launch_all_splits(const Queue& queue, const Attend& op) {
     using Tiles = SplitTiles<HeadTiles>;
-    queue.stream.launch(attend_all_splits<HeadTiles>,
+    queue.stream.launch(attend_all_splits<V, HeadTiles>,
                         {{op.rows.count, divide_up(op.heads, Tiles::heads)}, attention_threads, sizeof(Tiles)}, op);
 }
 
-}  // namespace
-
-void run(const Queue& queue, const Attend& op) {
+template <Version V>
+void launch_attention(const Queue& queue, const Attend& op) {
     const int visible = op.compressed.visible(op.rows.context - 1);
     const int keys = op.window_length + (op.sees_run ? op.rows.count : 0) +
                      (op.selected != nullptr ? std::min(visible, op.top_k) : visible);
@@ -185,7 +195,7 @@ void run(const Queue& queue, const Attend& op) {
     const Splits splits{{arena, op.rows.count, op.heads, divide_up(keys, split_keys)}, op};
     if (op.rows.count <= most_split_rows && arena.used() <= queue.scratch_bytes) {
         queue.stream.launch(
-            attend_one_split,
+            attend_one_split<V>,
             {{splits.splits, divide_up(op.heads, 16), op.rows.count}, attention_threads, sizeof(SplitTiles<1>)},
             splits);
         launch_announcing(queue, merge_splits, {{op.heads, op.rows.count}, halves_per_head * warp_size}, splits);
@@ -196,7 +206,13 @@ void run(const Queue& queue, const Attend& op) {
     const bool fills_device = op.rows.count * divide_up(op.heads, 16) > queue.device.capabilities().multiprocessors;
     const bool many_heads = fills_device && std::min(op.heads, queue.tiles.attention_heads) > 32 &&
                             sizeof(SplitTiles<most_tiles>) <= queue.device.capabilities().shared_limit;
-    many_heads ? launch_all_splits<most_tiles>(queue, op) : launch_all_splits<1>(queue, op);
+    many_heads ? launch_all_splits<V, most_tiles>(queue, op) : launch_all_splits<V, 1>(queue, op);
+}
+
+}  // namespace
+
+void run(const Queue& queue, const Attend& op) {
+    op.version == Version::V4 ? launch_attention<Version::V4>(queue, op) : launch_attention<Version::V41>(queue, op);
 }
 
 }  // namespace tandem::ops::deepseek::gpu

@@ -9,7 +9,8 @@
 // instructions over ascending keys, from zero.
 #pragma once
 
-#include "ops/deepseek/gpu/key_rounding.cuh"
+#include "ops/core/gpu/store_activations.cuh"
+#include "ops/deepseek/gpu/key_quarters.cuh"
 
 namespace tandem::ops::deepseek::gpu {
 
@@ -30,8 +31,10 @@ struct KeyList {
     }
     TANDEM_DEVICE int splits() const { return divide_up(count, split_keys); }
     // The key that this thread helps to unpack. Places beyond the end repeat the last key, and get no weight.
+    TANDEM_DEVICE int own_place(int split) const { return min(split * split_keys + int(threadIdx.x) / 4, count - 1); }
+    TANDEM_DEVICE bool in_window(int split) const { return own_place(split) < window_count; }
     TANDEM_DEVICE const std::byte* own_key(const Attend& op, int split) const {
-        const int place = min(split * split_keys + int(threadIdx.x) / 4, count - 1) - window_count;
+        const int place = own_place(split) - window_count;
         if (place < 0) return op.window.entry(row, row_index, op.window_end(row) + place);
         return op.compressed.entry(row,
                                    op.selected != nullptr ? op.selected[size_t(row_index) * op.top_k + place] : place);
@@ -42,43 +45,6 @@ struct KeyList {
 TANDEM_DEVICE Rope query_rope(const Attend& op, const KeyList& list) {
     return {op.frequencies, list.row.position, 384 + 4 * lane_index(), head_width};
 }
-
-// A quarter of a packed key: 16 codes of each FP8 block, and 16 values of the tail.
-struct KeyQuarter {
-    static constexpr int blocks = unrotated_width / fp8_block;
-    uint4 codes[blocks], rotated[2];
-    uint2 exponents;
-
-    TANDEM_DEVICE explicit KeyQuarter(const std::byte* entry) {
-        const auto& key = at<PackedKey>(entry);
-        const int quarter = int(threadIdx.x) % 4;
-        exponents = at<uint2>(key.exponents);
-#pragma unroll
-        for (int i = 0; i < blocks; ++i) codes[i] = at<uint4>(key.codes + fp8_block * i + 16 * quarter);
-#pragma unroll
-        for (int i = 0; i < 2; ++i) rotated[i] = at<uint4>(key.rotated + 16 * quarter + 8 * i);
-    }
-
-    // As fp8_value, two at a time.
-    TANDEM_DEVICE void unpack(uint16_t* row) const {
-        auto* to = reinterpret_cast<uint4*>(row + 16 * (threadIdx.x % 4));
-#pragma unroll
-        for (int i = 0; i < blocks; ++i) {
-            const int exponent = int8_t((i < 4 ? exponents.x : exponents.y) >> (8 * (i % 4)));
-            const uint32_t factors = uint32_t(exponent + 8 + 15) * 0x04000400;
-            const auto pair = [&](uint32_t word, uint32_t selectors) {
-                const uint32_t high_bytes = pick_bytes(word, 0, selectors);
-                return scale_halves((high_bytes >> 1 & 0x3f803f80) | (high_bytes & 0x80008000), factors);
-            };
-            const uint4 c = codes[i];
-            to[8 * i] = {pair(c.x, 0x1404), pair(c.x, 0x3424), pair(c.y, 0x1404), pair(c.y, 0x3424)};
-            to[8 * i + 1] = {pair(c.z, 0x1404), pair(c.z, 0x3424), pair(c.w, 0x1404), pair(c.w, 0x3424)};
-        }
-        // The copy goes by words, since ROCm 7 keeps in memory a vector that is only copied.
-#pragma unroll
-        for (int i = 0; i < 2; ++i) to[8 * blocks + i] = {rotated[i].x, rotated[i].y, rotated[i].z, rotated[i].w};
-    }
-};
 
 struct Softmax {
     float largest, sum;
@@ -107,7 +73,8 @@ struct alignas(16) SplitTiles {
     uint16_t weights[heads][split_keys + 8];
     float2 factors[heads];
 
-    // rope(N(query)). Heads beyond the last repeat it.
+    // rope(N(query)), or for V4.1 rope(query). Heads beyond the last repeat it.
+    template <Version V>
     TANDEM_DEVICE void prepare_queries(const Attend& op, const KeyList& list, const Rope& rope, int first_head) {
         const int lane = lane_index();
 #pragma unroll 4
@@ -121,11 +88,14 @@ struct alignas(16) SplitTiles {
             for (int j = 0; j < 4; ++j) parts[j] = at<float4>(query + 128 * j);
 #pragma unroll
             for (int j = 0; j < 4; ++j) squares = add_products(parts[j], parts[j], squares);
-            const float factor = inverse_rms(sum_of_lanes(squares), head_width, op.epsilon);
+            const float factor = V == Version::V4 ? inverse_rms(sum_of_lanes(squares), head_width, op.epsilon) : 1;
 #pragma unroll
             for (int j = 0; j < 4; ++j) {
                 const float4 v = j == 3 ? rope(parts[j] * factor) : parts[j] * factor;
-                at<uint2>(&queries[head][128 * j + 4 * lane]) = {pack_halves(v.x, v.y), pack_halves(v.z, v.w)};
+                const auto pack = [](float a, float b) {
+                    return V == Version::V4 ? pack_halves(a, b) : pack_saturated_halves(a, b);
+                };
+                at<uint2>(&queries[head][128 * j + 4 * lane]) = {pack(v.x, v.y), pack(v.z, v.w)};
             }
         }
     }

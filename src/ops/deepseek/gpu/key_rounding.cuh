@@ -33,8 +33,8 @@ struct Fp4Quad {
     int exponent;
 };
 
-// fp4(hadamard(x)) of the 128 values that a warp holds. The butterflies go from the nearest partner to the furthest.
-TANDEM_DEVICE Fp4Quad round_index_row(float4 v) {
+// Transforms the 128 values that a warp holds. The butterflies go from the nearest partner to the furthest.
+TANDEM_DEVICE float4 hadamard(float4 v) {
     v = {v.x + v.y, v.x - v.y, v.z + v.w, v.z - v.w};
     v = {v.x + v.z, v.y + v.w, v.x - v.z, v.y - v.w};
 #pragma unroll
@@ -43,10 +43,20 @@ TANDEM_DEVICE Fp4Quad round_index_row(float4 v) {
                            from_partner(v.w, partner)};
         v = multiply_add((lane_index() & partner) != 0 ? -1.0F : 1.0F, v, other);
     }
-    v = v * 0.0883883476F;  // 128^(-1/2)
+    return v * 0.0883883476F;  // 128^(-1/2)
+}
+
+TANDEM_DEVICE Fp4Quad round_to_fp4(float4 v) {
     const int exponent = fp4_exponent(max_of_lanes<fp4_block / 4>(largest_magnitude(v)));
     const auto code = [&](float value) { return uint32_t(fp4_code(value, exponent)); };
     return {code(v.x) | code(v.y) << 4 | code(v.z) << 8 | code(v.w) << 12, exponent};
+}
+
+TANDEM_DEVICE void write_index_key(float4 v, int column, std::byte* entry) {
+    auto& key = at<PackedIndexKey>(entry);
+    const Fp4Quad rounded = round_to_fp4(v);
+    at<uint16_t>(key.codes + column / 2) = uint16_t(rounded.codes);
+    if (column % fp4_block == 0) key.exponents[column / fp4_block] = int8_t(rounded.exponent);
 }
 
 // The FP4 values of one exponent as bfloat16, which holds them exactly.

@@ -5,6 +5,8 @@
 // 2. A block for each row makes the next input, while a second runs Sinkhorn. No product reads `mixing`, so the second
 // block counts as finished before the rounds, which then run beside the next sublayer.
 //
+// WeighStreams is the first kernel without a finished sublayer, and then a warp for each row.
+//
 // Order: in a slice, a lane adds its four columns of streams 0 to 3, then the lanes join by a butterfly. Slices are
 // added in ascending order.
 #include "ops/backends/gpu/dependent_launch.cuh"
@@ -149,8 +151,8 @@ __global__ void __launch_bounds__(1024) collapse_streams(const Announcing<Mixing
             x = {multiply_add(pre, stream.low, x.low), multiply_add(pre, stream.high, x.high)};
             total = {total.low + stream.low, total.high + stream.high};
         }
-        if (op.collapsed.data != nullptr) at<Octet>(op.collapsed.data + size_t(row) * op.collapsed.stride + column) = x;
-        if (float* mean = op.mean_of(row)) at<Octet>(mean + column) = {total.low * 0.25F, total.high * 0.25F};
+        if (op.taps.collapsed.data != nullptr) at<Octet>(op.taps.collapsed.row(row) + column) = x;
+        if (float* mean = op.taps.mean_of(row)) at<Octet>(mean + column) = {total.low * 0.25F, total.high * 0.25F};
         store_activations(op.out, row, column, normalise(x, norm, width, op.norm_epsilon));
         announce(announcing.done);
     } else {
@@ -161,9 +163,26 @@ __global__ void __launch_bounds__(1024) collapse_streams(const Announcing<Mixing
     }
 }
 
-}  // namespace
+// `op.mixing` has room for pre too.
+__global__ void __launch_bounds__(warp_size) weigh_row(const Mixing p) {
+    const MixStreams& op = p.op;
+    const int row = int(blockIdx.x), lane = lane_index(), slices = op.out.width / slice_columns;
+    release_next_kernel();
+    const int output = min(lane, coefficient_count - 1);
+    const float base = op.weights.base[output], scale = op.weights.scale[min(output / stream_count, 2)];
+    wait_for_inputs();
+    float sum = 0;
+#pragma unroll 20
+    for (int slice = 0; slice < slices; ++slice) sum += p.shares[(size_t(row) * slices + slice) * warp_size + lane];
+    const float factor = inverse_rms(from_lane(sum, squares_slot), stream_count * op.out.width, op.norm_epsilon);
+    const float logit = fmaf(scale, sum * factor, base), gate = sigmoid(logit), c = sinkhorn(logit, op);
+    if (lane < coefficient_count)
+        op.mixing[row * coefficient_count + lane] = lane < stream_count       ? gate + op.mix_epsilon
+                                                    : lane < 2 * stream_count ? 2 * gate
+                                                                              : c;
+}
 
-void run(const Queue& queue, const MixStreams& op) {
+Mixing launch_projection(const Queue& queue, const MixStreams& op) {
     Arena arena(queue.scratch);
     const int width = op.out.width;
     // A block walks its rows eight at a time, so a decode step is faster with more blocks.
@@ -173,8 +192,26 @@ void run(const Queue& queue, const MixStreams& op) {
     queue.stream.launch(update_and_project,
                         {{width / slice_columns, divide_up(op.rows, parameters.rows_per_block)}, mix_warps * warp_size},
                         parameters);
+    return parameters;
+}
+
+}  // namespace
+
+void run(const Queue& queue, const MixStreams& op) {
+    const Mixing parameters = launch_projection(queue, op);
     launch_announcing(queue, collapse_streams,
-                      {{op.rows, op.weights.outputs > stream_count ? 2 : 1}, width / octet_width}, parameters);
+                      {{op.rows, op.weights.outputs > stream_count ? 2 : 1}, op.out.width / octet_width}, parameters);
+}
+
+// Without a finished sublayer, the streams are only read.
+void run(const Queue& queue, const WeighStreams& op) {
+    const MixStreams unchanged{op.rows,         const_cast<float*>(op.streams),
+                               op.coefficients, {},
+                               op.weights,      op.norm_epsilon,
+                               op.mix_epsilon,  op.sinkhorn_rounds,
+                               {op.width}};
+    const Mixing parameters = launch_projection(queue, unchanged);
+    queue.stream.launch(weigh_row, {{op.rows}, warp_size}, parameters);
 }
 
 }  // namespace tandem::ops::deepseek::gpu

@@ -6,7 +6,7 @@
 //
 // Order: a dot product is a chain of eight MMA instructions. Lane t adds heads 2t and 2t + 1 of each eight in
 // ascending order, and the four lanes join by a butterfly. Only the sums are stored, for a bounded number of rows at a
-// time.
+// time. A row that candidates limit has keys of its own, so it shares none, and its scores are stored by choice.
 #include "ops/core/gpu/radix_select.cuh"
 #include "ops/deepseek/gpu/family.h"
 #include "ops/deepseek/gpu/key_rounding.cuh"
@@ -44,7 +44,7 @@ __global__ void __launch_bounds__(head_tile* warp_size) round_queries(const Sele
     const float4 query =
         at<float4>(op.queries.data + size_t(row) * op.queries.stride + read_head * index_width + 4 * lane);
     const float weight = op.head_weights.data[size_t(row) * op.head_weights.stride + read_head];
-    const Fp4Quad rounded = round_index_row(rope(query));
+    const Fp4Quad rounded = round_to_fp4(op.version == Version::V4 ? hadamard(rope(query)) : rope(query));
 
     const size_t tile = size_t(row) * p.head_tiles + blockIdx.y;
     const int step = lane % index_steps;
@@ -57,12 +57,13 @@ __global__ void __launch_bounds__(head_tile* warp_size) round_queries(const Sele
 
 using KeyOperands = uint4[key_tiles][index_steps];
 
-// Keys from `count` on repeat the last.
-TANDEM_DEVICE void load_keys(const Compressed& keys, const Row& row, int first, int count, KeyOperands& operands) {
+// key_at(i) gives the warp's key i.
+template <class KeyAt>
+TANDEM_DEVICE void load_keys(KeyAt key_at, KeyOperands& operands) {
     const int g = lane_index() / 4, t = lane_index() % 4;
 #pragma unroll
     for (int part = 0; part < 2 * key_tiles; ++part) {
-        const auto& key = at<PackedIndexKey>(keys.entry(row, min(first + 8 * part + g, count - 1)));
+        const auto& key = at<PackedIndexKey>(key_at(8 * part + g));
         const Fp4Bfloats as_bfloats(key.exponents[t]);
 #pragma unroll
         for (int step = 0; step < index_steps; ++step) {
@@ -119,15 +120,22 @@ __global__ void __launch_bounds__(score_warps* warp_size, 3) score_keys(const Se
     for (int begin = first_row; begin < end_row;) {
         // The rows of one run share their keys.
         const Row row = op.rows.at[begin];
-        const int end = min(end_row, begin + row.run_end - row.position);
-        const int most = op.keys.visible(row.position + end - 1 - begin);
+        int end = min(end_row, begin + row.run_end - row.position);
+        if (op.candidates.limit(op.keys.visible(row.position + end - 1 - begin))) end = begin + 1;
+        const int last_visible = op.keys.visible(row.position + end - 1 - begin),
+                  most = op.candidates.choices(last_visible);
         for (int first = int(blockIdx.x) * block_keys + warp_index() * warp_keys; first < most && most > op.top_k;
              first += int(gridDim.x) * block_keys) {
             KeyOperands keys;
-            load_keys(op.keys, row, first, most, keys);
+            // Keys from `most` on repeat the last.
+            load_keys(
+                [&](int i) {
+                    return op.keys.entry(row, op.candidates.key_of(begin, last_visible, min(first + i, most - 1)));
+                },
+                keys);
             const int key = first + 8 * (lane_index() % 4) + lane_index() / 4;
             for (int r = begin; r < end; ++r) {
-                const int visible = op.keys.visible(row.position + r - begin);
+                const int visible = min(op.keys.visible(row.position + r - begin), most);
                 if (visible <= op.top_k || first >= visible) continue;
                 const float score = score_row(p, r, keys);
                 if (key < visible) p.scores[size_t(r - p.first_row) * p.score_stride + key] = score;
@@ -137,21 +145,12 @@ __global__ void __launch_bounds__(score_warps* warp_size, 3) score_keys(const Se
     }
 }
 
-__global__ void __launch_bounds__(1024) list_best(const Selection p) {
+// Calls take(place, i) for the `wanted` largest of `count` keys, with places in ascending order of i.
+template <class KeyOf, class Take>
+TANDEM_DEVICE void list_largest(int count, int wanted, KeyOf key_of, Take take) {
     __shared__ int2 of_warp[warp_size];
-    release_next_kernel();
-    const SelectKeys& op = p.op;
-    const int row = p.first_row + int(blockIdx.x), lane = lane_index();
-    const int count = op.keys.visible(op.rows.at[row].position);
-    wait_for_inputs();
-    int32_t* selected = op.selected + size_t(row) * op.top_k;
-    if (count <= op.top_k) {
-        for (int i = int(threadIdx.x); i < count; i += int(blockDim.x)) selected[i] = i;
-        return;
-    }
-    const float* scores = p.scores + size_t(blockIdx.x) * p.score_stride;
-    const auto key_of = [&](int i) { return ordered_key(scores[i]); };
-    const Level<uint32_t> level = find_level(count, uint32_t(op.top_k), key_of, [](int) { return 1U; });
+    const int lane = lane_index();
+    const Level<uint32_t> level = find_level(count, uint32_t(wanted), key_of, [](int) { return 1U; });
 
     // Each warp lists a stretch of the keys, after counting those above the level (x) and at it (y).
     const int stretch = round_up(divide_up(count, warp_count()), warp_size);
@@ -171,10 +170,40 @@ __global__ void __launch_bounds__(1024) list_best(const Selection p) {
         const uint32_t lower_lanes = (1U << lane) - 1;
         const int equal_before = equal + __popc(are_equal & lower_lanes);
         if (key > level.key || ((are_equal >> lane & 1) != 0 && equal_before < int(level.missing)))
-            selected[above + __popc(are_above & lower_lanes) + min(equal_before, int(level.missing))] = i;
+            take(above + __popc(are_above & lower_lanes) + min(equal_before, int(level.missing)), i);
         above += __popc(are_above);
         equal += __popc(are_equal);
     }
+}
+
+// A second block for each row lists its candidates, if the operation makes those.
+__global__ void __launch_bounds__(1024) list_best(const Selection p) {
+    release_next_kernel();
+    const SelectKeys& op = p.op;
+    const Candidates& candidates = op.candidates;
+    const int row = p.first_row + int(blockIdx.x);
+    const int visible = op.keys.visible(op.rows.at[row].position), count = candidates.choices(visible);
+    wait_for_inputs();
+    const float* scores = p.scores + size_t(blockIdx.x) * p.score_stride;
+    if (blockIdx.y == 1) {
+        if (!candidates.leave_out(visible)) return;
+        const int size = candidates.block_keys, blocks = divide_up(visible, size);
+        const auto key_of = [&](int block) {
+            if (block == blocks - 1) return UINT32_MAX;
+            uint32_t best = 0;
+            for (int i = 0; i < size; ++i) best = max(best, ordered_key(scores[block * size + i]));
+            return best;
+        };
+        return list_largest(blocks, candidates.count, key_of,
+                            [&](int place, int block) { candidates.of(row)[place] = block; });
+    }
+    const auto take = [&](int place, int choice) {
+        op.selected[size_t(row) * op.top_k + place] = candidates.key_of(row, visible, choice);
+    };
+    if (count > op.top_k)
+        return list_largest(
+            count, op.top_k, [&](int i) { return ordered_key(scores[i]); }, take);
+    for (int i = int(threadIdx.x); i < count; i += int(blockDim.x)) take(i, i);
 }
 
 }  // namespace
@@ -182,18 +211,20 @@ __global__ void __launch_bounds__(1024) list_best(const Selection p) {
 void run(const Queue& queue, const SelectKeys& op) {
     Arena arena(queue.scratch);
     const bool decoding = op.rows.count <= max_decode_rows;
-    Selection p{{arena, op.rows.count, op.heads, op.rows.context}, op, decoding ? 1 : queue.tiles.index_rows};
+    Selection p{
+        {arena, op.rows.count, op.heads, op.rows.context / op.keys.ratio}, op, decoding ? 1 : queue.tiles.index_rows};
     queue.check_fits("select_keys", arena);
     queue.stream.launch(round_queries, {{op.rows.count, p.head_tiles}, head_tile * warp_size}, p);
 
-    const int key_blocks =
-        std::min(divide_up(p.score_stride, block_keys), 3 * queue.device.capabilities().multiprocessors);
+    const int most_keys =
+        op.candidates.limit(p.score_stride) ? op.candidates.count * op.candidates.block_keys : p.score_stride;
+    const int key_blocks = std::min(divide_up(most_keys, block_keys), 3 * queue.device.capabilities().multiprocessors);
     const int rows_per_pass = int(IndexBuffers::most_scores / p.score_stride);
     for (p.first_row = 0; p.first_row < op.rows.count; p.first_row = p.end_row) {
         p.end_row = std::min(p.first_row + rows_per_pass, op.rows.count);
         const int rows = p.end_row - p.first_row;
         queue.stream.launch(score_keys, {{key_blocks, divide_up(rows, p.rows_per_block)}, score_warps * warp_size}, p);
-        queue.stream.launch(list_best, {{rows}, rows < 512 ? 1024 : 256}, p);
+        queue.stream.launch(list_best, {{rows, op.candidates.listed_here ? 2 : 1}, rows < 512 ? 1024 : 256}, p);
     }
 }
 

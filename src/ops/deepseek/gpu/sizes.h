@@ -30,7 +30,7 @@ struct IndexBuffers {
     float* weights;  // [rows][head_tiles · 8], scaled, and 0 beyond the last head
     float* scores;   // [rows of a pass][score_stride]
 
-    IndexBuffers(Arena& arena, int rows, int heads, int context);
+    IndexBuffers(Arena& arena, int rows, int heads, int keys);
 };
 
 // A hyper-connection leaves 32 partial sums, its shares, for each slice of a row.

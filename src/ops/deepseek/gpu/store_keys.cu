@@ -78,11 +78,12 @@ TANDEM_DEVICE void write_key(float4 v, int column, std::byte* entry) {
     }
 }
 
-TANDEM_DEVICE void write_index_key(float4 v, int column, std::byte* entry) {
-    auto& key = at<PackedIndexKey>(entry);
-    const Fp4Quad rounded = round_index_row(v);
-    at<uint16_t>(key.codes + column / 2) = uint16_t(rounded.codes);
-    if (column % fp4_block == 0) key.exponents[column / fp4_block] = int8_t(rounded.exponent);
+TANDEM_DEVICE void write_window_key(float4 v, int column, std::byte* entry) {
+    auto& key = at<PackedWindowKey>(entry);
+    const int exponent = fp8_exponent(max_of_lanes<v41_fp8_block / 4>(largest_magnitude(v)));
+    at<uchar4>(key.codes + column) = {fp8_code(v.x, exponent), fp8_code(v.y, exponent), fp8_code(v.z, exponent),
+                                      fp8_code(v.w, exponent)};
+    if (column % v41_fp8_block == 0) key.exponents[column / v41_fp8_block] = int8_t(exponent);
 }
 
 __global__ void __launch_bounds__(key_threads, 4) store_row_keys(const __grid_constant__ StoreKeys op) {
@@ -105,15 +106,16 @@ __global__ void __launch_bounds__(key_threads, 4) store_row_keys(const __grid_co
                          : pool(compressor, row, width, column);
     const float squares = add_products(v, v, 0);
     if (blockIdx.y == index_key)
-        write_index_key(rope(v * inverse_rms(sum_of_lanes(squares), width, op.epsilon) * norm), column, entry);
-    else
-        write_key(rope(v * inverse_rms(sum_of_block(squares), width, op.epsilon) * norm), column, entry);
+        return write_index_key(hadamard(rope(v * inverse_rms(sum_of_lanes(squares), width, op.epsilon) * norm)), column,
+                               entry);
+    const float4 key = rope(v * inverse_rms(sum_of_block(squares), width, op.epsilon) * norm);
+    op.version == Version::V4 ? write_key(key, column, entry) : write_window_key(key, column, entry);
 }
 
 }  // namespace
 
 void run(const Queue& queue, const StoreKeys& op) {
-    queue.stream.launch(store_row_keys, {{op.rows.count, task_count}, key_threads}, op);
+    queue.stream.launch(store_row_keys, {{op.rows.count, op.version == Version::V4 ? task_count : 1}, key_threads}, op);
 }
 
 }  // namespace tandem::ops::deepseek::gpu

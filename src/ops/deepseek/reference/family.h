@@ -3,7 +3,7 @@
 
 #include "ops/backends/reference/reference.h"
 #include "ops/core/reference/vectors.h"
-#include "ops/deepseek/operations.h"
+#include "ops/deepseek/v41_operations.h"
 #include "ops/kernel_table.h"
 
 namespace tandem::ops::deepseek::reference {
@@ -15,10 +15,15 @@ void add_kernels(KernelTable& table, const Options& options);
 
 // streams.cpp
 void mix_streams(const MixStreams& op);
+void weigh_streams(const WeighStreams& op);
+void merge_streams(const MergeStreams& op);
+void add_engram(const AddEngram& op);
 
 // attention.cpp
 void store_keys(const StoreKeys& op, const Options& options);
 void select_keys(const SelectKeys& op, const Options& options);
-void attend(const Attend& op);
+void attend(const Attend& op, const Options& options);
+void pool_rows(const PoolRows& op, const Options& options);
+void store_index_keys(const StoreIndexKeys& op, const Options& options);
 
 }  // namespace tandem::ops::deepseek::reference

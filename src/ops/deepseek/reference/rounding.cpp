@@ -40,9 +40,19 @@ void round_in_blocks(std::span<float> values, size_t block_width, const Format& 
 
 float nearest_binary16(float x) { return binary16.nearest(x); }
 
-void round_to_fp8(std::span<float> values) { round_in_blocks(values, 64, e4m3, 1e-4F); }
+void round_to_fp8(std::span<float> values, size_t block_width) { round_in_blocks(values, block_width, e4m3, 1e-4F); }
 
 void round_to_fp4(std::span<float> values) { round_in_blocks(values, 32, e2m1, 6 * 0x1p-126F); }
+
+void round_to_nv4(std::span<float> values) {
+    for (size_t begin = 0; begin < values.size(); begin += 16) {
+        const std::span<float> block = values.subspan(begin, 16);
+        float largest = 6 * 0x1p-9F;
+        for (const float x : block) largest = std::max(largest, std::fabs(x));
+        const float scale = e4m3.nearest(largest / 6);
+        for (float& x : block) x = scale * e2m1.nearest(x / scale);
+    }
+}
 
 void hadamard(std::span<float> values) {
     for (size_t bit = 1; bit < values.size(); bit *= 2) {

@@ -51,7 +51,7 @@ void route(const Route& op, int row) {
 
     float total = 0;
     for (int i = 0; i < op.used; ++i) total += affinities[chosen[i]];
-    const float divisor = op.normalise ? larger(total, 0x1p-14F) : 1.0F;
+    const float divisor = op.normalise ? larger(total, op.least_total) : 1.0F;
     for (int i = 0; i < op.used; ++i) weights[i] = op.scale * affinities[chosen[i]] / divisor;
 }
 

@@ -11,16 +11,17 @@ struct alignas(64) StagedSegment {
     // Four codes each. With codebooks, each group has four words of high digits and then four of low ones.
     uint32_t codes[2 * segment_width / 4][lanes];
     uint32_t group_scales[segment_width / 16][lanes];  // integers in a sum of the whole segment, else floats
-    float scale[lanes];                                // only in a sum of the whole segment
-    float negated_offsets[segment_width / 32][lanes];  // only for quant::GeneralTypes
+    float scale[lanes], offset_scale[lanes];           // only in a sum of the whole segment
+    float negated_offsets[segment_width / 32][lanes];  // there, these are whole numbers without `offset_scale`
 };
 
 // Codes from -64 to 63 are staged with this added, since unsigned bytes multiply faster. Wider ones are staged as any
 // int8 plus native::signed_bias.
 constexpr int staged_bias = 64;
 
-// Names the multiplier that reads an unpacker's output.
-enum class Staging { Of32, Of16, OfSegment, Codebooks, General };
+// Names the multiplier that reads an unpacker's output. The sums of a whole segment have a group scale for every 16
+// or 32 weights, and those with offsets for every 32.
+enum class Staging { Of32, Of16, SegmentBy16, SegmentBy32, SegmentWithOffsets, Codebooks, General };
 
 using UnpackStaged = void (*)(const ProductJob& job, Blocks blocks, StagedSegment& out);
 
@@ -36,7 +37,8 @@ TANDEM_PORTABLE StagedType staged_as(Staging staging, UnpackStaged unpack) {
 }
 
 StagedType staged_type(gguf::TensorType type);
-// Does what staged_type does, for quant::GeneralTypes.
+// These do what staged_type does: the first for the IQ grids and quant::GeneralTypes, and the second for the latter.
+StagedType grid_type(gguf::TensorType type);
 StagedType general_type(gguf::TensorType type);
 
 // Has the contract of Kernels::multiply_quantised.

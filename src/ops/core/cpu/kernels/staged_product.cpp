@@ -17,8 +17,15 @@ struct alignas(32) StagedInput {
 
 constexpr bool has_wide_codes(Staging staging) { return staging == Staging::Codebooks || staging == Staging::General; }
 
+constexpr bool sums_segment(Staging staging) {
+    return staging == Staging::SegmentBy16 || staging == Staging::SegmentBy32 || staging == Staging::SegmentWithOffsets;
+}
+constexpr bool groups_by_32(Staging staging) {
+    return staging == Staging::Of32 || staging == Staging::SegmentBy32 || staging == Staging::SegmentWithOffsets;
+}
+
 void stage_input(const ProductJob& job, Staging staging, int row, int segment, StagedInput& staged) {
-    const int block = staging == Staging::OfSegment ? segment_width : 32;
+    const int block = sums_segment(staging) ? segment_width : 32;
     const Int8Rows& input = block == 32 ? job.input.by_32 : job.input.by_256;
     const size_t first = job.input_offset(row) + size_t(segment) * segment_width;
     memcpy(staged.codes, input.codes + first, segment_width);
@@ -34,7 +41,7 @@ void stage_input(const ProductJob& job, Staging staging, int row, int segment, S
     store(sums, sixteens);
     store(staged.starts, sixteens * all_words(uint32_t(-bias)));
     for (int span = 0; span < segment_spans; ++span) staged.sums[span] = float(sums[span][0] + sums[span][1]);
-    if (staging == Staging::Of32)
+    if (groups_by_32(staging))
         for (int span = 0; span < segment_spans; ++span) staged.starts[span] = -bias * (sums[span][0] + sums[span][1]);
 }
 
@@ -42,7 +49,7 @@ void stage_input(const ProductJob& job, Staging staging, int row, int segment, S
 template <Staging S, int Rows, int Vectors>
 void add_staged(const StagedSegment* weights, const StagedInput* inputs, Floats* totals) {
     constexpr int count = Rows * Vectors;  // sum s is of row s / Vectors and vector s % Vectors
-    constexpr int words = S == Staging::Of32 ? 8 : 4, digits = S == Staging::Codebooks ? 2 : 1;
+    constexpr int words = groups_by_32(S) ? 8 : 4, digits = S == Staging::Codebooks ? 2 : 1;
     Words running[count];  // the integer I of a whole segment, or the bits of the float v
 #pragma GCC unroll 16
     for (Words& value : running) value = {};
@@ -74,7 +81,7 @@ void add_staged(const StagedSegment* weights, const StagedInput* inputs, Floats*
 #pragma GCC unroll 16
         for (int s = 0; s < count; ++s) {
             const Words scale = load_words(weights[s % Vectors].group_scales[g]);
-            if constexpr (S == Staging::OfSegment) {
+            if constexpr (sums_segment(S)) {
                 running[s] = running[s] + sums[s] * scale;
             } else {
                 add_term(s, integers_to_floats(sums[s]) * bits_as_floats(scale), g * words / 8);
@@ -90,9 +97,18 @@ void add_staged(const StagedSegment* weights, const StagedInput* inputs, Floats*
 #pragma GCC unroll 16
     for (int s = 0; s < count; ++s) {
         Floats value = bits_as_floats(running[s]);
-        if constexpr (S == Staging::OfSegment)
-            value = integers_to_floats(running[s]) * load_floats(weights[s % Vectors].scale) *
-                    all_floats(inputs[s / Vectors].scales[0]);
+        if constexpr (sums_segment(S)) {
+            const StagedSegment& own = weights[s % Vectors];
+            value = integers_to_floats(running[s]) * load_floats(own.scale);
+            if constexpr (S == Staging::SegmentWithOffsets) {
+                Floats negated{};  // exact, since it stays below 2^24
+                for (int span = 0; span < segment_spans; ++span)
+                    negated = fma(all_floats(inputs[s / Vectors].sums[span]), load_floats(own.negated_offsets[span]),
+                                  negated);
+                value = fma(negated, load_floats(own.offset_scale), value);
+            }
+            value = value * all_floats(inputs[s / Vectors].scales[0]);
+        }
         totals[s] = totals[s] + value;
     }
 }
@@ -104,7 +120,9 @@ AddStaged multiplier_for(Staging staging) {
     switch (staging) {
         case Staging::Of32: return add_staged<Staging::Of32, Rows, Vectors>;
         case Staging::Of16: return add_staged<Staging::Of16, Rows, Vectors>;
-        case Staging::OfSegment: return add_staged<Staging::OfSegment, Rows, Vectors>;
+        case Staging::SegmentBy16: return add_staged<Staging::SegmentBy16, Rows, Vectors>;
+        case Staging::SegmentBy32: return add_staged<Staging::SegmentBy32, Rows, Vectors>;
+        case Staging::SegmentWithOffsets: return add_staged<Staging::SegmentWithOffsets, Rows, Vectors>;
         case Staging::Codebooks: return add_staged<Staging::Codebooks, Rows, Vectors>;
         default: return add_staged<Staging::General, Rows, Vectors>;
     }

@@ -1,4 +1,4 @@
-// The unpackers of the published files' types, for the layouts of formats/quant/types.h.
+// The unpackers of the published files' types that have no grid, for the layouts of formats/quant/types.h.
 #include "ops/core/cpu/kernels/transposed.h"
 
 namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
@@ -71,6 +71,58 @@ void unpack_small_codes(const ProductJob& job, Blocks blocks, StagedSegment& out
     }
 }
 
+void unpack_q3_k(const ProductJob& /*job*/, Blocks blocks, StagedSegment& out) {
+    Words words[27], tail[4];
+    transpose_words(blocks, 0, 27, words);
+    transpose_words(blocks, quant::Q3_K::bytes - 16, 4, tail);
+    store(out.scale, halves_to_floats(tail[3] >> 16));
+#pragma GCC unroll 1
+    for (int column = 0; column < 8; ++column) {
+        const Words& third_bits = words[column];
+#pragma GCC unroll 8
+        for (int span = 0; span < segment_spans; ++span) {
+            const Words low = (words[8 + 8 * (span / 4) + column] >> (2 * (span % 4))) & (3 * each_byte);
+            const Words third = (span < 2 ? third_bits << (2 - span) : third_bits >> (span - 2)) & (4 * each_byte);
+            store(out.codes[8 * span + column], (low | third) + all_words((staged_bias - 4) * each_byte));
+        }
+    }
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; ++i) {
+        const Words low = (words[24 + i % 2] >> (4 * (i / 2))) & (15 * each_byte);
+        const Words four = low | (((words[26] >> (2 * i)) & (3 * each_byte)) << 4);
+#pragma GCC unroll 4
+        for (int j = 0; j < 4; ++j)
+            store(out.group_scales[4 * i + j], ((four >> (8 * j)) & 63) + all_words(uint32_t(-32)));
+    }
+}
+
+void unpack_q5_k(const ProductJob& /*job*/, Blocks blocks, StagedSegment& out) {
+    Words words[quant::Q5_K::bytes / 4];
+    transpose_words(blocks, 0, quant::Q5_K::bytes / 4, words);
+    store(out.scale, halves_to_floats(words[0]));
+    store(out.offset_scale, halves_to_floats(words[0] >> 16));
+#pragma GCC unroll 1
+    for (int column = 0; column < 8; ++column) {
+        const Words& fifth_bits = words[4 + column];
+#pragma GCC unroll 8
+        for (int span = 0; span < segment_spans; ++span) {
+            const Words low = (words[12 + 8 * (span / 2) + column] >> (4 * (span % 2))) & (15 * each_byte);
+            const Words fifth = (span < 4 ? fifth_bits << (4 - span) : fifth_bits >> (span - 4)) & (16 * each_byte);
+            store(out.codes[8 * span + column], low | fifth | all_words(staged_bias * each_byte));
+        }
+    }
+    // Gives the 6-bit scale of a group, or with `second` its offset.
+    const auto six_bits = [&](int g, int second) {
+        const Words first = words[1 + second] >> (8 * (g % 4));
+        return g < 4 ? first & 63 : ((words[3] >> (8 * (g % 4) + 4 * second)) & 15) | ((first >> 2) & 48);
+    };
+#pragma GCC unroll 8
+    for (int g = 0; g < segment_spans; ++g) {
+        store(out.group_scales[g], six_bits(g, 0));
+        store(out.negated_offsets[g], -integers_to_floats(six_bits(g, 1)));
+    }
+}
+
 void unpack_q6_k(const ProductJob& /*job*/, Blocks blocks, StagedSegment& out) {
     using T = quant::Q6_K;
     Words words[T::scale_at / 4], tail[4];
@@ -92,54 +144,6 @@ void unpack_q6_k(const ProductJob& /*job*/, Blocks blocks, StagedSegment& out) {
     }
 }
 
-// The IQ types begin with a scale, after which their bytes are whole words.
-TANDEM_PORTABLE void transpose_iq(Blocks blocks, int bytes, float factor, Words* words, StagedSegment& out) {
-    transpose_words(blocks, 0, 4, words);
-    store(out.scale, halves_to_floats(words[0]) * all_floats(factor));
-    transpose_words(blocks, 2, bytes / 4, words);
-}
-
-// Signs are applied as in unpack_iq2_nibbles.h.
-void unpack_iq2_s(const ProductJob& /*job*/, Blocks blocks, StagedSegment& out) {
-    constexpr int octets = segment_width / 8;
-    Words words[quant::IQ2_S::bytes / 4];
-    transpose_iq(blocks, quant::IQ2_S::bytes, 0.125F, words, out);
-    const uint32_t* grid = staged_grids().iq2_s;
-    LevelTable levels;
-    memcpy(levels.codes, iq2_nibble_tables().codes, sizeof levels.codes);
-    for (uint8_t& code : levels.codes) code += staged_bias - iq2_bias;
-#pragma GCC unroll 1
-    for (int o = 0; o < octets; ++o) {
-        const Words flips = pick_bytes(words[8 + o / 4] >> (8 * (o % 4)), 0) & 0x88442211;
-        const Words low = (words[o / 4] >> (8 * (o % 4))) & 255, high = (words[16 + o / 16] >> (2 * (o % 16))) & 3;
-        const Words nibbles = look_up_words(grid, low | (high << 8)) ^ flips;
-        store(out.codes[2 * o], look_up(levels.codes, nibbles));
-        store(out.codes[2 * o + 1], look_up(levels.codes, nibbles >> 4));
-    }
-#pragma GCC unroll 1
-    for (int g = 0; g < octets / 2; ++g)
-        store(out.group_scales[g], (((words[18 + g / 8] >> (4 * (g % 8))) & 15) << 1) | all_words(1));
-}
-
-void unpack_iq3_xxs(const ProductJob& /*job*/, Blocks blocks, StagedSegment& out) {
-    const uint8_t* levels = biased_levels<SignedLevels<quant::IQ3_XXS::Magnitudes::low>>.codes;
-    const StagedGrids& grids = staged_grids();
-    Words words[quant::IQ3_XXS::bytes / 4];
-    transpose_iq(blocks, quant::IQ3_XXS::bytes, 0.25F, words, out);
-#pragma GCC unroll 1
-    for (int span = 0; span < segment_spans; ++span) {
-        const Words signs = with_eighth_signs(words[16 + span], grids.parities);
-#pragma GCC unroll 1
-        for (int i = 0; i < 8; ++i) {
-            const Words entry = look_up_words(grids.iq3_xxs, (words[2 * span + i / 4] >> (8 * (i % 4))) & 255);
-            store(out.codes[8 * span + i], look_up(levels, entry | (fields_from<1>(signs, 4 * i) << 3)));
-        }
-        const Words scale = (words[16 + span] >> 27) | all_words(1);
-        store(out.group_scales[2 * span], scale);
-        store(out.group_scales[2 * span + 1], scale);
-    }
-}
-
 }  // namespace
 
 StagedType staged_type(gguf::TensorType type) {
@@ -153,10 +157,10 @@ StagedType staged_type(gguf::TensorType type) {
             return staged_as<quant::ROCMFP3_MIX>(Staging::Codebooks, unpack_small_codes<quant::ROCMFP3_MIX>);
         case ROCMFP2_MIX:
             return staged_as<quant::ROCMFP2_MIX>(Staging::Codebooks, unpack_small_codes<quant::ROCMFP2_MIX>);
-        case Q6_K: return staged_as<quant::Q6_K>(Staging::OfSegment, unpack_q6_k);
-        case IQ2_S: return staged_as<quant::IQ2_S>(Staging::OfSegment, unpack_iq2_s);
-        case IQ3_XXS: return staged_as<quant::IQ3_XXS>(Staging::OfSegment, unpack_iq3_xxs);
-        default: return general_type(type);
+        case Q3_K: return staged_as<quant::Q3_K>(Staging::SegmentBy16, unpack_q3_k);
+        case Q5_K: return staged_as<quant::Q5_K>(Staging::SegmentWithOffsets, unpack_q5_k);
+        case Q6_K: return staged_as<quant::Q6_K>(Staging::SegmentBy16, unpack_q6_k);
+        default: return grid_type(type);
     }
 }
 

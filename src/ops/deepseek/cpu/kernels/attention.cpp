@@ -41,17 +41,19 @@ public:
 
     [[nodiscard]] int size() const { return size_; }
 
-    const PackedKey& operator[](int i) const {
+    [[nodiscard]] bool in_window(int i) const { return i < in_window_; }
+
+    const std::byte* operator[](int i) const {
         const Row& row = op_.rows.at[row_];
         const int index = i - in_window_;
-        const std::byte* entry = index < 0 ? op_.window.entry(row, row_, op_.window_end(row) + index)
-                                           : op_.compressed.entry(row, selected_ != nullptr ? selected_[index] : index);
-        return *reinterpret_cast<const PackedKey*>(entry);
+        return index < 0 ? op_.window.entry(row, row_, op_.window_end(row) + index)
+                         : op_.compressed.entry(row, selected_ != nullptr ? selected_[index] : index);
     }
 
     // Prefetches `count` keys from `first`, as far as they exist.
     void fetch(int first, int count) const {
-        for (int i = first; i < smaller(first + count, size_); ++i) prefetch(&(*this)[i], sizeof(PackedKey));
+        for (int i = first; i < smaller(first + count, size_); ++i)
+            prefetch((*this)[i], in_window(i) ? op_.window.entry_bytes : op_.compressed.entry_bytes);
     }
 
 private:
@@ -61,15 +63,55 @@ private:
 };
 
 // As fp8_value does. Extending a code's sign and shifting it leaves one bit too many, under the sign.
-void unpack_key(const PackedKey& key, float* __restrict values) {
-    alignas(cache_line) uint16_t halves[unrotated_width];
-    for (int i = 0; i < unrotated_width; ++i) halves[i] = uint16_t(int8_t(key.codes[i]) * 128) & 0xbfffU;
-    for (int first = 0; first < unrotated_width; first += fp8_block) {
-        const Floats scale = all_floats(power_of_two(key.exponents[first / fp8_block] + 8));
-        for (int at = first; at < first + fp8_block; at += lanes) store(values + at, load_halves(halves + at) * scale);
+template <int Width, int Block>
+TANDEM_PORTABLE void unpack_fp8(const uint8_t* codes, const int8_t* exponents, float* __restrict values) {
+    alignas(cache_line) uint16_t halves[Width];
+    for (int i = 0; i < Width; ++i) halves[i] = uint16_t(int8_t(codes[i]) * 128) & 0xbfffU;
+    for (int first = 0; first < Width; first += Block) {
+        const Floats scale = all_floats(power_of_two(exponents[first / Block] + 8));
+        for (int at = first; at < first + Block; at += lanes) store(values + at, load_halves(halves + at) * scale);
     }
+}
+
+void unpack_key(const PackedKey& key, float* __restrict values) {
+    unpack_fp8<unrotated_width, fp8_block>(key.codes, key.exponents, values);
     for (int at = 0; at < rotated_width; at += lanes)
         store(values + unrotated_width + at, load_halves(key.rotated + at));
+}
+
+void unpack_key(const PackedWindowKey& key, float* __restrict values) {
+    unpack_fp8<head_width, v41_fp8_block>(key.codes, key.exponents, values);
+}
+
+// An E2M1 code, shifted, is the binary16 of its value / 2^14, and an E4M3 code that of its value / 2^8.
+void unpack_key(const PackedRow& key, float* __restrict values) {
+    static_assert(nv4_block == lanes);
+    constexpr int blocks = head_width / nv4_block;
+    alignas(cache_line) uint32_t pairs[head_width / 2];
+    for (int i = 0; i < head_width / 2; ++i) {
+        const uint32_t both = (key.codes[i] * 0x1001U) & 0x000f000f;
+        pairs[i] = (both & 0x00070007) << 9 | (both & 0x00080008) << 12;
+    }
+    alignas(cache_line) uint16_t halves[head_width], scale_halves[blocks];
+    memcpy(halves, pairs, sizeof halves);
+    for (int block = 0; block < blocks; ++block) scale_halves[block] = uint16_t(key.scales[block] << 7);
+    alignas(cache_line) float scales[blocks];
+    for (int at = 0; at < blocks; at += lanes) store(scales + at, load_halves(scale_halves + at) * all_floats(0x1p22F));
+    for (int at = 0; at < head_width; at += lanes)
+        store(values + at, load_halves(halves + at) * all_floats(scales[at / lanes]));
+}
+
+void unpack_key(Version version, const KeyList& list, int i, float* __restrict values) {
+    if (version == Version::V4) return unpack_key(*reinterpret_cast<const PackedKey*>(list[i]), values);
+    if (list.in_window(i)) return unpack_key(*reinterpret_cast<const PackedWindowKey*>(list[i]), values);
+    unpack_key(*reinterpret_cast<const PackedRow*>(list[i]), values);
+}
+
+void round_to_fp8(float* values) {
+    for (int first = 0; first < head_width; first += v41_fp8_block) {
+        const int exponent = fp8_exponent(largest_magnitude<v41_fp8_block>(values + first));
+        for (int i = first; i < first + v41_fp8_block; ++i) values[i] = fp8_rounded(values[i], exponent);
+    }
 }
 
 TANDEM_PORTABLE void score_tile(AttentionMemory& memory, int head, int key, int keys) {
@@ -153,7 +195,8 @@ void attend(const Attend& op, int row, Range heads, Workspace& workspace) {
     for (int h = 0; h < padded_heads; ++h) {
         const int head = smaller(heads.begin + h, heads.end - 1);
         float* query = memory.queries[h];
-        normalise(queries + size_t(head) * head_width, head_width, nullptr, op.epsilon, query);
+        memcpy(query, queries + size_t(head) * head_width, head_width * sizeof(float));
+        if (op.version == Version::V4) normalise(query, head_width, nullptr, op.epsilon, query);
         rope.apply(query + head_width);
         for (int i = 0; i < head_width; ++i) query[i] *= 1.0F / sqrtf(float(head_width));
         memset(memory.values[h], 0, sizeof memory.values[h]);
@@ -164,7 +207,7 @@ void attend(const Attend& op, int row, Range heads, Workspace& workspace) {
     for (int first = 0; first < list.size(); first += split_keys) {
         constexpr int passes = head_width / (value_vectors * lanes), fetches = split_keys / 2 / passes;
         const int keys = smaller(split_keys, list.size() - first), next = first + split_keys;
-        for (int key = 0; key < keys; ++key) unpack_key(list[first + key], memory.keys[key]);
+        for (int key = 0; key < keys; ++key) unpack_key(op.version, list, first + key, memory.keys[key]);
         score(memory, padded_heads, keys, list, next);
         for (int h = 0; h < padded_heads; ++h) weigh(memory, h, keys);
         for (int pass = 0; pass < passes; ++pass) {
@@ -180,6 +223,7 @@ void attend(const Attend& op, int row, Range heads, Workspace& workspace) {
         float* values = memory.values[h];
         for (int i = 0; i < head_width; ++i) values[i] *= factor;
         rope.undo(values + head_width);
+        if (op.version == Version::V41) round_to_fp8(values);
         write_activations(values, op.out, row, {head * head_width, (head + 1) * head_width});
     }
 }

@@ -51,7 +51,7 @@ void make_index_queries(const SelectKeys& op, int row, Range heads, IndexQuery* 
         alignas(cache_line) float values[index_width];
         memcpy(values, op.queries.data + size_t(row) * op.queries.stride + size_t(head) * index_width, sizeof values);
         rope.apply(values + index_width);
-        hadamard(values);
+        if (op.version == Version::V4) hadamard(values);
 
         IndexQuery& query = row_queries[head];
         query.weight = op.head_weights.data[size_t(row) * op.head_weights.stride + head] * factor;

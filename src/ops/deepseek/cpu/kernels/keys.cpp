@@ -17,8 +17,28 @@ void store_key(const float* __restrict values, std::byte* entry) {
     memcpy(entry, &key, sizeof key);
 }
 
-void store_index_key(float* values, std::byte* entry) {
-    hadamard(values);
+void store_window_key(const float* __restrict values, std::byte* entry) {
+    PackedWindowKey key{};
+    for (int first = 0; first < head_width; first += v41_fp8_block) {
+        const int exponent = fp8_exponent(largest_magnitude<v41_fp8_block>(values + first));
+        key.exponents[first / v41_fp8_block] = int8_t(exponent);
+        for (int i = first; i < first + v41_fp8_block; ++i) key.codes[i] = fp8_code(values[i], exponent);
+    }
+    memcpy(entry, &key, sizeof key);
+}
+
+void store_as_nv4(const float* __restrict values, std::byte* entry) {
+    PackedRow key{};
+    for (int first = 0; first < head_width; first += nv4_block) {
+        const Nv4Rounding rounding(largest_magnitude<nv4_block>(values + first));
+        key.scales[first / nv4_block] = rounding.scale_code;
+        for (int i = first; i < first + nv4_block; i += 2)
+            key.codes[i / 2] = uint8_t(rounding.code(values[i]) | rounding.code(values[i + 1]) << 4);
+    }
+    memcpy(entry, &key, sizeof key);
+}
+
+void store_as_fp4(const float* values, std::byte* entry) {
     PackedIndexKey key{};
     for (int first = 0; first < index_width; first += fp4_block) {
         const int exponent = fp4_exponent(largest_magnitude<fp4_block>(values + first));
@@ -85,7 +105,7 @@ void store_keys(const StoreKeys& op, int row) {
     alignas(cache_line) float values[head_width];
     normalise(op.projected.data + size_t(row) * op.projected.stride, head_width, op.norm, op.epsilon, values);
     Rope(op.frequencies, op.rows.at[row].position).apply(values + head_width);
-    store_key(values, op.window.fresh_entry(row));
+    (op.version == Version::V4 ? store_key : store_window_key)(values, op.window.fresh_entry(row));
 
     if (std::byte* entry = closed_entry(op.attention.out, op.rows.at[row])) {
         pool<head_width>(op, op.attention, row, values);
@@ -93,8 +113,39 @@ void store_keys(const StoreKeys& op, int row) {
     }
     if (std::byte* entry = closed_entry(op.indexer.out, op.rows.at[row])) {
         pool<index_width>(op, op.indexer, row, values);
-        store_index_key(values, entry);
+        hadamard(values);
+        store_as_fp4(values, entry);
     }
+}
+
+void pool_row(const PoolRows& op, int row_index) {
+    const Row& row = op.rows.at[row_index];
+    const int first = row.position + 1 - op.out.ratio;
+    const auto entry_at = [&](int position) {
+        return reinterpret_cast<const float*>(op.projections.entry(row, row_index, position));
+    };
+    alignas(cache_line) float values[head_width] = {};
+    std::byte* entry = closed_entry(op.out, row);
+    if (entry != nullptr) {
+        const float *older = entry_at(first), *own = entry_at(row.position);
+        if (op.out.ratio == 2)
+            for (int i = 0; i < head_width; ++i)
+                values[i] = PoolRows::pooled(older[i], older[head_width + i], own[i], own[head_width + i]);
+        normalise(op.out.ratio == 2 ? values : own, head_width, op.norm, op.epsilon, values);
+    }
+    write_activations(values, op.latent, row_index, {0, head_width});
+    if (entry == nullptr) return;
+    Rope(op.frequencies, first).apply(values + head_width);
+    store_as_nv4(values, entry);
+}
+
+void store_index_key(const StoreIndexKeys& op, int row) {
+    std::byte* entry = closed_entry(op.out, op.rows.at[row]);
+    if (entry == nullptr) return;
+    alignas(cache_line) float values[index_width];
+    normalise(op.projected.row(row), index_width, op.norm, op.epsilon, values);
+    Rope(op.frequencies, op.rows.at[row].position + 1 - op.out.ratio).apply(values + index_width);
+    store_as_fp4(values, entry);
 }
 
 }  // namespace tandem::ops::deepseek::cpu::TANDEM_INSTRUCTION_SET
