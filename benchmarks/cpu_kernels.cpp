@@ -72,6 +72,8 @@ void add_cases(InstructionSet instruction_set) {
     for (const auto& [gate, down] :
          {std::pair{IQ2_XXS, Q2_K}, {IQ2_S, IQ3_XXS}, {MXFP4, MXFP4}, {Q8_0, Q8_0}, {ROCMFP2, ROCMFP3}})
         add(fmt::format("experts/{}+{}", gguf::size_of(gate).name, gguf::size_of(down).name), experts, gate, down);
+    for (const TensorType type : {IQ1_S, IQ1_M, IQ2_XXS, IQ2_XS, IQ3_S, Q3_K, Q4_K, Q5_K})
+        add(fmt::format("experts/{}", gguf::size_of(type).name), experts, type, type);
     // A thread has all the heads of a row in prefill, and in decode perhaps four.
     for (const int heads : {4, 64}) add(fmt::format("attend/heads:{}", heads), attend, heads);
     add("select_keys", select_keys);

@@ -10,6 +10,10 @@
 #include "base/error.h"
 #include "support/files.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/common_interface_defs.h>
+#endif
+
 namespace tandem::test {
 namespace {
 
@@ -77,7 +81,13 @@ TEST_F(WatchedFiles, AnotherBusErrorStillEndsTheProcess) {
     file.map();
     const Mapping unguarded(File(path, O_RDONLY), size, PROT_READ);
     std::filesystem::resize_file(path, 0);
-    EXPECT_DEATH(std::_Exit(int(unguarded.bytes().back())), "");
+    const auto read_past_the_end = [&] {
+#ifdef __SANITIZE_ADDRESS__
+        __sanitizer_set_report_path("stderr");  // a report in a file would fail the whole run
+#endif
+        std::_Exit(int(unguarded.bytes().back()));
+    };
+    EXPECT_DEATH(read_past_the_end(), "");
 }
 
 }  // namespace

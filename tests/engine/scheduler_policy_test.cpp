@@ -35,8 +35,8 @@ public:
         for (int count = any_of(1, 60), arrival = 0; count > 0; --count) {
             arrival += any_of(0, 1) * any_of(0, 9);
             const int prompt = any_of(0, 2) == 0 ? any_of(1, context - 1) : any_of(1, 8);
-            Simulated& request =
-                future_.push_back({arrival, prompt, any_of(1, context - prompt), any_of(0, 1) * any_of(0, 3)});
+            Simulated& request = future_.emplace_back(
+                Simulated{arrival, prompt, any_of(1, context - prompt), any_of(0, 1) * any_of(0, 3)});
             for (int wanted = any_of(0, 5); wanted > 0; --wanted) request.snapshots.insert(any_of(1, prompt));
         }
     }

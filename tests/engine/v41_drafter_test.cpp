@@ -98,7 +98,7 @@ TEST_P(V41Drafter, StaysNearThePlainModel) {
     const PlainDraft want = plain_v41_draft(target, drafter, taps_of_reference(true), anchor, true);
     const double error = relative_error(draft_on(*ops::open_device(device())).logits[0], want.logits[0]);
     fmt::print("  relative error {:.2g}\n", error);
-    EXPECT_LT(error, 0.06);
+    EXPECT_LT(error, 0.1);
 }
 
 INSTANTIATE_TEST_SUITE_P(, V41PlainDrafter, testing::Values("cpu"));

@@ -11,8 +11,6 @@
 namespace tandem::test {
 namespace {
 
-using engine::Run;
-
 // Its upper layers are 3 to 5 and its window is 32, so a triangle is 102 positions. Candidates act from position 80.
 const models::SyntheticOptions small_v41{.preset = "v41-tiny", .layers = 6, .expert_count = 8};
 constexpr int v41_length = 270, v41_triangle = 102, v41_vocabulary = 384;
@@ -32,11 +30,11 @@ protected:
     static void prefill_at_half_depth(Rig& rig, Track& track, std::span<const int32_t> prompt, int chunk) {
         while (track.sequence->length() < std::ssize(prompt)) {
             const std::span<const int32_t> run = next_tokens(track, prompt, chunk);
-            const Run step{.sequence = track.sequence.get(),
-                           .tokens = run,
-                           .kind = Run::Kind::Chunk,
-                           .upcoming = prompt.subspan(track.sequence->length() + run.size()),
-                           .whole_at = int(prompt.size())};
+            const engine::Run step{.sequence = track.sequence.get(),
+                                   .tokens = run,
+                                   .kind = engine::Run::Kind::Chunk,
+                                   .upcoming = prompt.subspan(track.sequence->length() + run.size()),
+                                   .whole_at = int(prompt.size())};
             rig.runner().run({&step, 1});
         }
     }
@@ -90,11 +88,11 @@ TEST_P(V41, SnapshotsInsideAChunkGetTheirOwnTriangles) {
     Rig rig = make_rig({.context = v41_length, .chunk = 100, .sequences = 2, .batches = 3}, true);
     const Outcome want = rig.prefilled(tokens, 100);
     Track track = rig.start();
-    const Run run{.sequence = track.sequence.get(),
-                  .tokens = tokens,
-                  .kind = Run::Kind::Chunk,
-                  .snapshots = {21, 141},
-                  .whole_at = 1000};
+    const engine::Run run{.sequence = track.sequence.get(),
+                          .tokens = tokens,
+                          .kind = engine::Run::Kind::Chunk,
+                          .snapshots = {21, 141},
+                          .whole_at = 1000};
     const std::vector<kv::SavePoint> points = rig.runner().run({&run, 1}).front().snapshots;
     const kv::SavedState states[] = {track.sequence->save(points.at(0)), track.sequence->save(points.at(1))};
     track.sequence.reset();
@@ -109,10 +107,10 @@ TEST_P(V41, AnUnfinishedPromptCanOnlyGoOn) {
     Rig rig = make_rig({.context = v41_length, .chunk = 200, .sequences = 2});
     const Outcome want = rig.prefilled(tokens, 100);
     Track track = rig.start();
-    const Run run{.sequence = track.sequence.get(),
-                  .tokens = std::span(tokens).first(200),
-                  .kind = Run::Kind::Chunk,
-                  .whole_at = v41_length};
+    const engine::Run run{.sequence = track.sequence.get(),
+                          .tokens = std::span(tokens).first(200),
+                          .kind = engine::Run::Kind::Chunk,
+                          .whole_at = v41_length};
     rig.runner().run({&run, 1});
     EXPECT_FALSE(track.sequence->is_whole());
     EXPECT_FALSE(track.sequence->can_truncate(199));
@@ -180,10 +178,13 @@ TEST_P(LongV41, APromptThatIsCancelledOrPreemptedLeavesNoPartialStateInTheCache)
     for (int step = 0; step < 3; ++step) served->advance();
     cancelled->ticket.cancel();
     served.finish();
-    const Tokens shorter = first_of(prompt, 390);
-    const Recorder resumed = served.ask(job_for(shorter));
-    EXPECT_EQ(resumed.outcome.value_or(engine::Outcome{}).cached, 200);
-    EXPECT_TRUE(same_output(resumed, cold.ask_uncached(job_for(shorter))));
+    // It stopped at 384, after a snapshot of the interval and one of its tail.
+    for (const auto& [shorter, cached] : {std::pair(first_of(prompt, 390), 256), {first_of(prompt, 230), 200}}) {
+        const engine::Job job = job_for(shorter);
+        const Recorder resumed = served.ask(job);
+        EXPECT_EQ(resumed.outcome.value_or(engine::Outcome{}).cached, cached);
+        EXPECT_TRUE(same_output(resumed, cold.ask_uncached(job)));
+    }
 
     // The answer grows into the pages that the later prompt was admitted with.
     engine::Job uncached = job_for(prompt);

@@ -96,7 +96,8 @@ TEST_F(GraniteFile, RefusesHeadsThatTheOperationsAreNotBuiltFor) {
 TEST_F(GraniteFile, AnUnsupportedRelativeIsRefusedWithTheNamesThatRun) {
     file.metadata.set("general.architecture", "granitehybrid");
     EXPECT_EQ(refusal(),
-              "the model's architecture is 'granitehybrid'; only deepseek4 (DeepSeek V4) and granitemoe (Granite MoE) "
+              "the model's architecture is 'granitehybrid'; only deepseek4 (DeepSeek V4), deepseek41 (DeepSeek V4.1) "
+              "and granitemoe (Granite MoE) "
               "are supported");
 }
 

@@ -98,7 +98,7 @@ TEST(Synthetic, MixesHaveTheExpertsAndSizesOfThePublishedFiles) {
     expect("rocmfp2-strix", {{"Q2_0_ROCMFP2", 86}, {"Q3_0_ROCMFPX", 43}}, 102.3);
     expect("mix-strix", {{"Q2_1_ROCMFP2_MIX", 101}, {"Q3_1_ROCMFP3_MIX", 28}}, 98.3);
     expect("MXFP4", {{"MXFP4", 129}}, 156);
-    expect("UD-IQ3_XXS", {{"IQ2_S", 84}, {"IQ3_XXS", 43}, {"MXFP4", 2}}, 103.3);
+    expect("UD-IQ3_XXS", {{"IQ2_XS", 50}, {"IQ3_S", 2}, {"IQ3_XXS", 75}, {"MXFP4", 2}}, 104.2);
 }
 
 TEST(Synthetic, WeightsOfEachTypeHaveTheSpreadOfTheOthers) {
@@ -178,7 +178,8 @@ TEST(Synthetic, TakesATokenizerFromAnotherFile) {
 
 TEST(Synthetic, RefusesBadOptions) {
     EXPECT_EQ(refusal([] { open_model("synthetic:huge"); }),
-              "there is no synthetic model 'huge'; choose tiny, slice, full, granite, granite-3b, granite-tiny or "
+              "there is no synthetic model 'huge'; choose tiny, slice, full, v41-tiny, v41-slice, v41-full, granite, "
+              "granite-3b, granite-tiny or "
               "granite-tiny-128");
     EXPECT_THAT(refusal([] { open_model("synthetic:tiny:all-i32"); }), HasSubstr("no synthetic types 'all-i32'"));
     EXPECT_THAT(refusal([] { make_synthetic({.layers = 0}); }), HasSubstr("layer count must be from 1 to 256, not 0"));

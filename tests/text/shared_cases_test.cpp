@@ -99,8 +99,9 @@ TEST(SharedCases, DeepSeekEncoderTests) {
     SKIP_WITHOUT_SHARED();
     for (const int number : {1, 2, 3, 4}) {
         const Json input = parse_json(read_case(fmt::format("chat/official/test_input_{}.json", number)));
-        const Conversation conversation = read_chat_request(input.is_object() ? input : Json{{"messages", input}},
-                                                            real_tokenizer().chat_format(), {.enabled = number != 4});
+        const Conversation conversation =
+            read_chat_request(input.is_object() ? input : Json{{"messages", input}}, real_tokenizer().chat_format(),
+                              Thinking{.enabled = number != 4});
         EXPECT_EQ(render_prompt(real_tokenizer(), conversation, Checkpoint::V0731).text,
                   read_case(fmt::format("chat/official/test_output_{}.txt", number)));
     }

@@ -55,19 +55,18 @@ void refuse_v41(const gguf::Container& file) {
 }  // namespace
 
 Family family() {
-    return {.architecture = architecture_name,
-            .title = "DeepSeek V4",
-            .open = [](const gguf::Container& file, const Variant& variant) -> std::unique_ptr<Architecture> {
-                return std::make_unique<DeepSeek4>(file, variant);
-            },
-            .synthetic_presets = synthetic_presets,
-            .make_synthetic = make_synthetic_model,
-            .make_synthetic_drafter =
-                [](const gguf::Container& target) {
-                    return make_synthetic_drafter(target, read_config(target), drafter_dialects().front());
-                },
-            .refuse_relatives = refuse_v41,
-            .attach_codebooks = attach_codebooks};
+    return {
+        .architecture = architecture_name,
+        .title = "DeepSeek V4",
+        .open = [](const gguf::Container& file, const Variant& variant) -> std::unique_ptr<Architecture> {
+            return std::make_unique<DeepSeek4>(file, variant);
+        },
+        .synthetic_presets = synthetic_presets,
+        .make_synthetic = make_synthetic_model,
+        .make_synthetic_drafter =
+            [](const gguf::Container& target) { return make_synthetic_drafter(target, drafter_dialects().front()); },
+        .refuse_relatives = refuse_v41,
+        .attach_codebooks = attach_codebooks};
 }
 
 }  // namespace tandem::models::deepseek4

@@ -42,7 +42,8 @@ std::string function_json(const Tool& tool, Model model) {
     std::string json = "{\"name\": " + quote_json(tool.name);
     if (tool.description || model == Model::V41)
         json += ", \"description\": " + quote_json(tool.description.value_or(""));
-    if (tool.parameters) json += ", \"parameters\": " + python_json(parse_json(*tool.parameters));
+    if (tool.parameters || model == Model::V41)
+        json += ", \"parameters\": " + python_json(parse_json(tool.parameters.value_or("{}")));
     return json + "}";
 }
 

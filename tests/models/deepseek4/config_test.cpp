@@ -100,8 +100,6 @@ TEST_F(ModelConfig, ReadsClampsByLayerOrForAll) {
 TEST_F(ModelConfig, RefusesOtherModels) {
     file.metadata.set("general.architecture", "llama");
     EXPECT_THAT(refusal(), HasSubstr("architecture is 'llama'"));
-    file.metadata.set("general.architecture", "deepseek41");
-    EXPECT_THAT(refusal(), HasSubstr("V4.1"));
     file.metadata.set("general.architecture", "deepseek4");
     add_tensor("blk.1.engram_embd.weight");
     EXPECT_THAT(refusal(), HasSubstr("V4.1"));

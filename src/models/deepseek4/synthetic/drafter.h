@@ -9,5 +9,9 @@ namespace tandem::models::deepseek4 {
 // are random, in the types of ds4's file. The target must outlive it.
 gguf::Container make_synthetic_drafter(const gguf::Container& target, const Config& config,
                                        const DrafterDialect& dialect);
+// The same for a target of V4.
+inline gguf::Container make_synthetic_drafter(const gguf::Container& target, const DrafterDialect& dialect) {
+    return make_synthetic_drafter(target, read_config(target), dialect);
+}
 
 }  // namespace tandem::models::deepseek4

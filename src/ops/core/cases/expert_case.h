@@ -14,6 +14,9 @@ struct ExpertShape {
     int experts = 4, used = 3;
     int width = 512, expert_width = 256;
     float clamp = low_clamp;
+    // An outlier coarsens the rounding of its whole block while the clamp hides its own effect. The relative error then
+    // has no useful bound, so such inputs suit only a test of bits.
+    bool outliers = true;
 };
 
 // The inputs of one run_experts, on the host.
@@ -28,7 +31,8 @@ struct Experts {
         gate = random_weights(random, shape.gate, shape.width, shape.expert_width, shape.experts);
         up = random_weights(random, shape.up, shape.width, shape.expert_width, shape.experts);
         down = random_weights(random, shape.down, shape.expert_width, shape.width, shape.experts);
-        input = random.activations(size_t(shape.rows) * shape.width);
+        const size_t values = size_t(shape.rows) * shape.width;
+        input = shape.outliers ? random.activations(values) : random.normals(values);
         // Half of all routes go to the last expert, so rows name it twice and eight rows give it more than eight.
         // Where there are more than two, expert 1 has none.
         for (int route = 0; route < shape.rows * shape.used; ++route) {

@@ -89,7 +89,7 @@ constexpr Subject core_subjects[] = {
      [](Conformance& test) {
          for (const TensorType type : quant::AllTypes::ids) {
              test_experts(test, {13, type, type, type, 3, 2, 256, 256});
-             const Experts experts({8, type, type, type});
+             const Experts experts({.rows = 8, .gate = type, .up = type, .down = type, .outliers = false});
              test.like_reference(experts.test(), experts.tolerance());
          }
          test_experts(test, {prefill_rows, IQ2_XXS, IQ2_XXS, Q2_K, 2, 3, 256, 256});
