@@ -113,9 +113,9 @@ TEST(WorkerGreeting, RefusesAnotherKeyModelOrVersion) {
 }
 
 TEST(WorkerGreeting, NeverSendsTheKeyAndCannotBeReplayed) {
-    LocalWorker worker(many_experts, "cpu");
     std::vector<std::vector<std::byte>> sent;
     std::string answered;
+    LocalWorker worker(many_experts, "cpu");
     worker.to_worker = [&](auto& piece) { sent.push_back(piece); };
     worker.from_worker = [&](auto& piece) { answered.append(reinterpret_cast<char*>(piece.data()), piece.size()); };
     const auto connection = worker.connect(8, 6);

@@ -8,12 +8,54 @@ namespace {
 
 int magnitude_of(unsigned level) { return int(quant::IQ2_XXS::levels >> (8 * (level & 3))) & 255; }
 
+template <class Pattern, int Size>
+void split_into_bytes(Pattern pattern, uint8_t (&bytes)[2][Size]) {
+    for (int index = 0; index < Size; ++index) {
+        bytes[0][index] = uint8_t(pattern(index));
+        bytes[1][index] = uint8_t(pattern(index) >> 8);
+    }
+}
+
+void fill_iq1(ByteGrids& grids) {
+    const auto packed = [](int four) {
+        return uint8_t((four & 3) + 3 * (four >> 2 & 3) + 9 * (four >> 4 & 3) + (four & 0xc0));
+    };
+    for (int index = 0; index < 2048; ++index) {
+        const int pattern = quant::iq1_pattern(index),
+                  is_second = int(pattern >> 8 != quant::iq1_pattern(index / 16 * 16) >> 8);
+        grids.iq1_first[index] = uint8_t(packed(pattern & 255) | is_second << 5);
+        grids.iq1_last[128 * is_second + index / 16] = packed(pattern >> 8);
+    }
+    for (int bits = 0; bits < 64; ++bits) {
+        const int levels[4] = {bits % 32 % 3, bits % 32 / 3 % 3, bits % 32 / 9, bits & 3};
+        for (int j = 0; j < 4; ++j)
+            grids.iq1_codes[j][bits] = uint8_t(iq1_bias + 8 * (levels[j] - 1) + (bits < 32 ? 1 : -1));
+    }
+}
+
+template <class Pattern, int Size>
+void fill_iq3(Pattern pattern, uint64_t magnitudes, Iq3ByteGrid<Size>& grid) {
+    split_into_bytes(pattern, grid.levels);
+    for (int level = 0; level < 8; ++level) {
+        const auto magnitude = int(magnitudes >> (8 * level) & 255);
+        grid.codes[level] = uint8_t(iq3_bias + magnitude);
+        grid.codes[8 + level] = uint8_t(iq3_bias - magnitude);
+    }
+}
+
+ByteGrids make_byte_grids() {
+    ByteGrids grids{};
+    fill_iq1(grids);
+    split_into_bytes(quant::iq2_xs_pattern, grids.iq2_xs);
+    split_into_bytes(quant::iq2_s_pattern, grids.iq2_s);
+    fill_iq3(quant::iq3_xxs_pattern, quant::IQ3_XXS::Magnitudes::low, grids.iq3_xxs);
+    fill_iq3(quant::iq3_s_pattern, 0x0f0d0b0907050301, grids.iq3_s);
+    return grids;
+}
+
 Iq2ByteTables make_byte_tables() {
     Iq2ByteTables tables{};
-    for (int index = 0; index < 256; ++index) {
-        tables.levels[0][index] = uint8_t(quant::iq2_xxs_pattern(index));
-        tables.levels[1][index] = uint8_t(quant::iq2_xxs_pattern(index) >> 8);
-    }
+    split_into_bytes(quant::iq2_xxs_pattern, tables.levels);
     constexpr int level_place[4] = {0, 2, 2, 4}, sign_place[4] = {4, 5, 0, 1};
     for (int j = 0; j < 4; ++j) {
         for (unsigned bits = 0; bits < 64; ++bits) {
@@ -65,6 +107,11 @@ StagedGrids make_staged_grids() {
 }
 
 }  // namespace
+
+const ByteGrids& byte_grids() {
+    static const ByteGrids grids = make_byte_grids();
+    return grids;
+}
 
 const StagedGrids& staged_grids() {
     static const StagedGrids grids = make_staged_grids();

@@ -61,6 +61,25 @@ constexpr int iq2_bias = 43;  // makes every code non-negative
 const Iq2ByteTables& iq2_byte_tables();
 const Iq2NibbleTables& iq2_nibble_tables();
 
+// The other grids, as unpack_grid_bytes.h reads them.
+template <int Size>
+struct alignas(64) Iq3ByteGrid {
+    uint8_t levels[2][Size];  // a nibble for each of two weights
+    uint8_t codes[16];        // the negative ones from the ninth
+};
+struct alignas(64) ByteGrids {
+    // Four levels of IQ1 are a byte: the first three as a ternary number in five bits, a spare bit, and the fourth. The
+    // grid is sorted, so 16 entries in a row have at most two values of their last four levels. The spare bit of an
+    // entry's first four says which.
+    uint8_t iq1_first[2048], iq1_last[2 * 128];
+    uint8_t iq1_codes[4][64];                // of each of the four, by its bits and the direction in bit 5
+    uint8_t iq2_xs[2][512], iq2_s[2][1024];  // as Iq2ByteTables::levels
+    Iq3ByteGrid<256> iq3_xxs;
+    Iq3ByteGrid<512> iq3_s;
+};
+constexpr int iq1_bias = 9, iq3_bias = 62;
+const ByteGrids& byte_grids();
+
 // The grids that the staged kernels look up. Byte k of an entry has the level of weight k, and in its high nibble that
 // of weight k + 4. Those of IQ2 are as Iq2NibbleTables::octets.
 struct alignas(64) StagedGrids {

@@ -35,7 +35,7 @@ public:
             for (int i = 0; i < U::group_words; ++i)
                 for (int g = 0; g < U::groups; ++g)
                     memcpy(pair.codes[i][first_lane + g], input.codes[g * U::group_words + i], 4);
-            memcpy(pair.starts + first_lane, input.starts, sizeof input.starts);
+            memcpy(pair.starts + first_lane, input.starts, segment_spans * sizeof(int32_t));
             pair.scales[segment % 2] = input.scales[0];
         }
     }

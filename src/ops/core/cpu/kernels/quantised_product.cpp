@@ -249,7 +249,13 @@ void multiply_quantised(const ProductJob& job, Range rows, Range outputs, Worksp
         multiply<InterleavedUnpacker>(job, rows, outputs, workspace);
         return;
     }
-    constexpr quant::TypeList<quant::Q8_0, quant::Q2_K, quant::Q4_K, quant::IQ2_XXS> unpacked_in_registers;
+    constexpr quant::TypeList<quant::Q8_0, quant::Q2_K, quant::Q3_K, quant::Q4_K, quant::Q5_K, quant::IQ2_XXS>
+        on_any_processor;
+#ifdef TANDEM_KERNELS_AVX512
+    constexpr auto unpacked_in_registers = on_any_processor + GridByteTypes{};
+#else
+    constexpr auto unpacked_in_registers = on_any_processor;
+#endif
     const auto in_registers = [&]<class T>(T) { multiply<Unpacker<T>>(job, rows, outputs, workspace); };
     if (!quant::with_type_among(unpacked_in_registers, job.type, in_registers))
         multiply_staged(job, rows, outputs, workspace);

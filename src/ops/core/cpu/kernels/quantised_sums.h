@@ -3,19 +3,20 @@
 #pragma once
 
 #ifdef TANDEM_KERNELS_AVX512
-#include "ops/core/cpu/kernels/unpack_iq2_bytes.h"
+#include "ops/core/cpu/kernels/unpack_grid_bytes.h"
 #else
 #include "ops/core/cpu/kernels/unpack_iq2_nibbles.h"
 #endif
+#include "ops/core/cpu/kernels/unpack_k.h"
 
 namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
 
 // One segment of one input row, in the order of an unpacker's codes.
 struct alignas(32) InputSegment {
     int8_t codes[segment_words][4];
-    int32_t starts[segment_spans];   // each group's integer sum starts here, to cancel the weights' bias
-    float scales[segment_spans];     // only the first in blocks of 256
-    int16_t sums[segment_spans][2];  // of each 16 codes
+    int32_t starts[2 * segment_spans];  // each group's integer sum starts here, to cancel the weights' bias
+    float scales[segment_spans];        // only the first in blocks of 256
+    int16_t sums[segment_spans][2];     // of each 16 codes
 };
 
 template <class U>
@@ -35,7 +36,9 @@ void pack_input(const ProductJob& job, int row, int segment, InputSegment& packe
 
     if constexpr (block == segment_width) {
         memcpy(packed.sums, input.sums + first / 16, sizeof packed.sums);
-        for (int g = 0; g < segment_spans; ++g) packed.starts[g] = -U::bias * (packed.sums[g][0] + packed.sums[g][1]);
+        for (int g = 0; g < U::groups; ++g)
+            packed.starts[g] = -U::bias * (U::groups == segment_spans ? packed.sums[g][0] + packed.sums[g][1]
+                                                                      : packed.sums[g / 2][g % 2]);
     } else if constexpr (U::bias != 0) {
         int32_t sums[segment_spans][2];
         store(sums, sums_of_sixteen(codes));
@@ -47,7 +50,7 @@ void pack_input(const ProductJob& job, int row, int segment, InputSegment& packe
 // A group's sum begins as start_group, gains each word by add_word, and joins `running` by finish_group.
 template <class U>
 TANDEM_PORTABLE Words start_group(const InputSegment& input, int g) {
-    static_assert(U::bias == 0 || U::groups == segment_spans);
+    static_assert(U::bias == 0 || U::group_scale != GroupScale::Short);
     return U::bias != 0 ? all_words(input.starts[g]) : Words{};
 }
 

@@ -11,8 +11,8 @@ struct alignas(64) StagedSegment {
     // Four codes each. With codebooks, each group has four words of high digits and then four of low ones.
     uint32_t codes[2 * segment_width / 4][lanes];
     uint32_t group_scales[segment_width / 16][lanes];  // integers in a sum of the whole segment, else floats
-    float scale[lanes], offset_scale[lanes];           // only in a sum of the whole segment
-    float negated_offsets[segment_width / 32][lanes];  // there, these are whole numbers without `offset_scale`
+    float scale[lanes];                                // only in a sum of the whole segment
+    float negated_offsets[segment_width / 32][lanes];  // only for quant::GeneralTypes
 };
 
 // Codes from -64 to 63 are staged with this added, since unsigned bytes multiply faster. Wider ones are staged as any
@@ -20,8 +20,8 @@ struct alignas(64) StagedSegment {
 constexpr int staged_bias = 64;
 
 // Names the multiplier that reads an unpacker's output. The sums of a whole segment have a group scale for every 16
-// or 32 weights, and those with offsets for every 32.
-enum class Staging { Of32, Of16, SegmentBy16, SegmentBy32, SegmentWithOffsets, Codebooks, General };
+// or 32 weights.
+enum class Staging { Of32, Of16, SegmentBy16, SegmentBy32, Codebooks, General };
 
 using UnpackStaged = void (*)(const ProductJob& job, Blocks blocks, StagedSegment& out);
 

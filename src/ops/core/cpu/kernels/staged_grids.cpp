@@ -1,8 +1,13 @@
 // The unpackers of the IQ types whose codes come from a grid, for the layouts of formats/quant/iq_types.h. The table
-// look-ups set their speed.
+// look-ups set their speed. AVX-512 has unpack_grid_bytes.h in their place.
 #include "ops/core/cpu/kernels/transposed.h"
 
 namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
+#ifdef TANDEM_KERNELS_AVX512
+
+StagedType grid_type(gguf::TensorType type) { return general_type(type); }
+
+#else
 namespace {
 
 constexpr int segment_octets = segment_width / 8;
@@ -29,7 +34,7 @@ TANDEM_PORTABLE void store_odd_scales(const Words* nibbles, StagedSegment& out) 
 }
 
 // The levels are -7, 1 and 9 eighths, or two eighths less from the ninth level on.
-constexpr const uint8_t* iq1_levels = biased_levels<quant::Levels<0x0901f9, 0x07fff7>>.codes;
+constexpr const uint8_t* iq1_levels = biased_levels<quant::Levels<0x0901f9, 0x07fff7> >.codes;
 
 void unpack_iq1_s(const ProductJob& /*job*/, Blocks blocks, StagedSegment& out) {
     Words words[quant::IQ1_S::bytes / 4];
@@ -114,7 +119,7 @@ void unpack_iq2_s(const ProductJob& /*job*/, Blocks blocks, StagedSegment& out) 
 }
 
 void unpack_iq3_xxs(const ProductJob& /*job*/, Blocks blocks, StagedSegment& out) {
-    const uint8_t* levels = biased_levels<SignedLevels<quant::IQ3_XXS::Magnitudes::low>>.codes;
+    const uint8_t* levels = biased_levels<SignedLevels<quant::IQ3_XXS::Magnitudes::low> >.codes;
     const StagedGrids& grids = staged_grids();
     Words words[quant::IQ3_XXS::bytes / 4];
     transpose_iq(blocks, quant::IQ3_XXS::bytes, 0.25F, words, out);
@@ -131,7 +136,7 @@ void unpack_iq3_xxs(const ProductJob& /*job*/, Blocks blocks, StagedSegment& out
 }
 
 void unpack_iq3_s(const ProductJob& /*job*/, Blocks blocks, StagedSegment& out) {
-    const uint8_t* levels = biased_levels<SignedLevels<0x0f0d0b0907050301>>.codes;
+    const uint8_t* levels = biased_levels<SignedLevels<0x0f0d0b0907050301> >.codes;
     const uint32_t* grid = staged_grids().iq3_s;
     Words words[quant::IQ3_S::bytes / 4];
     transpose_iq(blocks, quant::IQ3_S::bytes, 1, words, out);
@@ -163,4 +168,5 @@ StagedType grid_type(gguf::TensorType type) {
     }
 }
 
+#endif
 }  // namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET

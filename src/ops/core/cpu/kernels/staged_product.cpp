@@ -18,11 +18,9 @@ struct alignas(32) StagedInput {
 constexpr bool has_wide_codes(Staging staging) { return staging == Staging::Codebooks || staging == Staging::General; }
 
 constexpr bool sums_segment(Staging staging) {
-    return staging == Staging::SegmentBy16 || staging == Staging::SegmentBy32 || staging == Staging::SegmentWithOffsets;
+    return staging == Staging::SegmentBy16 || staging == Staging::SegmentBy32;
 }
-constexpr bool groups_by_32(Staging staging) {
-    return staging == Staging::Of32 || staging == Staging::SegmentBy32 || staging == Staging::SegmentWithOffsets;
-}
+constexpr bool groups_by_32(Staging staging) { return staging == Staging::Of32 || staging == Staging::SegmentBy32; }
 
 void stage_input(const ProductJob& job, Staging staging, int row, int segment, StagedInput& staged) {
     const int block = sums_segment(staging) ? segment_width : 32;
@@ -97,18 +95,9 @@ void add_staged(const StagedSegment* weights, const StagedInput* inputs, Floats*
 #pragma GCC unroll 16
     for (int s = 0; s < count; ++s) {
         Floats value = bits_as_floats(running[s]);
-        if constexpr (sums_segment(S)) {
-            const StagedSegment& own = weights[s % Vectors];
-            value = integers_to_floats(running[s]) * load_floats(own.scale);
-            if constexpr (S == Staging::SegmentWithOffsets) {
-                Floats negated{};  // exact, since it stays below 2^24
-                for (int span = 0; span < segment_spans; ++span)
-                    negated = fma(all_floats(inputs[s / Vectors].sums[span]), load_floats(own.negated_offsets[span]),
-                                  negated);
-                value = fma(negated, load_floats(own.offset_scale), value);
-            }
-            value = value * all_floats(inputs[s / Vectors].scales[0]);
-        }
+        if constexpr (sums_segment(S))
+            value = integers_to_floats(running[s]) * load_floats(weights[s % Vectors].scale) *
+                    all_floats(inputs[s / Vectors].scales[0]);
         totals[s] = totals[s] + value;
     }
 }
@@ -122,7 +111,6 @@ AddStaged multiplier_for(Staging staging) {
         case Staging::Of16: return add_staged<Staging::Of16, Rows, Vectors>;
         case Staging::SegmentBy16: return add_staged<Staging::SegmentBy16, Rows, Vectors>;
         case Staging::SegmentBy32: return add_staged<Staging::SegmentBy32, Rows, Vectors>;
-        case Staging::SegmentWithOffsets: return add_staged<Staging::SegmentWithOffsets, Rows, Vectors>;
         case Staging::Codebooks: return add_staged<Staging::Codebooks, Rows, Vectors>;
         default: return add_staged<Staging::General, Rows, Vectors>;
     }

@@ -71,58 +71,6 @@ void unpack_small_codes(const ProductJob& job, Blocks blocks, StagedSegment& out
     }
 }
 
-void unpack_q3_k(const ProductJob& /*job*/, Blocks blocks, StagedSegment& out) {
-    Words words[27], tail[4];
-    transpose_words(blocks, 0, 27, words);
-    transpose_words(blocks, quant::Q3_K::bytes - 16, 4, tail);
-    store(out.scale, halves_to_floats(tail[3] >> 16));
-#pragma GCC unroll 1
-    for (int column = 0; column < 8; ++column) {
-        const Words& third_bits = words[column];
-#pragma GCC unroll 8
-        for (int span = 0; span < segment_spans; ++span) {
-            const Words low = (words[8 + 8 * (span / 4) + column] >> (2 * (span % 4))) & (3 * each_byte);
-            const Words third = (span < 2 ? third_bits << (2 - span) : third_bits >> (span - 2)) & (4 * each_byte);
-            store(out.codes[8 * span + column], (low | third) + all_words((staged_bias - 4) * each_byte));
-        }
-    }
-#pragma GCC unroll 4
-    for (int i = 0; i < 4; ++i) {
-        const Words low = (words[24 + i % 2] >> (4 * (i / 2))) & (15 * each_byte);
-        const Words four = low | (((words[26] >> (2 * i)) & (3 * each_byte)) << 4);
-#pragma GCC unroll 4
-        for (int j = 0; j < 4; ++j)
-            store(out.group_scales[4 * i + j], ((four >> (8 * j)) & 63) + all_words(uint32_t(-32)));
-    }
-}
-
-void unpack_q5_k(const ProductJob& /*job*/, Blocks blocks, StagedSegment& out) {
-    Words words[quant::Q5_K::bytes / 4];
-    transpose_words(blocks, 0, quant::Q5_K::bytes / 4, words);
-    store(out.scale, halves_to_floats(words[0]));
-    store(out.offset_scale, halves_to_floats(words[0] >> 16));
-#pragma GCC unroll 1
-    for (int column = 0; column < 8; ++column) {
-        const Words& fifth_bits = words[4 + column];
-#pragma GCC unroll 8
-        for (int span = 0; span < segment_spans; ++span) {
-            const Words low = (words[12 + 8 * (span / 2) + column] >> (4 * (span % 2))) & (15 * each_byte);
-            const Words fifth = (span < 4 ? fifth_bits << (4 - span) : fifth_bits >> (span - 4)) & (16 * each_byte);
-            store(out.codes[8 * span + column], low | fifth | all_words(staged_bias * each_byte));
-        }
-    }
-    // Gives the 6-bit scale of a group, or with `second` its offset.
-    const auto six_bits = [&](int g, int second) {
-        const Words first = words[1 + second] >> (8 * (g % 4));
-        return g < 4 ? first & 63 : ((words[3] >> (8 * (g % 4) + 4 * second)) & 15) | ((first >> 2) & 48);
-    };
-#pragma GCC unroll 8
-    for (int g = 0; g < segment_spans; ++g) {
-        store(out.group_scales[g], six_bits(g, 0));
-        store(out.negated_offsets[g], -integers_to_floats(six_bits(g, 1)));
-    }
-}
-
 void unpack_q6_k(const ProductJob& /*job*/, Blocks blocks, StagedSegment& out) {
     using T = quant::Q6_K;
     Words words[T::scale_at / 4], tail[4];
@@ -157,8 +105,6 @@ StagedType staged_type(gguf::TensorType type) {
             return staged_as<quant::ROCMFP3_MIX>(Staging::Codebooks, unpack_small_codes<quant::ROCMFP3_MIX>);
         case ROCMFP2_MIX:
             return staged_as<quant::ROCMFP2_MIX>(Staging::Codebooks, unpack_small_codes<quant::ROCMFP2_MIX>);
-        case Q3_K: return staged_as<quant::Q3_K>(Staging::SegmentBy16, unpack_q3_k);
-        case Q5_K: return staged_as<quant::Q5_K>(Staging::SegmentWithOffsets, unpack_q5_k);
         case Q6_K: return staged_as<quant::Q6_K>(Staging::SegmentBy16, unpack_q6_k);
         default: return grid_type(type);
     }

@@ -39,12 +39,12 @@ TANDEM_PORTABLE Words with_eighth_signs(const Words& signs_and_scale, const uint
     return sevens | look_up(parities, sevens ^ (sevens >> 4));
 }
 
-template <class T, GroupScale Scale>
+template <class T, GroupScale Scale, int GroupWords = Scale == GroupScale::Short ? 4 : 8>
 struct UnpackerOf {
     using Type = T;
     static constexpr size_t segment_bytes = size_t(segment_width / T::weights) * T::bytes;
     static constexpr GroupScale group_scale = Scale;
-    static constexpr int group_words = Scale == GroupScale::Short ? 4 : 8;
+    static constexpr int group_words = GroupWords;
     static constexpr int groups = segment_words / group_words;
     static constexpr bool interleaved = false;
     static constexpr bool signed_codes = false;
@@ -96,74 +96,6 @@ struct InterleavedUnpacker : Unpacker<quant::Q8_0> {
 #pragma GCC unroll 8
             for (int i = 0; i < group_words; ++i) sink.take(g, i, codes_of(segment, g, i));
             sink.finish(g, scales_of(segment, g));
-        }
-    }
-};
-
-// Every other 2-bit field is masked where it lies, as four times its code, which saves its shift. The other fields'
-// group scales are multiplied by four to match, and the block's scale is divided by four. Both are exact.
-template <>
-struct Unpacker<quant::Q2_K> : UnpackerOf<quant::Q2_K, GroupScale::Short> {
-    template <class Sink>
-    TANDEM_PORTABLE void unpack(Blocks blocks, SegmentScales& scales, Sink& sink) const {
-        Words words[4], factors[4];
-        blocks.load(Type::bytes - 16, words);
-        scales.scale = halves_to_floats(words[3]) * all_floats(0.25F);
-        scales.offset_scale = halves_to_floats(words[3] >> 16);
-        blocks.load(0, words);
-#pragma GCC unroll 4
-        for (int i = 0; i < 4; ++i) {
-            factors[i] = multiply_shorts(words[i] & 0x0f0f0f0f, all_words(0x00010004));
-            const Words offsets = (words[i] >> 4) & 0x0f0f0f0f;
-            scales.offsets[2 * i] = bytes_as_shorts(offsets, 0, 1);
-            scales.offsets[2 * i + 1] = bytes_as_shorts(offsets, 2, 3);
-        }
-        for (int half = 0; half < 2; ++half) {
-#pragma GCC unroll 2
-            for (int side = 0; side < 2; ++side) {
-                blocks.load(16 + 32 * half + 16 * side, words);
-#pragma GCC unroll 4
-                for (int field = 0; field < 4; ++field) {
-                    const int g = 8 * half + 2 * field + side;
-#pragma GCC unroll 4
-                    for (int i = 0; i < group_words; ++i)
-                        sink.take(g, i, (words[i] >> (field / 2 * 4)) & (field % 2 == 0 ? 0x03030303 : 0x0c0c0c0c));
-                    sink.finish(g, as_factor(factors[2 * half + field / 2], field % 2 * 2 + side));
-                }
-            }
-        }
-    }
-};
-
-// The file's groups of 32 are handed over in halves, whose sums are at most 16 · 15 · 127.
-template <>
-struct Unpacker<quant::Q4_K> : UnpackerOf<quant::Q4_K, GroupScale::Short> {
-    template <class Sink>
-    TANDEM_PORTABLE void unpack(Blocks blocks, SegmentScales& scales, Sink& sink) const {
-        Words words[4];
-        blocks.load(0, words);
-        scales.scale = halves_to_floats(words[0]);
-        scales.offset_scale = halves_to_floats(words[0] >> 16);
-        // Each byte is the scale or the offset of 32 weights.
-        const Words factors[2] = {words[1] & 0x3f3f3f3f, (words[3] & 0x0f0f0f0f) | ((words[1] >> 2) & 0x30303030)};
-        const Words offsets[2] = {words[2] & 0x3f3f3f3f,
-                                  ((words[3] >> 4) & 0x0f0f0f0f) | ((words[2] >> 2) & 0x30303030)};
-#pragma GCC unroll 8
-        for (int span = 0; span < segment_spans; ++span)
-            scales.offsets[span] = bytes_as_shorts(offsets[span / 4], span % 4, span % 4);
-        for (int pair = 0; pair < segment_spans / 2; ++pair) {
-            const Words pair_factors = factors[pair / 2] >> (16 * (pair % 2));
-#pragma GCC unroll 2
-            for (int side = 0; side < 2; ++side) {
-                blocks.load(16 + 32 * pair + 16 * side, words);
-#pragma GCC unroll 2
-                for (int field = 0; field < 2; ++field) {
-                    const int g = 4 * pair + 2 * field + side;
-#pragma GCC unroll 4
-                    for (int i = 0; i < group_words; ++i) sink.take(g, i, (words[i] >> (4 * field)) & 0x0f0f0f0f);
-                    sink.finish(g, as_factor(pair_factors, field));
-                }
-            }
         }
     }
 };

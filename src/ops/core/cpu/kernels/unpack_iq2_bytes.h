@@ -5,18 +5,40 @@
 // tables turn into the two codes. The two vector ports set the speed.
 #pragma once
 
-#include "ops/core/cpu/kernels/unpack.h"
+#include "ops/core/cpu/kernels/byte_tables.h"
 
 namespace tandem::ops::cpu::avx512 {
+
+// The signs of weights 0 and 1 go above their levels, those of 2 and 3 below, and the other four two bits higher. The
+// stored signs begin at bit `First` of each byte. Both that and the eighth sign, where it is the parity of the seven,
+// are linear in the bits.
+template <int First, bool HasParity>
+TANDEM_PORTABLE Words iq2_signs(const Words& stored) {
+    constexpr uint64_t matrix = [] {
+        constexpr int place[8] = {4, 5, 0, 1, 6, 7, 2, 3};
+        uint64_t rows = 0;
+        for (int j = 0; j < 8; ++j)
+            rows |= uint64_t((j < 7 || !HasParity ? 1 << j : 0x7f) << First) << (8 * (7 - place[j]));
+        return rows;
+    }();
+    return mapped_bits<matrix>(stored);
+}
+
+// Each byte has the levels of four weights. Hands over words `first` to `first` + 3 of a group.
+template <class Sink>
+TANDEM_PORTABLE void take_iq2_quads(const Iq2ByteTables& tables, const Words& levels, const Words& signs, int g,
+                                    int first, Sink& sink) {
+    const Words pairs[2] = {merge_bits(0x0f0f0f0f, levels, signs), merge_bits(0x03030303, signs, levels >> 2)};
+#pragma GCC unroll 4
+    for (int j = 0; j < 4; ++j) sink.take(g, first + j, look_up_64(tables.codes[j], pairs[j / 2]));
+}
 
 template <>
 struct Unpacker<quant::IQ2_XXS> : UnpackerOf<quant::IQ2_XXS, GroupScale::Integer> {
     static constexpr int bias = iq2_bias;
 
     TANDEM_PORTABLE static void order_inputs(const uint8_t* from, int8_t* to) {
-        constexpr native::Words firsts = {0, 1, 2, 3, 4, 5, 6, 7, 32, 33, 34, 35, 36, 37, 38, 39};
-        const Words order{firsts * 0x01010101U + 0x18100800U};
-        for (size_t at = 0; at < segment_width; at += sizeof order) store(to + at, look_up_64(from + at, order));
+        transpose_inputs<8, 0x18100800>(from, to);
     }
 
     template <class Sink>
@@ -37,10 +59,8 @@ struct Unpacker<quant::IQ2_XXS> : UnpackerOf<quant::IQ2_XXS, GroupScale::Integer
         const Words all_signs = signs_of(signs_and_scale);
 #pragma GCC unroll 2
         for (int half = 0; half < 2; ++half) {
-            const Words levels = look_up_256(tables_.levels[half], indices), signs = all_signs >> (2 * half);
-            const Words pairs[2] = {merge_bits(0x0f0f0f0f, levels, signs), merge_bits(0x03030303, signs, levels >> 2)};
-#pragma GCC unroll 4
-            for (int j = 0; j < 4; ++j) sink.take(g, 4 * half + j, look_up_64(tables_.codes[j], pairs[j / 2]));
+            take_iq2_quads(tables_, look_up_256(tables_.levels[half], indices), all_signs >> (2 * half), g, 4 * half,
+                           sink);
         }
         sink.finish(g, (signs_and_scale >> 27) | all_words(1));
     }
@@ -48,10 +68,6 @@ struct Unpacker<quant::IQ2_XXS> : UnpackerOf<quant::IQ2_XXS, GroupScale::Integer
     TANDEM_PORTABLE static Floats block_scale(const Floats& stored) { return stored * all_floats(0.125F); }
 
 private:
-    TANDEM_PORTABLE static Words look_up_64(const uint8_t* table, const Words& indices) {
-        return {native::Words(_mm512_permutexvar_epi8(__m512i(indices.part[0]), _mm512_loadu_si512(table)))};
-    }
-
     // Each quarter of the table overwrites the bytes whose index has reached it.
     TANDEM_PORTABLE static Words look_up_256(const uint8_t* table, const Words& indices) {
         const auto at = __m512i(indices.part[0]);
@@ -64,19 +80,8 @@ private:
         return {native::Words(found)};
     }
 
-    // The signs of weights 0 and 1 go above their levels, those of 2 and 3 below, and the other four two bits higher.
-    // Both that and the eighth sign, the parity of the seven, are linear in the bits.
-    static constexpr uint64_t sign_matrix = [] {
-        constexpr int place[8] = {4, 5, 0, 1, 6, 7, 2, 3};
-        uint64_t matrix = 0;
-        for (int j = 0; j < 8; ++j) matrix |= uint64_t(j < 7 ? 1 << j : 0x7f) << (8 * (7 - place[j]));
-        return matrix;
-    }();
-
     TANDEM_PORTABLE static Words signs_of(const Words& signs_and_scale) {
-        const __m512i sevens =
-            _mm512_multishift_epi64_epi8(_mm512_set1_epi64(0x352e2720150e0700), __m512i(signs_and_scale.part[0]));
-        return {native::Words(_mm512_gf2p8affine_epi64_epi8(sevens, _mm512_set1_epi64(int64_t(sign_matrix)), 0))};
+        return iq2_signs<0, true>(bytes_at_bits(signs_and_scale, 0x150e0700));
     }
 
     const Iq2ByteTables& tables_ = iq2_byte_tables();
