@@ -496,14 +496,17 @@ void add_synth(CLI::App& program, SynthArguments& arguments) {
     Command command(program, "synth", "Write a GGUF with a real model's layout and random weights");
     models::SyntheticOptions& model = arguments.model;
     command
-        .text("--preset", "NAME", "tiny (36 MiB), slice (1.3 GiB), full (80.8 GiB) or granite (1.3 GiB)", model.preset)
+        .text("--preset", "NAME",
+              "tiny (36 MiB), slice (1.3 GiB), full (80.8 GiB), the same after v41-, or granite (1.3 GiB)",
+              model.preset)
         ->required();
     command.text("-o,--out", "FILE", "the file to write", arguments.out);
     command.flag("--list", "print the tensors and write nothing", arguments.list);
     command.parsed("--seed", "N", "default 1", model.seed, parse_number<uint64_t>);
     command.parsed("--layers", "N", "replaces the preset's number of layers", model.layers, parse_count);
     command.parsed("--experts", "TYPE", "q2 (default) or q4", model.experts, parse_experts);
-    command.text("--types", "NAME", "of all matrices: rocmfp2-strix, mix-strix, mxfp4, ud-iq3-xxs, or as in all-q5_k",
+    command.text("--types", "NAME",
+                 "of all matrices: rocmfp2-strix, mix-strix, mxfp4, ud-iq3-xxs, ud-iq1-s, or as in all-q5_k",
                  model.types);
     command.parsed("--expert-count", "N", "routed experts in a layer", model.expert_count, parse_count);
     command.parsed("--top-k", "N", "compressed rows that the indexer keeps", model.top_k, parse_count);

@@ -31,7 +31,7 @@ const std::map<std::string_view, std::string_view> usual_values{{"--device", "au
                                                                 {"--draft", "none ngram mini synthetic"},
                                                                 {"--draft-width", "auto 2 3 4 5 6"},
                                                                 {"--workload", "counting code prose"},
-                                                                {"--preset", "tiny slice full granite"},
+                                                                {"--preset", "tiny slice full v41-tiny v41-slice v41-full granite"},
                                                                 {"--type", "q8_0 bf16"}};
 
 std::string_view values_of(const OptionHelp& option) {

@@ -37,9 +37,9 @@ private:
     int sublayers_ = 0;
 };
 
-class V41Drafter : public DeviceTest {
+class LongV41Drafter : public DeviceTest {
 protected:
-    V41Drafter() { drafter.metadata.set("dflash.target_layers", tapped_inputs); }
+    LongV41Drafter() { drafter.metadata.set("dflash.target_layers", tapped_inputs); }
 
     // With `at_full_depth`, every row runs every layer.
     PlainDraft draft_on(ops::Backend& backend, bool at_full_depth = false) const {
@@ -72,9 +72,9 @@ protected:
     const engine::Token anchor = 77;
 };
 
-using V41PlainDrafter = V41Drafter;
+using LongV41PlainDrafter = LongV41Drafter;
 
-TEST_P(V41PlainDrafter, IsTheReferenceWithoutRounding) {
+TEST_P(LongV41PlainDrafter, IsTheReferenceWithoutRounding) {
     const PlainDraft want = plain_v41_draft(target, drafter, taps_of_reference(false), anchor, false);
     const PlainDraft got = draft_on(*ops::reference::make_backend({.cache_rounding = false}));
     ASSERT_EQ(got.tokens, want.tokens);
@@ -85,7 +85,7 @@ TEST_P(V41PlainDrafter, IsTheReferenceWithoutRounding) {
 }
 
 // Float noise flips a few roundings, so the rounded model is only much nearer than the unrounded one.
-TEST_P(V41PlainDrafter, RoundsWhereTheReferenceDoes) {
+TEST_P(LongV41PlainDrafter, RoundsWhereTheReferenceDoes) {
     const std::vector<std::vector<double>> taps = taps_of_reference(true);
     const PlainDraft got = draft_on(*ops::reference::make_backend({}));
     const auto error = [&](bool rounds) {
@@ -94,15 +94,15 @@ TEST_P(V41PlainDrafter, RoundsWhereTheReferenceDoes) {
     EXPECT_LT(3 * error(true), error(false));
 }
 
-TEST_P(V41Drafter, StaysNearThePlainModel) {
+TEST_P(LongV41Drafter, StaysNearThePlainModel) {
     const PlainDraft want = plain_v41_draft(target, drafter, taps_of_reference(true), anchor, true);
     const double error = relative_error(draft_on(*ops::open_device(device())).logits[0], want.logits[0]);
     fmt::print("  relative error {:.2g}\n", error);
     EXPECT_LT(error, 0.1);
 }
 
-INSTANTIATE_TEST_SUITE_P(, V41PlainDrafter, testing::Values("cpu"));
-ON_EACH_DEVICE(V41Drafter);
+INSTANTIATE_TEST_SUITE_P(, LongV41PlainDrafter, testing::Values("cpu"));
+ON_EACH_DEVICE(LongV41Drafter);
 
 }  // namespace
 }  // namespace tandem::test

@@ -157,7 +157,9 @@ int gemv_block_outputs(const Queue& queue, const Products& products, int batches
     with_product_type(products.type, [&]<class T>(T) {
         reserved = most_product_warps * tiles_in_flight<T> * products.tile_bytes + int(sizeof(typename Tile<T>::Table));
     });
-    const int most_tiles = std::min((int(capabilities.shared_limit) / 2 - reserved) / tile_value_bytes, 96);
+    // Large blocks leave no shared memory for the next kernel, so they pay only where they save a second wave.
+    constexpr int usual_tiles = 96;
+    const int most_tiles = std::min((int(capabilities.shared_limit) / 2 - reserved) / tile_value_bytes, 160);
     const int room = 2 * capabilities.multiprocessors;
     int chosen = tile_rows;
     for (int count = 1; count * products.segments <= most_tiles; ++count) {
@@ -169,8 +171,8 @@ int gemv_block_outputs(const Queue& queue, const Products& products, int batches
             within_groups = within_groups && (part.group_outputs == part.outputs || part.group_outputs % outputs == 0);
         }
         if (!within_groups) continue;
-        chosen = outputs;
-        if (blocks * batches <= room) break;
+        if (blocks * batches <= room) return outputs;
+        if (count * products.segments <= usual_tiles) chosen = outputs;
     }
     return chosen;
 }
@@ -178,7 +180,13 @@ int gemv_block_outputs(const Queue& queue, const Products& products, int batches
 void launch_gemv(const Queue& queue, gguf::TensorType type, const Products& products, int batches) {
     const int chosen = products.routed() ? queue.tiles.expert_warps : queue.tiles.dense_warps;
     const int tile_row_count = products.block_outputs / tile_rows;
-    const int segment_bits = int(std::bit_width(unsigned(std::min(products.segments, chosen)))) - 1;
+    // The busiest warp sets the time. Taking up a new segment of the input costs about half a tile.
+    const auto cost_of = [&](int bits) {
+        return divide_up(products.segments, 1 << bits) * (2 * divide_up(tile_row_count, chosen >> bits) + 1);
+    };
+    int segment_bits = int(std::bit_width(unsigned(std::min(products.segments, chosen)))) - 1;
+    for (int bits = segment_bits - 1; bits >= 0; --bits)
+        if (cost_of(bits) < cost_of(segment_bits)) segment_bits = bits;
     const Gemv gemv{products, segment_bits, std::min(chosen >> segment_bits, tile_row_count)};
     const int warps = gemv.row_step << segment_bits;
     with_product_type(type, [&]<class T>(T) {

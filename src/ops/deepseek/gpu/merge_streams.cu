@@ -1,9 +1,9 @@
-// V4.1's operations on whole rows of the streams. See MergeStreams and AddEngram for the formulas. A thread has eight
-// adjacent columns, and a block has one row, or for Engram one stream of one row.
+// V4.1's operations on the streams. See MergeStreams and AddEngram for the formulas. For a merge, a warp takes 128
+// columns of a row and leaves the input in the scratch, from where Quantise takes it. For Engram, a block takes one
+// stream of one row.
 //
 // Order: a new stream is post · y, and then a chain of fma over the old ones. The input is a chain over the new ones
 // from zero. Sums over a row are in the order of the norm in store_activations.cuh.
-#include "ops/backends/gpu/dependent_launch.cuh"
 #include "ops/core/gpu/store_activations.cuh"
 #include "ops/core/gpu/sublayer_output.cuh"
 #include "ops/deepseek/gpu/family.h"
@@ -11,9 +11,22 @@
 namespace tandem::ops::deepseek::gpu {
 namespace {
 
-// Updates four columns of the streams, and gives those of the input. Lane l holds coefficient l.
-TANDEM_DEVICE float4 merge_columns(const MergeStreams& op, int row, int column, float coefficient) {
-    const int width = op.out.width;
+struct Merging {
+    MergeStreams op;
+    FloatRows inputs;
+};
+
+constexpr int merge_threads = segment_width / 4;
+
+__global__ void __launch_bounds__(merge_threads) merge_columns(const __grid_constant__ Merging p) {
+    const MergeStreams& op = p.op;
+    const int row = int(blockIdx.y), lane = lane_index(), width = op.out.width;
+    const int column = 4 * int(blockIdx.x * merge_threads + threadIdx.x);
+    begin_kernel();
+    // Lane l holds coefficient l.
+    float coefficient = lane == 0 ? 1 : 0;
+    if (op.coefficients != nullptr)
+        coefficient = op.coefficients[row * coefficient_count + min(lane, coefficient_count - 1)];
     float* streams = op.streams + size_t(row) * stream_count * width + column;
     float4 old[stream_count];
 #pragma unroll
@@ -36,29 +49,7 @@ TANDEM_DEVICE float4 merge_columns(const MergeStreams& op, int row, int column, 
     }
     if (op.taps.collapsed.data != nullptr) at<float4>(op.taps.collapsed.row(row) + column) = input;
     if (float* mean = op.taps.mean_of(row)) at<float4>(mean + column) = total * 0.25F;
-    return input;
-}
-
-// A thread's two vectors of a stream are 128 columns apart, so that a warp reads whole cache lines. Shared memory then
-// brings eight adjacent columns of the input together.
-__global__ void __launch_bounds__(1024) merge_row(const __grid_constant__ Announcing<MergeStreams> p) {
-    extern __shared__ float4 inputs[];
-    const MergeStreams& op = p.op;
-    const int row = int(blockIdx.x), lane = lane_index(), column = int(threadIdx.x) * octet_width;
-    begin_kernel();
-    float coefficient = lane == 0 ? 1 : 0;
-    if (op.coefficients != nullptr)
-        coefficient = op.coefficients[row * coefficient_count + min(lane, coefficient_count - 1)];
-#pragma unroll 1
-    for (int half = 0; half < 2; ++half) {
-        const int vector = (2 * warp_index() + half) * warp_size + lane;
-        inputs[vector] = merge_columns(op, row, 4 * vector, coefficient);
-    }
-    const Octet norm = load_octet(op.norm + column);
-    sync_warp();
-    const Octet input{inputs[2 * threadIdx.x], inputs[2 * threadIdx.x + 1]};
-    store_activations(op.out, row, column, normalise(input, norm, op.out.width, op.epsilon));
-    announce(p.done);
+    at<float4>(p.inputs.row(row) + column) = input;
 }
 
 __global__ void __launch_bounds__(1024) add_to_stream(const __grid_constant__ AddEngram op) {
@@ -80,7 +71,11 @@ __global__ void __launch_bounds__(1024) add_to_stream(const __grid_constant__ Ad
 }  // namespace
 
 void run(const Queue& queue, const MergeStreams& op) {
-    launch_announcing(queue, merge_row, {{op.rows}, op.out.width / octet_width, op.out.width * sizeof(float)}, op);
+    Arena arena(queue.scratch);
+    const Merging merging{op, arena.take_rows(op.rows, op.out.width)};
+    queue.check_fits("merge_streams", arena);
+    queue.stream.launch(merge_columns, {{op.out.width / segment_width, op.rows}, merge_threads}, merging);
+    ops::gpu::run(queue, Quantise{op.rows, merging.inputs, op.norm, op.epsilon, op.out});
 }
 
 void run(const Queue& queue, const AddEngram& op) {

@@ -27,7 +27,9 @@ size_t scratch_bytes(const Target& target, const ops::Limits& limits) {
     const int splits = divide_up(own.window + compressed, keys_in_split(target.amd));
     Arena shares;
     take_shares(shares, limits.rows, limits.width);
-    return std::max({shares.used(), bytes_of<IndexBuffers>(limits.rows, own.index_heads, index_keys),
+    Arena merged;
+    merged.take_rows(limits.rows, limits.width);
+    return std::max({shares.used(), merged.used(), bytes_of<IndexBuffers>(limits.rows, own.index_heads, index_keys),
                      bytes_of<SplitBuffers>(most_split_rows, own.heads, splits)});
 }
 

@@ -12,11 +12,12 @@ TANDEM_PORTABLE Words look_up_64(const uint8_t* table, const Words& indices) {
     return {native::Words(_mm512_permutexvar_epi8(__m512i(indices.part[0]), _mm512_loadu_si512(table)))};
 }
 
+// A test instruction would take the port that the permutations need on Intel's processors.
 TANDEM_PORTABLE __mmask64 bytes_with_bit(const Words& bytes, int bit) {
-    return _mm512_test_epi8_mask(__m512i(bytes.part[0]), _mm512_set1_epi8(char(1 << bit)));
+    return _mm512_movepi8_mask(__m512i((bytes << (7 - bit)).part[0]));
 }
 
-// An index of more than six bits for each byte.
+// An index of eight bits or more for each byte.
 template <int Size>
 struct WideIndex {
     Words low;
@@ -33,9 +34,15 @@ struct WideIndex {
 
     template <int Part = Size>
     [[nodiscard]] TANDEM_PORTABLE Words look_up(const uint8_t* table) const {
-        if constexpr (Part == 128) {
-            return {native::Words(_mm512_mask_permutexvar_epi8(__m512i(look_up_64(table, low).part[0]), high[0],
-                                                               __m512i(low.part[0]), _mm512_loadu_si512(table + 64)))};
+        if constexpr (Part == 256) {
+            // Each quarter of the table overwrites the bytes whose index has all of its bits.
+            const __mmask64 reached[3] = {high[0], high[1], _kand_mask64(high[0], high[1])};
+            auto found = __m512i(look_up_64(table, low).part[0]);
+#pragma GCC unroll 3
+            for (size_t i = 0; i < 3; ++i)
+                found = _mm512_mask_permutexvar_epi8(found, reached[i], __m512i(low.part[0]),
+                                                     _mm512_loadu_si512(table + 64 * (i + 1)));
+            return {native::Words(found)};
         } else {
             return {native::Words(_mm512_mask_blend_epi8(high[std::countr_zero(unsigned{Part}) - 7],
                                                          __m512i(look_up<Part / 2>(table).part[0]),

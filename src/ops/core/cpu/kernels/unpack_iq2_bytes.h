@@ -57,10 +57,10 @@ struct Unpacker<quant::IQ2_XXS> : UnpackerOf<quant::IQ2_XXS, GroupScale::Integer
     template <class Sink>
     TANDEM_PORTABLE void unpack_group(int g, const Words& indices, const Words& signs_and_scale, Sink& sink) const {
         const Words all_signs = signs_of(signs_and_scale);
+        const auto index = WideIndex<256>::of(indices, {});
 #pragma GCC unroll 2
         for (int half = 0; half < 2; ++half) {
-            take_iq2_quads(tables_, look_up_256(tables_.levels[half], indices), all_signs >> (2 * half), g, 4 * half,
-                           sink);
+            take_iq2_quads(tables_, index.look_up(tables_.levels[half]), all_signs >> (2 * half), g, 4 * half, sink);
         }
         sink.finish(g, (signs_and_scale >> 27) | all_words(1));
     }
@@ -68,18 +68,6 @@ struct Unpacker<quant::IQ2_XXS> : UnpackerOf<quant::IQ2_XXS, GroupScale::Integer
     TANDEM_PORTABLE static Floats block_scale(const Floats& stored) { return stored * all_floats(0.125F); }
 
 private:
-    // Each quarter of the table overwrites the bytes whose index has reached it.
-    TANDEM_PORTABLE static Words look_up_256(const uint8_t* table, const Words& indices) {
-        const auto at = __m512i(indices.part[0]);
-        const __mmask64 reached[3] = {_mm512_cmpge_epu8_mask(at, _mm512_set1_epi8(64)), _mm512_movepi8_mask(at),
-                                      _mm512_cmpge_epu8_mask(at, _mm512_set1_epi8(char(192)))};
-        auto found = __m512i(look_up_64(table, indices).part[0]);
-#pragma GCC unroll 3
-        for (size_t i = 0; i < 3; ++i)
-            found = _mm512_mask_permutexvar_epi8(found, reached[i], at, _mm512_loadu_si512(table + 64 * (i + 1)));
-        return {native::Words(found)};
-    }
-
     TANDEM_PORTABLE static Words signs_of(const Words& signs_and_scale) {
         return iq2_signs<0, true>(bytes_at_bits(signs_and_scale, 0x150e0700));
     }
