@@ -22,17 +22,18 @@ std::string model_names() {
 }
 
 // The values that completion suggests for each option.
-const std::map<std::string_view, std::string_view> usual_values{{"--device", "auto cpu cuda hip"},
-                                                                {"--expert-device", "auto none cpu cuda hip"},
-                                                                {"--prefill", "exact sparse dense"},
-                                                                {"--placement", "adaptive static"},
-                                                                {"--checkpoint", "auto 0731 preview"},
-                                                                {"--effort", "none low high max"},
-                                                                {"--draft", "none ngram mini synthetic"},
-                                                                {"--draft-width", "auto 2 3 4 5 6"},
-                                                                {"--workload", "counting code prose"},
-                                                                {"--preset", "tiny slice full v41-tiny v41-slice v41-full granite"},
-                                                                {"--type", "q8_0 bf16"}};
+const std::map<std::string_view, std::string_view> usual_values{
+    {"--device", "auto cpu cuda hip"},
+    {"--expert-device", "auto none cpu cuda hip"},
+    {"--prefill", "exact sparse dense"},
+    {"--placement", "adaptive static"},
+    {"--checkpoint", "auto 0731 preview"},
+    {"--effort", "none low high max"},
+    {"--draft", "none ngram mini synthetic"},
+    {"--draft-width", "auto 2 3 4 5 6"},
+    {"--workload", "counting code prose"},
+    {"--preset", "tiny slice full v41-tiny v41-slice v41-full granite"},
+    {"--type", "q8_0 bf16"}};
 
 std::string_view values_of(const OptionHelp& option) {
     for (const std::string& name : option.names)

@@ -33,11 +33,11 @@ struct Workload {
     int prefill_layers = 0;            // later layers, such as a drafter's, run only in some decode steps
     int rows = 0;                      // rows in the widest batch
     int routes = 0;                    // routed experts that a row uses
-    int later_routes = 0;              // the same in the later layers, if that is fewer
     // Main's other work in a layer. A model without a shared expert has 0 for its size.
     uint64_t shared_bytes = 0;
     int shared_width = 0;
     double dense_work = 0;  // a row's other arithmetic, counted in routes
+    int later_routes = 0;   // routed experts that a row uses in the later layers, if that is fewer
 
     [[nodiscard]] int width() const { return int(layers[0].parts[0]->dims[0]); }
     [[nodiscard]] int routes_in(int layer) const {

@@ -87,8 +87,6 @@ TEST_F(BadModel, UnknownType) {
 TEST_F(BadModel, OtherArchitecture) {
     write_model([](gguf::Container& model) { model.metadata.set("general.architecture", "llama"); });
     expect_refusal("llama");
-    write_model([](gguf::Container& model) { model.metadata.set("general.architecture", "deepseek41"); });
-    expect_refusal("V4.1");
 }
 
 TEST_F(BadModel, ItsTextCannotDriveTheTerminal) {
@@ -159,7 +157,7 @@ TEST(BadInput, Usage) {
     EXPECT_TRUE(refused(run_tandem({}), "name a command"));
     EXPECT_TRUE(refused(run_tandem({"walk"}), "walk"));
     EXPECT_TRUE(refused(run_tandem({"run"}), "MODEL"));
-    EXPECT_TRUE(refused(run_tandem({"run", "synthetic:huge"}), "choose tiny, slice, full, granite"));
+    EXPECT_TRUE(refused(run_tandem({"run", "synthetic:huge"}), "choose tiny, slice, full, v41-tiny"));
     EXPECT_TRUE(refused(run_tandem({"bench", "synthetic:tiny", "--context", "64", "--max-ctx", "64"}), "--max-ctx"));
     EXPECT_TRUE(refused(run_tandem({"bench", "synthetic:tiny", "--context", "1024K"}), "the model's is 1048576"));
     EXPECT_TRUE(refused(run_tandem({"bench", "synthetic:tiny", "--context", "64,"}), "--context"));

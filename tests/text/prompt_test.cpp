@@ -19,6 +19,12 @@ Prompt render(const Conversation& conversation, Checkpoint checkpoint = Checkpoi
     return render_prompt(Tokenizer(small_vocabulary({". Ċ"})), conversation, checkpoint);
 }
 
+std::string tools_head() {
+    const markup::CallTags& tags = markup::v4_tags;
+    return fmt::format(markup::tools_head, tags.calls_open, tags.calls_close, tags.invoke_start, tags.invoke_close,
+                       tags.parameter_start, tags.parameter_close);
+}
+
 Message user(const std::string& content) { return {Role::User, content}; }
 Message system(const std::string& content) { return {Role::System, content}; }
 Message result(const std::string& id) { return {.role = Role::Tool, .content = id, .call_id = id}; }
@@ -76,7 +82,7 @@ TEST(Prompt, ALastAssistantMessageIsClosedOrContinued) {
 TEST(Prompt, DeclaresToolsThenTheResponseSchema) {
     EXPECT_EQ(
         render({.messages = {user("q")}, .tools = {{"f", "d\n", "{\"a\":1}"}, {"g"}}, .response_schema = "[ ]"}).text,
-        fmt::format("[bos]\n\n{}{}\n{}{}\n\n{}[]<｜User｜>q<｜Assistant｜><think>", markup::tools_head,
+        fmt::format("[bos]\n\n{}{}\n{}{}\n\n{}[]<｜User｜>q<｜Assistant｜><think>", tools_head(),
                     R"({"name": "f", "description": "d\n", "parameters": {"a": 1}})", R"({"name": "g"})",
                     markup::tools_tail, markup::response_format_head));
 }
@@ -151,7 +157,7 @@ TEST(Prompt, EachMessageStartsAfterTheIdsThatLieWhollyBeforeIt) {
 
 TEST(Prompt, ADeveloperTurnCarriesTheTools) {
     EXPECT_EQ(render({.messages = {system("s"), {Role::Developer, "d"}, user("q")}, .tools = {{"f"}}}).text,
-              fmt::format("[bos]s<｜User｜>d\n\n{}{}{}<｜User｜>q<｜Assistant｜><think>", markup::tools_head,
+              fmt::format("[bos]s<｜User｜>d\n\n{}{}{}<｜User｜>q<｜Assistant｜><think>", tools_head(),
                           R"({"name": "f"})", markup::tools_tail));
 }
 

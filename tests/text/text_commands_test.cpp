@@ -41,8 +41,10 @@ TEST(TokenizeCommand, ARefusalNamesTheLine) {
 TEST(TokenizeCommand, RefusesAnotherArchitecture) {
     gguf::Metadata metadata = small_vocabulary();
     metadata.set("general.architecture", std::string("llama"));
-    EXPECT_THAT([&] { return tokenize("", metadata); },
-                Refuses("the architecture is \"llama\", which is not one of those supported: deepseek4, granitemoe"));
+    EXPECT_THAT(
+        [&] { return tokenize("", metadata); },
+        Refuses(
+            "the architecture is \"llama\", which is not one of those supported: deepseek4, deepseek41, granitemoe"));
 }
 
 TEST(TokenizeCommand, FailsIfTheOutputCannotBeWritten) {

@@ -77,7 +77,8 @@ TEST(SelfTest, TheReportNamesWhatFails) {
         EXPECT_GT(outcome.cases, 0) << outcome.name;
         if (!outcome.faults.empty()) failed.push_back(outcome.name);
     });
-    EXPECT_THAT(failed, testing::ElementsAre("store_keys, append_kv", "attend"));
+    EXPECT_THAT(failed, testing::UnorderedElementsAre("store_keys, append_kv", "attend", "pool_rows, store_index_keys",
+                                                      "attend of V4.1"));
 }
 
 TEST(CudaTuning, NoTileChoiceChangesABit) {
