@@ -62,7 +62,8 @@ struct Statistics {
 // A handle on a submitted job. Any thread may use it, even after the job has ended.
 class TANDEM_API Ticket {
 public:
-    // Takes effect before the next step. What was prefilled stays in the cache.
+    // Takes effect before the next step. What was prefilled stays in the cache; with half-depth prefill, up to
+    // the last snapshot.
     void cancel() const { *cancelled_ = true; }
     [[nodiscard]] bool cancelled() const { return *cancelled_; }
 
