@@ -32,7 +32,9 @@ def compare(shared):
 @pytest.fixture(scope="module")
 def model(shared, compare, tmp_path_factory):
     path = tmp_path_factory.mktemp("v41") / "tiny-v41.gguf"
-    output_of(sys.executable, "-B", shared / "cases/v41/write_model.py", *compare("--print", "args").split(), "-o", path)
+    output_of(
+        sys.executable, "-B", shared / "cases/v41/write_model.py", *compare("--print", "args").split(), "-o", path
+    )
     return path
 
 
@@ -63,5 +65,5 @@ def test_a_strict_call_is_written_and_read_in_the_new_tags(serve):
 
     messages += [message, {"role": "tool", "tool_call_id": call["id"], "content": "Done."}]
     server.ask(CHAT, {"messages": messages, "tools": tools, "max_tokens": 1})
-    assert f'>{arguments["colour"]}</｜DSML｜ parameter>' in server.log()
+    assert f">{arguments['colour']}</｜DSML｜ parameter>" in server.log()
     assert "<｜System｜>Reasoning Effort: 75 " in server.log()
