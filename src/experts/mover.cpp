@@ -12,12 +12,6 @@ constexpr size_t experts_to_measure = 8;
 
 }  // namespace
 
-Transit::Transit(const Workload& workload, int slot_count, ops::Arena& arena)
-    : slots(slot_count),
-      raw(arena.take(slots * workload.largest_expert())),
-      ready(arena.take(slots * workload.largest_expert())),
-      table(workload.most_experts(), arena) {}
-
 Mover::Mover(ops::Backend& main, ExpertStore& hot, Transit& transit, const Workload& workload, Roster& roster,
              LocalOwner* source)
     : main_(main),
@@ -26,7 +20,8 @@ Mover::Mover(ops::Backend& main, ExpertStore& hot, Transit& transit, const Workl
       workload_(workload),
       roster_(roster),
       source_(source),
-      copier_(main.open_copier()) {}
+      copier_(main.open_copier()),
+      cache_(transit, hot, workload) {}
 
 Mover::~Mover() {
     try {
@@ -72,7 +67,7 @@ double Mover::measure_link(const std::function<bool(int layer)>& wanted) {
 void Mover::prefetch(int layer, std::vector<int> experts) {
     prefetched_layer_ = layer;
     prefetched_ = std::move(experts);
-    prefetched_.resize(std::min<size_t>(prefetched_.size(), transit_.slots));
+    prefetched_.resize(std::min<size_t>(prefetched_.size(), cache_.free_slots()));
     if (prefetched_.empty()) return;
     const Slots raw{workload_.layers[layer], transit_.raw, int(prefetched_.size())};
     for (int slot = 0; slot < raw.count; ++slot)
@@ -96,14 +91,14 @@ const PlaceTable& Mover::finish_prefetch() {
     return transit_.table;
 }
 
-Slots Mover::swap_slot(std::byte* area, int index) const {
-    return {workload_.layers[swaps_[index].swap.layer], area + index * workload_.largest_expert(), 1};
+Slots Mover::swap_slot(std::byte* area, int layer, int index) const {
+    return {workload_.layers[layer], area + index * workload_.largest_expert(), 1};
 }
 
 void Mover::begin_swaps(const Ranking& ranking) {
     std::vector<Swap> wanted;
     for (int layer = 0; layer < std::ssize(workload_.layers); ++layer)
-        if (const auto swap = ranking.best_swap(layer, hot_.table(layer).present())) wanted.push_back(*swap);
+        if (const auto swap = ranking.best_swap(layer, cache_.hot_only(layer))) wanted.push_back(*swap);
     std::ranges::sort(wanted, std::greater(), &Swap::gain);
     for (const Swap& swap : wanted) {
         if (std::ssize(swaps_) >= transit_.slots - transit_.for_fetching) break;
@@ -111,9 +106,33 @@ void Mover::begin_swaps(const Ranking& ranking) {
         const auto index = int(std::ranges::count(swaps_, &seat, &Move::seat));
         if (!seat.lost && index < seat.owner->max_swaps()) begin_swap(swap, seat, index);
     }
-    if (swaps_.empty()) return;
+    if (source_ != nullptr) begin_admissions(ranking);
+    if (swaps_.empty() && admissions_.empty()) return;
     main_.wait();
     start_copies();
+}
+
+// A swap may move the source's experts of its layer.
+void Mover::begin_admissions(const Ranking& ranking) {
+    for (int layer = 0; layer < std::ssize(workload_.layers); ++layer) {
+        if (std::ranges::any_of(swaps_, [&](const Move& move) { return move.swap.layer == layer; })) continue;
+        const PlaceTable& from = source_->store().table(layer);
+        const auto admission = cache_.best_admission(layer, ranking, from);
+        if (!admission) continue;
+        const Slots arrival = swap_slot(transit_.raw, layer, int(swaps_.size() + admissions_.size()));
+        add_copies(layer, arrival.places(0), from.of(admission->expert));
+        admissions_.push_back(*admission);
+    }
+}
+
+void Mover::settle_admissions() {
+    for (int slot = int(swaps_.size()); const TransitCache::Admission& admission : std::exchange(admissions_, {})) {
+        const Slots arrived = swap_slot(transit_.raw, admission.layer, slot++);
+        const Places place = cache_.admit(admission);
+        for (int part = 0; part < expert_parts; ++part)
+            main_.arrange(arrived.layer.matrices(part, arrived.at(0, part), 1), writable(place[part]));
+        hot_.table(admission.layer).publish(main_);
+    }
 }
 
 void Mover::begin_swap(const Swap& swap, Seat& seat, int index) {
@@ -123,11 +142,11 @@ void Mover::begin_swap(const Swap& swap, Seat& seat, int index) {
     const auto slot = int(swaps_.size());
     swaps_.push_back({swap, &seat, index});
     if (exported->fill) fills_.push_back(exported->fill);
-    add_copies(swap.layer, swap_slot(transit_.raw, slot).places(0), exported->places);
+    add_copies(swap.layer, swap_slot(transit_.raw, swap.layer, slot).places(0), exported->places);
 
     const Places buffer = seat.owner->import_buffer(swap.layer, index);
     if (buffer[0] == nullptr) return;
-    const Slots leaving = swap_slot(transit_.ready, slot);
+    const Slots leaving = swap_slot(transit_.ready, swap.layer, slot);
     const Places held = hot_.table(swap.layer).of(swap.out);
     for (int part = 0; part < expert_parts; ++part)
         main_.restore(leaving.layer.matrices(part, held[part], 1), leaving.at(0, part));
@@ -135,9 +154,10 @@ void Mover::begin_swap(const Swap& swap, Seat& seat, int index) {
 }
 
 bool Mover::settle_swaps(bool wait) {
-    if (swaps_.empty()) return true;
+    if (swaps_.empty() && admissions_.empty()) return true;
     if (wait) copy_thread_.finish();
     if (!copy_thread_.ends_within({})) return false;
+    settle_admissions();
     for (int i = 0; i < std::ssize(swaps_); ++i) {
         const Move& move = swaps_[i];
         const Swap& swap = move.swap;
@@ -146,11 +166,12 @@ bool Mover::settle_swaps(bool wait) {
         if (move.seat->lost || !roster_.guarded(*move.seat, completes)) continue;
         PlaceTable& table = hot_.table(swap.layer);
         const Places slot = table.of(swap.out);
-        const Slots arrived = swap_slot(transit_.raw, i);
+        const Slots arrived = swap_slot(transit_.raw, swap.layer, i);
         for (int part = 0; part < expert_parts; ++part)
             main_.arrange(arrived.layer.matrices(part, arrived.at(0, part), 1), writable(slot[part]));
         table.set(swap.out, {});
         table.set(swap.in, slot);
+        cache_.forget(swap.layer, swap.in);
         table.publish(main_);
         roster_.swap(swap.layer, swap.in, swap.out);
         ++swaps_done_;

@@ -1,26 +1,16 @@
 // Moves experts to and from the main device while it computes: it prefetches them for one layer of prefill, or
 // swaps them for adaptive placement.
 //
-// Main has two transit areas. Experts arrive in `raw`, in the file's layout. For prefill they are arranged into
-// `ready`, which frees `raw` for the next layer. In a swap, the expert that leaves is restored into `ready` and sent
-// from there. Both owners keep what they had until the copies are done, so no step ever waits for a swap.
+// Both owners keep what they had until the copies are done, so no step ever waits for a swap.
 #pragma once
 
 #include "experts/local_owner.h"
 #include "experts/ranking.h"
 #include "experts/roster.h"
+#include "experts/transit_cache.h"
 #include "experts/worker_thread.h"
 
 namespace tandem::experts {
-
-struct Transit {
-    Transit(const Workload& workload, int slot_count, ops::Arena& arena);
-
-    int slots;
-    int for_fetching = 0;  // the last slots, which serve on-demand fetch and which swaps leave alone
-    std::byte *raw, *ready;
-    PlaceTable table;  // lists a layer's hot experts and those in `ready`
-};
 
 class Mover {
 public:
@@ -32,12 +22,16 @@ public:
     // Gives seconds for each byte, or 0 if the source has no experts of the wanted layers.
     double measure_link(const std::function<bool(int layer)>& wanted);
 
-    // Starts copying cold experts, as many as fit. No swap may be under way.
+    [[nodiscard]] TransitCache& cache() { return cache_; }
+    [[nodiscard]] const TransitCache& cache() const { return cache_; }
+
+    // Starts copying cold experts, as many as fit beside the cache. No swap may be under way.
     void prefetch(int layer, std::vector<int> experts);
     // Waits for the prefetch, and gives a table of the prefetched and the hot experts.
     const PlaceTable& finish_prefetch();
 
-    // Starts at most one swap in each layer, the most useful first. Call it between steps, with no swap under way.
+    // Starts at most one swap in each layer, the most useful first, and in each other layer may admit an expert to the
+    // cache. Call it between steps, with no swap under way.
     void begin_swaps(const Ranking& ranking);
     // Call it between steps. If the copies are done, both owners switch to their new experts. Returns true if no swap
     // is under way afterwards.
@@ -60,9 +54,11 @@ private:
     };
 
     void begin_swap(const Swap& swap, Seat& seat, int index);
+    void begin_admissions(const Ranking& ranking);
+    void settle_admissions();
     void add_copies(int layer, const Places& to, const Places& from);
     void start_copies();
-    [[nodiscard]] Slots swap_slot(std::byte* area, int index) const;
+    [[nodiscard]] Slots swap_slot(std::byte* area, int layer, int index) const;
 
     ops::Backend& main_;
     ExpertStore& hot_;
@@ -76,6 +72,8 @@ private:
     int prefetched_layer_ = 0;
     std::vector<int> prefetched_;
     std::vector<Move> swaps_;
+    TransitCache cache_;
+    std::vector<TransitCache::Admission> admissions_;  // they arrive in the slots after those of the swaps
     uint64_t swaps_done_ = 0, streamed_bytes_ = 0;
     WorkerThread copy_thread_;
 };

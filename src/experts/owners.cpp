@@ -103,12 +103,19 @@ void Owners::measure(const Assignment& assignment) {
     if (unpinned_link_ > 0 && pinned_.has_any()) note_ += fmt::format(" instead of {:.1f}", 1e-9 / rates_.link);
 }
 
-HotSets Owners::hot_sets() const { return on_main_.hot.held(); }
+HotSets Owners::hot_sets() const {
+    HotSets hot = on_main_.hot.held();
+    for (int layer = 0; layer < std::ssize(hot); ++layer) {
+        const std::vector<const std::byte*> places = mover_.cache().hot_only(layer);
+        std::erase_if(hot[layer], [&](int expert) { return places[expert] == nullptr; });
+    }
+    return hot;
+}
 
 std::vector<std::vector<uint8_t>> Owners::owner_table() const {
     std::vector<std::vector<uint8_t>> table;
     for (int layer = 0; layer < std::ssize(workload_.layers); ++layer) {
-        const std::span<const std::byte* const> hot = on_main_.hot.table(layer).present();
+        const std::vector<const std::byte*> hot = mover_.cache().hot_only(layer);
         std::vector<uint8_t>& row = table.emplace_back();
         for (const uint8_t seat : roster_.table(layer)) row.push_back(hot[row.size()] != nullptr ? 0 : seat + 1);
     }

@@ -84,6 +84,8 @@ private:
     void combine_in_graph(ops::Operations& ops, int layer, const ops::RunExperts& op);
 
     // These are in owners_prefill.cpp.
+    // `on_main` is null for the experts that main lacks.
+    [[nodiscard]] std::vector<int> worth_streaming(int layer, std::span<const std::byte* const> on_main) const;
     void prefetch(int layer);
     void dispatch_batch(int layer, const ops::RunExperts& op);
     void send_batch(int layer, const ops::RunExperts& op, std::span<const int32_t> routes);

@@ -37,6 +37,10 @@ void Owners::prefill(std::span<const int> rows, int batch_rows, const std::funct
         mover_.settle_swaps(true);
         roster_.look_for_returns();
         prefill_ = {rows, batch_rows};
+        size_t most_streamed = 0;
+        for (int layer = 0; layer < std::ssize(rows); ++layer)
+            most_streamed = std::max(most_streamed, worth_streaming(layer, mover_.cache().hot_only(layer)).size());
+        mover_.cache().free(int(most_streamed), main_);
         if (!rows.empty()) prefetch(0);
         step();
         main_.wait();
@@ -45,16 +49,19 @@ void Owners::prefill(std::span<const int> rows, int batch_rows, const std::funct
 }
 
 void Owners::prefetch(int layer) {
-    if (source_ == nullptr || source_->lost) return mover_.prefetch(layer, {});
+    mover_.prefetch(layer, worth_streaming(layer, on_main_.hot.table(layer).present()));
+}
+
+std::vector<int> Owners::worth_streaming(int layer, std::span<const std::byte* const> on_main) const {
+    if (source_ == nullptr || source_->lost) return {};
     Rates rates = rates_;
     if (!pinned_.has(layer)) rates.link = unpinned_link_;
     std::vector<int> cold;
     for (int expert = 0; expert < workload_.layers[layer].experts(); ++expert)
-        if (on_main_.hot.table(layer).present()[expert] == nullptr && roster_.table(layer)[expert] == source_->index)
-            cold.push_back(expert);
+        if (on_main[expert] == nullptr && roster_.table(layer)[expert] == source_->index) cold.push_back(expert);
     const int rows = prefill_->rows[layer];
-    mover_.prefetch(layer, experts_to_stream(workload_, layer, rates, rows, divide_up(rows, prefill_->batch_rows),
-                                             ranking_.shares(layer), std::move(cold)));
+    return experts_to_stream(workload_, layer, rates, rows, divide_up(rows, prefill_->batch_rows),
+                             ranking_.shares(layer), std::move(cold));
 }
 
 void Owners::dispatch_batch(int layer, const ops::RunExperts& op) {

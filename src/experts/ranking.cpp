@@ -58,10 +58,13 @@ std::optional<Swap> Ranking::best_swap(int layer, std::span<const std::byte* con
         if (places[expert] == nullptr && (in < 0 || counts[expert] > counts[in])) in = expert;
         if (places[expert] != nullptr && (out < 0 || counts[expert] <= counts[out])) out = expert;
     }
-    if (in < 0 || out < 0) return std::nullopt;
-    const float gain = counts[in] - counts[out];
-    if (gain <= required_lead * std::sqrt(counts[in] + counts[out])) return std::nullopt;
-    return Swap{layer, in, out, gain};
+    if (in < 0 || out < 0 || !leads(layer, in, out)) return std::nullopt;
+    return Swap{layer, in, out, counts[in] - counts[out]};
+}
+
+bool Ranking::leads(int layer, int expert, int other) const {
+    const float first = counts_[layer][expert], second = counts_[layer][other];
+    return first - second > required_lead * std::sqrt(first + second);
 }
 
 }  // namespace tandem::experts

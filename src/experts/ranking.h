@@ -28,7 +28,9 @@ public:
     [[nodiscard]] Hotness as_hotness() const;
     // The chance that a route goes to each expert. It is never 0.
     [[nodiscard]] std::vector<double> shares(int layer) const;
-    // The best cold expert for the worst hot one, if it leads by more than chance explains. `places` is null for cold.
+    // Whether one expert is chosen more often than another by more than chance explains.
+    [[nodiscard]] bool leads(int layer, int expert, int other) const;
+    // The best cold expert for the worst hot one, if it leads. `places` is null for cold.
     [[nodiscard]] std::optional<Swap> best_swap(int layer, std::span<const std::byte* const> places) const;
 
 private:

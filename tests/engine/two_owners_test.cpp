@@ -126,6 +126,18 @@ TEST_P(TwoOwners, WhileMainFetchesColdExperts) {
     }
 }
 
+TEST_P(TwoOwners, IdleTransitSlotsCacheColdExperts) {
+    const Outcome want = alone(many_experts, capacity).decoded(tokens);
+    // With no hot experts nothing can be swapped, so whatever main computes in decode comes from the cache.
+    Rig rig = together(many_experts, capacity, split_of(first_of_each_layer(0), true, Holds::Cold, 36));
+    for (int pass = 0; pass < 2; ++pass) {
+        EXPECT_TRUE(rig.identical(rig.decoded(tokens), want)) << "pass " << pass;
+        EXPECT_TRUE(rig.identical(in_every_way(rig, tokens, row_stride), want)) << "pass " << pass;
+    }
+    EXPECT_EQ(hot_routes(rig.owners().decode_activity()) > 0, streams());
+    for (const std::vector<int>& hot : rig.owners().hot_sets()) EXPECT_THAT(hot, testing::IsEmpty());
+}
+
 TEST_P(LongTwoOwners, AdaptivePlacementStartsFromThePromptsRoutes) {
     const Tokens prompt = random_tokens(400);
     const models::Capacity sizes{.context = 400, .chunk = 300};
