@@ -89,7 +89,8 @@ struct Tile<quant::Q3_K> {
 
     TANDEM_DEVICE static void pack(const RowPair& rows, std::byte* tile) {
         const int lane = lane_index(), t = lane % 4;
-        const auto row_of = [&](int n) { return n % 2 == 0 ? rows[0] : rows[1]; };
+        // An index that varies would put the pair into scratch memory.
+        const auto row_of = [&](int n) { return rows[0] + n % 2 * (rows[1] - rows[0]); };
         const auto octet = [&](int n) {
             const int q = 8 * (n / 2) + 2 * t;
             return as_nibbles(T::indices(row_of(n), q)) | as_nibbles(T::indices(row_of(n), q + 1)) << 16;
