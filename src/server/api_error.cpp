@@ -32,7 +32,7 @@ std::optional<std::string> field_named_in(std::string_view message) {
 }  // namespace
 
 Dialect dialect_of(const HttpRequest& request) {
-    if (request.path.starts_with("/v1/messages")) return Dialect::Anthropic;
+    if (without_version(request.path).starts_with("/messages")) return Dialect::Anthropic;
     return request.header("anthropic-version").empty() ? Dialect::OpenAi : Dialect::Anthropic;
 }
 

@@ -11,43 +11,56 @@ using Kind = text::ReplyEvent::Kind;
 
 class ChatWriter final : public ChoicesWriter {
 public:
-    ChatWriter(const JsonField& root, const ServedModel& model, bool scores)
-        : ChoicesWriter({"chatcmpl-", "chat.completion", "chat.completion.chunk"}, root, model, 1), scores_(scores) {}
+    ChatWriter(const JsonField& root, const ServedModel& model, int choices, bool scores)
+        : ChoicesWriter({"chatcmpl-", "chat.completion", "chat.completion.chunk"}, root, model, choices),
+          scores_(scores) {
+        for (int index = 0; index < choices; ++index) choices_.push_back({index});
+    }
 
-    void open(int /*prompt_tokens*/) override { emit_delta(JsonObject().add("role", "assistant").add("content", "")); }
+    void open(int /*prompt_tokens*/) override {
+        for (Choice& choice : choices_) emit_delta(choice, JsonObject().add("role", "assistant").add("content", ""));
+    }
 
     void update(const Update& update) override {
+        Choice& choice = choices_[update.choice];
         if (update.scored && !tokenizer().is_added(update.scored->token))
-            (update.part == Update::Part::Reasoning ? reasoning_scores_ : content_scores_)
+            (update.part == Update::Part::Reasoning ? choice.reasoning_scores : choice.content_scores)
                 .push_back(score_json(*update.scored));
-        for (const text::ReplyEvent& event : update.events) add(event);
+        for (const text::ReplyEvent& event : update.events) add(choice, event);
     }
 
 private:
-    void add(const text::ReplyEvent& event) {
+    struct Choice {
+        int index;
+        text::Message message{};
+        std::vector<JsonObject> reasoning_scores{}, content_scores{};  // of the tokens since the last chunk
+    };
+
+    void add(Choice& choice, const text::ReplyEvent& event) {
         switch (event.kind) {
             case Kind::Reasoning:
-                message_.reasoning += event.text;
-                return emit_delta(JsonObject().add("reasoning_content", event.text));
+                choice.message.reasoning += event.text;
+                return emit_delta(choice, JsonObject().add("reasoning_content", event.text));
             case Kind::Content:
-                message_.content += event.text;
-                return emit_delta(JsonObject().add("content", event.text));
+                choice.message.content += event.text;
+                return emit_delta(choice, JsonObject().add("content", event.text));
             case Kind::CallBegin:
-                message_.calls.push_back({.id = new_id("call_"), .name = event.text});
-                return emit_call(call_json(message_.calls.back()));
+                choice.message.calls.push_back({.id = new_id("call_"), .name = event.text});
+                return emit_call(choice, call_json(choice.message.calls.back()));
             case Kind::Arguments:
-                message_.calls.back().arguments += event.text;
-                return emit_call(JsonObject().add("function", JsonObject().add("arguments", event.text)));
+                choice.message.calls.back().arguments += event.text;
+                return emit_call(choice, JsonObject().add("function", JsonObject().add("arguments", event.text)));
             case Kind::CallEnd: return;
         }
     }
 
-    void emit_delta(const JsonObject& delta) {
-        if (streams()) emit_choice(0, JsonObject().add("delta", delta).add("logprobs", take_scores()));
+    void emit_delta(Choice& choice, const JsonObject& delta) {
+        if (streams()) emit_choice(choice.index, JsonObject().add("delta", delta).add("logprobs", take_scores(choice)));
     }
 
-    void emit_call(JsonObject call) {
-        emit_delta(JsonObject().add("tool_calls", std::vector{call.add("index", message_.calls.size() - 1)}));
+    void emit_call(Choice& choice, JsonObject call) {
+        emit_delta(choice,
+                   JsonObject().add("tool_calls", std::vector{call.add("index", choice.message.calls.size() - 1)}));
     }
 
     static JsonObject call_json(const text::ToolCall& call) {
@@ -72,29 +85,30 @@ private:
         return likelihood_json(scored).add("top_logprobs", alternatives);
     }
 
-    // Returns the log-probabilities of the tokens since the last chunk.
-    std::optional<JsonObject> take_scores() {
+    std::optional<JsonObject> take_scores(Choice& choice) const {
         if (!scores_) return std::nullopt;
-        JsonObject scores = JsonObject().add("content", std::exchange(content_scores_, {}));
-        if (!reasoning_scores_.empty()) scores.add("reasoning_content", std::exchange(reasoning_scores_, {}));
+        JsonObject scores = JsonObject().add("content", std::exchange(choice.content_scores, {}));
+        if (!choice.reasoning_scores.empty())
+            scores.add("reasoning_content", std::exchange(choice.reasoning_scores, {}));
         return scores;
     }
 
-    JsonObject last_of(int /*index*/) override {
-        if (streams()) return JsonObject().add("delta", JsonObject()).add("logprobs", take_scores());
-        const bool only_calls = message_.content.empty() && !message_.calls.empty();
+    JsonObject last_of(int index) override {
+        Choice& choice = choices_[index];
+        if (streams()) return JsonObject().add("delta", JsonObject()).add("logprobs", take_scores(choice));
+        const bool only_calls = choice.message.content.empty() && !choice.message.calls.empty();
         JsonObject message;
-        message.add("role", "assistant").add("content", only_calls ? std::nullopt : std::optional(message_.content));
-        if (!message_.reasoning.empty()) message.add("reasoning_content", message_.reasoning);
+        message.add("role", "assistant")
+            .add("content", only_calls ? std::nullopt : std::optional(choice.message.content));
+        if (!choice.message.reasoning.empty()) message.add("reasoning_content", choice.message.reasoning);
         std::vector<JsonObject> calls;
-        for (const text::ToolCall& call : message_.calls) calls.push_back(call_json(call));
+        for (const text::ToolCall& call : choice.message.calls) calls.push_back(call_json(call));
         if (!calls.empty()) message.add("tool_calls", calls);
-        return JsonObject().add("message", message).add("logprobs", take_scores());
+        return JsonObject().add("message", message).add("logprobs", take_scores(choice));
     }
 
     bool scores_;
-    text::Message message_;
-    std::vector<JsonObject> reasoning_scores_, content_scores_;
+    std::vector<Choice> choices_;
 };
 
 }  // namespace
@@ -106,14 +120,15 @@ Translation translate_chat(const Json& body, const ServedModel& model) {
     refuse_unless(root["echo"], {"false"});
     Request request =
         read_request(root, model, text::read_chat_request(body, model.tokenizer.chat_format(), model.thinking()),
-                     {"max_completion_tokens", "max_tokens", "n_predict"});
+                     {"max_completion_tokens", "max_tokens", "n_predict"}, read_choices(root));
 
     const JsonField top = root["top_logprobs"];
     const int alternatives = top.present() ? int(top.integer(0, engine::max_alternatives)) : 0;
     const bool scores = flag_of(root["logprobs"]);
     if (alternatives > 0 && !scores) refuse("top_logprobs is only allowed with logprobs: true");
     if (scores) request.job.alternatives = alternatives;
-    return {std::move(request), std::make_unique<ChatWriter>(root, model, scores)};
+    auto writer = std::make_unique<ChatWriter>(root, model, request.choices, scores);
+    return {std::move(request), std::move(writer)};
 }
 
 }  // namespace tandem::server

@@ -36,9 +36,16 @@ std::vector<RawPrompt> read_raw_prompts(const JsonField& field, const ServedMode
     return prompts;
 }
 
-void check_prompt_scores(const std::vector<RawPrompt>& prompts, int alternatives) {
+std::vector<RawPrompt> read_prompts(const JsonField& root, const ServedModel& model) {
+    const std::string suffix = root["suffix"].string_or("");
+    if (suffix.empty()) return read_raw_prompts(root["prompt"], model);
+    if (flag_of(root["echo"])) refuse("echo is not supported with suffix");
+    return {text::infill_prompt(model.tokenizer, root["prompt"].string(), suffix, model.max_counted_tokens())};
+}
+
+void check_prompt_scores(const std::vector<RawPrompt>& prompts, int choices, int alternatives) {
     size_t tokens = 0;
-    for (const RawPrompt& prompt : prompts) tokens += prompt.ids.size();
+    for (const RawPrompt& prompt : prompts) tokens += choices * prompt.ids.size();
     const size_t most = max_prompt_scores / (alternatives + 2);
     if (tokens > most)
         refuse("prompt has {} tokens in all, and echo with logprobs {} can score {}: send fewer, or lower logprobs",
@@ -48,12 +55,14 @@ void check_prompt_scores(const std::vector<RawPrompt>& prompts, int alternatives
 class CompletionWriter final : public ChoicesWriter {
 public:
     CompletionWriter(const JsonField& root, const ServedModel& model, const std::vector<RawPrompt>& prompts,
-                     bool scores)
-        : ChoicesWriter({"cmpl-", "text_completion", "text_completion"}, root, model, prompts.size()), scores_(scores) {
+                     int choices, bool scores)
+        : ChoicesWriter({"cmpl-", "text_completion", "text_completion"}, root, model, prompts.size() * choices),
+          scores_(scores) {
         const bool echoes = flag_of(root["echo"]);
         for (const RawPrompt& prompt : prompts) {
-            Choice& choice = choices_.emplace_back(Choice{text::Detokenizer(tokenizer())});
+            Choice choice{text::Detokenizer(tokenizer())};
             if (echoes) echo(prompt, choice);
+            choices_.insert(choices_.end(), choices, choice);
         }
     }
 
@@ -133,16 +142,17 @@ private:
 
 Translation translate_completion(const Json& body, const ServedModel& model) {
     const JsonField root(body);
-    refuse_unless(root["suffix"], {"\"\""});
     refuse_unless(root["response_format"], {R"({"type": "text"})"});
-    Request request = read_request(root, model, std::nullopt, {"max_tokens", "n_predict"});
+    Request request = read_request(root, model, std::nullopt, {"max_tokens", "n_predict"}, read_choices(root));
 
     const JsonField alternatives = root["logprobs"];
     if (alternatives.present()) request.job.alternatives = int(alternatives.integer(0, engine::max_alternatives));
     request.job.scores_prompt = alternatives.present() && flag_of(root["echo"]);
-    std::vector<RawPrompt> prompts = read_raw_prompts(root["prompt"], model);
-    if (request.job.scores_prompt) check_prompt_scores(prompts, *request.job.alternatives);
-    auto writer = std::make_unique<CompletionWriter>(root, model, prompts, alternatives.present());
+    std::vector<RawPrompt> prompts = read_prompts(root, model);
+    if (prompts.size() * request.choices > max_prompts)
+        refuse("n times the number of prompts is more than {}", max_prompts);
+    if (request.job.scores_prompt) check_prompt_scores(prompts, request.choices, *request.job.alternatives);
+    auto writer = std::make_unique<CompletionWriter>(root, model, prompts, request.choices, alternatives.present());
     for (RawPrompt& prompt : prompts) request.prompts.push_back(std::move(prompt.ids));
     return {std::move(request), std::move(writer)};
 }

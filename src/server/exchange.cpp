@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "engine/stopwatch.h"
+#include "server/min_tokens.h"
 #include "server/reply_listener.h"
 
 namespace tandem::server {
@@ -28,7 +29,7 @@ public:
     Exchange(Service& service, HttpRequest http, std::shared_ptr<Channel> channel)
         : service_(service), http_(std::move(http)), channel_(std::move(channel)) {}
 
-    void start(Translator translate) {
+    void start(const Translator& translate) {
         channel_->watch(shared_from_this());
         channel_->offload([self = shared_from_this(), translate, body = std::move(http_.body)] {
             const auto prepared = std::make_shared<Prepared>();
@@ -66,29 +67,39 @@ private:
     struct Prepared {
         std::unique_ptr<ReplyWriter> writer;
         std::deque<Submission> submissions;
+        int choices = 1;  // for each prompt
         bool streams = false, probes = false;
         std::optional<ApiError> refusal;
     };
 
     // This runs on a worker thread.
-    void prepare(Translator translate, const std::string& body, Prepared& prepared) {
+    void prepare(const Translator& translate, const std::string& body, Prepared& prepared) {
         const ServedModel& model = service_.model;
         auto [request, writer] = translate(parse_json(body), model);
         prepared.writer = std::move(writer);
         prepared.streams = request.streams;
         prepared.probes = request.probes;
-        if (request.conversation)
-            return add_submission(request,
-                                  text::render_prompt(model.tokenizer, *request.conversation, model.checkpoint,
-                                                      model.max_counted_tokens()),
-                                  prepared);
-        if (request.prompts.size() * request.job.biases.size() > max_biases)
+        prepared.choices = request.choices;
+        if (std::max<size_t>(request.prompts.size(), 1) * request.choices * request.job.biases.size() > max_biases)
             refuse("logit_bias has more than {} entries for all prompts together", max_biases);
+        if (request.conversation)
+            return add_choices(request,
+                               text::render_prompt(model.tokenizer, *request.conversation, model.checkpoint,
+                                                   model.max_counted_tokens()),
+                               prepared);
         for (std::vector<Token>& ids : request.prompts) {
             text::Prompt prompt;
             prompt.ids = std::move(ids);
             prompt.end_tokens = {model.tokenizer.eos()};
+            add_choices(request, prompt, prepared);
+        }
+    }
+
+    // The scheduler lets the later choices wait for the first one's prefill, and take it from the cache.
+    void add_choices(const Request& request, const text::Prompt& prompt, Prepared& prepared) {
+        for (int i = 0; i < request.choices; ++i) {
             add_submission(request, prompt, prepared);
+            prepared.submissions.back().job.sampling.seed += i;
         }
     }
 
@@ -99,13 +110,15 @@ private:
             throw context_overflow(dialect_of(http_), prompt.ids.size(), model.context);
         const auto choice = int(prepared.submissions.size());
         engine::Job job = request.job;
-        job.name = prepared.writer->id() + (request.prompts.size() > 1 ? fmt::format("[{}]", choice) : "");
+        job.name = prepared.writer->id() +
+                   (request.prompts.size() > 1 || request.choices > 1 ? fmt::format("[{}]", choice) : "");
         job.prompt = prompt.ids;
         job.shared_length = prompt.system_length;
         job.message_starts = prompt.message_starts;
         if (!request.ignores_end) job.end_tokens = prompt.end_tokens;
         if (request.conversation)
             job.guide = service_.guides.make(*request.conversation, prompt, request.thinking_rules);
+        job.guide = with_min_tokens(job.guide, job.end_tokens, request.min_tokens);
         if (service_.options.logs_prompts)
             service_.log(
                 fmt::format("{}: prompt: {}", job.name, printable(model.tokenizer.decode(job.prompt), SIZE_MAX)));
@@ -134,6 +147,7 @@ private:
             return fail_with(*prepared.refusal);
         }
         waiting_ = std::move(prepared.submissions);
+        choices_ = prepared.choices;
         const auto prompt_tokens = int(waiting_.front().job.prompt.size());
         if (prepared.probes && engine_is_full()) {
             open(false, prompt_tokens);
@@ -182,7 +196,9 @@ private:
     void on_ending(const Ending& ending) {
         if (!ending.usage.engine.error.empty()) return fail_with({500, ending.usage.engine.error});
         --running_;
-        total_.add(ending.usage);
+        Usage usage = ending.usage;
+        if (ending.choice % choices_ != 0) usage.prompt = usage.engine.cached = 0;  // a prompt counts once
+        total_.add(usage);
         writer_->end(ending);
         flush();
         if (!over_) submit();
@@ -224,14 +240,15 @@ private:
     std::unique_ptr<ReplyWriter> writer_;
     std::deque<Submission> waiting_;
     std::vector<engine::Ticket> tickets_;
-    int running_ = 0;
+    int running_ = 0, choices_ = 1;
     Usage total_;
     bool streaming_ = false, answering_ = false, over_ = false;
 };
 
 }  // namespace
 
-void start_exchange(Service& service, Translator translate, HttpRequest request, std::shared_ptr<Channel> channel) {
+void start_exchange(Service& service, const Translator& translate, HttpRequest request,
+                    std::shared_ptr<Channel> channel) {
     std::make_shared<Exchange>(service, std::move(request), std::move(channel))->start(translate);
 }
 

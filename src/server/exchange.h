@@ -9,7 +9,8 @@
 
 namespace tandem::server {
 
-void start_exchange(Service& service, Translator translate, HttpRequest request, std::shared_ptr<Channel> channel);
+void start_exchange(Service& service, const Translator& translate, HttpRequest request,
+                    std::shared_ptr<Channel> channel);
 
 // Returns the error's response, and logs the error.
 HttpResponse refuse_request(const Service& service, const HttpRequest& request, const ApiError& error);

@@ -34,6 +34,12 @@ struct HttpRequest {
     }
 };
 
+// Base URLs come with /v1 and without, so a path may have it once, twice or not at all.
+inline std::string_view without_version(std::string_view path) {
+    while (path.starts_with("/v1/") && path != "/v1/") path.remove_prefix(3);
+    return path;
+}
+
 struct HttpResponse {
     int status = 200;
     std::string body{};

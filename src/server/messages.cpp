@@ -1,4 +1,6 @@
 // /v1/messages
+#include <nlohmann/json.hpp>
+
 #include "server/messages_request.h"
 #include "server/protocols.h"
 
@@ -18,6 +20,28 @@ const char* stop_reason(Finish finish) {
         case Finish::End: break;
     }
     return "end_turn";
+}
+
+// Closes the input of a call that was cut off after its last whole value, as Anthropic's SDKs do with a stream.
+std::string closed_input(const std::string& text) {
+    std::string closers, last_closers = "{}";
+    size_t last_whole = 0;
+    bool in_string = false;
+    for (size_t i = 0; i < text.size(); ++i) {
+        const char byte = text[i];
+        if (byte == '"') in_string = !in_string;
+        if (in_string) {
+            i += size_t(byte == '\\');
+            continue;
+        }
+        const bool opens = byte == '{' || byte == '[';
+        if (opens) closers.insert(0, 1, byte == '{' ? '}' : ']');
+        if (byte == '}' || byte == ']') closers.erase(0, 1);
+        if (opens || byte == ',') std::tie(last_whole, last_closers) = std::pair(i + size_t(opens), closers);
+    }
+    for (const std::string& closed : {text + closers, text.substr(0, last_whole) + last_closers})
+        if (try_parse_json(closed)) return closed;
+    return "{}";
 }
 
 JsonObject message_usage(const Usage& usage) {
@@ -114,14 +138,14 @@ private:
         emit_of_block("content_block_delta", "delta", typed(delta_type).add(key, event.text));
     }
 
-    // Outside a stream an input must be a whole object, so a call that was cut off is left out.
     void close_block(bool call_ended) {
         if (!block_) return;
         if (block_->kind == Kind::Reasoning)
             emit_of_block("content_block_delta", "delta",
                           typed("signature_delta").add("signature", thinking_signature));
         emit("content_block_stop", typed("content_block_stop").add("index", index_++));
-        if (block_->kind != Kind::Arguments || call_ended) content_.push_back(block_json(*block_));
+        if (block_->kind == Kind::Arguments && !call_ended) block_->text = closed_input(block_->text);
+        content_.push_back(block_json(*block_));
         block_.reset();
     }
 

@@ -1,10 +1,16 @@
-// The files of page/, which the build embeds.
+// The files of the chat page, which the build embeds.
 #pragma once
 
+#include <span>
 #include <string_view>
 
 namespace tandem::server {
 
-extern const std::string_view page_html, page_css, page_js;
+struct PageFile {
+    const char* path;
+    std::string_view type, text;
+};
+
+std::span<const PageFile> page_files();
 
 }  // namespace tandem::server

@@ -3,6 +3,7 @@
 
 #include "server/reply.h"
 #include "server/request.h"
+#include "server/response_store.h"
 
 namespace tandem::server {
 
@@ -11,11 +12,12 @@ struct Translation {
     std::unique_ptr<ReplyWriter> writer;  // it refers to the model, and not to the body
 };
 
-using Translator = Translation (*)(const Json& body, const ServedModel& model);
+using Translator = std::function<Translation(const Json& body, const ServedModel& model)>;
 
 Translation translate_chat(const Json& body, const ServedModel& model);
 Translation translate_completion(const Json& body, const ServedModel& model);
-Translation translate_response(const Json& body, const ServedModel& model);
+Translation translate_infill(const Json& body, const ServedModel& model);
+Translation translate_response(ResponseStore& store, const Json& body, const ServedModel& model);
 Translation translate_message(const Json& body, const ServedModel& model);
 
 }  // namespace tandem::server

@@ -117,6 +117,31 @@ JsonObject model_json(const ServedModel& model, int64_t started) {
         .add("created_at", date.data());
 }
 
+JsonObject props_json(const Service& service) {
+    const ServedModel& model = service.model;
+    const Defaults& own = model.defaults;
+    const text::Tokenizer& tokenizer = model.tokenizer;
+    const text::ReplyDefaults advised =
+        tokenizer.chat_format().defaults({.thinking = model.thinking()}, model.checkpoint);
+    const int limit = own.max_tokens.value_or(advised.max_tokens);
+    const JsonObject sampling = JsonObject()
+                                    .add("temperature", own.temperature.value_or(advised.temperature))
+                                    .add("top_k", own.top_k)
+                                    .add("top_p", own.top_p.value_or(advised.top_p))
+                                    .add("min_p", own.min_p)
+                                    .add("n_predict", limit)
+                                    .add("max_tokens", limit);
+    return JsonObject()
+        .add("default_generation_settings", JsonObject().add("n_ctx", model.context).add("params", sampling))
+        .add("total_slots", service.plan.sequences)
+        .add("model_alias", model.id)
+        .add("model_path", model.id)
+        .add("modalities", JsonObject().add("vision", false).add("audio", false))
+        .add("bos_token", tokenizer.bytes(tokenizer.bos()))
+        .add("eos_token", tokenizer.bytes(tokenizer.eos()))
+        .add("build_info", fmt::format("tandem {}", build_info().version));
+}
+
 JsonObject status_json(const Service& service) {
     const engine::Statistics now = statistics_of(service);
     const engine::Plan& plan = service.plan;

@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "base/format.h"
 #include "server/identifiers.h"
+#include "server/system_text.h"
 #include "text/chat_format.h"
 
 namespace tandem::server {
@@ -18,9 +19,8 @@ constexpr int raw_default_limit = 16;
 
 // Refuses the features of other servers, unless they have the values that turn them off.
 void refuse_foreign_features(const JsonField& root) {
-    for (const char* name : {"n", "best_of", "typical_p"}) refuse_unless(root[name], {"1", "1.0"});
-    for (const char* name :
-         {"mirostat", "dry_multiplier", "xtc_probability", "dynatemp_range", "min_tokens", "n_probs"})
+    refuse_unless(root["typical_p"], {"1", "1.0"});
+    for (const char* name : {"mirostat", "dry_multiplier", "xtc_probability", "dynatemp_range", "n_probs"})
         refuse_unless(root[name], {"0", "0.0"});
     for (const char* name : {"json_schema", "guided_json", "guided_regex", "guided_choice", "guided_grammar",
                              "structured_outputs", "prompt_logprobs"})
@@ -103,14 +103,22 @@ int read_count(const JsonField& field) {
 }  // namespace
 
 Request read_request(const JsonField& root, const ServedModel& model, std::optional<text::Conversation> conversation,
-                     std::initializer_list<const char*> limit_names) {
+                     std::initializer_list<const char*> limit_names, int choices) {
     refuse_foreign_features(root);
+    const std::string count = std::to_string(choices);
+    for (const char* name : {"n", "best_of"}) refuse_unless(root[name], {count, count + ".0", "1", "1.0"});
+    if (conversation) prepare_conversation(root, *conversation);
     Request request{.conversation = std::move(conversation),
                     .thinking_rules = model.defaults.thinking_rules,
+                    .choices = choices,
+                    .min_tokens = root["min_tokens"].present() ? int(root["min_tokens"].integer(0, INT_MAX)) : 0,
                     .streams = flag_of(root["stream"]),
                     .returns_tokens = flag_of(root["return_tokens"])};
     for (const char* name : {"stop", "stop_sequences"}) read_stops(root[name], request.stops);
-    for (const JsonField& budget : {root["thinking_budget_tokens"], root["thinking"]["budget_tokens"]})
+    std::vector budgets{root["thinking_budget"], root["thinking_token_budget"], root["thinking_budget_tokens"]};
+    if (root["reasoning"].is_object()) budgets.push_back(root["reasoning"]["max_tokens"]);
+    if (root["thinking"].is_object()) budgets.push_back(root["thinking"]["budget_tokens"]);
+    for (const JsonField& budget : budgets)
         if (budget.present()) request.thinking_rules.budget = read_count(budget);
 
     engine::Job& job = request.job;
@@ -128,6 +136,8 @@ Request read_request(const JsonField& root, const ServedModel& model, std::optio
         limit != limit_names.end() ? read_count(root[*limit]) : model.defaults.max_tokens.value_or(advised.max_tokens);
     return request;
 }
+
+int read_choices(const JsonField& root) { return root["n"].present() ? int(root["n"].integer(1, max_choices)) : 1; }
 
 std::vector<Token> read_token_ids(const JsonField& field, const ServedModel& model) {
     const text::Tokenizer& tokenizer = model.tokenizer;
@@ -164,6 +174,21 @@ text::Message& assistant_turn(text::Conversation& conversation) {
     std::vector<text::Message>& messages = conversation.messages;
     if (messages.empty() || messages.back().role != text::Role::Assistant) messages.push_back({text::Role::Assistant});
     return messages.back();
+}
+
+void prepare_conversation(const JsonField& root, text::Conversation& conversation) {
+    std::vector<text::Message>& messages = conversation.messages;
+    if (messages.empty() || messages.back().role != text::Role::Assistant) conversation.continue_last = false;
+    if (!conversation.continue_last && !flag_of(root["add_generation_prompt"], true))
+        refuse(
+            "add_generation_prompt can be false only with continue_final_message, or the model would write the user's "
+            "turn");
+    conversation.reply_follows = true;
+    for (text::Message& message : messages)
+        if (message.role == text::Role::System || message.from_developer)
+            message.content = stable_system_text(message.content);
+    // The prompt explains calls only beside a list of tools.
+    if (conversation.loaded_tools.size() >= conversation.tools.size()) conversation.loaded_tools.clear();
 }
 
 void force_call(text::Conversation& conversation, const std::optional<std::string>& name) {

@@ -9,6 +9,7 @@ namespace tandem::server {
 namespace {
 
 using Kind = text::ReplyEvent::Kind;
+using ToolKind = DeclaredTool::Kind;
 using JsonList = std::vector<JsonObject>;
 
 JsonObject response_usage(const Usage& usage) {
@@ -34,7 +35,7 @@ std::string custom_input(const std::string& arguments) {
 }
 
 // The fields that every response object repeats.
-JsonObject response_settings(const JsonField& root, const Request& request, const ServedModel& model) {
+JsonObject response_settings(const JsonField& root, const Request& request, const ServedModel& model, bool stored) {
     const auto as_sent = [&](const char* name, const char* if_absent) {
         return RawJson{root[name].present() ? python_json(root[name].value()) : if_absent};
     };
@@ -49,13 +50,19 @@ JsonObject response_settings(const JsonField& root, const Request& request, cons
         .add("top_p", request.job.sampling.top_p)
         .add("max_output_tokens", as_sent("max_output_tokens", "null"))
         .add("metadata", as_sent("metadata", "{}"))
-        .add("store", false);
+        .add("previous_response_id", as_sent("previous_response_id", "null"))
+        .add("store", stored);
 }
 
 class ResponseWriter final : public ReplyWriter {
 public:
-    ResponseWriter(JsonObject settings, DeclaredTools tools, bool streamed)
-        : ReplyWriter("resp_", streamed), settings_(std::move(settings)), tools_(std::move(tools)) {}
+    // `store` is null for a response that is not kept.
+    ResponseWriter(JsonObject settings, DeclaredTools tools, bool streamed, ResponseStore* store, std::string input)
+        : ReplyWriter("resp_", streamed),
+          settings_(std::move(settings)),
+          tools_(std::move(tools)),
+          store_(store),
+          input_(std::move(input)) {}
 
     void open(int /*prompt_tokens*/) override {
         emit_event("created", JsonObject().add("response", response_json("in_progress")));
@@ -85,6 +92,7 @@ public:
             .add("usage", response_usage(ending.usage))
             .add("timings", timings_json(ending.usage));
         if (ending.tokens) response.add("tokens", *ending.tokens);
+        if (store_ != nullptr) store_->add({id(), std::move(input_), response.text(), item_ids_});
         streams() ? emit_event(status, JsonObject().add("response", response)) : emit_raw(response.text());
     }
 
@@ -125,11 +133,17 @@ private:
     [[nodiscard]] JsonObject item_json(const char* status) const {
         const Item& item = *item_;
         JsonObject json = JsonObject().add("id", item.id).add("status", status);
+        if (item.tool.kind == ToolKind::Search)
+            return json.add("type", "tool_search_call")
+                .add("call_id", item.call_id)
+                .add("execution", "client")
+                .add("arguments", RawJson{try_parse_json(item.text) ? item.text : "{}"});
         if (item.kind == Kind::Arguments) {
             json.add("call_id", item.call_id).add("name", item.tool.name);
             if (item.tool.space) json.add("namespace", *item.tool.space);
-            return item.tool.custom ? json.add("type", "custom_tool_call").add("input", custom_input(item.text))
-                                    : json.add("type", "function_call").add("arguments", item.text);
+            return item.tool.kind == ToolKind::Custom
+                       ? json.add("type", "custom_tool_call").add("input", custom_input(item.text))
+                       : json.add("type", "function_call").add("arguments", item.text);
         }
         json.add("content", item.text.empty() ? JsonList() : JsonList{part_json()});
         return item.kind == Kind::Reasoning ? json.add("type", "reasoning").add("summary", JsonList())
@@ -155,7 +169,7 @@ private:
 
     [[nodiscard]] std::string event_stem() const {
         if (item_->kind != Kind::Arguments) return item_->kind == Kind::Reasoning ? "reasoning_text" : "output_text";
-        return item_->tool.custom ? "custom_tool_call_input" : "function_call_arguments";
+        return item_->tool.kind == ToolKind::Custom ? "custom_tool_call_input" : "function_call_arguments";
     }
 
     void open_item(Item item) {
@@ -168,14 +182,14 @@ private:
     void open_call(const std::string& name) {
         const auto declared = tools_.find(name);
         const DeclaredTool tool = declared == tools_.end() ? DeclaredTool{name} : declared->second;
-        open_item({Kind::Arguments, new_id(tool.custom ? "ctc_" : "fc_"), new_id("call_"), tool});
+        open_item({Kind::Arguments, new_id(tool.kind == ToolKind::Custom ? "ctc_" : "fc_"), new_id("call_"), tool});
     }
 
     void add(const text::ReplyEvent& event) {
         if (!item_ || item_->kind != event.kind)
             open_item({event.kind, new_id(event.kind == Kind::Reasoning ? "rs_" : "msg_")});
         item_->text += event.text;
-        if (!item_->tool.custom) emit_of_item(event_stem() + ".delta", "delta", event.text);
+        if (item_->tool.kind == ToolKind::Function) emit_of_item(event_stem() + ".delta", "delta", event.text);
     }
 
     // Codex runs every call that is `done`, so one that was cut off appears only in the final response.
@@ -186,38 +200,48 @@ private:
         if (item_->kind != Kind::Arguments) {
             emit_of_item(done, "text", item_->text);
             emit_of_item("content_part.done", "part", part_json());
-        } else if (whole && item_->tool.custom) {
+        } else if (whole && item_->tool.kind == ToolKind::Custom) {
             const std::string input = custom_input(item_->text);
             emit_of_item(event_stem() + ".delta", "delta", input);
             emit_of_item(done, "input", input);
-        } else if (whole) {
+        } else if (whole && item_->tool.kind == ToolKind::Function) {
             emit_of_item(done, "arguments", item_->text);
         }
         if (whole || item_->kind != Kind::Arguments) emit_item("output_item.done", json);
         items_.push_back(json);
+        item_ids_.push_back(item_->id);
         item_.reset();
     }
 
     JsonObject settings_;
     DeclaredTools tools_;
+    ResponseStore* store_;
+    std::string input_;
     JsonList items_;
+    std::vector<std::string> item_ids_;
     std::optional<Item> item_;
     int sequence_ = 0;
 };
 
 }  // namespace
 
-Translation translate_response(const Json& body, const ServedModel& model) {
+Translation translate_response(ResponseStore& store, const Json& body, const ServedModel& model) {
     const JsonField root(body);
-    for (const char* name : {"previous_response_id", "conversation", "prompt"})
-        if (root[name].present()) refuse("{} is not supported: nothing is stored, so send the whole history", name);
+    for (const char* name : {"conversation", "prompt"})
+        if (root[name].present())
+            refuse("{} is not supported: use previous_response_id, or send the whole history", name);
     refuse_unless(root["background"], {"false"});
     refuse_unless(root["top_logprobs"], {"0"});
+    Json whole;
+    whole["input"] = store.whole_input(root);
     DeclaredTools tools;
     Request request =
-        read_request(root, model, read_responses_request(root, model.thinking(), tools), {"max_output_tokens"});
-    auto writer =
-        std::make_unique<ResponseWriter>(response_settings(root, request, model), std::move(tools), request.streams);
+        read_request(root, model, read_responses_request(root, JsonField(whole)["input"], model.thinking(), tools),
+                     {"max_output_tokens"});
+    const bool stored = flag_of(root["store"], request.job.uses_cache);
+    auto writer = std::make_unique<ResponseWriter>(response_settings(root, request, model, stored), std::move(tools),
+                                                   request.streams, stored ? &store : nullptr,
+                                                   stored ? python_json(whole["input"]) : "");
     return {std::move(request), std::move(writer)};
 }
 

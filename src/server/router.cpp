@@ -9,10 +9,11 @@
 namespace tandem::server {
 namespace {
 
-constexpr const char* one_model = "/v1/models/";
+constexpr const char* one_model = "/models/";
+constexpr const char* one_response = "/responses/";
 constexpr const char* content_policy =
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; base-uri 'none'; "
-    "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+    "form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types markdown";
 
 HttpResponse health(const Service& service) {
     const std::string_view state = state_of(service);
@@ -29,42 +30,68 @@ HttpResponse model_list(const ServedModel& model, int64_t started) {
     return {.body = list.text()};
 }
 
+HttpResponse stored_response(Service& service, const HttpRequest& request) {
+    const std::string_view id = without_version(request.path).substr(std::string_view(one_response).size());
+    const auto entry = service.responses.find(id);
+    if (!entry || entry->id != id)
+        return refuse_request(service, request, {404, "that response is not stored here", "not_found"});
+    if (request.method != "DELETE") return {.body = entry->response};
+    service.responses.remove(id);
+    return {.body = JsonObject().add("id", id).add("object", "response").add("deleted", true).text()};
+}
+
+bool is_among(std::string_view method, std::string_view list) {
+    return fmt::format(" {},", list).find(fmt::format(" {},", method)) != std::string::npos;
+}
+
 }  // namespace
 
 Router::Router(Service& service, const Transport& transport)
     : service_(service), gate_(service.options, transport.on_loopback()) {
-    const auto add_asset = [&](const char* path, std::string_view type, std::string_view text) {
-        add_page(path, Needs::Nothing, [=] {
-            return HttpResponse{200, std::string(text), type, {{"Content-Security-Policy", content_policy}}};
+    for (const PageFile& file : page_files())
+        add_page(file.path, Needs::Nothing, [&file] {
+            return HttpResponse{200, std::string(file.text), file.type, {{"Content-Security-Policy", content_policy}}};
         });
-    };
-    add_asset("/", "text/html; charset=utf-8", page_html);
-    add_asset("/page.css", "text/css; charset=utf-8", page_css);
-    add_asset("/page.js", "text/javascript; charset=utf-8", page_js);
 
     add_page("/health", Needs::Nothing, [&] { return health(service); });
     add_page("/status", Needs::Key, [&] { return HttpResponse{.body = status_json(service).text()}; });
+    add_page("/props", Needs::Key, [&] { return HttpResponse{.body = props_json(service).text()}; });
     add_page("/metrics", Needs::Key, [&] {
         return HttpResponse{200, metrics_text(service, transport.traffic()),
                             "text/plain; version=0.0.4; charset=utf-8"};
     });
     const int64_t started = unix_time();
-    add_page("/v1/models", Needs::KeyAndModel, [&, started] { return model_list(service.model, started); });
+    add_page("/models", Needs::KeyAndModel, [&, started] { return model_list(service.model, started); });
     add_page(one_model, Needs::KeyAndModel,
              [&, started] { return HttpResponse{.body = model_json(service.model, started).text()}; });
 
-    const auto add_protocol = [&](const char* path, Translator translate) {
+    const auto add_protocol = [&](const char* path, const Translator& translate) {
         routes_[path] = {"POST", Needs::KeyAndModel, std::bind_front(start_exchange, std::ref(service), translate)};
     };
-    add_protocol("/v1/chat/completions", translate_chat);
-    add_protocol("/v1/completions", translate_completion);
-    add_protocol("/v1/responses", translate_response);
-    add_protocol("/v1/messages", translate_message);
+    add_protocol("/chat/completions", translate_chat);
+    add_protocol("/completions", translate_completion);
+    add_protocol("/responses", std::bind_front(translate_response, std::ref(service.responses)));
+    add_protocol("/infill", translate_infill);
+    add_protocol("/messages", translate_message);
+
+    routes_[one_response] = {"GET, HEAD, DELETE", Needs::Key,
+                             [&](const HttpRequest& request, const std::shared_ptr<Channel>& channel) {
+                                 channel->respond(stored_response(service, request));
+                             }};
+    for (const char* path : {"/embeddings", "/embedding", "/rerank"})
+        routes_[path] = {
+            "POST", Needs::Key, [&](const HttpRequest& request, const std::shared_ptr<Channel>& channel) {
+                channel->respond(refuse_request(service, request,
+                                                {400,
+                                                 "this is no embedding model: it only generates text, so give the "
+                                                 "client another server for embeddings and reranking",
+                                                 "not_an_embedding_model"}));
+            }};
 
     const auto add_token_query = [&](const char* path, TokenQuery query) {
         routes_[path] = {"POST", Needs::Key, std::bind_front(start_token_query, std::cref(service), query)};
     };
-    add_token_query("/v1/messages/count_tokens", count_tokens);
+    add_token_query("/messages/count_tokens", count_tokens);
     add_token_query("/tokenize", tokenize);
     add_token_query("/detokenize", detokenize);
     add_page("/tokenizer_info", Needs::Key, [&] { return HttpResponse{.body = tokenizer_info(service.model).text()}; });
@@ -74,12 +101,15 @@ void Router::add_page(const char* path, Needs needs, std::function<HttpResponse(
     const auto handler = [make = std::move(make)](const HttpRequest&, const std::shared_ptr<Channel>& channel) {
         channel->respond(make());
     };
-    routes_[path] = {"GET", needs, handler};
+    routes_[path] = {"GET, HEAD", needs, handler};
 }
 
 const Router::Route* Router::find(std::string_view path) const {
     if (path.size() > 1 && path.ends_with('/')) path.remove_suffix(1);
-    const auto found = routes_.find(path.starts_with(one_model) ? one_model : path);
+    path = without_version(path);
+    for (const char* prefix : {one_model, one_response})
+        if (path.starts_with(prefix)) path = prefix;
+    const auto found = routes_.find(path);
     return found == routes_.end() ? nullptr : &found->second;
 }
 
@@ -97,9 +127,9 @@ std::optional<HttpResponse> Router::screen(const HttpRequest& request) {
         const Route* route = find(request.path);
         if (route == nullptr) throw ApiError(404, "there is no path " + printable(request.path), "not_found");
         if (request.method == "OPTIONS" && gate_.allows_origin(request.header("origin"))) return HttpResponse{204};
-        if ((request.method == "HEAD" ? "GET" : request.method) != route->method) {
-            HttpResponse response = refusal(request, 405, fmt::format("this path takes {}", route->method));
-            response.headers["Allow"] = route->method == "GET" ? "GET, HEAD" : route->method;
+        if (!is_among(request.method, route->methods)) {
+            HttpResponse response = refusal(request, 405, fmt::format("this path takes {}", route->methods));
+            response.headers["Allow"] = route->methods;
             return response;
         }
         if (route->needs != Needs::Nothing) gate_.check_key(request);

@@ -21,7 +21,7 @@ private:
     using Handler = std::function<void(HttpRequest, const std::shared_ptr<Channel>&)>;
 
     struct Route {
-        std::string_view method;
+        std::string_view methods;  // as in the header Allow
         Needs needs;
         Handler handler;
     };

@@ -5,6 +5,7 @@
 
 #include "server/histogram.h"
 #include "server/request.h"
+#include "server/response_store.h"
 
 namespace tandem::server {
 
@@ -16,6 +17,8 @@ struct Service {
 
     std::atomic<engine::Scheduler*> scheduler = nullptr;  // null while the model loads
     std::atomic<bool> draining = false;
+
+    ResponseStore responses = ResponseStore();
 
     // These are in seconds, and only the network thread uses them.
     Histogram first_token{}, duration{};

@@ -9,6 +9,7 @@
 #include "tandem/text/detokenizer.h"
 #include "text/chat_format.h"
 #include "text/prompt_builder.h"
+#include "text/unicode.h"
 
 namespace tandem::server {
 namespace {
@@ -16,6 +17,14 @@ namespace {
 // /detokenize can take back a list this long.
 constexpr size_t max_listed_tokens = 2'000'000;
 static_assert(max_listed_tokens < max_json_values);
+
+// A piece that is not valid UTF-8 is a list of bytes.
+JsonObject piece_json(const text::Tokenizer& tokenizer, Token id) {
+    const std::string_view piece = tokenizer.bytes(id);
+    JsonObject json = JsonObject().add("id", id);
+    if (text::valid_utf8_bytes(piece) == piece.size()) return json.add("piece", piece);
+    return json.add("piece", std::vector<uint8_t>(piece.begin(), piece.end()));
+}
 
 }  // namespace
 
@@ -34,21 +43,30 @@ void start_token_query(const Service& service, TokenQuery query, HttpRequest req
 }
 
 JsonObject count_tokens(const JsonField& body, const ServedModel& model) {
-    const text::Conversation conversation = read_messages_request(body, model.thinking());
+    text::Conversation conversation = read_messages_request(body, model.thinking());
+    prepare_conversation(body, conversation);
     const size_t count = text::render_prompt(model.tokenizer, conversation, model.checkpoint).ids.size();
     return JsonObject().add("input_tokens", count);
 }
 
 JsonObject tokenize(const JsonField& body, const ServedModel& model) {
     const text::Tokenizer& tokenizer = model.tokenizer;
+    // llama.cpp says `content` and adds no BOS by default. vLLM says `prompt` and adds it.
+    const bool as_llama = body["content"].present() && !body["prompt"].present();
+    const JsonField input = body[as_llama ? "content" : "prompt"];
+    const auto added = flag_of(body["parse_special"], true) ? text::AddedTokens::Recognised : text::AddedTokens::Plain;
     std::vector<Token> ids;
     try {
-        ids = tokenizer.encode(body["prompt"].string(), text::AddedTokens::Recognised, max_listed_tokens);
+        ids = tokenizer.encode(input.string(), added, max_listed_tokens);
     } catch (const text::TooManyTokens&) {
-        refuse("prompt has more than {} tokens", max_listed_tokens);
+        refuse("{} has more than {} tokens", input.path(), max_listed_tokens);
     }
-    if (flag_of(body["add_special_tokens"], true)) text::add_bos(ids, tokenizer);
-    return JsonObject().add("count", ids.size()).add("max_model_len", model.context).add("tokens", ids);
+    if (flag_of(body["add_special_tokens"], flag_of(body["add_special"], !as_llama))) text::add_bos(ids, tokenizer);
+    JsonObject reply = JsonObject().add("count", ids.size()).add("max_model_len", model.context);
+    if (!flag_of(body["with_pieces"])) return reply.add("tokens", ids);
+    std::vector<JsonObject> pieces;
+    for (const Token id : ids) pieces.push_back(piece_json(tokenizer, id));
+    return reply.add("tokens", pieces);
 }
 
 JsonObject detokenize(const JsonField& body, const ServedModel& model) {

@@ -1,5 +1,9 @@
 #include "text/chat_format.h"
 
+#include <algorithm>
+
+#include "base/error.h"
+
 namespace tandem::text {
 
 Prompt render_prompt(const Tokenizer& tokenizer, const Conversation& conversation, Checkpoint checkpoint) {
@@ -29,6 +33,22 @@ bool add_bos(std::vector<Token>& ids, const Tokenizer& tokenizer) {
 RawPrompt raw_prompt(const Tokenizer& tokenizer, std::string_view text, size_t max_tokens) {
     RawPrompt prompt{tokenizer.encode(text, AddedTokens::Recognised, max_tokens)};
     if (prompt.ids.empty()) return {{tokenizer.bos()}, true};
+    prompt.added_bos = add_bos(prompt.ids, tokenizer);
+    return prompt;
+}
+
+RawPrompt infill_prompt(const Tokenizer& tokenizer, std::string_view prefix, std::string_view suffix,
+                        size_t max_tokens) {
+    RawPrompt prompt;
+    const std::array<std::string_view, 3> texts{prefix, suffix, ""};
+    for (size_t i = 0; i < texts.size(); ++i) {
+        try {
+            prompt.ids.push_back(tokenizer.added_token(tokenizer.chat_format().traits().infill_tokens[i]));
+        } catch (const InputError&) {
+            refuse("suffix is not supported: this model has no tokens for fill-in-the-middle");
+        }
+        std::ranges::copy(tokenizer.encode(texts[i], AddedTokens::Plain, max_tokens), std::back_inserter(prompt.ids));
+    }
     prompt.added_bos = add_bos(prompt.ids, tokenizer);
     return prompt;
 }

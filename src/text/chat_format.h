@@ -1,6 +1,7 @@
 // How one family of models converses. No file outside a family's folder knows its markup.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <span>
 #include <string>
@@ -32,6 +33,8 @@ public:
         std::span<const std::string_view> end_tokens{};  // the tokens besides EOS that end a reply
         std::span<const std::string_view> tasks{};       // the valid contents of a message with Role::Task
         Effort default_effort = Effort::Low;
+        // For fill-in-the-middle, the tokens before the prefix, the suffix and the middle.
+        std::array<std::string_view, 3> infill_tokens{};
     };
 
     explicit ChatFormat(const Traits& traits) : traits_(traits) {}
@@ -71,5 +74,8 @@ struct RawPrompt {
 // Recognises added tokens. Empty text becomes BOS for every model, because a step needs at least one token.
 // Throws TooManyTokens if the text alone has more than `max_tokens`.
 RawPrompt raw_prompt(const Tokenizer& tokenizer, std::string_view text, size_t max_tokens = SIZE_MAX);
+// Asks for the text between two others, which stay ordinary text. Refuses a vocabulary without the tokens for that.
+RawPrompt infill_prompt(const Tokenizer& tokenizer, std::string_view prefix, std::string_view suffix,
+                        size_t max_tokens);
 
 }  // namespace tandem::text

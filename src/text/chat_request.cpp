@@ -9,6 +9,7 @@
 #include "base/json_field.h"
 #include "base/json_writer.h"
 #include "text/chat_format.h"
+#include "text/content_parts.h"
 
 namespace tandem::text {
 namespace {
@@ -28,18 +29,26 @@ Role read_role(const JsonField& message) {
 
 std::string read_part(const JsonField& part) {
     const std::string& type = part["type"].string();
-    if (type == "text") return part["text"].string();
-    if (type == "image_url" || type == "image") return std::string(unsupported_image);
-    part["type"].refuse_as_not("text or image_url");
+    if (type == "text" || type == "input_text" || type == "output_text") return part["text"].string();
+    if (type == "refusal") return part["refusal"].string();
+    if (std::optional<std::string> text = attachment_text(part)) return std::move(*text);
+    part["type"].refuse_as_not("text, image_url or file");
 }
 
-std::string read_content(const JsonField& content) {
-    if (!content.present() || content.is_string()) return content.string_or("");
-    if (!content.is_array()) content.refuse_as_not("a string or an array of parts");
-    const std::vector<JsonField> parts = content.elements();
-    std::string text;
-    for (size_t i = 0; i < parts.size(); ++i) text.append(i > 0 ? "\n\n" : "").append(read_part(parts[i]));
-    return text;
+void read_content(const JsonField& content, Message& message) {
+    if (!content.is_array()) {
+        if (content.present() && !content.is_string()) content.refuse_as_not("a string or an array of parts");
+        message.content = content.string_or("");
+        return;
+    }
+    int texts = 0;
+    for (const JsonField& part : content.elements()) {
+        if (const auto reasoning = message.role == Role::Assistant ? reasoning_text(part) : std::nullopt) {
+            message.reasoning.append(message.reasoning.empty() || reasoning->empty() ? "" : "\n\n").append(*reasoning);
+        } else {
+            message.content.append(texts++ > 0 ? "\n\n" : "").append(read_part(part));
+        }
+    }
 }
 
 // Tools, calls and a named tool_choice all have the form {"type": "function", "function": {...}}.
@@ -59,11 +68,12 @@ ToolCall read_call(const JsonField& call) {
 }
 
 Message read_message(const JsonField& field) {
-    Message message{.role = read_role(field), .content = read_content(field["content"])};
+    Message message{.role = read_role(field)};
+    read_content(field["content"], message);
     if (message.role == Role::Tool) message.call_id = field["tool_call_id"].string_or("");
     if (message.role == Role::Assistant) {
-        message.reasoning = field["reasoning_content"].string_or("");
-        if (message.reasoning.empty()) message.reasoning = field["reasoning"].string_or("");
+        for (const char* name : {"reasoning_content", "reasoning"})
+            if (message.reasoning.empty()) message.reasoning = field[name].string_or("");
         for (const JsonField& call : field["tool_calls"].elements()) message.calls.push_back(read_call(call));
     }
     return message;
@@ -125,19 +135,45 @@ bool read_thinking_type(const JsonField& type) {
     type.refuse_as_not("enabled, adaptive or disabled");
 }
 
+// Clients write a switch as a boolean, an effort, DeepSeek's mode, or an object that holds one of those.
+void read_switch(const JsonField& field, Thinking& thinking) {
+    if (!field.present()) return;
+    if (field.is_object()) {
+        if (field["effort"].present()) thinking = read_effort(field["effort"]);
+        if (field["enabled"].present()) thinking.enabled = field["enabled"].boolean();
+        if (field["type"].present()) thinking.enabled = read_thinking_type(field["type"]);
+    } else if (!field.is_string()) {
+        thinking.enabled = field.boolean();
+    } else if (field.string() == "thinking" || field.string() == "chat") {
+        thinking.enabled = field.string() == "thinking";
+    } else {
+        thinking = read_effort(field);
+    }
+}
+
 }  // namespace
 
 // Later fields override earlier ones: an effort, then other servers' switches, then thinking.type.
 Thinking read_thinking(const JsonField& request, const JsonField& own_effort, Thinking thinking) {
-    const JsonField template_options = request["chat_template_kwargs"];
-    for (const JsonField& effort : {template_options["reasoning_effort"], own_effort}) {
+    const JsonField options = request["chat_template_kwargs"];
+    for (const JsonField& effort : {options["reasoning_effort"], request["reasoning_effort"]})
         if (effort.present()) thinking = read_effort(effort);
-    }
-    for (const JsonField& on : {request["think"], template_options["enable_thinking"], template_options["thinking"]}) {
-        if (on.present()) thinking.enabled = on.boolean();
-    }
-    if (const JsonField type = request["thinking"]["type"]; type.present()) thinking.enabled = read_thinking_type(type);
+    read_switch(request["reasoning"], thinking);
+    if (own_effort.present()) thinking = read_effort(own_effort);
+    for (const JsonField& field :
+         {request["thinking_mode"], request["enable_thinking"], request["think"], options["thinking_mode"],
+          options["enable_thinking"], options["thinking"], request["thinking"]})
+        read_switch(field, thinking);
     return thinking;
+}
+
+void read_continuation(const JsonField& request, Conversation& conversation) {
+    const JsonField continues = request["continue_final_message"], opens = request["add_generation_prompt"];
+    if (continues.present()) conversation.continue_last = continues.boolean();
+    if (!continues.present() || !continues.boolean()) return;
+    if (opens.present() && opens.boolean()) refuse("continue_final_message and add_generation_prompt are both true");
+    if (conversation.messages.empty() || conversation.messages.back().role != Role::Assistant)
+        refuse("continue_final_message is true, but the last message is not the assistant's");
 }
 
 Conversation read_chat_request(const Json& request, const ChatFormat& format, std::optional<Thinking> defaults) {
@@ -167,6 +203,7 @@ Conversation read_chat_request(const Json& request, const ChatFormat& format, st
     conversation.thinking = read_thinking(root, root["reasoning_effort"], defaults.value_or(format.default_thinking()));
     const JsonField prefix = messages.back()["prefix"];
     conversation.continue_last = prefix.present() && prefix.boolean();
+    read_continuation(root, conversation);
     return conversation;
 }
 

@@ -8,9 +8,6 @@ namespace tandem::text {
 
 class ChatFormat;
 
-// No model here can see, so every protocol puts this text in place of an image.
-constexpr std::string_view unsupported_image = "[Unsupported Image]";
-
 // `request` comes from parse_json. `defaults` applies where the request is silent about thinking. Other fields, such
 // as the sampling settings, are left to the caller. A refusal names the field, as in "messages[2].role".
 Conversation read_chat_request(const Json& request, const ChatFormat& format, std::optional<Thinking> defaults = {});
@@ -18,5 +15,8 @@ Conversation read_chat_request(const Json& request, const ChatFormat& format, st
 // Reads the thinking switches of any protocol. `own_effort` is the field in which that protocol states the effort, and
 // `thinking` holds the defaults.
 Thinking read_thinking(const JsonField& request, const JsonField& own_effort, Thinking thinking);
+
+// Reads vLLM's switches for a last message of the assistant, which every protocol takes.
+void read_continuation(const JsonField& request, Conversation& conversation);
 
 }  // namespace tandem::text

@@ -1,9 +1,9 @@
 #include "tandem/grammar/reply_guide.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "base/error.h"
+#include "text/bit_mask_guide.h"
 #include "text/chat_format.h"
 #include "text/grammar/token_trie.h"
 
@@ -84,7 +84,7 @@ private:
 
 // A reply has three stages: free reasoning, the tokens that are fed after it, and the rest, which a grammar may
 // constrain.
-class ReplyGuide final : public text::Guide {
+class ReplyGuide final : public text::BitMaskGuide {
 public:
     ReplyGuide(const text::Tokenizer& tokenizer, std::shared_ptr<const TokenTrie> trie,
                const text::Conversation& conversation, const text::Prompt& prompt, const ThinkingRules& thinking)
@@ -122,14 +122,6 @@ public:
     bool mask_bits(std::span<uint32_t> allowed) override {
         walk_ && !reasoning_ && to_feed_.empty() ? walk_->mask(allowed) : void(std::ranges::fill(allowed, ~0U));
         return true;
-    }
-
-    void mask(std::span<float> logits) override {
-        std::vector<uint32_t> allowed((logits.size() + 31) / 32);
-        mask_bits(allowed);
-        for (size_t token = 0; token < logits.size(); ++token) {
-            if ((allowed[token / 32] >> (token % 32) & 1) == 0) logits[token] = -std::numeric_limits<float>::infinity();
-        }
     }
 
     void advance(Token kept) override {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "text/call_repair.h"
 #include "text/chat_format.h"
 
 namespace tandem::text {
@@ -11,17 +12,20 @@ struct ReplyParser::State {
     Tokenizer tokenizer;
     std::vector<Token> end_tokens;
     std::unique_ptr<ReplyReader> reader;
+    CallRepair repair;
     int reasoning_tokens = 0;
 };
 
 ReplyParser::ReplyParser(const Tokenizer& tokenizer, const Prompt& prompt, const std::vector<Tool>& tools,
                          std::vector<std::string> stops)
     : state_(std::make_unique<State>(State{tokenizer, end_tokens(tokenizer),
-                                           tokenizer.chat_format().make_reader(prompt, tools, std::move(stops))})) {}
+                                           tokenizer.chat_format().make_reader(prompt, tools, std::move(stops)),
+                                           CallRepair(tools)})) {}
 
 ReplyParser::ReplyParser(const ReplyParser& other)
     : state_(std::make_unique<State>(State{other.state_->tokenizer, other.state_->end_tokens,
-                                           other.state_->reader->clone(), other.state_->reasoning_tokens})) {}
+                                           other.state_->reader->clone(), other.state_->repair,
+                                           other.state_->reasoning_tokens})) {}
 
 ReplyParser::ReplyParser(ReplyParser&&) noexcept = default;
 ReplyParser::~ReplyParser() = default;
@@ -36,12 +40,12 @@ std::vector<ReplyEvent> ReplyParser::push(Token token) {
     const std::string_view bytes = state_->tokenizer.bytes(token);
     state_->tokenizer.is_added(token) ? reader.control(bytes) : reader.bytes(bytes);
     if (reader.reasoning_open() && std::ranges::count(state_->end_tokens, token) == 0) ++state_->reasoning_tokens;
-    return reader.take_events();
+    return state_->repair.filter(reader.take_events(), false);
 }
 
 std::vector<ReplyEvent> ReplyParser::finish() {
     state_->reader->finish();
-    return state_->reader->take_events();
+    return state_->repair.filter(state_->reader->take_events(), true);
 }
 
 bool ReplyParser::done() const { return state_->reader->done(); }

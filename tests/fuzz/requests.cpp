@@ -45,8 +45,10 @@ void answer(server::Translation& translation, const server::ServedModel& model) 
 // The first byte chooses the protocol.
 bool serve(std::string_view input, const text::Tokenizer& tokenizer) {
     const server::ServedModel model{"model", tokenizer, text::Checkpoint::V0731, 4096, {}};
-    constexpr std::array<server::Translator, 4> protocols{server::translate_chat, server::translate_completion,
-                                                          server::translate_response, server::translate_message};
+    static server::ResponseStore store;
+    const std::array<server::Translator, 4> protocols{server::translate_chat, server::translate_completion,
+                                                      std::bind_front(server::translate_response, std::ref(store)),
+                                                      server::translate_message};
     try {
         return !input.empty() && accepts([&] {
             server::Translation translation = protocols.at(input[0] & 3)(parse_json(input.substr(1)), model);

@@ -10,7 +10,7 @@ if(TANDEM_SANITIZE STREQUAL thread)
   list(FILTER files INCLUDE REGEX "^test_(guards|lifecycle)\\.py$")
 elseif(TANDEM_SANITIZE)
   list(FILTER files INCLUDE REGEX
-       "^test_(all_endpoints|chat_completions|completions|constraints|guards|hub|lifecycle|messages|responses)\\.py$")
+       "^test_(all_endpoints|chat_completions|completions|constraints|damaged_calls|guards|histories|hub|lifecycle|messages|responses)\\.py$")
 endif()
 foreach(file ${files})
   string(REGEX REPLACE "^test_(.*)\\.py$" "Python.\\1" name ${file})

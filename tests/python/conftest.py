@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from granite import published_file
 from running_server import RunningServer
+from scripted import write_scripted
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -47,6 +48,17 @@ def mini(tandem):
     with RunningServer(tandem, "mini", options) as server:
         yield server
         assert server.stop() == 0
+
+
+@pytest.fixture(scope="session")
+def script(tmp_path_factory):
+    """Writes a model that says given texts, and returns its path and the request fields for each text."""
+
+    def write(scripts, **how):
+        path = tmp_path_factory.mktemp("scripted") / "scripted.gguf"
+        return str(path), write_scripted(ROOT / "models/mini.gguf", path, scripts, **how)
+
+    return write
 
 
 @pytest.fixture

@@ -54,8 +54,9 @@ def test_unknown_fields_nulls_and_model_names_are_ignored(mini, path):
 
 @pytest.mark.parametrize(
     "path, name, value",
-    [(path, "n", 2) for path in GENERATING]
-    + [
+    [
+        (RESPONSES, "n", 2),
+        (MESSAGES, "n", 2),
         (CHAT, "grammar", "root ::= x"),
         (CHAT, "json_schema", {}),
         (CHAT, "mirostat", 2),

@@ -147,12 +147,12 @@ def test_stop_reasons(mini, more, reason, matched):
         assert (reply["stop_reason"], reply["stop_sequence"]) == (reason, matched)
 
 
-def test_a_call_that_the_limit_cuts_is_left_out(mini):
+def test_a_call_that_the_limit_cuts_has_only_whole_values(mini):
     body = body_for(MESSAGES, WEATHER, tools=TOOLS)
     whole = whole_answer(mini, MESSAGES, body)
     for limit in range(2, whole.usage["output_tokens"], 4):
         cut = whole_answer(mini, MESSAGES, body | {"max_tokens": limit})
-        assert cut.finish == "max_tokens" and cut.calls in ([], whole.calls)
+        assert cut.finish == "max_tokens" and cut.calls in ([], [["get_weather", "{}"]], whole.calls)
 
 
 def test_input_tokens_exclude_the_cached_ones_and_add_up_to_the_count(mini):

@@ -156,7 +156,7 @@ def test_context_overflow(mini):
 
 
 @pytest.mark.parametrize(
-    "given", [None, [], 5, [{"type": "item_reference", "id": "a"}], [user([{"type": "input_file"}])]]
+    "given", [None, [], 5, [{"type": "item_reference", "id": "a"}], [user([{"type": "input_table"}])]]
 )
 def test_input_that_cannot_be_read_is_refused(mini, given):
     assert refusal_of(mini, RESPONSES, {"input": given})["param"].startswith("input")

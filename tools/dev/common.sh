@@ -6,7 +6,7 @@ build_packages=(
     g++ cmake ninja-build ccache pkg-config
     nlohmann-json3-dev libcli11-dev libfmt-dev libpcre2-dev libxxhash-dev libhwloc-dev libedit-dev libssl-dev
     liburing-dev libucx-dev
-    libcurl4-openssl-dev rapidjson-dev libspdlog-dev
+    libcurl4-openssl-dev rapidjson-dev libspdlog-dev libjs-markdown-it libjs-highlight.js
     libgtest-dev libgmock-dev libbenchmark-dev librapidcheck-dev libboost-dev python3 python3-venv
 )
 

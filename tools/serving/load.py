@@ -24,7 +24,7 @@ from running_server import Json, RunningServer, post_header
 ROUNDS = 4
 PATHS = ("/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages")
 SCHEMA = {"type": "object", "properties": {"sum": {"type": "integer"}}, "required": ["sum"]}
-WRONG_FIELDS: Json = ({"temperature": "hot"}, {"n": 2}, {"stop": [1]}, {"logit_bias": {"x": 1}}, {"stream": []})
+WRONG_FIELDS: Json = ({"temperature": "hot"}, {"n": 0}, {"stop": [1]}, {"logit_bias": {"x": 1}}, {"stream": []})
 BAD_HTTP = (b"NONSENSE\r\n\r\n", b"\x00\xff\r\n\r\n", b"GET / HTTP/1.1\r\nX: " + b"x" * 40_000 + b"\r\n\r\n")
 
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -71,6 +72,10 @@ struct Conversation {
     bool force_call = false;                       // the reply must start with a tool call
     bool parallel_calls = true;                    // false allows one call at most
     bool continue_last = false;                    // the last message, if the assistant's, is unfinished
+    bool reply_follows = false;  // or else a new turn opens after it, where DeepSeek's encoder ends the prompt
+    // A message shows each of these where a search loaded it, so they can be called but are left out of the prompt's
+    // list.
+    std::set<std::string> loaded_tools{};
 };
 
 }  // namespace tandem::text

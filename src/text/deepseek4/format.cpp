@@ -9,7 +9,8 @@ Format::Format(Model model)
                   .call_token = markup::dsml_token,
                   .reasoning_end = markup::think_close,
                   .tasks = markup::task_names,
-                  .default_effort = model == Model::V4 ? Effort::Low : Effort::High}),
+                  .default_effort = model == Model::V4 ? Effort::Low : Effort::High,
+                  .infill_tokens = {"<｜fim▁begin｜>", "<｜fim▁hole｜>", "<｜fim▁end｜>"}}),
       model_(model),
       tags_(model == Model::V4 ? markup::v4_tags : markup::v41_tags) {}
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
 #include "base/json.h"
 #include "base/json_writer.h"
@@ -47,19 +48,22 @@ std::string function_json(const Tool& tool, Model model) {
     return json + "}";
 }
 
-void write_tools(Writer& out, const std::vector<Tool>& tools) {
-    if (tools.empty()) return;
+void write_tools(Writer& out, const Conversation& conversation) {
+    if (conversation.tools.empty()) return;
     const markup::CallTags& tags = out.tags;
     out.text(blank_line)
         .markup(fmt::format(markup::tools_head, tags.calls_open, tags.calls_close, tags.invoke_start, tags.invoke_close,
                             tags.parameter_start, tags.parameter_close));
-    for (size_t i = 0; i < tools.size(); ++i) out.text(i > 0 ? "\n" : "").text(function_json(tools[i], out.model));
+    std::string_view separator;
+    for (const Tool& tool : conversation.tools)
+        if (!conversation.loaded_tools.contains(tool.name))
+            out.text(std::exchange(separator, "\n")).text(function_json(tool, out.model));
     out.markup(markup::tools_tail);
 }
 
 void write_system(Writer& out, Messages system, const Conversation& conversation, bool with_tools) {
     for (size_t i = 0; i < system.size(); ++i) out.text(i > 0 ? blank_line : "").text(system[i]->content);
-    if (with_tools) write_tools(out, conversation.tools);
+    if (with_tools) write_tools(out, conversation);
     if (conversation.response_schema) {
         out.text(blank_line)
             .markup(markup::response_format_head)
@@ -81,7 +85,7 @@ bool instructs(Role role) { return role == Role::System || role == Role::Develop
 // In V4 a system message here becomes user text, because moving it to the front would change the start of a cached
 // prompt.
 void write_user_turn(Writer& out, Messages turn, const CallOrder& order, const Message* tools_carrier,
-                     const std::vector<Tool>& tools) {
+                     const Conversation& conversation) {
     const std::vector<const Message*> results = results_in_call_order(turn, order);
     auto next_result = results.begin();
     bool open = false;
@@ -100,7 +104,7 @@ void write_user_turn(Writer& out, Messages turn, const CallOrder& order, const M
         } else {
             out.text(message->content);
         }
-        if (message == tools_carrier) write_tools(out, tools);
+        if (message == tools_carrier) write_tools(out, conversation);
         open = !has_own_token && message->role != Role::Developer;
     }
 }
@@ -172,14 +176,14 @@ Prompt write_turns(Writer& out, Messages rest, const Conversation& conversation,
     CallOrder order;
     while (true) {
         const Messages turn = take_while(rest, [](Role role) { return role != Role::Assistant; });
-        write_user_turn(out, turn, order, tools_carrier, conversation.tools);
+        write_user_turn(out, turn, order, tools_carrier, conversation);
         out.start_message();
         const bool has_task = write_task(out, turn, thinking);
         if (rest.empty()) return has_task ? out.finish() : open_reply(out, conversation);
 
         const Message& assistant = *rest.front();
         rest = rest.subspan(1);
-        const bool is_last = rest.empty();
+        const bool is_last = rest.empty() && (conversation.continue_last || !conversation.reply_follows);
         if (!has_task) write_reasoning(out, assistant, thinking && (is_last || !conversation.tools.empty()));
         write_answer(out, assistant);
         if (!is_last || !conversation.continue_last) out.token(eos);

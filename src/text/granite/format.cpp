@@ -13,7 +13,10 @@ constexpr std::array turn_openers{markup::role_start};
 
 }  // namespace
 
-Format::Format() : ChatFormat({.call_token = markup::call_token, .end_tokens = turn_openers}) {}
+Format::Format()
+    : ChatFormat({.call_token = markup::call_token,
+                  .end_tokens = turn_openers,
+                  .infill_tokens = {"<fim_prefix>", "<fim_suffix>", "<fim_middle>"}}) {}
 
 std::unique_ptr<ReplyReader> Format::make_reader(const Prompt& prompt, const std::vector<Tool>& tools,
                                                  std::vector<std::string> stops) const {

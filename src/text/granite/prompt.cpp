@@ -44,9 +44,10 @@ void write_indented(PromptBuilder& out, const Json& value, const std::string& li
     out.text(line).text(value.is_object() ? "}" : "]");
 }
 
-Json tools_json(const std::vector<Tool>& tools) {
+Json tools_json(const Conversation& conversation) {
     Json list = Json::array();
-    for (const Tool& tool : tools) {
+    for (const Tool& tool : conversation.tools) {
+        if (conversation.loaded_tools.contains(tool.name)) continue;
         Json function = Json::object({{"name", tool.name}});
         if (tool.description) function["description"] = *tool.description;
         if (tool.parameters) function["parameters"] = parse_json(*tool.parameters);
@@ -149,7 +150,7 @@ private:
         if (conversation.response_schema) write_response_format(out_, *conversation.response_schema);
         close_turn();
         if (conversation.tools.empty()) return;
-        write_indented(open_turn("tools"), tools_json(conversation.tools), "\n");
+        write_indented(open_turn("tools"), tools_json(conversation), "\n");
         close_turn();
     }
 
