@@ -7,6 +7,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <climits>
 #include <iostream>
 #include <sstream>
 
@@ -14,6 +15,7 @@
 #include "base/format.h"
 #include "cli/commands.h"
 #include "cli/files.h"
+#include "cli/llama_options.h"
 #include "cli/manuals.h"
 #include "cli/perplexity.h"
 #include "cli/qualify.h"
@@ -26,9 +28,6 @@
 
 namespace tandem::cli {
 namespace {
-
-// A drafter is never a checkpoint, so a folder that happens to be called "ngram" or "none" does not hide that word.
-std::string local_drafter(const std::string& name) { return name.starts_with("hf:") ? local_name(name) : name; }
 
 // CLI11 splits the words and writes the help. The values are read here, because it takes "010" as octal and "-1" as
 // an unsigned number.
@@ -52,7 +51,8 @@ public:
     void runs(std::function<void()> action) {
         app_->callback([models = models_, drafters = drafters_, action = std::move(action)] {
             for (std::string* model : models) *model = local_name(*model);
-            for (std::string* drafter : drafters) *drafter = local_drafter(*drafter);
+            for (std::string* drafter : drafters)
+                if (!models.empty()) *drafter = local_drafter(*drafter, *models.front());
             action();
         });
     }
@@ -88,9 +88,9 @@ public:
     void model(std::string& target) {
         models_.push_back(&target);
         text("MODEL", "",
-             fmt::format(
-                 "a GGUF file, a checkpoint's folder, hf:OWNER/NAME[/FILE], {}, mini, or synthetic:PRESET[:TYPES]",
-                 fmt::join(models::short_names(), ", "))
+             fmt::format("a GGUF file, a checkpoint's folder, hf:OWNER/NAME[/FILE|:QUANT], {}, mini, or "
+                         "synthetic:PRESET[:TYPES]; also as -m",
+                         fmt::join(models::short_names(), ", "))
                  .c_str(),
              target)
             ->required();
@@ -108,7 +108,9 @@ void add_device_options(Command& command, engine::Options& options) {
                    parse_size);
     command.parsed("--host-memory", "SIZE", "cap on the host memory that holds experts", options.host_memory,
                    parse_size);
-    command.parsed("--threads", "N", "threads on the CPU", options.threads, parse_number<int>);
+    command.option("-t,--threads", "N", "threads on the CPU; -1 is automatic", [&options](const std::string& value) {
+        options.threads = value == "-1" ? std::nullopt : std::optional(parse_number<int>("--threads", value));
+    });
     command.option("--rocmfp2", "READING", "of the weight type 107: two-scales (default) or affine",
                    [&options](const std::string& name) { options.rocmfp2 = engine::parse_rocmfp2_reading(name); });
 }
@@ -120,7 +122,10 @@ CLI::Option* add_engine_options(Command& command, EngineArguments& options) {
     command.option("--profile", "NAME", "a hardware profile, such as r9700-strix or strix, or its file",
                    [&options](const std::string& name) { engine::apply_profile(name, options); });
     add_device_options(command, options);
-    command.parsed("--max-ctx", "N", "tokens of context", options.max_context, parse_count);
+    command.option(
+        "-c,--max-ctx,--ctx-size", "N", "tokens of context; 0 is automatic", [&options](const std::string& value) {
+            options.max_context = value == "0" ? std::nullopt : std::optional(parse_count("--max-ctx", value));
+        });
     command.parsed("--chunk", "N", "tokens in a batch of prefill", options.chunk, parse_count);
     command.text("--expert-device", "DEVICE,...",
                  "other owners: auto (default), none, or any of cpu, cuda:N, hip:N and ucx://HOST:PORT",
@@ -144,8 +149,10 @@ CLI::Option* add_engine_options(Command& command, EngineArguments& options) {
     command.option(
         "--expert-top-k,--ds4-expert-top-k", "N", "use fewer experts than the model: an approximation",
         [&options](const std::string& value) { options.expert_top_k = parse_number<int>("--expert-top-k", value); });
-    command.text("--draft", "DRAFTER", "a DSpark GGUF, hf:..., mini, synthetic, ngram or none (default)",
-                 options.draft);
+    command.text(
+        "--draft", "DRAFTER",
+        "a DSpark GGUF, hf:..., auto, which downloads the one that matches, mini, synthetic, ngram or none (default)",
+        options.draft);
     command.drafter(options.draft);
     command.option("--draft-width", "N", "rows of a verify step, 2 to 6, or auto (default)",
                    [&options](const std::string& value) {
@@ -159,6 +166,12 @@ CLI::Option* add_engine_options(Command& command, EngineArguments& options) {
                  [&options] { options.cache_rounding = false; });
     return command.option("--prefill,--ds4-prefill", "MODE", "exact (default), sparse or dense",
                           [&options](const std::string& name) { options.prefill = engine::parse_prefill_mode(name); });
+}
+
+void add_limit_option(Command& command, std::optional<int>& limit) {
+    command.option(
+        "-n,--max-tokens,--n-predict", "N", "limit on an answer's length; -1 is none",
+        [&limit](const std::string& value) { limit = value == "-1" ? INT_MAX : parse_count("--max-tokens", value); });
 }
 
 void add_checkpoint_option(Command& command, std::optional<text::Checkpoint>& checkpoint) {
@@ -201,7 +214,7 @@ void add_run(CLI::App& program, RunArguments& arguments) {
     command.flag("--raw", "continue the text, without the chat format", arguments.raw)
         ->excludes(system)
         ->excludes(effort);
-    command.parsed("--max-tokens", "N", "limit on an answer's length", arguments.max_tokens, parse_count);
+    add_limit_option(command, arguments.max_tokens);
     command.repeated("--stop", "TEXT", "end the answer before this text; may be repeated", arguments.stops);
     command.flag("--ignore-eos", "go on after the end token", arguments.ignore_eos);
     command.flag("--json", "print one JSON object for each answer", arguments.json);
@@ -261,7 +274,7 @@ void add_request_defaults(Command& command, server::Defaults& defaults) {
                    parse_number<int>);
     command.flag("--close-reasoning", "an end token inside reasoning starts the answer",
                  defaults.thinking_rules.closes_on_end);
-    command.parsed("--max-tokens", "N", "limit on an answer's length", defaults.max_tokens, parse_count);
+    add_limit_option(command, defaults.max_tokens);
     command.parsed("--temperature", "X", "default: as the model's publisher advises", defaults.temperature,
                    parse_number<float>);
     command.parsed("--top-p", "X", "default: as the model's publisher advises", defaults.top_p, parse_number<float>);
@@ -379,7 +392,7 @@ void add_qualify(CLI::App& program, QualifyArguments& arguments) {
     });
 }
 
-EngineArguments changed_by(EngineArguments options, const std::string& words) {
+EngineArguments changed_by(EngineArguments options, const std::string& model, const std::string& words) {
     CLI::App app;
     Command command(app);
     app.set_help_flag();
@@ -390,7 +403,7 @@ EngineArguments changed_by(EngineArguments options, const std::string& words) {
     } catch (const CLI::ParseError& error) {
         refuse("--against: {}", printable(error.what(), 400));
     }
-    options.draft = local_drafter(options.draft);
+    options.draft = local_drafter(options.draft, model);
     return options;
 }
 
@@ -410,7 +423,8 @@ void add_perplexity(CLI::App& program, PerplexityArguments& arguments) {
     command.runs([&arguments, against, other] {
         if (*against || *other)
             arguments.baseline = {*other ? local_name(other->results().back()) : arguments.measured.model,
-                                  changed_by(arguments.measured.engine, *against ? against->results().back() : "")};
+                                  changed_by(arguments.measured.engine, arguments.measured.model,
+                                             *against ? against->results().back() : "")};
         perplexity(arguments);
     });
 }
@@ -476,11 +490,32 @@ models::SyntheticExperts parse_experts(std::string_view option, std::string_view
 
 void add_pull(CLI::App& program, PullArguments& arguments) {
     Command command(program, "pull", "Download a model from the Hugging Face hub, and print its path");
-    command.text("REPO", "", "OWNER/NAME, OWNER/NAME@REVISION, or a model's short name", arguments.repository)
+    command.text("REPO", "", "OWNER/NAME[@REVISION][:QUANT], or a model's short name", arguments.repository)
         ->required();
     command.text("FILE", "", "a GGUF in it, where any shard brings them all; default: its checkpoint, converted",
                  arguments.file);
+    command.flag("--draft", "also download the drafter that matches, and print its path", arguments.with_drafter);
     command.runs([&arguments] { pull(arguments); });
+}
+
+void add_models(CLI::App& program, ModelsArguments& arguments) {
+    Command command(program, "models", "List the models that have short names, and how each would fit this machine");
+    command.flag("--json", "print one JSON object", arguments.json);
+    add_engine_options(command, arguments.engine);
+    command.runs([&arguments] { list_models(arguments); });
+}
+
+void add_connect(CLI::App& program, ConnectArguments& arguments) {
+    Command command(program, "connect", "Print a coding agent's settings for the running server");
+    command.text("CLIENT", "", "claude, codex, opencode or aider", arguments.client)->required();
+    CLI::Option* host = command.text("--host", "ADDRESS", "default 127.0.0.1", arguments.host);
+    CLI::Option* port = command.parsed("--port", "N", "default 8080", arguments.port, parse_count);
+    command.text("--url", "URL", "of the server, in place of those two", arguments.url)->excludes(host)->excludes(port);
+    CLI::Option* key = command.text("--api-key", "KEY", "the server's key, which is not printed", arguments.api_key);
+    command.text("--api-key-file", "FILE", "the same, hidden from the list of processes", arguments.api_key_file)
+        ->excludes(key);
+    command.flag("--json", "print one JSON object", arguments.json);
+    command.runs([&arguments] { connect_client(arguments); });
 }
 
 void add_convert(CLI::App& program, ConvertArguments& arguments) {
@@ -527,6 +562,22 @@ void add_device_commands(CLI::App& program, DeviceArguments& arguments) {
     tuner.runs([&arguments] { tune(arguments); });
 }
 
+// Returns the words after the program's name in reverse order, as CLI11 takes them.
+std::vector<std::string> words_for(const CLI::App& program, std::vector<std::string> words) {
+    for (const CLI::App* command : program.get_subcommands({})) {
+        if (words.empty() || command->get_name() != words.front() || command->get_option_no_throw("MODEL") == nullptr)
+            continue;
+        TranslatedWords translated = translate_llama_options(std::span(words).subspan(1), [&](const std::string& word) {
+            const CLI::Option* option = word.starts_with('-') ? command->get_option_no_throw(word) : nullptr;
+            return option != nullptr && option->get_expected_max() > 0;
+        });
+        for (const std::string& note : translated.notes) log(note);
+        words.resize(1);
+        words.insert(words.end(), translated.words.begin(), translated.words.end());
+    }
+    return {words.rbegin(), words.rend()};
+}
+
 }  // namespace
 
 void run_command_line(int count, const char* const* words) {
@@ -551,11 +602,14 @@ void run_command_line(int count, const char* const* words) {
     RenderOptions for_render;
     InspectArguments for_inspect;
     PullArguments for_pull;
+    ModelsArguments for_models;
+    ConnectArguments for_connect;
     ConvertArguments for_convert;
     DeviceArguments for_devices;
     SynthArguments for_synth;
     add_run(program, for_run);
     add_serve(program, for_serve);
+    add_connect(program, for_connect);
     add_worker(program, for_worker);
     add_plan(program, for_plan);
     add_bench(program, for_bench);
@@ -565,6 +619,7 @@ void run_command_line(int count, const char* const* words) {
     add_tokenize(program, for_tokenize);
     add_render(program, for_render);
     add_inspect(program, for_inspect);
+    add_models(program, for_models);
     add_pull(program, for_pull);
     add_convert(program, for_convert);
     add_device_commands(program, for_devices);
@@ -572,7 +627,7 @@ void run_command_line(int count, const char* const* words) {
     add_manuals(program, for_completion);
 
     try {
-        program.parse(count, words);
+        program.parse(words_for(program, {words + 1, words + count}));
     } catch (const CLI::Success& request) {
         program.exit(request);
         return;

@@ -75,10 +75,27 @@ void inspect(const InspectArguments& arguments);
 
 struct PullArguments {
     std::string repository, file;
+    bool with_drafter = false;
 };
 void pull(const PullArguments& arguments);
 // Runs models::resolve_name with a progress bar.
 std::string local_name(const std::string& model);
+std::string local_drafter(const std::string& drafter, const std::string& model);
+
+struct ModelsArguments {
+    EngineArguments engine;
+    bool json = false;
+};
+void list_models(const ModelsArguments& arguments);
+
+struct ConnectArguments {
+    std::string client;
+    std::optional<std::string> url, api_key, api_key_file;
+    std::string host = "127.0.0.1";
+    int port = 8080;
+    bool json = false;
+};
+void connect_client(const ConnectArguments& arguments);
 
 struct ConvertArguments {
     std::string model, out, type = "q8_0";

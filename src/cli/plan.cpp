@@ -6,6 +6,7 @@
 #include "cli/commands.h"
 #include "cli/loading.h"
 #include "cli/terminal.h"
+#include "engine/shortage.h"
 
 namespace tandem::cli {
 namespace {
@@ -105,10 +106,9 @@ JsonObject experts_json(const engine::ExpertPlan& experts) {
         .add("hot_expert_ids", experts.hot);
 }
 
-JsonObject plan_json(const engine::Engine& engine) {
-    const engine::Plan& plan = engine.plan();
+JsonObject plan_json(const engine::ModelFile& file, const engine::Plan& plan) {
     JsonObject json;
-    json.add("model", without_controls(engine.file().title()))
+    json.add("model", without_controls(file.title()))
         .add("device", plan.device)
         .add("device_name", plan.device_name)
         .add("max_ctx", plan.context)
@@ -146,17 +146,34 @@ JsonObject plan_json(const engine::Engine& engine) {
     return json;
 }
 
+void print_plan(const engine::ModelFile& file, const engine::Plan& plan) {
+    print(without_controls(printable(file.title())) + "\n\n");
+    print_main(plan);
+    if (plan.experts) print_experts(*plan.experts);
+}
+
 }  // namespace
 
 void plan(const PlanArguments& arguments) {
     engine::Options options = arguments.engine;
     options.plans_only = true;
-    const engine::Engine engine(engine::ModelFile(arguments.model), options);
-    if (arguments.json) return print(plan_json(engine).text() + "\n");
-    print(without_controls(printable(engine.file().title())) + "\n\n");
-    print_main(engine.plan());
-    if (engine.plan().experts) print_experts(*engine.plan().experts);
-    for (const std::string& note : engine.plan().notes) log(note);
+    const engine::ModelFile file(arguments.model);
+    try {
+        const engine::Engine engine(file, options);
+        if (arguments.json) return print(plan_json(file, engine.plan()).text() + "\n");
+        print_plan(file, engine.plan());
+        for (const std::string& note : engine.plan().notes) log(note);
+    } catch (const engine::Shortage& shortage) {
+        if (arguments.json) {
+            const JsonObject missing = JsonObject().add("device", shortage.device).add("bytes", shortage.missing);
+            print(plan_json(file, shortage.plan).add("missing", missing).text() + "\n");
+        } else {
+            print_plan(file, shortage.plan);
+            print_line("missing", shortage.missing,
+                       shortage.device == "cpu" ? "of host memory" : "on " + shortage.device);
+        }
+        throw;
+    }
 }
 
 }  // namespace tandem::cli

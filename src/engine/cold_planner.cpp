@@ -4,6 +4,7 @@
 
 #include "base/format.h"
 #include "engine/internals.h"
+#include "engine/shortage.h"
 #include "experts/disk/expert_cache.h"
 #include "experts/division.h"
 #include "experts/remote/connection.h"
@@ -188,17 +189,22 @@ private:
             return;
         }
         if (needed > room && !options_.host_memory && !is_mapped_)
-            refuse(
-                "the cold experts do not fit in host memory: they need {} and have {}; write the model to a file "
-                "with `tandem synth`, which is read as needed",
-                format_bytes(needed), format_bytes(room));
+            throw Shortage(
+                fmt::format(
+                    "the cold experts do not fit in host memory: they need {} and have {}; write the model to a file "
+                    "with `tandem synth`, which is read as needed",
+                    format_bytes(needed), format_bytes(room)),
+                "cpu", needed - room);
         const bool stays_mapped = device.local && workload_.is_resident() && !options_.host_memory;
         share.holds = stays_mapped ? Holds::Mapping : Holds::Cache;
         if (!stays_mapped) {
             if (room < least_cache_bytes(workload_))
-                refuse("the disk tier needs at least {} of host memory, for one layer's routes, and has {}; {}",
-                       format_bytes(least_cache_bytes(workload_)), format_bytes(room),
-                       options_.host_memory ? "raise --host-memory" : "free some memory");
+                throw Shortage(
+                    fmt::format(
+                        "the disk tier needs at least {} of host memory, for one layer's routes, and has {}; {}",
+                        format_bytes(least_cache_bytes(workload_)), format_bytes(room),
+                        options_.host_memory ? "raise --host-memory" : "free some memory"),
+                    "cpu", least_cache_bytes(workload_) - room);
             share.cache_bytes = std::min(room, whole_cache_bytes(workload_, bytes_of(share.experts)));
         }
         if (needed > room)

@@ -8,6 +8,7 @@
 #include "device/profiles/profile.h"
 #include "engine/cold_planner.h"
 #include "engine/internals.h"
+#include "engine/shortage.h"
 
 namespace tandem::engine {
 namespace {
@@ -185,10 +186,13 @@ private:
                                         format_bytes(plan.scratch_bytes));
         if (divided) parts += ", experts " + format_bytes(least_for_experts(inputs_, plan));
         if (reserve > 0) parts += ", the driver " + format_bytes(reserve);
-        refuse("the model does not fit {} ({}): it needs {} ({}) and {} {}; {}", plan.device, plan.device_name,
-               format_bytes(needed(plan, divided) + reserve), parts,
-               format_bytes(capped ? *options_.device_memory : budget_.bytes), capped ? "is allowed" : "is free",
-               remedy(plan, divided));
+        Shortage shortage(fmt::format("the model does not fit {} ({}): it needs {} ({}) and {} {}; {}", plan.device,
+                                      plan.device_name, format_bytes(needed(plan, divided) + reserve), parts,
+                                      format_bytes(capped ? *options_.device_memory : budget_.bytes),
+                                      capped ? "is allowed" : "is free", remedy(plan, divided)),
+                          plan.device, needed(plan, divided) - budget_.bytes);
+        shortage.plan = plan;
+        throw Shortage(shortage);
     }
 
     const PlanInputs& inputs_;
@@ -225,8 +229,8 @@ Budget::Budget(const ops::Machine& machine, const ops::DeviceSpec& spec, std::op
 
 void Budget::note_pool(uint64_t planned, std::vector<std::string>& notes) const {
     if (device.integrated && planned > device.free_bytes)
-        notes.push_back(fmt::format("the pool of {} has {} free and its share is {}, so it works in host memory",
-                                    device.id, format_bytes(device.free_bytes), format_bytes(planned)));
+        notes.push_back(fmt::format("the driver's pool for {} is too small for {}, so it works in host memory",
+                                    device.id, format_bytes(planned)));
 }
 
 models::Capacity capacity_of(const Plan& plan) {
@@ -243,7 +247,13 @@ Plan make_plan(const PlanInputs& inputs, std::optional<PlannedOwners>& others) {
     const HotnessTables tables(inputs);
 
     auto [plan, divided] = Planner(inputs).choose();
-    if (divided) others = divide_experts(inputs, tables, plan);
+    try {
+        if (divided) others = divide_experts(inputs, tables, plan);
+    } catch (Shortage& shortage) {
+        shortage.plan = plan;
+        shortage.plan.experts.reset();
+        throw;
+    }
     if (!divided && (tables.prefill || tables.decode))
         plan.notes.emplace_back("one device has every expert, so the hotness table is not used");
     Budget(inputs.machine, inputs.main.spec(), options.device_memory).note_pool(plan.total_bytes(), plan.notes);

@@ -45,7 +45,7 @@ fs::path download_checkpoint(const hub::Settings& settings, const hub::Address& 
 fs::path resolve_address(const hub::Address& address, const Reporter& reporter) {
     gguf::refuse_raw_piece(address.file);
     std::optional<fs::path> path = hub::find_cached(hub::settings_from_environment(), address);
-    if (address.file.empty()) {
+    if (address.is_checkpoint()) {
         const conversion::Cache cache = cache_of(address);
         path = path ? cache.converted(*path, recipe_for, reporter) : cache.latest();
     }
@@ -79,7 +79,7 @@ std::optional<hub::Address> hub_address(std::string_view name) {
     const bool is_local = is_folder(name) ? holds_checkpoint(name) : is_present(name);
     for (const Family& family : families())
         for (const ShortName& known : family.short_names)
-            if (known.name == name && !is_local) return hub::make_address(known.repository, "");
+            if (known.name == name && !is_local) return hub::parse_address(known.source);
     return hub::parse_address(name);
 }
 
@@ -90,18 +90,35 @@ std::string resolve_name(std::string_view name, const Reporter& reporter) {
     return conversion::Cache(folder.filename(), folder.string()).converted(folder, recipe_for, reporter);
 }
 
+std::string resolve_drafter(std::string name, const std::string& model, const Reporter& reporter) {
+    if (name == "auto") {
+        if (model == "mini") return model;
+        name = family_of(open_model(model)).published_drafter;
+        if (model.starts_with("synthetic:") && name != "ngram") return "synthetic";
+    }
+    std::optional<hub::Address> address = hub::parse_address(name);
+    if (!address) return name;
+    address->is_drafter = true;
+    return resolve_address(*address, reporter);
+}
+
+bool is_downloaded(const hub::Address& address) {
+    return hub::find_cached(hub::settings_from_environment(), address) ||
+           (address.is_checkpoint() && cache_of(address).latest());
+}
+
 fs::path pull_model(const hub::Address& address, const Reporter& reporter) {
     const hub::Settings settings = hub::settings_from_environment();
-    if (!address.file.empty()) return hub::pull_file(settings, address, reporter);
+    if (!address.is_checkpoint()) return hub::pull_file(settings, address, reporter);
     const conversion::Cache cache = cache_of(address);
     return cache.converted(download_checkpoint(settings, address, reporter), recipe_for, reporter);
 }
 
 uint64_t convert_model(std::string_view name, gguf::TensorType type, const fs::path& out, const Reporter& reporter) {
     const std::optional<hub::Address> address = hub_address(name);
-    if (address ? !address->file.empty() : !is_folder(name))
-        refuse("{} is not a safetensors checkpoint: name its folder, hf:OWNER/NAME, or one of {}", display_name(name),
-               fmt::join(short_names(), ", "));
+    if (address ? !address->is_checkpoint() : !is_folder(name))
+        refuse("{} is not a safetensors checkpoint: name its folder, hf:OWNER/NAME, granite or granite-3b",
+               display_name(name));
     fs::path folder;
     if (address) {
         const hub::Settings settings = hub::settings_from_environment();

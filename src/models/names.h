@@ -1,8 +1,9 @@
 // The MODEL names that stand for a download or a conversion:
 //
 //   hf:OWNER/NAME/FILE   a GGUF on the hub
+//   hf:OWNER/NAME:QUANT  likewise, found in the repository's listing
 //   hf:OWNER/NAME        a safetensors checkpoint on the hub
-//   a short name         one that the registry lists for such a checkpoint
+//   a short name         one that the registry lists for any of those
 //   a folder             that holds a checkpoint
 #pragma once
 
@@ -29,7 +30,14 @@ std::optional<hub::Address> hub_address(std::string_view name);
 // Q8_0, only what the caches lack, so a model that has run once needs no network.
 std::string resolve_name(std::string_view name, const Reporter& reporter);
 
-// Does the same, but always asks the hub whether there is a newer version.
+// Does the same for a drafter. "auto" is the published drafter of the model's family, or "ngram". `model` has been
+// resolved.
+std::string resolve_drafter(std::string name, const std::string& model, const Reporter& reporter);
+
+// Whether the name can be resolved without the hub.
+bool is_downloaded(const hub::Address& address);
+
+// Resolves a name as resolve_name does, but always asks the hub whether there is a newer version.
 std::filesystem::path pull_model(const hub::Address& address, const Reporter& reporter);
 
 // Converts the checkpoint of that name to a file outside the cache, and returns the file's size.

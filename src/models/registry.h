@@ -12,9 +12,12 @@
 
 namespace tandem::models {
 
-// A name for a checkpoint on the hub, which any command takes as its MODEL.
+// A published model, whose name any command takes as its MODEL.
 struct ShortName {
-    std::string_view name, repository;
+    std::string_view name;
+    std::string_view source;    // its hf: name
+    uint64_t bytes;             // to download
+    std::string_view stand_in;  // a synthetic model of about its shapes and types, which can be planned without it
 };
 
 struct Family {
@@ -36,6 +39,7 @@ struct Family {
     // Converts a checkpoint whose model_type is `architecture`. It is null for a family that loads only from GGUFs.
     conversion::MakeRecipe make_recipe = nullptr;
     std::span<const ShortName> short_names{};
+    std::string_view published_drafter = "ngram";  // what `--draft auto` takes
 
     // Gives the tensors of a model or of its drafter their codebooks. Refuses a tensor that is left without.
     void add_codebooks(gguf::Container& file) const;

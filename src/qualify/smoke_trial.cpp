@@ -70,6 +70,11 @@ public:
             if (scored > 0) bars.push_back({name, share, {}});
         }
         if (!replies_.empty()) findings.tables.push_back(table);
+        const auto numeric =
+            std::ranges::count_if(tasks_, [](const SmokeTask& task) { return task.number.has_value(); });
+        findings.notes.push_back(fmt::format(
+            "{} tasks are checked by their last number against the task file's, and {} with code are saved and not run",
+            numeric, std::ssize(tasks_) - numeric));
         if (!bars.empty()) findings.figures.push_back(bar_plot("Right answers, %", bars));
         write_json(settings_.out / "smoke.json", {{"schema_version", schema_version}, {"modes", modes}});
     }

@@ -77,6 +77,7 @@ public:
             summary["comparison"].empty() ? findings.notes.push_back(name + " has no group to compare with")
                                           : findings.tables.push_back(comparison_table(summary["comparison"], name));
         }
+        show_checks(findings);
         show_memory(findings);
         write_json(settings_.out / "server-decode-summary.json", summary);
         write_json(settings_.out / "decode-client.json", client_records(groups_));
@@ -157,6 +158,15 @@ private:
                 before.replies[0].tokens != group.replies[0].tokens)
                 fail("{} at {}: the reply differs from the one that this length gave before", name, context);
         group.passed = true;
+        std::string against = "the first, by plain decode";
+        if (std::ranges::count_if(groups_,
+                                  [&](const Group& any) { return any.workload == name && any.context == context; }) > 1)
+            against += "; this length's earlier run";
+        if (workload.counts) against += "; the integers in order";
+        if (workload_index < expected_.size()) against += fmt::format("; SHA-256 {:.12}", expected_[workload_index]);
+        const bool is_independent = workload.counts || workload_index < expected_.size();
+        checks_.rows.push_back({name, std::to_string(context), std::to_string(group.replies.size()), against,
+                                is_independent ? "yes" : "no"});
     }
 
     void run_cycles(const ServerProcess& server, MemoryTrace& trace) {
@@ -175,6 +185,15 @@ private:
             }
             after_cycles_.push_back(trace.exact_sample());
         }
+    }
+
+    void show_checks(Findings& findings) const {
+        if (checks_.rows.size() == 1) return;
+        findings.tables.push_back(checks_);
+        if (std::ranges::any_of(checks_.rows, [](const auto& row) { return row.back() == "no"; }))
+            findings.notes.emplace_back(
+                "a reply with no known answer was compared only with this engine's own, which shows that it repeats "
+                "and not that it is right");
     }
 
     void show_memory(Findings& findings) const {
@@ -210,6 +229,7 @@ private:
 
     int routes_ = 0;
     std::vector<Group> groups_;
+    Table checks_{"Answers checked", {{"Workload", "Context", "Replies", "Each against", "Known answer"}}};
     std::vector<MemorySample> trace_, after_cycles_;
 };
 

@@ -1,6 +1,7 @@
 """A hub on loopback, which sends large files from a second origin as the real one does."""
 
 import hashlib
+import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -19,6 +20,8 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(429, limits.pop(0))
         elif path.startswith("/bytes/"):
             self.send_bytes(path.removeprefix("/bytes/"))
+        elif listing := re.fullmatch(r"/api/models/(.*?)/revision/(.*)\?blobs=true", self.path):
+            self.resolve(*map(unquote, listing.groups()), None)
         else:
             self.resolve(*map(unquote, re.fullmatch("/(.*?)/resolve/(.*?)/(.*)", self.path).groups()))
 
@@ -27,13 +30,20 @@ class Handler(BaseHTTPRequestHandler):
 
     def resolve(self, repository, revision, name):
         hub = self.server.hub
+        if name is None and (repository == "owner/renamed" or not hub.lists):
+            return self.answer(404, {})
         if repository == "owner/renamed":
             return self.answer(307, {"Location": f"/{hub.repository}/resolve/{quote(revision, safe='')}/{quote(name)}"})
         # A token other than the right one is rejected even where none is needed.
-        if repository != hub.repository or self.headers["Authorization"] != (hub.token and f"Bearer {hub.token}"):
+        if repository not in (hub.repository, *hub.aliases) or self.headers["Authorization"] != (
+            hub.token and f"Bearer {hub.token}"
+        ):
             return self.answer(401, {"X-Error-Code": "RepoNotFound"})
         if revision not in (*hub.revisions, hub.commit):
             return self.answer(404, {"X-Error-Code": "RevisionNotFound"})
+        if name is None:
+            files = [{"rfilename": file, "size": len(data)} for file, data in hub.files.items()]
+            return self.answer(200, {}, json.dumps({"sha": hub.commit, "siblings": files}).encode(), whole=True)
         if name not in hub.files:
             return self.answer(404, {"X-Error-Code": "EntryNotFound"})
         headers = {"X-Repo-Commit": hub.commit, "Location": f"/bytes/{quote(name)}"}
@@ -52,14 +62,14 @@ class Handler(BaseHTTPRequestHandler):
         start = int(re.fullmatch(r"bytes=(\d+)-", self.headers["Range"])[1])
         return self.answer(206, headers | {"Content-Range": f"bytes {start}-{len(data) - 1}/{len(data)}"}, data[start:])
 
-    def answer(self, status, headers, body=b"not the file"):
+    def answer(self, status, headers, body=b"not the file", whole=False):
         self.send_response_only(status)
         for name, value in (headers | {"Content-Length": len(body)}).items():
             self.send_header(name, str(value))
         self.end_headers()
         if self.command == "GET":
             hub = self.server.hub
-            sent = self.wfile.write(body[: hub.breaks_after])
+            sent = self.wfile.write(body if whole else body[: hub.breaks_after])
             if hub.stalls_until and sent < len(body):
                 hub.stalls_until.wait(60)
 
@@ -76,6 +86,8 @@ class MockHub:
         self.repository = repository
         self.commit = "a" * 40
         self.files = {}
+        self.aliases = []  # other repositories with the same files
+        self.lists = True
         self.revisions = ["main", "tag"]
         self.token = None
         self.rate_limits = {}  # by (to the hub itself, method): the headers of the next answers, which have status 429

@@ -24,12 +24,17 @@ Settings settings_from_environment();
 
 // A file or a checkpoint on the hub. Its parts have been checked, so they are safe in a path.
 struct Address {
-    std::string repository;  // OWNER/NAME
-    std::string revision;    // may have slashes
-    std::string file;        // may have folders; empty for the checkpoint that the whole repository is
+    std::string repository;   // OWNER/NAME
+    std::string revision;     // may have slashes
+    std::string file;         // may have folders; empty for the checkpoint that the whole repository is
+    std::string quant{};      // in place of `file`: a word of a GGUF's name, which the repository's listing resolves
+    bool is_drafter = false;  // whether that word is looked for among drafters, or among models
+
+    [[nodiscard]] bool is_checkpoint() const { return file.empty() && quant.empty(); }
 };
 
-// `repository` is OWNER/NAME or OWNER/NAME@REVISION. A revision may have slashes, also written as %2F.
+// `repository` is OWNER/NAME or OWNER/NAME@REVISION, and may end in :QUANT. A revision may have slashes, also written
+// as %2F.
 Address make_address(std::string_view repository, std::string_view file);
 // Reads hf:REPOSITORY/FILE or hf:REPOSITORY. Returns nothing for a name without that prefix. Only a
 // revision such as refs/pr/N has plain slashes here, because any other could not be told from the file's folders.

@@ -1,14 +1,18 @@
 #include "formats/hub/repository.h"
 
+#include <nlohmann/json.hpp>
+
 #include <charconv>
 
 #include "base/format.h"
+#include "base/json_field.h"
 #include "formats/hub/rate_limit.h"
 
 namespace tandem::hub {
 namespace {
 
 constexpr int max_redirects = 10;
+constexpr size_t max_listing_bytes = size_t{16} << 20;
 constexpr uint64_t max_file_bytes = uint64_t{1} << 44;
 
 std::optional<uint64_t> leading_number(std::string_view text) {
@@ -34,17 +38,21 @@ const char* token_advice(const Settings& settings) {
     return settings.token.empty() ? "set HF_TOKEN" : "check that your token can read it";
 }
 
+// A revision is one segment of the path, so its slashes are escaped. It has no other character that needs it.
+std::string as_segment(const std::string& revision) {
+    std::string segment;
+    for (const char c : revision) segment += c == '/' ? "%2F" : std::string(1, c);
+    return segment;
+}
+
 }  // namespace
 
 bool is_hash(std::string_view text, size_t digits) {
     return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
 }
 
-// A revision is one segment of the path, so its slashes are escaped. It has no other character that needs it.
 std::string Repository::url_of(const std::string& revision, const std::string& file) const {
-    std::string segment;
-    for (const char c : revision) segment += c == '/' ? "%2F" : std::string(1, c);
-    return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, name_, segment, percent_encode(file));
+    return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, name_, as_segment(revision), percent_encode(file));
 }
 
 HttpResponse Repository::follow_redirects(const Request& request, bool with_token) {
@@ -127,6 +135,30 @@ std::optional<RemoteFile> Repository::describe(const std::string& revision, cons
         fail("the answer for {} lacks its commit, checksum or size; is HF_ENDPOINT a hub?", printable(file));
     }
     return RemoteFile{file, is_hash(revision, 40) ? revision : commit, checksum, *size};
+}
+
+std::optional<std::vector<ListedFile>> Repository::list(const std::string& revision) {
+    std::string body;
+    const auto sink = [&](const HttpResponse&, std::string_view bytes) {
+        if (body.append(bytes).size() > max_listing_bytes)
+            fail("the listing of {} is larger than {}", name_, format_bytes(max_listing_bytes));
+    };
+    const HttpResponse response =
+        send({fmt::format("{}/api/models/{}/revision/{}?blobs=true", settings_.endpoint, name_, as_segment(revision)),
+              {},
+              sink});
+    if (response.status == 404 && response.header("x-error-code").empty()) return std::nullopt;
+    check_status(response, revision);
+    try {
+        const Json listing = parse_json(body);
+        std::vector<ListedFile> files;
+        for (const JsonField& file : JsonField(listing)["siblings"].elements())
+            files.push_back({file["rfilename"].string(),
+                             file["size"].present() ? uint64_t(file["size"].integer(0, max_file_bytes)) : 0});
+        return files;
+    } catch (const InputError& error) {
+        fail("the listing of {} cannot be read: {}; is HF_ENDPOINT a hub?", name_, error.what());
+    }
 }
 
 void Repository::read(const RemoteFile& file, uint64_t offset,

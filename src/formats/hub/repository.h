@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/http.h"
-#include "formats/hub/hub.h"
+#include "formats/hub/listing.h"
 
 namespace tandem::hub {
 
@@ -30,6 +30,9 @@ public:
 
     // Returns nothing if the revision has no such file.
     std::optional<RemoteFile> describe(const std::string& revision, const std::string& file);
+
+    // Returns nothing if the endpoint is a mirror without the hub's listings.
+    std::optional<std::vector<ListedFile>> list(const std::string& revision);
 
     // Asks for the bytes from `offset` on. A mirror may ignore the range and start at 0, so `take` is told the
     // offset of each piece.

@@ -93,6 +93,13 @@ Settings settings_from_environment() {
 }
 
 Address make_address(std::string_view repository, std::string_view file) {
+    if (const size_t colon = repository.find(':');
+        colon != std::string_view::npos && is_hub_name(repository.substr(colon + 1))) {
+        if (!file.empty()) refuse("'{}' names a quantisation, so it takes no file", printable(repository));
+        Address address = make_address(repository.substr(0, colon), "");
+        address.quant = repository.substr(colon + 1);
+        return address;
+    }
     const std::string_view name = repository.substr(0, repository.find('@'));
     const std::string revision =
         name.size() < repository.size() ? with_plain_slashes(std::string(repository.substr(name.size() + 1))) : "main";

@@ -42,6 +42,11 @@ private:
     const gguf::Container& file_;
 };
 
+constexpr ShortName published_v4[] = {
+    {"v4-q2", "hf:antirez/deepseek-v4-gguf:IQ2XXS-w2Q2K-AProjQ8-SExpQ8-OutQ8-chat-v2-imatrix-0731", 86'720'000'000,
+     "synthetic:full"},
+    {"v4-iq3", "hf:unsloth/DeepSeek-V4-Flash-0731-GGUF:UD-IQ3_XXS", 104'200'000'000, "synthetic:full:ud-iq3-xxs"}};
+
 // Only V4.1 has Engram tables, which give it away even under V4's architecture name.
 void refuse_v41(const gguf::Container& file) {
     const auto is_engram = [](const gguf::Tensor& tensor) { return tensor.name.find("engram") != std::string::npos; };
@@ -66,7 +71,9 @@ Family family() {
         .make_synthetic_drafter =
             [](const gguf::Container& target) { return make_synthetic_drafter(target, drafter_dialects().front()); },
         .refuse_relatives = refuse_v41,
-        .attach_codebooks = attach_codebooks};
+        .attach_codebooks = attach_codebooks,
+        .short_names = published_v4,
+        .published_drafter = "hf:bleysg/DeepSeek-V4-Flash-DSpark-drafter-GGUF:Q2K-Q8-0731"};
 }
 
 }  // namespace tandem::models::deepseek4

@@ -50,6 +50,10 @@ private:
     }
 };
 
+constexpr ShortName published_v41[] = {
+    {"v41-iq1", "hf:unsloth/DeepSeek-V4.1-Flash-1017-GGUF:UD-IQ1_S", 233'000'000'000, "synthetic:v41-full:ud-iq1-s"},
+    {"v41-q2", "hf:nazeshinjite/DeepSeek-V4.1-Flash-1017-ds4-GGUF:Q2", 366'000'000'000, "synthetic:v41-full"}};
+
 }  // namespace
 
 Family family() {
@@ -64,7 +68,9 @@ Family family() {
                 [](const gguf::Container& target) {
                     return deepseek4::make_synthetic_drafter(target, read_config(target),
                                                              deepseek4::mainline_drafter_dialect());
-                }};
+                },
+            .short_names = published_v41,
+            .published_drafter = "hf:unsloth/DeepSeek-V4.1-Flash-1017-GGUF:Q8_0"};
 }
 
 }  // namespace tandem::models::deepseek41

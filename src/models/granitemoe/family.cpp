@@ -9,8 +9,9 @@
 namespace tandem::models::granitemoe {
 namespace {
 
-constexpr ShortName published_models[] = {{"granite", "ibm-granite/granite-3.1-1b-a400m-instruct"},
-                                          {"granite-3b", "ibm-granite/granite-3.1-3b-a800m-instruct"}};
+constexpr ShortName published_models[] = {
+    {"granite", "hf:ibm-granite/granite-3.1-1b-a400m-instruct", 2'670'000'000, "synthetic:granite"},
+    {"granite-3b", "hf:ibm-granite/granite-3.1-3b-a800m-instruct", 6'600'000'000, "synthetic:granite-3b"}};
 
 class Granite final : public Architecture {
 public:

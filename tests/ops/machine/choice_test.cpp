@@ -104,7 +104,7 @@ TEST(DescribedPlan, PairsCudaWithHipAndHoldsTheColdExpertsOnce) {
     EXPECT_EQ(plan.experts->holds, "cold");
     EXPECT_GE(plan.experts->peer_bytes, plan.experts->cold_bytes);
     EXPECT_LT(plan.experts->peer_bytes + plan.experts->host_bytes, plan.experts->cold_bytes + 3 * gib);
-    EXPECT_THAT(plan.notes, Contains(HasSubstr("the pool of hip:0 has 30.0 GiB free")));
+    EXPECT_THAT(plan.notes, Contains(HasSubstr("the driver's pool for hip:0 is too small")));
 }
 
 TEST(DescribedPlan, GivesEveryColdExpertOneOwnerWithinItsMemory) {
