@@ -1,11 +1,13 @@
 #include "device/cpu/topology.h"
 
 #include <gtest/gtest.h>
+#include <hwloc.h>
 
 #include <thread>
 
 #include "base/error.h"
 #include "device/cpu/pages.h"
+#include "support/files.h"
 
 namespace tandem::device::cpu {
 namespace {
@@ -23,6 +25,39 @@ TEST(PlanThreads, GivesEachCoreOneThread) {
 TEST(PlanThreads, FewerThreadsStillCoverEveryCore) {
     EXPECT_EQ(plan_threads(four_cores(), std::nullopt, 2).places, (Places{{0, 4, 1, 5}, {2, 6, 3, 7}}));
     EXPECT_EQ(plan_threads(four_cores(), std::nullopt, 3).places, (Places{{0, 4, 1, 5}, {2, 6}, {3, 7}}));
+}
+
+TEST(PlanThreads, FastCoresComeFirstAndKindsDoNotMix) {
+    const Topology mixed{"", {{4}, {5}}, {{0}, {1}, {2}, {3}}};
+    const auto places = [&](int threads) { return plan_threads_by_kind(mixed, std::nullopt, threads).places; };
+    EXPECT_EQ(places(1), (Places{{4, 5}}));
+    EXPECT_EQ(places(2), (Places{{4}, {5}}));
+    EXPECT_EQ(places(4), (Places{{4}, {5}, {0, 1}, {2, 3}}));
+    EXPECT_EQ(places(0), (Places{{4}, {5}, {0}, {1}, {2}, {3}}));
+    EXPECT_EQ(plan_threads_by_kind(mixed, 2.5, 0).places, (Places{{4}, {5}}));
+}
+
+// hwloc takes a machine's description from the file that this variable names.
+TEST(Topology, TellsEfficientCoresByTheirFrequency) {
+    const test::TemporaryFolder folder;
+    const std::string path = folder / "machine.xml";
+    hwloc_topology_t machine = nullptr;
+    hwloc_topology_init(&machine);
+    hwloc_topology_set_synthetic(machine, "core:4 pu:1");
+    hwloc_topology_load(machine);
+    for (int core = 0; core < 4; ++core) {
+        std::string name = "FrequencyMaxMHz", frequency = std::array{"2808", "3900", "2860", "4004"}[core];
+        hwloc_info_s info{name.data(), frequency.data()};
+        hwloc_cpukinds_register(machine, hwloc_get_obj_by_type(machine, HWLOC_OBJ_CORE, core)->cpuset, -1, 1, &info, 0);
+    }
+    ASSERT_EQ(hwloc_topology_export_xml(machine, path.c_str(), 0), 0);
+    hwloc_topology_destroy(machine);
+
+    setenv("HWLOC_XMLFILE", path.c_str(), 1);
+    const Topology found = find_topology();
+    unsetenv("HWLOC_XMLFILE");
+    EXPECT_EQ(found.cores, (Places{{1}, {3}}));
+    EXPECT_EQ(found.efficient_cores, (Places{{0}, {2}}));
 }
 
 TEST(PlanThreads, MoreThreadsThanCoresShareThem) {

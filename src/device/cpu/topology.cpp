@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <span>
 
 #include "base/error.h"
 
@@ -36,6 +37,27 @@ std::string model_name(hwloc_topology_t topology) {
     return name != nullptr ? name : "CPU";
 }
 
+// The processors of the kinds whose top frequency is well below the best. Cores of one design differ by a few percent.
+Bitmap efficient_processors(hwloc_topology_t topology) {
+    constexpr double least_share = 0.85;
+    Bitmap efficient(hwloc_bitmap_alloc(), hwloc_bitmap_free);
+    const Bitmap of_kind(hwloc_bitmap_alloc(), hwloc_bitmap_free);
+    double best = 0;
+    // hwloc lists the most powerful kind last.
+    for (int kind = hwloc_cpukinds_get_nr(topology, 0) - 1; kind >= 0; --kind) {
+        unsigned count = 0;
+        hwloc_info_s* infos = nullptr;
+        if (hwloc_cpukinds_get_info(topology, kind, of_kind.get(), nullptr, &count, &infos, 0) != 0) continue;
+        for (const hwloc_info_s& info : std::span(infos, count)) {
+            if (std::string_view(info.name) != "FrequencyMaxMHz") continue;
+            best = std::max(best, std::atof(info.value));
+            if (std::atof(info.value) < least_share * best)
+                hwloc_bitmap_or(efficient.get(), efficient.get(), of_kind.get());
+        }
+    }
+    return efficient;
+}
+
 // Cuts `pieces` into `count` runs, and joins each run.
 std::vector<Processors> divide(const std::vector<Processors>& pieces, size_t count) {
     std::vector<Processors> places(count);
@@ -53,15 +75,18 @@ Topology find_topology() {
     hwloc_topology_t topology = hwloc.topology.get();
     const Bitmap& allowed = hwloc.allowed;
     Topology found{model_name(topology), {}};
+    const Bitmap efficient = efficient_processors(topology);
     hwloc_obj_t last_core = nullptr;
     for (hwloc_obj_t unit = hwloc_get_obj_by_type(topology, HWLOC_OBJ_PU, 0); unit != nullptr;
          unit = unit->next_cousin) {
         if (hwloc_bitmap_isset(allowed.get(), unit->os_index) == 0) continue;
         hwloc_obj_t core = hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_CORE, unit);
-        if (core == nullptr || core != last_core) found.cores.emplace_back();
-        found.cores.back().push_back(int(unit->os_index));
+        auto& cores = hwloc_bitmap_isset(efficient.get(), unit->os_index) != 0 ? found.efficient_cores : found.cores;
+        if (core == nullptr || core != last_core || cores.empty()) cores.emplace_back();
+        cores.back().push_back(int(unit->os_index));
         last_core = core;
     }
+    if (found.cores.empty()) std::swap(found.cores, found.efficient_cores);
     return found;
 }
 
@@ -78,6 +103,18 @@ ThreadPlan plan_threads(const std::vector<Processors>& cores, std::optional<doub
         for (const int processor : core) singles.push_back({processor});
     if (count <= singles.size()) return {divide(singles, count), count > paid};
     return {std::vector<Processors>(count), true};
+}
+
+ThreadPlan plan_threads_by_kind(const Topology& topology, std::optional<double> processor_limit, int threads) {
+    std::vector<Processors> all = topology.cores;
+    all.insert(all.end(), topology.efficient_cores.begin(), topology.efficient_cores.end());
+    ThreadPlan plan = plan_threads(all, processor_limit, threads);
+    const size_t count = plan.places.size(), fast = std::min(count, topology.cores.size());
+    if (count >= all.size()) return plan;
+    plan.places = divide(topology.cores, fast);
+    if (count > fast)
+        std::ranges::copy(divide(topology.efficient_cores, count - fast), std::back_inserter(plan.places));
+    return plan;
 }
 
 void pin_this_thread(const Processors& place) {

@@ -12,7 +12,8 @@ using Processors = std::vector<int>;
 
 struct Topology {
     std::string name;
-    std::vector<Processors> cores;  // neighbours adjacent, and only what the affinity mask allows
+    std::vector<Processors> cores;              // neighbours adjacent, and only what the affinity mask allows
+    std::vector<Processors> efficient_cores{};  // the slower kind, which `cores` then leaves out
 };
 
 Topology find_topology();
@@ -33,6 +34,8 @@ constexpr int max_threads = 1024;
 // The places do not overlap and together cover every core, so that a process with few threads on a large shared host
 // is not tied to the cores that its neighbours also chose.
 ThreadPlan plan_threads(const std::vector<Processors>& cores, std::optional<double> processor_limit, int threads);
+// Fills the fast cores first, and keeps each thread on one kind. Threads steal tasks, so the efficient ones still help.
+ThreadPlan plan_threads_by_kind(const Topology& topology, std::optional<double> processor_limit, int threads);
 
 // A place that the system refuses leaves the thread where it may already run.
 void pin_this_thread(const Processors& place);

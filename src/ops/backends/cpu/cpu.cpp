@@ -21,7 +21,7 @@ DeviceInfo describe(const std::string& name) {
 
 ThreadPlan plan_pool(const Options& options, const Topology& topology) {
     const std::optional<double> limit = read_allowance().processors;
-    ThreadPlan plan = plan_threads(topology.cores, limit, options.threads);
+    ThreadPlan plan = plan_threads_by_kind(topology, limit, options.threads);
     const auto [index, count] = options.share;
     const auto threads = int(plan.places.size());
     if (threads < count) return {{{}}, true};
