@@ -555,6 +555,9 @@ void add_device_commands(CLI::App& program, DeviceArguments& arguments) {
     Command test(program, "selftest", "Compare every operation on a device with the reference");
     test.text("--device", "DEVICE", "auto (default), cpu, cuda:N or hip:N", arguments.device);
     test.text("--tuning", "FILE", "a tuning table in place of that of `tandem tune`, or none", arguments.tuning);
+    test.option("--report", "[FILE]", "add a short benchmark, and write all to a file; default tandem-report.txt",
+                [&arguments](const std::string& name) { arguments.report = name.empty() ? "tandem-report.txt" : name; })
+        ->expected(0, 1);
     test.runs([&arguments] { self_test(arguments, build_info().version); });
     Command tuner(program, "tune", "Find a GPU's fastest tile choices, and keep them for later runs");
     tuner.text("--device", "DEVICE", "auto (default), cuda:N or hip:N", arguments.device);

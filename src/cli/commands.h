@@ -115,6 +115,7 @@ void devices();
 struct DeviceArguments {
     std::string device = "auto";
     std::optional<std::string> tuning;
+    std::optional<std::string> report;
 };
 void self_test(const DeviceArguments& arguments, std::string_view version);
 void tune(const DeviceArguments& arguments);

@@ -10,9 +10,13 @@
 #include "base/format.h"
 #include "cli/commands.h"
 #include "cli/files.h"
+#include "cli/loading.h"
+#include "cli/measure.h"
 #include "cli/terminal.h"
+#include "ops/backends/cpu/cpu.h"
 #include "ops/backends/devices/devices.h"
 #include "ops/tuning/tuner.h"
+#include "tandem/base/version.h"
 
 namespace tandem::cli {
 namespace {
@@ -26,11 +30,43 @@ std::unique_ptr<ops::Backend> open_noting_skipped(const std::string& id) {
     return ops::open_device(ops::roomiest(list));
 }
 
-void print_device(const device::DeviceInfo& device) {
-    print(fmt::format("device   {} ({}), {}\n", device.id, device.name, format_bytes(device.total_bytes)));
-    if (device.architecture.empty()) return;
+std::string describe_device(const device::DeviceInfo& device) {
+    std::string text = fmt::format("device   {} ({}), {}\n", device.id, device.name, format_bytes(device.total_bytes));
+    if (device.architecture.empty()) return text;
     const char* kind = !device.integrated ? "discrete" : device.carved_out ? "integrated, carved out" : "integrated";
-    print(fmt::format("runtime  {}; {}, {}\n", device.runtime, device.architecture, kind));
+    return text + fmt::format("runtime  {}; {}, {}\n", device.runtime, device.architecture, kind);
+}
+
+// It names neither the machine nor a file, so that a report can be published as it is.
+std::string describe_system(std::string_view version) {
+    utsname system{};
+    uname(&system);
+    const device::DeviceInfo host = ops::cpu::describe();
+    return fmt::format("tandem   {}, on {} {} {}\nbuild    {:.12}, {}\nhost     {}, {}, {} kernels\n", version,
+                       system.sysname, system.release, system.machine, build_info().commit, build_info().compiler,
+                       host.name, format_bytes(host.total_bytes),
+                       name_of(ops::cpu::supported_instruction_sets().back()));
+}
+
+std::string short_benchmark(const std::string& device, const std::optional<std::string>& tuning) {
+    BenchArguments arguments;
+    arguments.model = "synthetic:slice";
+    arguments.contexts = {512};
+    arguments.rows = {1, 5};
+    arguments.repeats = 1;
+    arguments.steps = 16;
+    arguments.engine.device = device;
+    arguments.engine.tuning = tuning;
+    arguments.engine.max_context = int(context_needed(arguments));
+    engine::Engine engine(engine::ModelFile(arguments.model), arguments.engine);
+    const double read_rate = engine.measure_read_rate();
+    engine.load();
+    const ContextResult result = Benchmark(engine, arguments).measure(arguments.contexts.front());
+    return fmt::format(
+        "bench    {} at {}: prefill {:.0f} tok/s, decode {:.1f} tok/s, five rows {:.2f} ms; the device reads {:.1f} "
+        "GB/s\n",
+        arguments.model, result.context, result.prefill_rate(), result.decode_rate(), 1e3 * result.steps.back().seconds,
+        read_rate / 1e9);
 }
 
 ops::Tuning tuning_for(const device::DeviceInfo& device, const std::optional<std::string>& table) {
@@ -53,16 +89,20 @@ ops::TuningTable table_to_extend(const std::filesystem::path& path, bool named) 
 }  // namespace
 
 void self_test(const DeviceArguments& arguments, std::string_view version) {
-    const std::unique_ptr<ops::Backend> device = open_noting_skipped(arguments.device);
+    std::optional<OutputFile> file;
+    if (arguments.report) file.emplace(*arguments.report);
+    std::string text = "Tandem self-test report, version 1\n\n";
+    const auto show = [&](const std::string& more) {
+        print(more);
+        text += more;
+    };
+    std::unique_ptr<ops::Backend> device = open_noting_skipped(arguments.device);
     const device::DeviceInfo info = device->info();
     const ops::Tuning tuning = tuning_for(info, arguments.tuning);
     device->choose_tiles(tuning.tiles);
-    utsname system{};
-    uname(&system);
-    print(fmt::format("tandem   {}, on {} {} {}\n", version, system.sysname, system.release, system.machine));
-    print_device(info);
-    if (!device->is_host()) print(fmt::format("tiles    {}\n", ops::describe(tuning.tiles)));
-    print("\n");
+    show(describe_system(version) + describe_device(info));
+    if (!device->is_host()) show(fmt::format("tiles    {}\n", ops::describe(tuning.tiles)));
+    show("\n");
 
     const engine::Stopwatch clock;
     int cases = 0, failed = 0;
@@ -70,16 +110,29 @@ void self_test(const DeviceArguments& arguments, std::string_view version) {
         const std::string verdict = !outcome.faults.empty()   ? fmt::format("FAILED, {} faults", outcome.faults.size())
                                     : outcome.skipped.empty() ? "passed"
                                                               : "skipped: " + outcome.skipped;
-        print(fmt::format("{:<24}{:>4} cases{:>6.1f} s  {}\n", outcome.name, outcome.cases, outcome.seconds, verdict));
+        show(fmt::format("{:<24}{:>4} cases{:>6.1f} s  {}\n", outcome.name, outcome.cases, outcome.seconds, verdict));
         for (size_t i = 0; i < std::min(outcome.faults.size(), faults_shown); ++i)
-            print("  " + outcome.faults[i] + "\n");
+            show("  " + outcome.faults[i] + "\n");
         cases += outcome.cases;
         failed += int(!outcome.faults.empty());
     };
     using enum gguf::TensorType;
-    report(selftest::run_short_form(*device, std::array{F16, Q8_0, IQ2_XXS, Q2_K}));
-    selftest::run_all(*device, report);
-    print(fmt::format("\n{}: {} cases in {:.1f} s\n", failed == 0 ? "passed" : "FAILED", cases, clock.seconds()));
+    // A report is most useful when the device fails.
+    try {
+        report(selftest::run_short_form(*device, std::array{F16, Q8_0, IQ2_XXS, Q2_K}));
+        selftest::run_all(*device, report);
+        show(fmt::format("\n{}: {} cases in {:.1f} s\n", failed == 0 ? "passed" : "FAILED", cases, clock.seconds()));
+        device.reset();
+        if (file && failed == 0) show(short_benchmark(info.id, arguments.tuning));
+    } catch (const std::runtime_error& error) {
+        show(fmt::format("\nFAILED: {}\n", error.what()));
+        ++failed;
+    }
+    if (file) {
+        file->write(std::as_bytes(std::span(text)));
+        file->finish();
+        log("wrote " + *arguments.report);
+    }
     if (failed > 0) fail("{} fails its self-test; please put the report into a bug", info.id);
 }
 
@@ -96,7 +149,7 @@ void tune(const DeviceArguments& arguments) {
     OutputFile file(path->string());
 
     const device::DeviceInfo info = device->info();
-    print_device(info);
+    print(describe_device(info));
     print("\nmicroseconds for each value; * is chosen\n");
     const Interruption interruption;
     const auto report = [&](const ops::KnobTimes& times) {

@@ -38,9 +38,15 @@ TEST(HardwareCommands, RunTakesAProfileButNeedsItsDevices) {
 }
 
 TEST(HardwareCommands, TheCpuPassesItsSelfTest) {
-    const Finished finished = run_tandem({"selftest", "--device", "cpu"});
+    const TemporaryFolder folder;
+    const Finished finished = run_tandem({"selftest", "--device", "cpu", "--report", folder / "report.txt"});
     EXPECT_EQ(finished.status, 0) << finished.out;
-    for (const char* part : {"device   cpu", "\nrun_experts ", "\npassed: "}) EXPECT_TRUE(has(finished.out, part));
+    for (const char* part : {"device   cpu", "\nrun_experts ", "\npassed: ", "\nbench    "})
+        EXPECT_TRUE(has(finished.out, part));
+    const std::string report = read_file(folder / "report.txt");
+    EXPECT_EQ(report, "Tandem self-test report, version 1\n\n" + finished.out);
+    EXPECT_FALSE(has(report, " /"));
+    EXPECT_TRUE(refused(run_tandem({"selftest", "--report", folder / "absent/report.txt"}), "absent"));
 }
 
 TEST(HardwareCommands, TuneLeavesOtherFilesAloneAndIsForGpus) {
