@@ -15,6 +15,10 @@ endif()
 
 # Contraction would let the compiler choose where a * b + c is fused, and with that the bits of the answer.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off;-fno-math-errno;-Wall;-Wextra;-Wshadow>")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  # A char is unsigned on ARM, and GCC notes each function whose calling convention it corrected in version 10.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsigned-char;-Wno-psabi>" $<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=-fsigned-char>)
+endif()
 if(TANDEM_WERROR)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror>)
 endif()

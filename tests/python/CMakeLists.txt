@@ -5,6 +5,14 @@ add_test(NAME Python.install
 set_tests_properties(Python.install PROPERTIES FIXTURES_SETUP python LABELS python)
 
 file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} test_*.py)
+set(program ${PROJECT_BINARY_DIR}/tandem)
+if(CMAKE_CROSSCOMPILING)
+  # These compare the cross-compiled program with this machine's.
+  set(program ${PROJECT_SOURCE_DIR}/build/release/tandem)
+  set(files test_arm64.py test_large_arm64.py)
+else()
+  list(FILTER files EXCLUDE REGEX "arm64")
+endif()
 # Sanitizers make the program many times slower, so they get the files that test the server and the hub.
 if(TANDEM_SANITIZE STREQUAL thread)
   list(FILTER files INCLUDE REGEX "^test_(guards|lifecycle)\\.py$")
@@ -15,7 +23,7 @@ endif()
 foreach(file ${files})
   string(REGEX REPLACE "^test_(.*)\\.py$" "Python.\\1" name ${file})
   string(REGEX REPLACE "^Python\\.large_" "LargePython." name ${name})
-  add_test(NAME ${name} COMMAND ${tools}/bin/pytest ${file} --tandem ${PROJECT_BINARY_DIR}/tandem
+  add_test(NAME ${name} COMMAND ${tools}/bin/pytest ${file} --tandem ${program}
            WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   # A file in which nothing failed and something was skipped is listed as skipped.
   set_tests_properties(${name} PROPERTIES FIXTURES_REQUIRED python LABELS python

@@ -6,7 +6,11 @@ root=$(readlink -f "$(dirname "$0")/../..")
 # shellcheck source=tools/dev/common.sh
 source "$root/tools/dev/common.sh"
 
-architectures=80,90
+# Compute capability 12.0 needs CUDA 12.8, and 12.1 CUDA 12.9. With an older one, those cards compile the PTX of 9.0.
+architectures=80,86,89,90
+buildable=$(PATH=$PATH:/usr/local/cuda/bin "${CUDACXX:-nvcc}" --list-gpu-code 2>/dev/null || true)
+if [[ $buildable == *sm_120* ]]; then architectures+=,120; fi
+if [[ $buildable == *sm_121* && $(uname -m) == aarch64 ]]; then architectures+=,121; fi
 if [[ $# == 3 && $2 == --arch ]]; then
     architectures=$3
     set -- "$1"

@@ -50,7 +50,10 @@ bool look_in(const std::filesystem::path& path, const DeviceInfo& device, Tuning
     }
     std::stable_partition(table.begin(), table.end(), [](const TuningEntry& entry) { return !entry.device.empty(); });
     for (const TuningEntry& entry : table) {
-        if (entry.architecture != device.architecture) continue;
+        // DGX Spark has the consumer cards' multiprocessors. A new entry would change the checksum that profiles hold.
+        const bool is_relative =
+            device.architecture == "sm_121" && entry.architecture == "sm_120" && entry.device.empty();
+        if (entry.architecture != device.architecture && !is_relative) continue;
         if (entry.device.empty() || (entry.device == device.name && entry.runtime == device.runtime)) {
             tuning.tiles = entry.tiles;
             tuning.source = path.string();

@@ -6,6 +6,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
 #endif
 
 namespace tandem::ops::cpu {
@@ -22,6 +24,10 @@ std::vector<InstructionSet> supported_instruction_sets() {
         __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512vnni") &&
         __builtin_cpu_supports("avx512vbmi") && __builtin_cpu_supports("gfni"))
         supported.push_back(InstructionSet::Avx512);
+#elif defined(__aarch64__)
+    if ((getauxval(AT_HWCAP) & HWCAP_ASIMDDP) == 0) return supported;
+    supported.push_back(InstructionSet::Neon);
+    if ((getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0) supported.push_back(InstructionSet::I8mm);
 #endif
     return supported;
 }
@@ -30,6 +36,8 @@ const char* name_of(InstructionSet instruction_set) {
     switch (instruction_set) {
         case InstructionSet::Avx2: return "avx2";
         case InstructionSet::Avx512: return "avx512";
+        case InstructionSet::Neon: return "neon";
+        case InstructionSet::I8mm: return "i8mm";
         default: return "portable";
     }
 }

@@ -7,7 +7,8 @@
 namespace tandem::ops::cpu {
 
 // Avx2 also needs FMA and F16C. Avx512 needs VNNI, VBMI and GFNI: Ice Lake, Zen 4 or later.
-enum class InstructionSet { Portable, Avx2, Avx512 };
+// Neon needs the dot-product instructions, which ARMv8.2 cores have, and I8mm the int8 matrix ones too.
+enum class InstructionSet { Portable, Avx2, Avx512, Neon, I8mm };
 
 // Gives the sets that this processor runs, the fastest last.
 std::vector<InstructionSet> supported_instruction_sets();

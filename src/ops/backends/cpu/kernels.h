@@ -28,26 +28,31 @@ struct Range {
 };
 
 // After a family's `struct Kernels`, this declares the table of each build, and kernels_for to choose among them.
-#ifdef __x86_64__
+#define TANDEM_KERNEL_TABLE(set)  \
+    namespace set {               \
+    extern const Kernels kernels; \
+    }
+#if defined(__x86_64__)
 #define TANDEM_KERNEL_TABLES                                                    \
-    namespace portable {                                                        \
-    extern const Kernels kernels;                                               \
-    }                                                                           \
-    namespace avx2 {                                                            \
-    extern const Kernels kernels;                                               \
-    }                                                                           \
-    namespace avx512 {                                                          \
-    extern const Kernels kernels;                                               \
-    }                                                                           \
+    TANDEM_KERNEL_TABLE(portable)                                               \
+    TANDEM_KERNEL_TABLE(avx2)                                                   \
+    TANDEM_KERNEL_TABLE(avx512)                                                 \
     inline const Kernels& kernels_for(InstructionSet set) {                     \
         if (set == InstructionSet::Avx512) return avx512::kernels;              \
         return set == InstructionSet::Avx2 ? avx2::kernels : portable::kernels; \
     }
+#elif defined(__aarch64__)
+#define TANDEM_KERNEL_TABLES                                                    \
+    TANDEM_KERNEL_TABLE(portable)                                               \
+    TANDEM_KERNEL_TABLE(neon)                                                   \
+    TANDEM_KERNEL_TABLE(i8mm)                                                   \
+    inline const Kernels& kernels_for(InstructionSet set) {                     \
+        if (set == InstructionSet::I8mm) return i8mm::kernels;                  \
+        return set == InstructionSet::Neon ? neon::kernels : portable::kernels; \
+    }
 #else
 #define TANDEM_KERNEL_TABLES      \
-    namespace portable {          \
-    extern const Kernels kernels; \
-    }                             \
+    TANDEM_KERNEL_TABLE(portable) \
     inline const Kernels& kernels_for(InstructionSet /*set*/) { return portable::kernels; }
 #endif
 

@@ -13,6 +13,12 @@
 #elif defined(TANDEM_KERNELS_AVX2)
 #include "ops/backends/cpu/kernels/native_avx2.h"
 #define TANDEM_INSTRUCTION_SET avx2
+#elif defined(TANDEM_KERNELS_I8MM)
+#define TANDEM_INSTRUCTION_SET i8mm
+#include "ops/backends/cpu/kernels/native_neon.h"
+#elif defined(TANDEM_KERNELS_NEON)
+#define TANDEM_INSTRUCTION_SET neon
+#include "ops/backends/cpu/kernels/native_neon.h"
 #else
 #include "formats/quant/half.h"
 #include "ops/backends/cpu/kernels/native_portable.h"
@@ -151,7 +157,8 @@ TANDEM_PORTABLE Words as_factor(const Words& a, uint32_t byte) {
     return bytes_as_shorts(a, byte, native::splits_small_sums ? byte : no_byte);
 }
 TANDEM_PORTABLE Words add_scaled(const Words& total, const Words& sum, const Words& factor) {
-    return add_short_products(total, sum, factor);
+    // On NEON, a product of words is one instruction and one of shorts is four.
+    return native::multiplies_words ? total + sum * factor : add_short_products(total, sum, factor);
 }
 
 #undef TANDEM_EACH_PART

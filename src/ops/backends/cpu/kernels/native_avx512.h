@@ -18,6 +18,7 @@ constexpr int width = 16;
 constexpr int registers = 32;
 constexpr int signed_bias = 128;
 constexpr bool splits_small_sums = false;
+constexpr bool multiplies_words = false;
 
 using Floats = float __attribute__((vector_size(64)));
 using Words = uint32_t __attribute__((vector_size(64)));

@@ -11,6 +11,7 @@ constexpr int width = 4;
 constexpr int registers = 16;
 constexpr int signed_bias = 0;
 constexpr bool splits_small_sums = true;
+constexpr bool multiplies_words = false;
 
 using Floats = float __attribute__((vector_size(16)));
 using Words = uint32_t __attribute__((vector_size(16)));

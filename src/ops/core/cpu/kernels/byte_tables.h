@@ -20,14 +20,16 @@ TANDEM_PORTABLE __mmask64 bytes_with_bit(const Words& bytes, int bit) {
 // An index of eight bits or more for each byte.
 template <int Size>
 struct WideIndex {
+    static constexpr int bits = std::countr_zero(unsigned{Size});
+
     Words low;
-    __mmask64 high[std::countr_zero(unsigned{Size}) - 6];  // one for each bit from the seventh
+    __mmask64 high[bits - 6];  // one for each bit from the seventh
 
     // The index is a byte of `low`, and then the lowest bits of that of `upper`.
     TANDEM_PORTABLE static WideIndex of(const Words& low, const Words& upper) {
         WideIndex index{low, {}};
 #pragma GCC unroll 8
-        for (int bit = 6; 1 << bit < Size; ++bit)
+        for (int bit = 6; bit < bits; ++bit)
             index.high[bit - 6] = bit < 8 ? bytes_with_bit(low, bit) : bytes_with_bit(upper, bit - 8);
         return index;
     }

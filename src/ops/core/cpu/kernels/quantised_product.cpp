@@ -14,6 +14,9 @@
 #ifdef TANDEM_KERNELS_AVX2
 #include "ops/core/cpu/kernels/q8_tile_avx2.h"
 #endif
+#ifdef TANDEM_KERNELS_I8MM
+#include "ops/core/cpu/kernels/tile_i8mm.h"
+#endif
 #if defined(TANDEM_KERNELS_AVX2) || defined(TANDEM_KERNELS_AVX512)
 #include "ops/core/cpu/kernels/q8_row.h"
 #endif
@@ -177,6 +180,9 @@ void multiply_streaming(const ProductJob& job, Range outputs, Workspace& workspa
 #ifdef TANDEM_KERNELS_AVX2
 template <class U>
 using TileFor = std::conditional_t<U::signed_codes, WinogradTile<U>, ByteTile<U>>;
+#elif defined(TANDEM_KERNELS_I8MM)
+template <class U>
+using TileFor = MatrixTile<U>;
 #else
 template <class U>
 using TileFor = ByteTile<U>;
