@@ -17,6 +17,8 @@ public:
     virtual void replay(int key, const std::function<void()>& operations) = 0;
     // Drops every graph, for when the keys' operations have changed.
     virtual void forget_graphs() = 0;
+    // Drops every graph and captures no more, for a driver whose graphs are faulty.
+    virtual void stop_capturing() = 0;
 };
 
 }  // namespace tandem::device

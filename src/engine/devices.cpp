@@ -1,6 +1,7 @@
 #include "engine/devices.h"
 
 #include <algorithm>
+#include <map>
 #include <mutex>
 #include <set>
 
@@ -13,6 +14,15 @@
 #include "ops/tuning/tuning_table.h"
 
 namespace tandem::engine {
+namespace {
+
+std::string first_line_of(const std::vector<std::string>& faults) {
+    std::string line = faults.front().substr(0, faults.front().find('\n'));
+    if (line.ends_with(':')) line.pop_back();
+    return line;
+}
+
+}  // namespace
 
 void apply_profile(const std::string& name, Options& options) {
     options.profile = std::make_shared<device::Profile>(device::read_profile(name));
@@ -65,28 +75,38 @@ void apply_tuning(const ops::DeviceHandle& device, const Options& options, Plan&
         if (std::ranges::count(plan.notes, note) == 0) plan.notes.push_back(note);
 }
 
-void test_at_start(ops::Backend& device, const models::Architecture& model) {
-    if (device.is_host()) return;
+std::optional<std::string> test_at_start(ops::Backend& device, const models::Architecture& model) {
+    if (device.is_host()) return std::nullopt;
     // Once is enough for a process that loads many models.
     static std::mutex mutex;
+    static std::map<std::string, std::vector<std::string>> graph_faults;
     static std::set<std::tuple<std::string, selftest::Suites, std::vector<gguf::TensorType>>> passed;
     const std::lock_guard lock(mutex);
     const device::DeviceInfo info = device.info();
+
+    // This comes first, because the short form uses graphs too.
+    std::optional<std::string> note;
+    if (device.captures_graphs()) {
+        if (!graph_faults.contains(info.id)) graph_faults[info.id] = selftest::run_long_graph(device).faults;
+        if (const std::vector<std::string>& faults = graph_faults[info.id]; !faults.empty()) {
+            device.stop_capturing();
+            note = fmt::format("{} ({}) fails the self-test of graphs ({}), so it runs as with --no-graphs", info.id,
+                               info.name, first_line_of(faults));
+        }
+    }
+
     const std::vector<gguf::TensorType> types = model.matrix_types();
     ops::Limits limits;
     model.add_limits(limits);
     const selftest::Suites suites = selftest::suites_for(limits);
-    if (passed.contains({info.id, suites, types})) return;
-    if (const std::vector<std::string> faults = selftest::run_short_form(device, types, suites).faults;
-        !faults.empty()) {
-        std::string first_line = faults.front().substr(0, faults.front().find('\n'));
-        if (first_line.ends_with(':')) first_line.pop_back();
+    if (passed.contains({info.id, suites, types})) return note;
+    if (const std::vector<std::string> faults = selftest::run_short_form(device, types, suites).faults; !faults.empty())
         refuse(
             "{0} ({1}) fails its self-test ({2}); use another device, and report what `tandem selftest --device {0}` "
             "prints",
-            info.id, info.name, first_line);
-    }
+            info.id, info.name, first_line_of(faults));
     passed.insert({info.id, suites, types});
+    return note;
 }
 
 }  // namespace tandem::engine

@@ -17,7 +17,8 @@ ops::DeviceHandle open_main(const ops::Machine& machine, const Options& options,
 // Gives a GPU its tile choices, and the plan their source and any notes.
 void apply_tuning(const ops::DeviceHandle& device, const Options& options, Plan& plan);
 
-// Refuses a GPU that fails the short self-test with the model's weight types and families of operations.
-void test_at_start(ops::Backend& device, const models::Architecture& model);
+// Refuses a GPU that fails the short self-test with the model's weight types and families of operations. A GPU
+// whose graphs are faulty stops capturing them, and the result is then a note for the user.
+[[nodiscard]] std::optional<std::string> test_at_start(ops::Backend& device, const models::Architecture& model);
 
 }  // namespace tandem::engine

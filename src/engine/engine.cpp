@@ -89,6 +89,18 @@ Runtime::Runtime(ModelFile opened, const Options& options)
     for (const ops::DeviceHandle& device : others->devices) apply_tuning(device, options, plan);
 }
 
+void Runtime::test_devices() {
+    std::vector<ops::DeviceHandle> devices{main};
+    if (others) devices.insert(devices.end(), others->devices.begin(), others->devices.end());
+    bool any_graphs = false;
+    for (const ops::DeviceHandle& device : devices) {
+        const std::optional<std::string> note = test_at_start(*device.backend(), *architecture);
+        if (note && std::ranges::count(plan.notes, *note) == 0) plan.notes.push_back(*note);
+        any_graphs = any_graphs || device.backend()->captures_graphs();
+    }
+    plan.graphs = plan.graphs && any_graphs;
+}
+
 models::Model& Runtime::loaded() {
     if (!model) fail("the model has not been loaded");
     return *model;
@@ -119,12 +131,11 @@ void Engine::load(const std::function<void(uint64_t, uint64_t)>& progress) {
     if (runtime_->model) fail("the model is already loaded");
     const models::Architecture& model = *runtime_->architecture;
     ops::Backend& backend = *runtime_->main.backend();
-    test_at_start(backend, model);
+    runtime_->test_devices();
     std::optional<models::OtherOwners> others;
     if (runtime_->others) {
         using Files = std::pair<ModelFile, std::shared_ptr<const void>>;
         others = {runtime_->others->assignment, std::make_shared<Files>(runtime_->file, runtime_->drafter)};
-        for (const ops::DeviceHandle& device : runtime_->others->devices) test_at_start(*device.backend(), model);
     }
     runtime_->model.emplace(model, backend, capacity_of(plan()), progress, others);
     try {

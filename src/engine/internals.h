@@ -27,6 +27,8 @@ struct Runtime {
     // Opens the devices and plans.
     Runtime(ModelFile opened, const Options& options);
 
+    // Runs the start-up self-test on every GPU, and adds what it finds to the plan.
+    void test_devices();
     // Both fail for an engine that has not been loaded.
     models::Model& loaded();
     Runner& loaded_runner();

@@ -23,7 +23,7 @@ experts::remote::Worker::Settings worker_settings(const ModelFile& opened, const
     const ops::DeviceHandle device = open_main(machine, options, model, model.routed_expert_bytes());
     Plan tuned;
     apply_tuning(device, options, tuned);
-    test_at_start(*device.backend(), model);
+    if (const auto note = test_at_start(*device.backend(), model)) tuned.notes.push_back(*note);
 
     const Budget budget(machine, device.spec(), options.device_memory);
     experts::remote::Worker::Settings settings{

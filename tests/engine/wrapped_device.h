@@ -26,6 +26,7 @@ public:
     }
     [[nodiscard]] bool captures_graphs() const override { return device_->captures_graphs(); }
     void forget_graphs() override { device_->forget_graphs(); }
+    void stop_capturing() override { device_->stop_capturing(); }
     [[nodiscard]] ops::Dependency now() const override { return device_->now(); }
 
     ops::Memory allocate(size_t bytes) override { return to("allocate").allocate(bytes); }

@@ -76,6 +76,11 @@ void Conformance::like_reference(const Case& test, Tolerance tolerance) {
     ours.compare("against the reference", ours.run(), Staged(test, *reference_, on_fault()).run(), tolerance);
 }
 
+void Conformance::alike(const Case& test, const std::string& against, const Case& other) {
+    Staged ours = staged(test);
+    ours.compare(against, ours.run(), Staged(other, device, on_fault()).run());
+}
+
 void Conformance::in_any_batch(const Case& test, Tolerance tolerance) {
     Staged ours = staged(test);
     const Planes whole = ours.run();

@@ -53,6 +53,8 @@ public:
     void skip(std::string reason) { outcome_.skipped = std::move(reason); }
 
     void like_reference(const Case& test, Tolerance tolerance);
+    // Requires the bytes that another case gives on the same device.
+    void alike(const Case& test, const std::string& against, const Case& other);
     // These two also require that the kernels of decode give the bytes that those of prefill gave.
     void in_any_batch(const Case& test, Tolerance tolerance);
     void exactly(const Case& test, const Planes& want);

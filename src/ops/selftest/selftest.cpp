@@ -1,5 +1,6 @@
 #include "ops/selftest/selftest.h"
 #include "ops/selftest/cases.h"
+#include "ops/selftest/long_graph.h"
 
 namespace tandem::selftest {
 
@@ -12,6 +13,13 @@ constexpr int short_form_rows = 130, short_form_context = 2048;
 ops::Limits exact_case_limits() {
     ops::Limits limits = case_limits;
     limits.approximate_weights = 0;
+    return limits;
+}
+
+ops::Limits short_form_limits() {
+    ops::Limits limits = exact_case_limits();
+    limits.rows = short_form_rows;
+    limits.context = short_form_context;
     return limits;
 }
 
@@ -32,15 +40,17 @@ void run_all(ops::Backend& device, const std::function<void(const Outcome&)>& re
     Conformance test(device, exact_case_limits());
     for (const Suite* suite : all_suites())
         for (const Subject& subject : suite->subjects) report(test.conduct(subject.name, subject.cases));
+    report(run_long_graph(device));
 }
 
 Outcome run_short_form(ops::Backend& device, std::span<const gguf::TensorType> types, const Suites& suites) {
-    ops::Limits limits = exact_case_limits();
-    limits.rows = short_form_rows;
-    limits.context = short_form_context;
-    return Conformance(device, limits).conduct("the short form", [&](Conformance& test) {
+    return Conformance(device, short_form_limits()).conduct("the short form", [&](Conformance& test) {
         for (const Suite* suite : suites) suite->short_form(test, types);
     });
+}
+
+Outcome run_long_graph(ops::Backend& device) {
+    return Conformance(device, short_form_limits()).conduct("a long graph", test_long_graph);
 }
 
 Digest probe_arithmetic(ops::Backend& device, const ops::Limits& model, std::span<const gguf::TensorType> types) {

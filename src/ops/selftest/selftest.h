@@ -18,6 +18,9 @@ void run_all(ops::Backend& device, const std::function<void(const Outcome&)>& re
 Outcome run_short_form(ops::Backend& device, std::span<const gguf::TensorType> types,
                        const Suites& suites = all_suites());
 
+// Replays a graph as long as a real step's. The full self-test includes it, and the short form does not.
+Outcome run_long_graph(ops::Backend& device);
+
 // Hashes the device's results for wide batches and long contexts, with a model's sizes and weight types. It leaves the
 // device prepared for other limits.
 Digest probe_arithmetic(ops::Backend& device, const ops::Limits& model, std::span<const gguf::TensorType> types);

@@ -3,8 +3,12 @@
 
 #include <gmock/gmock.h>
 
+#include <climits>
+
+#include "base/error.h"
 #include "engine/devices.h"
 #include "engine/internals.h"
+#include "engine/wrapped_device.h"
 #include "ops/backends/cpu/cpu.h"
 #include "ops/backends/devices/devices.h"
 #include "ops/backends/host/host_backend.h"
@@ -51,7 +55,7 @@ private:
 std::string refusal_at_start(const char* model, const char* broken) {
     const engine::ModelFile file(model);
     FaultyDevice device(broken);
-    return refusal([&] { engine::test_at_start(device, *file.contents().architecture); });
+    return refusal([&] { EXPECT_EQ(engine::test_at_start(device, *file.contents().architecture), std::nullopt); });
 }
 
 void expect_refused_at_start(const char* model, std::initializer_list<const char*> operations) {
@@ -68,6 +72,65 @@ TEST(SelfTest, AGpuIsRefusedOnlyForTheFamiliesThatTheModelUses) {
     EXPECT_EQ(refusal_at_start("synthetic:tiny", "gqa attend"), "");
     expect_refused_at_start("synthetic:granite-tiny", {"multiply", "add_norm", "gqa append_kv", "gqa attend"});
     EXPECT_EQ(refusal_at_start("synthetic:granite-tiny", "mix_streams"), "");
+}
+
+// The CPU, posing as a GPU whose graphs lose one write, or cannot be built, if they have more than so many nodes.
+class FaultyGraphs final : public WrappedDevice {
+public:
+    enum class Fault { StaleRead, NoCapture };
+
+    FaultyGraphs(std::string id, Fault fault, int sound_nodes)
+        : WrappedDevice(open_device("cpu", 1)), id_(std::move(id)), fault_(fault), sound_nodes_(sound_nodes) {}
+
+    [[nodiscard]] DeviceInfo info() const override { return {id_, "a faulty driver"}; }
+    [[nodiscard]] bool is_host() const override { return false; }
+    [[nodiscard]] bool captures_graphs() const override { return captures_; }
+    void stop_capturing() override { captures_ = false; }
+
+    void replay(int /*key*/, const std::function<void()>& operations) override {
+        if (captures_) node_ = 0;
+        operations();
+        node_.reset();
+    }
+    void run_any(const AnyOperation& op) override {
+        if (!node_ || (*node_)++ != sound_nodes_) return WrappedDevice::run_any(op);
+        if (fault_ == Fault::NoCapture) {
+            node_.reset();
+            fail("HIP failed to build a step's graph");
+        }
+        AddNorm unseen = *static_cast<const AddNorm*>(op.arguments);
+        std::vector<float> lost(size_t(unseen.rows) * unseen.out.width);
+        unseen.out.values = lost.data();
+        run(unseen);
+    }
+
+private:
+    std::string id_;
+    Fault fault_;
+    int sound_nodes_;
+    bool captures_ = true;
+    std::optional<int> node_;
+};
+
+TEST(SelfTest, AGpuWhoseLongGraphsAreFaultyRunsWithoutThem) {
+    using enum FaultyGraphs::Fault;
+    const engine::ModelFile file("synthetic:granite-tiny");
+    const auto expect_fallback = [&](const std::string& id, FaultyGraphs::Fault fault, int sound_nodes) {
+        FaultyGraphs device(id, fault, sound_nodes);
+        EXPECT_THAT(engine::test_at_start(device, *file.contents().architecture).value_or(""),
+                    testing::AllOf(testing::StartsWith(id + " (a faulty driver) fails the self-test of graphs"),
+                                   testing::EndsWith("--no-graphs"), testing::Not(testing::HasSubstr("\n"))));
+        EXPECT_FALSE(device.captures_graphs());
+    };
+    expect_fallback("hip:1", StaleRead, 200);
+    expect_fallback("hip:2", StaleRead, 1000);
+    expect_fallback("hip:3", NoCapture, 200);
+    // A GPU is tested once in a process, and the result holds when it is opened again.
+    expect_fallback("hip:1", StaleRead, INT_MAX);
+
+    FaultyGraphs sound("hip:4", StaleRead, INT_MAX);
+    EXPECT_EQ(engine::test_at_start(sound, *file.contents().architecture), std::nullopt);
+    EXPECT_TRUE(sound.captures_graphs());
 }
 
 TEST(SelfTest, TheReportNamesWhatFails) {

@@ -131,6 +131,10 @@ public:
         wait();
         graphs_.clear();
     }
+    void stop_capturing() override {
+        forget_graphs();
+        uses_graphs_ = false;
+    }
 
     void mark(int index) override { stamp_time(stream_, reinterpret_cast<uint64_t*>(marks_.get()) + index); }
     std::vector<double> marks(int count) override {

@@ -26,6 +26,7 @@ public:
     void replay(int /*key*/, const std::function<void()>& operations) override { operations(); }
     void capture(int /*key*/, const std::function<void()>& /*operations*/) override {}
     void forget_graphs() override {}
+    void stop_capturing() override {}
 
     void mark(int index) override;
     std::vector<double> marks(int count) override;
