@@ -3,6 +3,9 @@
 
 #include <algorithm>
 #include <future>
+#include <map>
+#include <mutex>
+#include <optional>
 
 #include "base/error.h"
 #include "base/format.h"
@@ -58,8 +61,17 @@ struct Gpu::Mapping {
     std::shared_ptr<void> registration;  // null where another GPU has registered the pages, for all of them
 };
 
+// An integrated GPU's allocations that are not in host memory. Any thread may free one.
+struct Gpu::Pool {
+    std::mutex mutex;
+    std::map<const void*, const void*> begin_by_end;
+};
+
 Gpu::Gpu(int index, const void* any_kernel, size_t shared_limit)
-    : index_(index), integrated_(info().integrated), capabilities_(vendor::capabilities_of(index, any_kernel)) {
+    : index_(index),
+      integrated_(info().integrated),
+      capabilities_(vendor::capabilities_of(index, any_kernel)),
+      pool_(std::make_shared<Pool>()) {
     capabilities_.shared_limit = std::min(capabilities_.shared_limit, shared_limit);
 }
 
@@ -72,7 +84,23 @@ Memory Gpu::allocate(size_t bytes) const {
     if (integrated_ && bytes + pool_reserve > info().free_bytes) return vendor::allocate_on_host(bytes);
     void* memory = nullptr;
     check(VENDOR(Malloc)(&memory, bytes), fmt::format("to allocate {}", format_bytes(bytes)).c_str());
-    return {static_cast<std::byte*>(memory), VENDOR(Free)};
+    auto* begin = static_cast<std::byte*>(memory);
+    if (!integrated_) return {begin, VENDOR(Free)};
+    Memory owner(begin, [pool = pool_, bytes](std::byte* freed) {
+        std::unique_lock lock(pool->mutex);
+        pool->begin_by_end.erase(freed + bytes);
+        lock.unlock();  // Freeing waits for the whole GPU, and must not hold up an upload.
+        static_cast<void>(VENDOR(Free)(freed));
+    });
+    const std::lock_guard lock(pool_->mutex);
+    pool_->begin_by_end.emplace(begin + bytes, begin);
+    return owner;
+}
+
+bool Gpu::is_in_pool(const void* address) const {
+    const std::lock_guard lock(pool_->mutex);
+    const auto found = pool_->begin_by_end.upper_bound(address);
+    return found != pool_->begin_by_end.end() && std::less_equal()(found->second, address);
 }
 
 Memory Gpu::allocate_pinned(size_t bytes) const {
@@ -83,8 +111,10 @@ Memory Gpu::allocate_pinned(size_t bytes) const {
 std::shared_ptr<void> Gpu::pin(std::span<std::byte> pages) { return pin_with(0, pages); }
 
 std::shared_ptr<void> Gpu::pin_to_read(std::span<const std::byte> pages) {
+    constexpr std::optional<unsigned> read_only = VENDOR_READ_ONLY;
+    if (!read_only) return nullptr;
     try {
-        return pin_with(VENDOR_READ_ONLY, {const_cast<std::byte*>(pages.data()), pages.size()});
+        return pin_with(*read_only, {const_cast<std::byte*>(pages.data()), pages.size()});
     } catch (const RunError&) {
         return nullptr;
     }

@@ -43,6 +43,8 @@ public:
     [[nodiscard]] DeviceInfo info() const;
     // An integrated GPU gets host memory if its pool has no room.
     [[nodiscard]] Memory allocate(size_t bytes) const;
+    // Says whether the address is in an integrated GPU's pool, rather than in host memory.
+    [[nodiscard]] bool is_in_pool(const void* address) const;
     [[nodiscard]] Memory allocate_pinned(size_t bytes) const;
     [[nodiscard]] std::shared_ptr<void> pin(std::span<std::byte> pages);
     [[nodiscard]] std::shared_ptr<void> pin_to_read(std::span<const std::byte> pages);
@@ -57,6 +59,7 @@ public:
 
 private:
     struct Mapping;
+    struct Pool;
     [[nodiscard]] std::shared_ptr<void> pin_with(unsigned flags, std::span<std::byte> pages);
     [[nodiscard]] void* reach_untyped(const void* address) const;
 
@@ -64,6 +67,7 @@ private:
     bool integrated_;
     Capabilities capabilities_;
     std::vector<std::weak_ptr<Mapping>> mappings_;
+    std::shared_ptr<Pool> pool_;
 };
 
 class Stream {
@@ -75,7 +79,7 @@ public:
         launch_untyped(reinterpret_cast<const void*>(kernel), shape, &parameters);
     }
     [[nodiscard]] uint64_t launches() const { return launches_; }
-    // Pinned memory is read later; other host memory may be reused at once.
+    // Pinned memory is read later; other host memory may be reused at once. On an integrated GPU, both calls wait.
     void upload(void* to, const void* from, size_t bytes) const;
     void download(void* to, const void* from, size_t bytes) const;
     // Copies asynchronously, in any direction.

@@ -74,6 +74,26 @@ TEST_P(Operation, MemoryIsAlignedAndKeepsAnyBytes) {
     EXPECT_EQ(text.substr(0, 7), "offset?");
 }
 
+// Together they are several times the ring through which an integrated GPU's uploads go, and none waits for another.
+TEST_P(Operation, UploadsKeepTheirOrderWithOperations) {
+    constexpr int width = 4096, count = 200;
+    constexpr size_t bytes = width * sizeof(float);
+    device().prepare(test_limits);
+    const Memory input = device().allocate(bytes), outputs = device().allocate(count * bytes);
+    Arena arena(outputs.get());
+    const Activations out = arena.take_activations(count, width, floats);
+    Floats values, want;
+    for (int i = 0; i < count; ++i) {
+        values.assign(width, float(i));
+        want.insert(want.end(), values.begin(), values.end());
+        device().upload(input.get(), values.data(), bytes);
+        device().run(Quantise{1, {reinterpret_cast<float*>(input.get()), width}, nullptr, 0, out.from_row(i)});
+    }
+    values.resize(want.size());
+    device().download(values.data(), out.values, count * bytes);
+    EXPECT_EQ(values, want);
+}
+
 TEST_P(Operation, LoadReportsProgressAndStopsWhenItThrows) {
     Random random(1);
     const gguf::Tensor tensor = random_weights(random, TensorType::Q8_0, 512, 100).tensor();

@@ -5,6 +5,6 @@
 
 #define VENDOR(name) hip##name
 #define VENDOR_NAME "HIP"
-// HIP cannot register pages as read-only. It ignores hipHostRegisterReadOnly, and its runtime takes that flag's value
-// to mean coarse-grained memory.
-#define VENDOR_READ_ONLY hipHostRegisterDefault
+// HIP cannot register pages as read-only: its runtime takes the value of hipHostRegisterReadOnly to mean coarse-grained
+// memory. ROCm is also reported to hang when it pins tens of gigabytes of a mapped file, so it is never given one.
+#define VENDOR_READ_ONLY std::nullopt

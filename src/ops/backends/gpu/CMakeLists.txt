@@ -19,7 +19,8 @@ if(NOT TANDEM_CUDA AND NOT TANDEM_HIP)
 endif()
 
 # What knows no vendor is compiled once for all modules.
-add_library(tandem_gpu_host OBJECT gpu_backend.cpp loader.cpp dependent_launch.cpp)
+add_library(tandem_gpu_host OBJECT gpu_backend.cpp loader.cpp dependent_launch.cpp
+                                   ${PROJECT_SOURCE_DIR}/src/device/gpu/uploader.cpp)
 tandem_family_sources(tandem_gpu_host gpu/family.cpp)
 target_link_libraries(tandem_gpu_host PUBLIC tandem_gpu_sizes)
 set_target_properties(tandem_gpu_host PROPERTIES CXX_VISIBILITY_PRESET hidden)

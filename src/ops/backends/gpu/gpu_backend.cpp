@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "device/gpu/uploader.h"
 #include "ops/backends/devices/module.h"
 #include "ops/backends/gpu/loader.h"
 #include "ops/backends/gpu/sizes.h"
@@ -41,6 +42,7 @@ public:
           uses_graphs_(uses_graphs),
           device_(std::move(device)),
           stream_(device_),
+          uploader_(device_, stream_),
           pdl_(device_, stream_),
           marks_(device_.allocate(max_marks * sizeof(uint64_t))) {
         add_core_kernels(kernels_, queue_);
@@ -68,7 +70,7 @@ public:
     }
 
     Memory allocate(size_t bytes) override { return device_.allocate(bytes); }
-    void upload(void* to, const void* from, size_t bytes) override { stream_.upload(to, from, bytes); }
+    void upload(void* to, const void* from, size_t bytes) override { uploader_.upload(to, from, bytes); }
     void download(void* to, const void* from, size_t bytes) override { stream_.download(to, from, bytes); }
     void wait() override { stream_.wait(); }
 
@@ -159,6 +161,7 @@ private:
     bool uses_graphs_;
     Gpu device_;
     Stream stream_;
+    Uploader uploader_;
     DependentLaunch pdl_;
     Memory marks_, scratch_;
     TileChoices tiles_;
