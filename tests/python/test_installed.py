@@ -25,6 +25,12 @@ def test_the_program_finds_mini(prefix):
     assert output_of(prefix / "bin/tandem", "--version").startswith("tandem 0.")
 
 
+def test_apt_installs_the_libraries_that_are_loaded_on_demand(tandem):
+    settings = (tandem.parent / "CPackConfig.cmake").read_text()
+    installed = ", ".join(re.findall(r'CPACK_DEBIAN_PACKAGE_(?:DEPENDS|RECOMMENDS) "(.*)"', settings))
+    assert {"libcurl4", "libucx0"} <= set(installed.split(", "))
+
+
 def build(source, folder, prefix):
     output_of("cmake", "-GNinja", "-S", source, "-B", folder, f"-DCMAKE_PREFIX_PATH={prefix}")
     output_of("cmake", "--build", folder)

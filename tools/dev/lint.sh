@@ -65,7 +65,7 @@ check clang-format "$cpp" $pinned/bin/clang-format --dry-run --Werror
 check ruff "$python" $pinned/bin/ruff check --quiet
 check "ruff format --diff" "$python" $pinned/bin/ruff format --quiet --diff
 check mypy "^(?!tests/).*$python" $pinned/bin/mypy --strict
-check shellcheck '\.sh$|^dev$|^\.ci/run$' shellcheck --external-sources
+check shellcheck '\.sh$|^dev$|^\.ci/run$|^packaging/postinst$' shellcheck --external-sources
 check clang-tidy '\.cpp$' tidy
 
 if ((${#failed[@]} > 0)); then
