@@ -3,6 +3,7 @@
 import fcntl
 import json
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -101,6 +102,13 @@ def test_the_standard_variables_move_the_cache(hub, run, tmp_path, variable, bel
     path = run("pull", "owner/renamed@tag", "m.gguf", **{variable: "~/other"})
     assert Path(path).parents[3] == tmp_path / "other" / below
     assert (Path(path).parents[2] / "refs/tag").read_text() == hub.commit
+
+
+def test_the_service_downloads_without_a_home_folder(run, environment, tmp_path):
+    unit = (Path(__file__).parents[2] / "packaging/tandem.service").read_text().replace("%C", str(tmp_path))
+    del environment["HOME"]
+    path = run("pull", REPOSITORY, "m.gguf", **dict(re.findall(r"^Environment=(\w+)=(.*)", unit, re.MULTILINE)))
+    assert Path(path).is_relative_to(tmp_path / "tandem")
 
 
 def test_the_token_goes_only_to_the_hub(hub, run, cache):
