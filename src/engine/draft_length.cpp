@@ -10,7 +10,10 @@ namespace {
 constexpr double cost_of_row = 0.2, cost_of_drafting = 0.3;
 // Drafting may waste at most this share of decode time. Beyond that it is suspended.
 constexpr double allowance = 0.02;
+// The credit is kept within this many plain steps of zero, so neither a good stretch nor a stall counts for long.
 constexpr double max_credit = 8;
+// A plan that seems slow is never chosen, and so never timed again. Its time is forgotten after this many steps.
+constexpr int max_age = 512;
 // The drafter's own confidence weighs as much as `prior_trials` observations. Each new observation in a bin multiplies
 // the weight of the older ones by `decay`.
 constexpr double prior_trials = 1, decay = 0.97;
@@ -27,6 +30,11 @@ void AdaptiveDraftLength::Timing::add(double sample) {
     sample = std::max(sample, 1e-9);
     seconds =
         seconds == 0 ? sample : seconds + (sample < seconds ? 0.5 : 0.1) * (std::min(sample, 2 * seconds) - seconds);
+    age = 0;
+}
+
+void AdaptiveDraftLength::Timing::grow_older() {
+    if (++age > max_age) *this = {};
 }
 
 double AdaptiveDraftLength::calibrated(float confidence) const {
@@ -98,7 +106,9 @@ void AdaptiveDraftLength::observe(const DraftPlan& plan, int tokens, double seco
         verifying_[plan.rows()].add(seconds - drafting_seconds(plan));
     }
     const double saved = double(tokens) / plan.runs - seconds_for(plan) / plain.seconds;
-    credit_ = std::min(credit_ + allowance + saved, max_credit);
+    credit_ = std::clamp(credit_ + allowance + saved, -max_credit, max_credit);
+    std::ranges::for_each(verifying_, &Timing::grow_older);
+    std::ranges::for_each(drafting_, &Timing::grow_older);
 }
 
 }  // namespace tandem::engine

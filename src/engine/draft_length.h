@@ -34,8 +34,10 @@ public:
 private:
     struct Timing {
         double seconds = 0;  // 0 is unknown
+        int age = 0;         // steps since its last sample
 
         void add(double sample);
+        void grow_older();
     };
     struct Bin {
         double right = 0, tried = 0;

@@ -7,7 +7,8 @@ namespace tandem::engine {
 namespace {
 
 struct Costs {
-    double row, drafting;  // in plain steps
+    double row, drafting;   // in plain steps
+    int stalled_step = -1;  // it takes 200 plain steps longer
 };
 
 // Gives the tokens generated in a plain step's time, when `right(step)` of every five draft tokens are accepted.
@@ -20,7 +21,8 @@ double speed(AdaptiveDraftLength& draft_length, Costs costs, int tokens, const s
         const int correct = draft.tokens.empty() ? 0 : right(step), kept = std::min(plan.rows(), correct + 1);
         std::vector<text::Token> gained(kept, 0);
         std::fill_n(gained.begin(), std::min(correct, kept), 1);
-        const double seconds = 1 + costs.row * (plan.rows() - 1) + plan.drafting * costs.drafting;
+        const double seconds =
+            1 + costs.row * (plan.rows() - 1) + plan.drafting * costs.drafting + 200 * int(step == costs.stalled_step);
         draft_length.calibrate(draft, gained);
         draft_length.observe(plan, kept, seconds);
         draft = plan.drafting > 0 ? Draft{std::vector(5, 1), std::vector(5, 0.95F)} : Draft{};
@@ -52,6 +54,25 @@ TEST(AdaptiveDraftLength, ResumesWhenDraftsComeRightAgain) {
     AdaptiveDraftLength draft_length;
     speed(draft_length, gpu, 1000, [](int) { return 0; });
     EXPECT_GT(speed(draft_length, gpu, 1000, [](int) { return 5; }), 2);
+}
+
+// The first steps are those that time a plain step, the drafter and the first widths.
+TEST(AdaptiveDraftLength, RecoversFromAStalledStep) {
+    for (const int right : {0, 5}) {
+        const double best = std::max((right + 1) / (1 + gpu.row * right + gpu.drafting), 1.0);
+        for (int stalled = 0; stalled < 8; ++stalled) {
+            AdaptiveDraftLength draft_length;
+            speed(draft_length, {gpu.row, gpu.drafting, stalled}, 2000, [=](int) { return right; });
+            EXPECT_GT(speed(draft_length, gpu, 10'000, [=](int) { return right; }), 0.97 * best)
+                << right << " right, stalled at " << stalled;
+        }
+    }
+}
+
+TEST(AdaptiveDraftLength, ResumesWhenRowsBecomeCheap) {
+    AdaptiveDraftLength draft_length;
+    EXPECT_GT(speed(draft_length, {1.5, 0.3}, 5000, [](int) { return 5; }), 0.97);
+    EXPECT_GT(speed(draft_length, gpu, 10'000, [](int) { return 5; }), 2.5);
 }
 
 TEST(AdaptiveDraftLength, GivesSpareRowsToTheLikeliestDrafts) {
