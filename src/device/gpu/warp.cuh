@@ -5,9 +5,10 @@
 
 namespace tandem::device::gpu {
 
-TANDEM_DEVICE int lane_index() { return int(threadIdx.x) % warp_size; }
-TANDEM_DEVICE int warp_index() { return int(threadIdx.x) / warp_size; }
-TANDEM_DEVICE int warp_count() { return int(blockDim.x) / warp_size; }
+// The divisions are unsigned, so that the compiler knows that no result is negative.
+TANDEM_DEVICE int lane_index() { return int(threadIdx.x % warp_size); }
+TANDEM_DEVICE int warp_index() { return int(threadIdx.x / warp_size); }
+TANDEM_DEVICE int warp_count() { return int(blockDim.x / warp_size); }
 
 // This starts a kernel that has no weights to fetch before its inputs are ready.
 TANDEM_DEVICE void begin_kernel() {

@@ -51,6 +51,10 @@ void check(const Multiply& op) {
             refuse("multiply: {} has {} rows in {} groups; a group must be a multiple of {} rows", matrix.role,
                    matrix.outputs, product.groups, group_output_unit);
     }
+    if (op.rounded.width == 0) return;
+    if (op.products.size() != 1 || op.products.front().matrix.outputs != op.rounded.width)
+        refuse("multiply: a rounded result of width {} needs one matrix of as many rows", op.rounded.width);
+    check(op.rounding());
 }
 
 void check(const Quantise& op) {

@@ -49,6 +49,17 @@ struct AddNorm {
     Activations out;
 };
 
+// out = N(input; weight), or the input itself where there is no weight.
+struct Quantise {
+    static constexpr std::string_view name = "quantise";
+
+    int rows;
+    FloatRows input;
+    const float* norm_weight;
+    float epsilon;
+    Activations out;
+};
+
 // out = matrix · input. With G groups the input is G times as wide, and the g-th part of the matrix's rows reads
 // the g-th part of it.
 struct Product {
@@ -67,7 +78,10 @@ struct Multiply {
     std::span<const Product> products;  // on the host
     bool approximate = false;           // allows the fastest arithmetic, whose bytes may depend on the number of rows
     Dependency after{};
+    // Unless its width is 0, this also gets the first product's result, as from a Quantise without a norm.
+    Activations rounded{};
 
+    [[nodiscard]] Quantise rounding() const { return {rows, products.front().out, nullptr, 0, rounded}; }
     // Only the first matrix is the same in every layer.
     [[nodiscard]] const char* label() const { return products.front().matrix.role; }
     [[nodiscard]] uint64_t bytes_read() const {
@@ -75,17 +89,6 @@ struct Multiply {
         for (const Product& product : products) bytes += product.matrix.file_bytes();
         return bytes;
     }
-};
-
-// out = N(input; weight), or the input itself where there is no weight.
-struct Quantise {
-    static constexpr std::string_view name = "quantise";
-
-    int rows;
-    FloatRows input;
-    const float* norm_weight;
-    float epsilon;
-    Activations out;
 };
 
 // In place of an expert: the route is another owner's. Its output is neither read nor written.

@@ -1,6 +1,7 @@
 // Tests of route, activate and run_experts.
 #include <gmock/gmock.h>
 
+#include "formats/quant/types.h"
 #include "ops/core/cases/expert_case.h"
 #include "ops/harness/operation.h"
 #include "support/refusal.h"
@@ -98,6 +99,17 @@ TEST_P(Operation, AnExpertGivesTheSameBytesOnEveryDevice) {
              {40, IQ2_XXS, IQ2_XXS, Q2_K, 160, 6, 256, 256},
          })
         expect_bits_of_one_cpu_thread(Experts(shape).test());
+}
+
+// A GPU has a kernel of its own for many routes with few rows each. The last case sorts them, and has longer blocks.
+TEST_P(Operation, ManyRoutesToLargeExpertsGiveTheSameBytes) {
+    using enum TensorType;
+    std::vector<ExpertShape> shapes{{8, IQ2_XXS, IQ2_XXS, Q2_K, 20, 8, 512, 768}};
+    if (on_gpu()) {
+        for (const TensorType type : quant::TunedTypes::ids) shapes.push_back({8, type, type, type, 20, 8, 768, 768});
+        shapes.push_back({50, IQ2_XXS, IQ2_XXS, Q2_K, 160, 6, 768, 1024});
+    }
+    for (const ExpertShape& shape : shapes) expect_bits_of_one_cpu_thread(Experts(shape).test());
 }
 
 // Many small experts, eight to a row, and no clamp.

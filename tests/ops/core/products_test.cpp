@@ -68,10 +68,29 @@ TEST_P(Operation, ApproximateMultiplyMatchesTheReference) {
     }
 }
 
+// A GPU's GEMV rounds in the same kernel if blocks of 32 are the only form, and the matrix is this large.
+TEST_P(Operation, MultiplyRoundsItsResult) {
+    for (const TensorType type : {TensorType::Q8_0, TensorType::Q2_K}) {
+        for (const int rows : {1, 5, 9}) {
+            Products products(rows, 512, {{type, 8192, 2}});
+            products.rounds = true;
+            products.make_input_exact();
+            expect_like_reference(products.test(), product_noise);
+            expect_each_form_stands_alone(products.test());
+        }
+    }
+    Products approximate(300, 256, {{TensorType::Q8_0, 256}});
+    approximate.approximate = approximate.rounds = true;
+    approximate.make_input_exact();
+    expect_like_reference(approximate.test(), half_rounding);
+}
+
 TEST_P(Operation, MultiplyIgnoresBatching) {
     for (const TensorType type : weight_types) {
         expect_batching_changes_nothing(Products(300, 768, {{type, 37}}).test());
         expect_batching_changes_nothing(Products(20, 4096, {{type, 24}}).test());
+        // Only a matrix that fills a GPU gets the GEMM's wide blocks.
+        if (on_gpu()) expect_batching_changes_nothing(Products(140, 768, {{type, 5500}}).test());
     }
     expect_batching_changes_nothing(Products(129, 512, mixed_matrices()).test());
 }

@@ -85,6 +85,11 @@ TANDEM_DEVICE uint32_t look_up_byte(const uint32_t* table, uint32_t word, int in
     return *static_cast<const uint32_t*>(__cvta_shared_to_generic(address));
 }
 
+// Adds the products of two int16 values and bytes 2 · pair and 2 · pair + 1, which are signed too.
+TANDEM_DEVICE int add_pair_products(uint32_t shorts, uint32_t bytes, int pair, int sum) {
+    return pair == 0 ? __dp2a_lo(int(shorts), int(bytes), sum) : __dp2a_hi(int(shorts), int(bytes), sum);
+}
+
 // Weights are read once, so they bypass the L1 cache. The loads stay where they are written.
 TANDEM_DEVICE uint4 load_weights(const uint4* from) {
     uint4 v;

@@ -66,6 +66,11 @@ TANDEM_DEVICE uint32_t look_up_byte(const uint32_t* table, uint32_t word, int in
     return table[word >> (8 * index) & 255];
 }
 
+TANDEM_DEVICE int add_pair_products(uint32_t shorts, uint32_t bytes, int pair, int sum) {
+    return sum + int16_t(shorts) * int8_t(bytes >> (16 * pair)) +
+           int16_t(shorts >> 16) * int8_t(bytes >> (16 * pair + 8));
+}
+
 // There is no instruction that prefetches for a wave; other waves hide the latency.
 constexpr int cache_line = 128;
 TANDEM_DEVICE void prefetch_line(const void* /*line*/) {}

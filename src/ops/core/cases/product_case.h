@@ -21,6 +21,7 @@ struct Products {
     std::vector<Weights> weights;
     Floats input;
     bool approximate = false;
+    bool rounds = false;  // whether the one product is also stored as activations
 
     Products(int row_count, int input_width, std::vector<MatrixShape> matrices)
         : rows(row_count), width(input_width), shapes(std::move(matrices)) {
@@ -58,10 +59,11 @@ struct Products {
                                 stage.output_rows(plane_name(i), shapes[i].outputs), shapes[i].groups});
         }
         const ops::Activations activations = stage.put_activations(input, width, forms);
+        const ops::Activations rounded = rounds ? stage.output_activations(shapes.front().outputs) : ops::Activations{};
         return [=, this, &stage](Slice slice) {
             std::vector<ops::Product> sliced = products;
             for (ops::Product& product : sliced) product.out = slice.of(product.out);
-            stage.device.run(ops::Multiply{slice.count, slice.of(activations), sliced, approximate});
+            stage.device.run(ops::Multiply{slice.count, slice.of(activations), sliced, approximate, {}, slice.of(rounded)});
         };
     }
 

@@ -74,6 +74,12 @@ constexpr Subject core_subjects[] = {
              test_multiply(test, 8, 4096, {type, 50});
              test_multiply(test, 9, 512, {type, 256, 2});
          }
+         // Only a matrix that fills a GPU gets the GEMM's wide blocks.
+         test_multiply(test, 130, 256, {Q8_0, 5500});
+         Products rounding(3, 512, {{Q8_0, 8192, 2}});
+         rounding.rounds = true;
+         rounding.make_input_exact();
+         test.in_any_batch(rounding.test(), product_noise);
      }},
     {"multiply, approximate", test_approximate},
     {"route",
@@ -94,6 +100,7 @@ constexpr Subject core_subjects[] = {
          }
          test_experts(test, {prefill_rows, IQ2_XXS, IQ2_XXS, Q2_K, 2, 3, 256, 256});
          test_experts(test, {1, IQ2_XXS, IQ2_XXS, Q2_K, 1, 1, 4096, 2048});
+         test_experts(test, {8, IQ2_XXS, IQ2_XXS, Q2_K, 20, 8, 256, 1024});
      }},
     {"sample",
      [](Conformance& test) {

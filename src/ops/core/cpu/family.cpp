@@ -35,6 +35,7 @@ public:
         for (const Product& product : op.products)
             for (int group = 0; group < product.groups; ++group) batch_.add(job_of(op, product, group));
         batch_.run();
+        if (op.rounded.width > 0) run(op.rounding());
     }
 
     void run(const Quantise& op) {

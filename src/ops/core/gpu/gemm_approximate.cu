@@ -101,6 +101,7 @@ void run_approximately(const Queue& queue, const LibraryGemm& library, const Mul
                                    matrix.outputs / product.groups, product.groups, buffers.workspace});
     }
     run(queue, Multiply{op.rows, op.input, {exact, exact_count}});
+    if (op.rounded.width > 0) run(queue, op.rounding());
 }
 
 }  // namespace tandem::ops::gpu

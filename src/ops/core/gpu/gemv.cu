@@ -6,8 +6,9 @@
 #include <bit>
 
 #include "ops/backends/gpu/dependent_launch.cuh"
+#include "ops/core/gpu/gemv_batch.cuh"
 #include "ops/core/gpu/one_row_product.cuh"
-#include "ops/core/gpu/products.cuh"
+#include "ops/core/gpu/store_activations.cuh"
 #include "ops/core/gpu/tile_walk.cuh"
 
 namespace tandem::ops::gpu {
@@ -20,54 +21,43 @@ constexpr int gemv_blocks = !copies_in_background && T::quantised && !std::is_sa
 
 // Whether a warp keeps its input in registers. The other types need those to unpack weights.
 template <class T>
-constexpr bool holds_input = spare_registers && !has_one_row_product<T> && !std::is_same_v<T, GeneralType>;
+constexpr bool holds_input =
+    spare_registers && !(has_one_row_product<T> && has_halves<T>)&&!std::is_same_v<T, GeneralType>;
 
 constexpr int tile_value_bytes = warp_size * sizeof(float4);
 
-struct OwnBatch {
-    int expert, count;
-    int row;  // of the output, for this lane's column
-};
-
-// A step with few routes does not sort them. Each route's block finds the other routes to its expert, and every eighth
-// of those leads a batch.
-TANDEM_DEVICE OwnBatch batch_of_route(const RouteList& list, int route) {
-    static_assert(most_unsorted_routes == 2 * warp_size);
-    const auto expert_of = [&](int index) { return index < list.batch_count ? list.chosen[index] : no_expert; };
-    const int expert = expert_of(route), low = expert_of(lane_index()), high = expert_of(warp_size + lane_index());
-    const uint64_t same = lanes_where(low == expert) | uint64_t(lanes_where(high == expert)) << warp_size;
-    uint64_t later = same >> route;
-    const int remaining = __popcll(later);
-    if (expert == no_expert || (__popcll(same) - remaining) % gemv_batch != 0) return {};
-    for (int place = 0; place < min(lane_index() / 4, remaining - 1); ++place) later &= later - 1;
-    return {expert, min(remaining, gemv_batch), route + int(__popcll((later - 1) & ~later))};
-}
-
-TANDEM_DEVICE OwnBatch own_batch(const Products& p) {
-    if (p.list.chosen != nullptr) return batch_of_route(p.list, int(blockIdx.y));
-    const Batch batch = p.batch(int(blockIdx.y), gemv_batch);
-    return {batch.expert, batch.count, batch.count > 0 ? p.output_row(batch, lane_index() / 4) : 0};
-}
-
-template <class T, class Packed, class Table, class Input>
-TANDEM_DEVICE float4 tile_product(const Packed& packed, Table& table, const Input& input) {
-    return segment_product(Tile<T>::unpack(packed, table), input);
-}
-
-template <class T, class Packed, class Table>
-TANDEM_DEVICE float4 tile_product(const Packed& packed, Table& table, const OneRowInput& input) {
-    float4 scales[2];
-    Tile<T>::own_scales(packed, table, scales);
-    return one_row_product(Tile<T>::unpack(packed, table), scales, input);
-}
-
 TANDEM_DEVICE void add_and_store(const float4* values, int segments, const OutputPair& out, const OwnBatch& batch) {
-    const int t = lane_index() % 4;
     float4 sum{};
 #pragma unroll 8
     for (int segment = 0; segment < segments; ++segment) sum = sum + values[segment * warp_size + lane_index()];
-    out.store(2 * t < batch.count, from_lane(batch.row, 8 * t), sum.x, sum.z);
-    out.store(2 * t + 1 < batch.count, from_lane(batch.row, 8 * t + 4), sum.y, sum.w);
+    batch.store(out, sum);
+}
+
+// For one input row, a tile has a value for each weight row, and a thread adds those of one output.
+TANDEM_DEVICE void add_and_store_row(const float* values, int segments, float* out, int outputs) {
+#pragma unroll 1
+    for (int output = int(threadIdx.x); output < outputs; output += int(blockDim.x)) {
+        const float* own = values + output / tile_rows * segments * tile_rows + output % tile_rows;
+        float sum = 0;
+#pragma unroll 8
+        for (int segment = 0; segment < segments; ++segment) sum += own[segment * tile_rows];
+        out[output] = sum;
+    }
+}
+
+// Rounds the block's results, which are whole blocks of 32. Lanes beyond the last block repeat it.
+TANDEM_DEVICE void round_results(const Products& p, int first_output, int outputs, int rows) {
+    if (p.rounded.codes == nullptr) return;
+    __syncthreads();
+    const int octets = outputs / octet_width, count = rows * octets;
+#pragma unroll 1
+    for (int first = warp_index() * warp_size; first < count; first += int(blockDim.x)) {
+        const int index = min(first + lane_index(), count - 4 + lane_index() % 4);
+        const int row = int(blockIdx.y) * gemv_batch + index / octets;
+        const int column = first_output + index % octets * octet_width;
+        const Products::Part& part = p.parts[0];
+        store_int8<4>(p.rounded, size_t(row) * part.outputs + column, load_octet(part.out.row(row) + column));
+    }
 }
 
 struct Gemv : Products {
@@ -84,7 +74,8 @@ __global__ void __launch_bounds__(most_product_warps* warp_size, gemv_blocks<T>)
     release_next_kernel();
     const Products::Part& part = p.part_of(int(blockIdx.x));
     const int first_output = (int(blockIdx.x) - part.first_block) * p.block_outputs;
-    const int tile_row_count = divide_up(min(p.block_outputs, part.outputs - first_output), tile_rows);
+    const int outputs = min(p.block_outputs, part.outputs - first_output),
+              tile_row_count = divide_up(outputs, tile_rows);
     const int across = 1 << p.segment_bits, size = tile_size<T>(p.tile_bytes);
     TileOrder order{p.segments,
                     across,
@@ -107,7 +98,7 @@ __global__ void __launch_bounds__(most_product_warps* warp_size, gemv_blocks<T>)
     auto packed = tiles.next();
     if (!p.routed() || p.ready.differs_from(p.list.ready)) wait_for(p.ready);
 
-    const auto take_tiles = [&](auto hold) {
+    const auto take_tiles = [&](auto hold, auto multiply) {
 #pragma unroll 1
         while (!order.ended()) {
             const size_t index = own_input + order.segment;
@@ -115,7 +106,7 @@ __global__ void __launch_bounds__(most_product_warps* warp_size, gemv_blocks<T>)
                                     p.input_scales + index * Sizes::scales);
 #pragma unroll 1
             for (bool same_segment = true; same_segment;) {
-                tile_values[order.tile * warp_size + lane_index()] = tile_product<T>(packed, table, input);
+                multiply(input);
                 same_segment = order.advance();
                 if (order.ended()) return;
                 packed = tiles.next();
@@ -133,16 +124,32 @@ __global__ void __launch_bounds__(most_product_warps* warp_size, gemv_blocks<T>)
         }
     };
     if constexpr (has_one_row_product<T> && !one_column_is_cheaper) {
-        const auto hold_one = [](InputRow row, const float* scales) { return OneRowInput(row, scales); };
-        batch.count == 1 ? take_tiles(hold_one) : take_tiles(hold_rows);
-    } else {
-        take_tiles(hold_rows);
+        if (batch.count == 1) {
+            float* values = reinterpret_cast<float*>(tile_values);
+            float* own = values + lane_index() / 4 * 2 + lane_index() % 2;
+            const auto hold_one = [](InputRow row, const float* scales) {
+                OneRowInput<T> input;
+                input.load(row, scales);
+                return input;
+            };
+            take_tiles(hold_one, [&](const auto& input) {
+                own[order.tile * tile_rows] = one_row_product<T>(packed, table, input);
+            });
+            __syncthreads();
+            add_and_store_row(values, p.segments, part.out.row(batch.row) + first_output, outputs);
+            round_results(p, first_output, outputs, 1);
+            return wait_before_exit();
+        }
     }
+    take_tiles(hold_rows, [&](const auto& input) {
+        tile_values[order.tile * warp_size + lane_index()] = segment_product(Tile<T>::unpack(packed, table), input);
+    });
     __syncthreads();
 #pragma unroll 1
     for (int tile_row = warp_index(); tile_row < tile_row_count; tile_row += warp_count())
         add_and_store(tile_values + tile_row * p.segments * warp_size, p.segments,
                       OutputPair(part, first_output + tile_row * tile_rows + lane_index() / 4 * 2), batch);
+    round_results(p, first_output, outputs, batch.count);
     wait_before_exit();
 }
 

@@ -2,6 +2,8 @@
 // input rows.
 #pragma once
 
+#include <optional>
+
 #include "ops/backends/gpu/kernel.cuh"
 #include "ops/core/gpu/family.h"
 
@@ -20,8 +22,18 @@ struct RouteList {
 
 constexpr int most_unsorted_routes = 64;
 
-constexpr int gemm_batch(bool quantised) { return small_shared_memory ? 32 : quantised ? 128 : 64; }
-constexpr int gemm_block_outputs = 128;
+// The GEMM's blocks. Narrow ones fill the device where wide ones would be too few. Most experts have few rows, and
+// blocks by expert take half a wide one's, so that two fit a multiprocessor. AMD's GPUs have only the wide ones.
+enum class GemmShape { Wide, Narrow, ByExpert };
+
+struct GemmBlock {
+    int rows, outputs;
+};
+
+constexpr GemmBlock gemm_block(GemmShape shape, bool quantised) {
+    if (small_shared_memory) return {32, 128};
+    return {(shape == GemmShape::Wide ? 128 : 64) / (quantised ? 1 : 2), shape == GemmShape::Narrow ? 64 : 128};
+}
 
 struct Products {
     struct Part {
@@ -51,6 +63,7 @@ struct Products {
     int rows;
     RouteList list;
     WaitTarget ready;  // the input can be read after this. Only the GEMV starts so early
+    Int8Rows rounded;  // unless null, the GEMV also stores a dense result here, in blocks of 32
 
     TANDEM_DEVICE const Part& part_of(int block) const {
         int index = 0;
@@ -93,14 +106,26 @@ private:
 // The GEMV gives a block a few tiles' rows, and spreads their segments over warps. Memory limits it.
 int gemv_block_outputs(const Queue& queue, const Products& products, int batches);
 void launch_gemv(const Queue& queue, gguf::TensorType type, const Products& products, int batches);
-// The GEMM gives a block 128 weight rows and a large batch. The tensor cores limit it.
-void launch_gemm(const Queue& queue, gguf::TensorType type, const Products& products, int batches);
+// The GEMV by rows gives a warp whole rows of tiles. It gives 0 outputs where the other GEMV is faster.
+int by_rows_block_outputs(const Queue& queue, const Products& products, int batches);
+void launch_gemv_by_rows(const Queue& queue, gguf::TensorType type, const Products& products, int batches);
+// The GEMM gives a block many weight rows and a large batch. Unpacking and scaling beside the tensor cores limit it.
+bool has_gemm_by_expert(gguf::TensorType type);
+void launch_gemm(const Queue& queue, gguf::TensorType type, GemmShape shape, const Products& products, int batches);
 // This kernel takes float weights in the file's layout, in the GEMV's batches.
 int lanes_block_outputs(const Queue& queue, const Products& products, int batches);
 void launch_in_lanes(const Queue& queue, gguf::TensorType type, const Products& products, int batches);
 
-// Joins the products of one type and input width into one launch. `prefer_gemm` applies to those that are tiled.
-void launch_products(const Queue& queue, std::span<const Product> products, const Activations& input, int rows, Use use,
-                     bool prefer_gemm, const RouteList& list, const WaitTarget& ready);
+// How the products of one operation are to be launched.
+struct ProductUse {
+    Use use;
+    std::optional<GemmShape> gemm;  // if tiled products should prefer one. A dense product may narrow it
+    RouteList list{};
+    WaitTarget ready{};
+};
+
+// Joins the products of one type and input width into one launch.
+void launch_products(const Queue& queue, std::span<const Product> products, const Activations& input, int rows,
+                     const ProductUse& use);
 
 }  // namespace tandem::ops::gpu

@@ -1,8 +1,8 @@
 // Converts tiles back into rows of the file, for an expert that leaves the GPU. A block restores one tile.
 //
-// Packing only moves a tile's bits, so no type needs an inverse of its own. Sixteen probes are packed once, in which
-// bit i of probe k is bit k of i. Each packed bit then spells out where it came from.
-#include "ops/core/gpu/tiles.cuh"
+// Apart from running parities, packing only moves a tile's bits, so no type needs an inverse of its own. Sixteen probes
+// are packed once, in which bit i of probe k is bit k of i. Each packed bit then spells out where it came from.
+#include "ops/core/gpu/tile_types.cuh"
 
 namespace tandem::ops::gpu {
 namespace {
@@ -32,10 +32,22 @@ struct Tiles {
     const std::byte* from;
     std::byte* to;
     int segments, bytes, first_place;
+    int parities_plane;  // or `bytes` if the type has none
+
+    // Word `index` of a tile, with plain signs in place of their running parities.
+    TANDEM_DEVICE uint32_t moved_bits(int tile, int index) const {
+        const auto word = at<uint32_t>(from + size_t(tile) * bytes + 4 * index);
+        const bool has_parities = unsigned(4 * index - parities_plane) < warp_size * sizeof(uint4);
+        return has_parities ? (eight_signs(word) & seven_nibbles) | (word & ~seven_nibbles) : word;
+    }
 };
 
 Tiles tiles_of(gguf::TensorType type, const std::byte* from, std::byte* to, int segments = 1) {
-    return {from, to, segments, tile_bytes_of(type), bytes_before(type)};
+    Tiles tiles{from, to, segments, tile_bytes_of(type), bytes_before(type), tile_bytes_of(type)};
+    with_product_type(type, [&]<class T>(T) {
+        if constexpr (has_parities_plane<T>) tiles.parities_plane = Tile<T>::parities_plane;
+    });
+    return tiles;
 }
 
 __global__ void write_probes(const Tiles p) {
@@ -53,7 +65,7 @@ __global__ void read_probes(const Tiles p) {
     if (place >= 8 * p.bytes) return;
     int origin = 0;
     for (int probe = 0; probe < probes; ++probe)
-        origin |= (int(p.from[probe * p.bytes + place / 8]) >> place % 8 & 1) << probe;
+        origin |= int(p.moved_bits(probe, place / 32) >> place % 32 & 1) << probe;
     reinterpret_cast<uint16_t*>(bit_places + p.first_place)[origin] = uint16_t(place);
 }
 
@@ -62,8 +74,7 @@ __global__ void __launch_bounds__(restore_threads) restore_tiles(const Tiles p) 
     __shared__ uint32_t packed[largest_tile / 4];
     begin_kernel();
     const int tile = int(blockIdx.x), row_bytes = p.bytes / tile_rows, row = int(threadIdx.x) / row_threads;
-    for (int i = int(threadIdx.x); i < p.bytes / 4; i += restore_threads)
-        packed[i] = at<uint32_t>(p.from + size_t(tile) * p.bytes + 4 * i);
+    for (int i = int(threadIdx.x); i < p.bytes / 4; i += restore_threads) packed[i] = p.moved_bits(tile, i);
     __syncthreads();
     std::byte* to = p.to + (size_t(tile / p.segments * tile_rows + row) * p.segments + tile % p.segments) * row_bytes;
     for (int byte = int(threadIdx.x) % row_threads; byte < row_bytes; byte += row_threads) {

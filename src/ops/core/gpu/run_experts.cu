@@ -68,22 +68,29 @@ void run(const Queue& queue, const RunExperts& op) {
     const bool tiled = is_tiled(op.gate.type, Use::Experts) && is_tiled(op.up.type, Use::Experts) &&
                        is_tiled(op.down.type, Use::Experts);
     // The GEMM pays once an expert has a few rows on average.
-    const bool prefer_gemm = tiled && op.rows > gemv_batch && route_count > queue.tiles.gemv_routes * experts;
-    RouteList list{nullptr, nullptr, op.chosen, route_count, op.used, queue.pdl.after(op.after)};
-    if (!tiled || prefer_gemm || route_count > most_unsorted_routes) {
-        const int batch_size = prefer_gemm ? gemm_batch(true) : gemv_batch;
-        list = {buffers.batches, buffers.routes, nullptr, most_batches(route_count, experts, batch_size), op.used};
+    ProductUse use{
+        Use::Experts, std::nullopt, {nullptr, nullptr, op.chosen, route_count, op.used, queue.pdl.after(op.after)}};
+    if (tiled && op.rows > gemv_batch && route_count > queue.tiles.gemv_routes * experts) {
+        const bool light =
+            has_gemm_by_expert(op.gate.type) && has_gemm_by_expert(op.up.type) && has_gemm_by_expert(op.down.type);
+        use.gemm = light ? GemmShape::ByExpert : GemmShape::Wide;
+    }
+    if (!tiled || use.gemm || route_count > most_unsorted_routes) {
+        const int batch_size = use.gemm ? gemm_block(*use.gemm, true).rows : gemv_batch;
+        use.list = {buffers.batches, buffers.routes, nullptr, most_batches(route_count, experts, batch_size), op.used};
         queue.stream.launch(
-            sort_routes, {{1}, prefer_gemm ? max_experts : round_up(experts, warp_size)},
-            Sort{op.chosen, route_count, batch_size, list.batch_count, buffers.routes, buffers.batches});
+            sort_routes, {{1}, use.gemm ? max_experts : round_up(experts, warp_size)},
+            Sort{op.chosen, route_count, batch_size, use.list.batch_count, buffers.routes, buffers.batches});
     }
 
     const Product first[] = {{op.gate, buffers.gate}, {op.up, buffers.up}};
-    launch_products(queue, first, op.input, op.rows, Use::Experts, prefer_gemm, list, list.ready);
+    use.ready = use.list.ready;
+    launch_products(queue, first, op.input, op.rows, use);
     run(queue, Activate{route_count, buffers.gate, buffers.up, op.clamp, buffers.hidden});
     const Product second[] = {{op.down, {op.out, op.down.outputs}}};
-    list.routes_per_input = 1;
-    launch_products(queue, second, buffers.hidden, route_count, Use::Experts, prefer_gemm, list, queue.pdl.after({}));
+    use.list.routes_per_input = 1;
+    use.ready = queue.pdl.after({});
+    launch_products(queue, second, buffers.hidden, route_count, use);
 }
 
 }  // namespace tandem::ops::gpu

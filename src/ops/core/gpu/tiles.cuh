@@ -35,6 +35,22 @@ struct WholeBlock {
     float2 scale, offset_scale;
 };
 
+// One block of 256 for one_row_product.cuh. Lane t has only the scales of groups 2t and 2t + 1.
+struct OwnGroups {
+    uint4 codes[groups_per_segment];
+    uint32_t group_scales;  // a byte for each row of the first group, and then of the second
+    float2 scale;
+};
+
+// The same with a scale and an offset for each half. The second row's codes are four times too large.
+struct OwnHalves {
+    uint4 codes[groups_per_segment];
+    // Half t / 2 of groups 4 · (t % 2) and the next three: x has the even groups, and each word two bytes a row.
+    uint2 group_scales;
+    uint2 offsets;  // as in WholeBlock
+    float2 scale, offset_scale;
+};
+
 // Halves of 16 weights, each with a float scale.
 struct ScaledHalves {
     uint2 codes[halves_per_segment];
@@ -135,6 +151,17 @@ TANDEM_DEVICE uint32_t three_bit_selectors(const uint4* vectors, int n) {
     return (word(0) >> 3 & 0x11111111) | (word(1) >> 2 & 0x22222222) | (word(2) >> 1 & 0x44444444);
 }
 
+// Some types store seven signs of an octet, and the eighth is their parity. Their tiles have a `parities_plane`, in
+// whose words nibble i is the exclusive or of sign nibbles 0 to i, so that two instructions give all eight. The top
+// nibble is free for other bits.
+constexpr uint32_t seven_nibbles = 0x0fffffff;
+TANDEM_DEVICE uint32_t running_parities(uint32_t signs) {
+    signs ^= signs << 4;
+    signs ^= signs << 8;
+    return (signs ^ signs << 16) & seven_nibbles;
+}
+TANDEM_DEVICE uint32_t eight_signs(uint32_t parities) { return (parities & seven_nibbles) ^ parities << 4; }
+
 // A group's matrix operand, from this lane's eight codes of each row.
 TANDEM_DEVICE uint4 as_operand(uint2 first, uint2 second) { return {first.x, second.x, first.y, second.y}; }
 
@@ -212,6 +239,10 @@ constexpr bool has_halves = requires {
 template <class T>
 constexpr bool has_one_row_product = requires {
     Tile<T>::spreads_one_row;
+};
+template <class T>
+constexpr bool has_parities_plane = requires {
+    Tile<T>::parities_plane;
 };
 template <class T>
 constexpr bool has_table_by_matrix = requires {

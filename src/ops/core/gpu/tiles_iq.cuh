@@ -41,42 +41,52 @@ TANDEM_DEVICE uint32_t with_sign_bits(uint32_t selectors, uint32_t signs, int pl
     return selectors | ((place == 3 ? signs >> 1 : signs << (2 - place)) & 0x44444444);
 }
 
-// Replaces the top nibble of a word of signs by the parities of the others.
-TANDEM_DEVICE uint32_t with_eighth_signs(uint32_t word) {
-    uint32_t parity = word << 4;
-    parity ^= parity << 16;
-    parity ^= parity << 8;
-    parity ^= parity << 4;
-    return (word & 0x0fffffff) | (parity & 0xf0000000);
-}
-
-// Gathers the scales that the four lanes of a row pair hold in those top nibbles.
-TANDEM_DEVICE void share_group_scales(uint4 sign_words, int2 (&group_scales)[groups_per_segment]) {
+// The top nibbles of a lane's four words of signs, as the scales of its groups.
+TANDEM_DEVICE uint32_t own_group_scales(uint4 sign_words) {
     const uint32_t top_bytes =
         pick_bytes(pick_bytes(sign_words.x, sign_words.y, 0x73), pick_bytes(sign_words.z, sign_words.w, 0x73), 0x5410);
-    const uint32_t own_scales = (top_bytes >> 3 & 0x1e1e1e1e) | 0x01010101;
-    uint32_t scales[4];
+    return (top_bytes >> 3 & 0x1e1e1e1e) | 0x01010101;
+}
+
+// What that nibble holds in word `word` of this lane.
+template <class T>
+TANDEM_DEVICE uint32_t scale_nibble(const RowPair& rows, int word) {
+    return uint32_t(T::group_scale(word % 2 == 0 ? rows[0] : rows[1], 2 * (lane_index() % 4) + word / 2) / 2) << 28;
+}
+
+// Gathers the group scales that the four lanes of a row pair hold.
+TANDEM_DEVICE WholeBlock<true, false> with_shared_scales(const OwnGroups& own) {
+    WholeBlock<true, false> block;
 #pragma unroll
-    for (int t = 0; t < 4; ++t) scales[t] = from_lane(own_scales, (lane_index() & ~3) + t);
+    for (int t = 0; t < 4; ++t) {
+        const uint32_t scales = from_lane(own.group_scales, (lane_index() & ~3) + t);
 #pragma unroll
-    for (int group = 0; group < groups_per_segment; ++group)
-        group_scales[group] = {byte_of(scales[2 * (group % 2)], group / 2),
-                               byte_of(scales[2 * (group % 2) + 1], group / 2)};
+        for (int i = 0; i < 2; ++i) {
+            block.codes[2 * t + i] = own.codes[2 * t + i];
+            block.group_scales[2 * t + i] = {byte_of(scales, 2 * i), byte_of(scales, 2 * i + 1)};
+        }
+    }
+    block.scale = own.scale;
+    return block;
 }
 
 // A lane has 16 octets; octet n is row n % 2 of group n / 2. First their grid indices. Then four words of signs, with
 // sign i of octet n at bit 4i + n % 4 of word n / 4, so that a shift lines them up with byte selectors. The eighth sign
-// follows from the others; its nibble holds the scale of the word's octet t. Last, the float scales.
+// follows from the others (see running_parities), so its nibble holds a group scale. Last, the float scales.
 template <>
 struct Tile<quant::IQ2_XXS> {
     using T = quant::IQ2_XXS;
-    static constexpr int scales_plane = 1024;
+    static constexpr bool spreads_one_row = true;
+    static constexpr int parities_plane = 512, scales_plane = 1024;
     struct Packed {
         uint4 indices_and_signs[2];
         uint32_t scales;
     };
     struct Table : SelectorTable<256> {
+        uint32_t levels;  // as a constant, NVIDIA's compiler would load it again for almost every use
+
         TANDEM_DEVICE void fill(const TileSource&) {
+            if (threadIdx.x == 0) levels = T::levels;
             fill_with([](int i) { return quant::iq2_xxs_pattern(i); });
         }
     };
@@ -91,8 +101,9 @@ struct Tile<quant::IQ2_XXS> {
             words[n / 4] |= uint32_t(T::grid_index(block, 4 * (n / 2) + t)) << (8 * (n % 4));
 #pragma unroll
             for (int i = 0; i < 7; ++i) words[4 + n / 4] |= (signs >> i & 1) << (4 * i + n % 4);
-            if (n % 4 == t) words[4 + n / 4] |= uint32_t(T::group_scale(block, n / 2) / 2) << 28;
         }
+#pragma unroll
+        for (int i = 0; i < 4; ++i) words[4 + i] = running_parities(words[4 + i]) | scale_nibble<T>(rows, i);
         store_lane_planes(tile, words);
         if (t == 0) *vector_at<uint32_t>(tile, scales_plane, lane_index() / 4) = halves_of_rows(rows, 0);
     }
@@ -103,14 +114,15 @@ struct Tile<quant::IQ2_XXS> {
         packed.scales = read<uint32_t>(tile, scales_plane, lane_index() / 4);
         return packed;
     }
-    TANDEM_DEVICE static WholeBlock<true, false> unpack(const Packed& packed, const Table& table) {
+    TANDEM_DEVICE static OwnGroups unpack_own(const Packed& packed, const Table& table) {
         constexpr uint32_t negated_levels = 0x01010100 - T::levels;
+        const uint32_t levels = table.levels;
         const uint4 sign_words = packed.indices_and_signs[1];
-        WholeBlock<true, false> block;
-        share_group_scales(sign_words, block.group_scales);
+        OwnGroups block;
+        block.group_scales = own_group_scales(sign_words);
 #pragma unroll
         for (int group = 0; group < 8; ++group) {
-            const uint32_t signs = with_eighth_signs(word_of(&sign_words, group / 2));
+            const uint32_t signs = eight_signs(word_of(&sign_words, group / 2));
             uint32_t selectors[2];
 #pragma unroll
             for (int row = 0; row < 2; ++row) {
@@ -118,13 +130,16 @@ struct Tile<quant::IQ2_XXS> {
                 const uint32_t indices = word_of(packed.indices_and_signs, group / 2);
                 selectors[row] = with_sign_bits(look_up_byte(table.selectors, indices, place), signs, place);
             }
-            const auto codes = [&](uint32_t four) { return pick_bytes(T::levels, negated_levels, four); };
+            const auto codes = [&](uint32_t four) { return pick_bytes(levels, negated_levels, four); };
             block.codes[group] = {codes(selectors[0]), codes(selectors[1]), codes(selectors[0] >> 16),
                                   codes(selectors[1] >> 16)};
         }
         const float2 scale = unpack_halves(packed.scales);
         block.scale = {scale.x * 0.125F, scale.y * 0.125F};
         return block;
+    }
+    TANDEM_DEVICE static WholeBlock<true, false> unpack(const Packed& packed, const Table& table) {
+        return with_shared_scales(unpack_own(packed, table));
     }
 };
 
@@ -182,7 +197,7 @@ struct Iq2Digits {
 template <>
 struct Tile<quant::IQ2_XS> {
     using T = quant::IQ2_XS;
-    static constexpr int group_scales_plane = 1024, scales_plane = 1152;
+    static constexpr int parities_plane = 512, group_scales_plane = 1024, scales_plane = 1152;
     struct Packed {
         uint4 indices_and_signs[2];
         uint2 group_scales;
@@ -198,18 +213,18 @@ struct Tile<quant::IQ2_XS> {
         const int lane = lane_index(), t = lane % 4;
 #pragma unroll 1
         for (int word = 0; word < 4; ++word) {
-            uint32_t indices = 0, signs = 0;
+            uint32_t indices = 0, ninth_bits = 0, signs = 0;
 #pragma unroll
             for (int place = 0; place < 4; ++place) {
                 const int octet = 4 * (2 * word + place / 2) + t;
                 const auto index = uint32_t(T::grid_index(rows[place % 2], octet));
                 indices |= (index & 255) << (8 * place);
-                signs |= index >> 8 << (28 + place);
+                ninth_bits |= index >> 8 << (28 + place);
 #pragma unroll
                 for (int i = 0; i < 7; ++i) signs |= (T::signs(rows[place % 2], octet) >> i & 1) << (4 * i + place);
             }
             lane_word(tile, word) = indices;
-            lane_word(tile, 4 + word) = signs;
+            lane_word(tile, 4 + word) = running_parities(signs) | ninth_bits;
         }
         *vector_at<uint32_t>(tile, group_scales_plane, lane) = Iq2Digits::own_group_scales<T>(rows);
         if (t == 0) *vector_at<uint32_t>(tile, scales_plane, lane / 4) = halves_of_rows(rows, 0);
@@ -227,7 +242,7 @@ struct Tile<quant::IQ2_XS> {
             const uint32_t signs = word_of(packed.indices_and_signs, 4 + group / 2);
             const uint32_t ninth_bits = (signs >> 28) * 0x00204081 & quant::each_byte;
             const uint32_t indices = index_pair(word_of(packed.indices_and_signs, group / 2), ninth_bits, group % 2);
-            return with_sign_bits(table.selectors[indices >> (16 * row) & 511], with_eighth_signs(signs),
+            return with_sign_bits(table.selectors[indices >> (16 * row) & 511], eight_signs(signs),
                                   2 * (group % 2) + row);
         });
     }
@@ -297,7 +312,8 @@ struct Tile<quant::IQ2_S> {
 template <>
 struct Tile<quant::IQ3_XXS> {
     using T = quant::IQ3_XXS;
-    static constexpr int scales_plane = 1536;
+    static constexpr bool spreads_one_row = true;
+    static constexpr int parities_plane = 1024, scales_plane = 1536;
     struct Packed {
         uint4 indices_and_signs[3];
         uint32_t scales;
@@ -327,11 +343,10 @@ struct Tile<quant::IQ3_XXS> {
                     << (8 * (place % 2));
                 const uint32_t seven = T::signs(block, octet) & 127;
                 signs |= (quant::spread_fields<1>(seven) | quant::spread_fields<1>(seven >> 4) << 4) << place;
-                if (place == t) signs |= uint32_t(T::group_scale(block, group) / 2) << 28;
             }
             lane_word(tile, 2 * word) = indices[0];
             lane_word(tile, 2 * word + 1) = indices[1];
-            lane_word(tile, 8 + word) = signs;
+            lane_word(tile, 8 + word) = running_parities(signs) | scale_nibble<T>(rows, word);
         }
         if (t == 0) *vector_at<uint32_t>(tile, scales_plane, lane_index() / 4) = halves_of_rows(rows, 0);
     }
@@ -342,13 +357,13 @@ struct Tile<quant::IQ3_XXS> {
         packed.scales = read<uint32_t>(tile, scales_plane, lane_index() / 4);
         return packed;
     }
-    TANDEM_DEVICE static WholeBlock<true, false> unpack(const Packed& packed, const Table& table) {
+    TANDEM_DEVICE static OwnGroups unpack_own(const Packed& packed, const Table& table) {
         const uint4 sign_words = packed.indices_and_signs[2];
-        WholeBlock<true, false> block;
-        share_group_scales(sign_words, block.group_scales);
+        OwnGroups block;
+        block.group_scales = own_group_scales(sign_words);
 #pragma unroll
         for (int group = 0; group < 8; ++group) {
-            const uint32_t signs = with_eighth_signs(word_of(&sign_words, group / 2));
+            const uint32_t signs = eight_signs(word_of(&sign_words, group / 2));
             const auto codes = [&](int part) {
                 return negated_where(look_up_byte(table.magnitudes, word_of(packed.indices_and_signs, group), part),
                                      signs >> (2 * (group % 2) + part % 2 + 4 * (part / 2)));
@@ -358,6 +373,9 @@ struct Tile<quant::IQ3_XXS> {
         const float2 scale = unpack_halves(packed.scales);
         block.scale = {scale.x * 0.25F, scale.y * 0.25F};
         return block;
+    }
+    TANDEM_DEVICE static WholeBlock<true, false> unpack(const Packed& packed, const Table& table) {
+        return with_shared_scales(unpack_own(packed, table));
     }
 };
 

@@ -11,6 +11,7 @@ template <>
 struct Tile<quant::Q2_K> {
     using T = quant::Q2_K;
     using Table = NoTable;
+    static constexpr bool spreads_one_row = true;
     static constexpr int group_scales_plane = 1024, offsets_plane = 1152, scales_plane = 1280;
     struct Packed {
         uint4 codes[2];
@@ -49,12 +50,30 @@ struct Tile<quant::Q2_K> {
         for (int group = 0; group < 8; ++group) {
             // A code times its group's scale is at most 45, so the four bytes multiply at once.
             const uint32_t word = word_of(packed.codes, group), two_bits = 0x03030303;
-            const uint32_t first = (packed.group_scales.x >> (4 * group)) & 15;
-            const uint32_t second = (packed.group_scales.y >> (4 * group)) & 15;
+            const auto scale = [&](uint32_t nibbles) {
+                return uint32_t(byte_of(nibbles >> (4 * (group % 2)) & 0x0f0f0f0f, group / 2));
+            };
+            const uint32_t first = scale(packed.group_scales.x), second = scale(packed.group_scales.y);
             block.codes[group] = {(word & two_bits) * first, (word >> 2 & two_bits) * second,
                                   (word >> 4 & two_bits) * first, (word >> 6 & two_bits) * second};
         }
         block.offsets = {packed.offsets & 0x0f0f0f0f, packed.offsets >> 4 & 0x0f0f0f0f};
+        block.scale = unpack_halves(packed.scales.x);
+        block.offset_scale = unpack_halves(packed.scales.y);
+        return block;
+    }
+    TANDEM_DEVICE static OwnHalves unpack_own(const Packed& packed, const Table&) {
+        constexpr uint32_t first = 0x03030303, second = first << 2, nibbles = 0x0f0f0f0f;
+        OwnHalves block;
+#pragma unroll
+        for (int group = 0; group < 8; ++group) {
+            const uint32_t word = word_of(packed.codes, group);
+            block.codes[group] = {word & first, word & second, word >> 4 & first, word >> 4 & second};
+        }
+        const uint32_t scales =
+            pick_bytes(packed.group_scales.x, packed.group_scales.y, lane_index() % 2 == 0 ? 0x5410 : 0x7632);
+        block.group_scales = {scales & nibbles, scales >> 4 & nibbles};
+        block.offsets = {packed.offsets & nibbles, packed.offsets >> 4 & nibbles};
         block.scale = unpack_halves(packed.scales.x);
         block.offset_scale = unpack_halves(packed.scales.y);
         return block;

@@ -43,6 +43,7 @@ void multiply(const Multiply& op) {
             apply(rows_of(matrix, size_t(group) * group_outputs, group_outputs), inputs, outputs);
         }
     }
+    if (op.rounded.width > 0) quantise(op.rounding());
 }
 
 void quantise(const Quantise& op) {
