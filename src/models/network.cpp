@@ -28,6 +28,11 @@ void Batch::multiply(const ops::Activations& input, std::initializer_list<ops::P
         ops.run(ops::Multiply{rows.count, input, {present.data(), count}, mode != PrefillMode::Exact, after});
 }
 
+void Batch::multiply_and_round(const ops::Activations& input, const ops::Product& product,
+                               const ops::Activations& rounded, ops::Dependency after) const {
+    ops.run(ops::Multiply{rows.count, input, {&product, 1}, mode != PrefillMode::Exact, after, rounded});
+}
+
 void Batch::multiply_exactly(const ops::Activations& input, std::initializer_list<ops::Product> products) const {
     Batch exact = *this;
     exact.mode = PrefillMode::Exact;

@@ -75,7 +75,10 @@ struct Batch {
     // One launch for the products that read one input. Matrices that the layer does not have are left out.
     void multiply(const ops::Activations& input, std::initializer_list<ops::Product> products,
                   ops::Dependency after = {}) const;
-    // The same, but never with approximate arithmetic.
+    // One product, whose result is also rounded for the next.
+    void multiply_and_round(const ops::Activations& input, const ops::Product& product, const ops::Activations& rounded,
+                            ops::Dependency after) const;
+    // The same as `multiply`, but never with approximate arithmetic.
     void multiply_exactly(const ops::Activations& input, std::initializer_list<ops::Product> products) const;
 
     // Whether an owner reads experts from disk, and so has a use for a guess at the routes of the layer after this one.

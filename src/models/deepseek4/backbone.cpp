@@ -60,13 +60,8 @@ SublayerOutput Backbone::mixture_of_experts(const Batch& batch, int layer, Depen
     const int rows = batch.rows.count, used = in_drafter(layer) ? config_.drafter->experts_used : config_.experts_used;
     int32_t* chosen = step_.chosen_in(layer) + size_t(batch.first_row) * used;
 
-    batch.multiply(work_.ffn_input,
-                   {{w_[t.router], work_.router_logits},
-                    {w_[t.shared.gate], work_.shared_gate},
-                    {w_[t.shared.up], work_.shared_up}},
-                   input_ready);
-    ops.run(Activate{rows, work_.shared_gate, work_.shared_up, of_layer.shared_clamp, work_.shared_hidden});
-    const Dependency activated = ops.now();
+    // The routed experts take longest, so their routes are found and sent first. The shared expert runs beside that.
+    batch.multiply(work_.ffn_input, {{w_[t.router], work_.router_logits}}, input_ready);
     const auto route_of = [&](int index) {
         const LayerTensors& own = tensors_.layers[index];
         return Route{batch.rows,
@@ -93,8 +88,12 @@ SublayerOutput Backbone::mixture_of_experts(const Batch& batch, int layer, Depen
                                         w_[t.experts.down], of_layer.expert_clamp, work_.route_outputs},
                                        predicted);
     routed.after = ops.now();
-    batch.multiply(work_.shared_hidden, {{w_[t.shared.down], work_.sublayer_output}}, activated);
+    batch.multiply(work_.ffn_input, {{w_[t.shared.gate], work_.shared_gate}, {w_[t.shared.up], work_.shared_up}},
+                   input_ready);
+    ops.run(Activate{rows, work_.shared_gate, work_.shared_up, of_layer.shared_clamp, work_.shared_hidden});
+    const Dependency activated = ops.now();
     ops.run(routed);
+    batch.multiply(work_.shared_hidden, {{w_[t.shared.down], work_.sublayer_output}}, activated);
     batch.combine(layer, routed);
     return {work_.sublayer_output.data, work_.route_outputs, work_.route_weights, used};
 }

@@ -42,7 +42,7 @@ protected:
     [[nodiscard]] Successor successor_of(const Batch& batch, int layer) const;
     // It reads the buffers' `ffn_input`.
     [[nodiscard]] ops::SublayerOutput mixture_of_experts(const Batch& batch, int layer,
-                                                         ops::Dependency input_ready = {}) const;
+                                                         ops::Dependency input_ready) const;
 
     const Config& config_;
     const Tensors& tensors_;

@@ -21,7 +21,7 @@ void Forward::start(const Batch& batch, MatrixRef embedding, int first_layer) co
 
 void Forward::run_layer(const Batch& batch, int layer) const {
     mix(batch, attention(batch, layer), {tensors_.layers[layer].ffn_mix, work_.ffn_input, {}});
-    mix(batch, mixture_of_experts(batch, layer), successor_of(batch, layer));
+    mix(batch, mixture_of_experts(batch, layer, batch.ops.now()), successor_of(batch, layer));
 }
 
 void Forward::mix(const Batch& batch, const SublayerOutput& finished, const Successor& next) const {
@@ -75,8 +75,8 @@ SublayerOutput Forward::attention(const Batch& batch, int layer) const {
         ops.run(SnapshotKv{rows, batch.snapshots, {window, compressor.projections, indexer.projections}});
     if (!in_drafter(layer)) ops.run(AppendKv{rows, {window, compressor.projections, indexer.projections}});
 
-    batch.multiply(work_.heads_output, {{w_[t.output_a], work_.low_rank_output, config_.output_groups}}, attended);
-    ops.run(Quantise{rows.count, work_.low_rank_output, nullptr, epsilon, work_.low_rank_input});
+    batch.multiply_and_round(work_.heads_output, {w_[t.output_a], work_.low_rank_output, config_.output_groups},
+                             work_.low_rank_input, attended);
     batch.multiply(work_.low_rank_input, {{w_[t.output_b], work_.sublayer_output}});
     return {work_.sublayer_output.data};
 }
