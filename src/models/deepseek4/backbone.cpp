@@ -91,9 +91,11 @@ SublayerOutput Backbone::mixture_of_experts(const Batch& batch, int layer, Depen
     batch.multiply(work_.ffn_input, {{w_[t.shared.gate], work_.shared_gate}, {w_[t.shared.up], work_.shared_up}},
                    input_ready);
     ops.run(Activate{rows, work_.shared_gate, work_.shared_up, of_layer.shared_clamp, work_.shared_hidden});
-    const Dependency activated = ops.now();
-    ops.run(routed);
-    batch.multiply(work_.shared_hidden, {{w_[t.shared.down], work_.sublayer_output}}, activated);
+    const Product shared_down{w_[t.shared.down], work_.sublayer_output};
+    const Multiply beside{rows, work_.shared_hidden, {&shared_down, 1}, batch.mode != PrefillMode::Exact, ops.now()};
+    RunExperts with_shared = routed;
+    with_shared.beside = &beside;
+    ops.run(with_shared);
     batch.combine(layer, routed);
     return {work_.sublayer_output.data, work_.route_outputs, work_.route_weights, used};
 }

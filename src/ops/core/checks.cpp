@@ -86,6 +86,7 @@ void check(const RunExperts& op) {
     for (const Matrix& matrix : {op.gate, op.up})
         if (matrix.inputs != op.input.width || matrix.outputs != op.down.inputs || op.down.outputs != op.input.width)
             refuse("run_experts: the shapes of gate, up and down do not fit an input of width {}", op.input.width);
+    if (op.beside != nullptr) check(*op.beside);
 }
 
 void check(const Sample& op) {

@@ -146,10 +146,13 @@ struct RunExperts {
     float clamp;
     float* out;          // [rows][used][width]
     Dependency after{};  // only products may have run since this point
+    // An independent product that is also run, if there is one. A GPU fits it between the experts' own.
+    const Multiply* beside = nullptr;
 
     // An expert counts once for each route, up to all experts.
     [[nodiscard]] uint64_t bytes_read() const {
-        return std::min(rows * used, gate.count) * (gate.file_bytes() + up.file_bytes() + down.file_bytes());
+        return std::min(rows * used, gate.count) * (gate.file_bytes() + up.file_bytes() + down.file_bytes()) +
+               (beside != nullptr ? beside->bytes_read() : 0);
     }
 };
 

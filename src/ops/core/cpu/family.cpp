@@ -54,7 +54,10 @@ public:
     }
 
     void run(const Activate& op) { activate(workers_, op); }
-    void run(const RunExperts& op) { experts_.run(op); }
+    void run(const RunExperts& op) {
+        experts_.run(op);
+        if (op.beside != nullptr) run(*op.beside);
+    }
 
     void run(const Sample& op) {
         const int samplers = std::min(op.rows.count, int(samplers_.size()));

@@ -90,6 +90,8 @@ void run(const Queue& queue, const RunExperts& op) {
     const Product second[] = {{op.down, {op.out, op.down.outputs}}};
     use.list.routes_per_input = 1;
     use.ready = queue.pdl.after({});
+    // The activation leaves almost all of the device idle.
+    if (op.beside != nullptr) run(queue, *op.beside);
     launch_products(queue, second, buffers.hidden, route_count, use);
 }
 

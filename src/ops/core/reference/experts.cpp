@@ -96,6 +96,7 @@ void run_experts(const RunExperts& op) {
         }
         if (!inputs.empty()) run_expert(op, expert, inputs, outputs);
     }
+    if (op.beside != nullptr) multiply(*op.beside);
 }
 
 }  // namespace tandem::ops::reference
