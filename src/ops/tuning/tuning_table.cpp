@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "base/format.h"
@@ -111,8 +112,8 @@ void put_entry(TuningTable& table, const DeviceInfo& device, const TileChoices& 
 
 std::optional<std::filesystem::path> local_tuning_path() {
     for (const auto& [variable, below] : {std::pair{"XDG_CONFIG_HOME", ""}, {"HOME", ".config"}})
-        if (const char* folder = std::getenv(variable); folder != nullptr && folder[0] == '/')
-            return std::filesystem::path(folder) / below / "tandem/tuning.json";
+        if (const auto folder = path_variable(variable); folder && folder->is_absolute())
+            return *folder / below / "tandem/tuning.json";
     return std::nullopt;
 }
 

@@ -1,6 +1,9 @@
 // Tests of multiply, for every weight type.
+#include <gmock/gmock.h>
+
 #include "ops/core/cases/product_case.h"
 #include "ops/harness/operation.h"
+#include "support/refusal.h"
 
 namespace tandem::test {
 namespace {
@@ -83,6 +86,14 @@ TEST_P(Operation, MultiplyRoundsItsResult) {
     approximate.approximate = approximate.rounds = true;
     approximate.make_input_exact();
     expect_like_reference(approximate.test(), half_rounding);
+}
+
+TEST_P(Operation, MultiplyRefusesToRoundIntoAnotherWidth) {
+    const Product product{{nullptr, TensorType::Q8_0, 256, 512}, {nullptr, 512}};
+    Activations narrow;
+    narrow.width = 256;
+    const Multiply op{1, narrow, {&product, 1}, false, {}, narrow};
+    EXPECT_THAT(refusal([&] { device().run(op); }), testing::HasSubstr("multiply: a rounded result of width 256"));
 }
 
 TEST_P(Operation, MultiplyIgnoresBatching) {

@@ -162,6 +162,17 @@ TEST_F(TuningFile, ADamagedOneIsIgnoredWithANote) {
     EXPECT_THAT(refusal([&] { return found(); }), HasSubstr("no tuning table"));
 }
 
+// A child process changes the environment, so that no other test sees it.
+TEST(TuningPath, ALeadingTildeIsTheHomeFolder) {
+    const auto print_path = [] {
+        setenv("HOME", "/home/user", 1);
+        setenv("XDG_CONFIG_HOME", "~/settings", 1);
+        fputs(ops::local_tuning_path().value_or("none").c_str(), stderr);
+        _exit(0);
+    };
+    EXPECT_EXIT(print_path(), testing::ExitedWithCode(0), "^/home/user/settings/tandem/tuning.json$");
+}
+
 TEST(Tuner, KeepsAValueUnlessAnotherIsClearlyFaster) {
     const ops::Knob knob{"warps", &TileChoices::dense_warps, {2, 4, 8}};
     EXPECT_EQ(choose_value(knob, std::array{0.99, 1.0, 2.0}, 4), 4);

@@ -63,7 +63,8 @@ struct Products {
         return [=, this, &stage](Slice slice) {
             std::vector<ops::Product> sliced = products;
             for (ops::Product& product : sliced) product.out = slice.of(product.out);
-            stage.device.run(ops::Multiply{slice.count, slice.of(activations), sliced, approximate, {}, slice.of(rounded)});
+            stage.device.run(
+                ops::Multiply{slice.count, slice.of(activations), sliced, approximate, {}, slice.of(rounded)});
         };
     }
 

@@ -22,7 +22,7 @@ constexpr int gemv_blocks = !copies_in_background && T::quantised && !std::is_sa
 // Whether a warp keeps its input in registers. The other types need those to unpack weights.
 template <class T>
 constexpr bool holds_input =
-    spare_registers && !(has_one_row_product<T> && has_halves<T>)&&!std::is_same_v<T, GeneralType>;
+    spare_registers && !std::is_same_v<T, GeneralType> && !(has_one_row_product<T> && has_halves<T>);
 
 constexpr int tile_value_bytes = warp_size * sizeof(float4);
 
@@ -74,8 +74,8 @@ __global__ void __launch_bounds__(most_product_warps* warp_size, gemv_blocks<T>)
     release_next_kernel();
     const Products::Part& part = p.part_of(int(blockIdx.x));
     const int first_output = (int(blockIdx.x) - part.first_block) * p.block_outputs;
-    const int outputs = min(p.block_outputs, part.outputs - first_output),
-              tile_row_count = divide_up(outputs, tile_rows);
+    const int outputs = min(p.block_outputs, part.outputs - first_output);
+    const int tile_row_count = divide_up(outputs, tile_rows);
     const int across = 1 << p.segment_bits, size = tile_size<T>(p.tile_bytes);
     TileOrder order{p.segments,
                     across,
