@@ -1,7 +1,7 @@
 // Each call to a device fails in turn. The result is a clear error or a right answer, and nothing is left behind.
 #include <gmock/gmock.h>
 
-#include <atomic>
+#include <map>
 #include <set>
 
 #include "base/error.h"
@@ -13,40 +13,54 @@
 namespace tandem::test {
 namespace {
 
-// Counts the calls to both owners, and makes one of them fail.
+// Each time it is armed, fails the first call that has not failed before.
+// Owners and copiers have threads of their own, so calls come in a different order in each run. A call is therefore
+// known by its owner, its name and its count under that name, and not by its place among all calls.
 class Fuse {
 public:
-    void blow_at(int call) {
-        blown_at_.clear();
-        left_ = call;
-    }
-    // Gives the name of the call that failed, or "" if there were too few calls.
-    std::string disarm() {
-        left_ = -1;
+    void arm() {
         const std::lock_guard lock(mutex_);
+        counts_.clear();
+        blown_at_.clear();
+        is_armed_ = true;
+    }
+    // Gives the name of the call that failed, or "" if every call of this run had failed before.
+    std::string disarm() {
+        const std::lock_guard lock(mutex_);
+        is_armed_ = false;
         return blown_at_;
     }
-    void count(std::string_view call) {
-        if (left_-- != 0) return;
+    void count(int owner, std::string_view call) {
         const std::lock_guard lock(mutex_);
+        if (!is_armed_) return;
+        const Kind kind(owner, call);
+        const int count = ++counts_[kind];
+        if (count <= failures_[kind]) return;
+        failures_[kind] = count;
+        is_armed_ = false;
         blown_at_ = call;
-        fail("injected into {}", call);
+        fail("injected into {} number {} of owner {}", call, count, owner);
     }
 
 private:
-    std::atomic<int> left_ = -1;
+    using Kind = std::pair<int, std::string>;
+
     std::mutex mutex_;
+    bool is_armed_ = false;
+    std::map<Kind, int> counts_, failures_;
     std::string blown_at_;
 };
 
 class FusedCpu final : public WrappedDevice {
 public:
-    explicit FusedCpu(std::shared_ptr<Fuse> fuse) : WrappedDevice(ops::open_device("cpu", 1)), fuse_(std::move(fuse)) {}
+    FusedCpu(std::shared_ptr<Fuse> fuse, int owner)
+        : WrappedDevice(ops::open_device("cpu", 1)), fuse_(std::move(fuse)), owner_(owner) {}
 
 private:
-    void before(std::string_view call) override { fuse_->count(call); }
+    void before(std::string_view call) override { fuse_->count(owner_, call); }
 
     std::shared_ptr<Fuse> fuse_;
+    int owner_;
 };
 
 struct Setting {
@@ -70,10 +84,10 @@ protected:
         if (options.draft != "none") options.draft_width = 2;
         if (GetParam().two_owners) options.hot_experts = 3;
         runtime = std::make_shared<engine::Runtime>(file_, options);
-        runtime->main = ops::DeviceHandle(std::make_shared<FusedCpu>(fuse));
+        runtime->main = ops::DeviceHandle(std::make_shared<FusedCpu>(fuse, 0));
         if (!runtime->others) return;
         experts::Assignment& assignment = runtime->others->assignment;
-        assignment.shares[0].backend = std::make_shared<FusedCpu>(fuse);
+        assignment.shares[0].backend = std::make_shared<FusedCpu>(fuse, 1);
         runtime->others->devices = {ops::DeviceHandle(assignment.shares[0].backend)};
         // Main would otherwise choose by measured rates whether to fetch, and the calls would differ from run to run.
         assignment.fetch_quota.emplace().by_lacking[2] = 1;
@@ -157,7 +171,7 @@ TEST_P(InjectedFailure, ALoadFailsClearlyAndCanBeTriedAgain) {
         SCOPED_TRACE(call);
         plan_engine();
         engine::Engine engine(runtime);
-        fuse->blow_at(call);
+        fuse->arm();
         std::string error;
         try {
             engine.load();
@@ -185,7 +199,7 @@ TEST_P(InjectedFailure, EveryRequestEndsRightOrWithTheError) {
     std::set<std::string> failed;
     for (int call = 0; !HasFailure(); ++call) {
         SCOPED_TRACE(call);
-        fuse->blow_at(call);
+        fuse->arm();
         const std::vector<Recorder> got = serve();
         const std::string name = fuse->disarm();
         expect_right_or_failed(got, want);
@@ -214,7 +228,7 @@ TEST_P(InjectedFailureAlone, ASessionNeverContinuesFromAFailedStep) {
     const std::vector<float> want = logits_of(session);
     for (int call = 0; !HasFailure(); ++call) {
         session.truncate(0);
-        fuse->blow_at(call);
+        fuse->arm();
         try {
             EXPECT_EQ(logits_of(session), want);
         } catch (const RunError& error) {
