@@ -1,11 +1,10 @@
 """V4.1: the shared case, whose logits come from another implementation, and its chat format through the server."""
 
 import json
-import subprocess
-import sys
 
 import pytest
 from protocols import CHAT
+from v41_case import BY_DECODE, BY_PREFILL, V41Case
 
 COLOURS = {
     "type": "object",
@@ -15,42 +14,22 @@ COLOURS = {
 }
 
 
-def output_of(*command):
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
-
-
 @pytest.fixture(scope="module")
-def compare(shared):
-    """Runs the shared comparer on the case."""
-    return lambda *words: output_of(
-        sys.executable, shared / "tools/compare_logits.py", shared / "cases/v41/tiny-v41.golden", *words
-    )
-
-
-@pytest.fixture(scope="module")
-def model(shared, compare, tmp_path_factory):
-    path = tmp_path_factory.mktemp("v41") / "tiny-v41.gguf"
-    output_of(
-        sys.executable, "-B", shared / "cases/v41/write_model.py", *compare("--print", "args").split(), "-o", path
-    )
-    return path
+def case(shared, tmp_path_factory):
+    return V41Case(shared, tmp_path_factory.mktemp("v41"))
 
 
 @pytest.mark.parametrize(
     ("mode", "options"),
     [
-        ("unrounded", ("--reference", "--no-cache-rounding")),
-        ("f32", ("--reference",)),
-        ("quantised", ("--device", "cpu")),
+        ("unrounded", ("--reference", "--no-cache-rounding", *BY_PREFILL)),
+        ("f32", ("--reference", *BY_PREFILL)),
+        ("quantised", ("--device", "cpu", *BY_PREFILL)),
+        ("quantised", ("--device", "cpu", *BY_DECODE)),
     ],
 )
-def test_the_logits_match(tandem, compare, model, tmp_path, mode, options):
-    (tmp_path / "tokens").write_text(compare("--print", "tokens"))
-    dump = tmp_path / "dump.f32"
-    output_of(tandem, "logits", model, "--tokens", tmp_path / "tokens", "--out", dump, "--prefill", "exact", *options)
-    print(compare(dump, "--mode", mode, "--gguf", model))
+def test_the_logits_match(tandem, case, mode, options):
+    case.check(tandem, mode, *options)
 
 
 def test_a_strict_call_is_written_and_read_in_the_new_tags(serve):
