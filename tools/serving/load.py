@@ -7,6 +7,7 @@ grows, or a sanitizer's report. Options that it does not know go to the server.
 
 import argparse
 import json
+import os
 import re
 import socket
 import struct
@@ -15,6 +16,7 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from random import Random
@@ -22,6 +24,8 @@ from random import Random
 from running_server import Json, RunningServer, post_header
 
 ROUNDS = 4
+# By default glibc raises this threshold and then keeps freed snapshots, which moves resident memory by up to 10 MiB.
+RETURN_FREED_BLOCKS = {"GLIBC_TUNABLES": "glibc.malloc.mmap_threshold=131072"}
 PATHS = ("/v1/chat/completions", "/v1/completions", "/v1/responses", "/v1/messages")
 SCHEMA = {"type": "object", "properties": {"sum": {"type": "integer"}}, "required": ["sum"]}
 WRONG_FIELDS: Json = ({"temperature": "hot"}, {"n": 0}, {"stop": [1]}, {"logit_bias": {"x": 1}}, {"stream": []})
@@ -122,10 +126,23 @@ class Load:
             expect(list(islice(reply.events(), random.randrange(1, 7))), "a stream had no events")
 
 
+def is_asleep(server: RunningServer) -> bool:
+    """Whether none of the server's threads is running or waiting for the disk."""
+    with suppress(FileNotFoundError, ProcessLookupError):  # a thread has just ended
+        threads = Path(f"/proc/{server.process.pid}/task").iterdir()
+        return all("State:\tS" in (thread / "status").read_text() for thread in threads)
+    return False
+
+
 def private_memory(server: RunningServer) -> float:
-    """The server's resident memory in MiB, without mapped files."""
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(status.partition("RssAnon:")[2].split()[0]) / 1024
+    """The server's resident memory in MiB, without mapped files.
+
+    The engine's buffers, which ask for huge pages, count in full: a burst may be the first to touch a part of them.
+    """
+    smaps = Path(f"/proc/{server.process.pid}/smaps").read_text()
+    mappings = re.findall(r"^Size: +(\d+).*?^Anonymous: +(\d+).*?^VmFlags:([^\n]*)", smaps, re.DOTALL | re.MULTILINE)
+    expect(mappings, "the server's mappings could not be read")
+    return sum(int(size if "hg" in flags.split() else resident) for size, resident, flags in mappings) / 1024
 
 
 def run(server: RunningServer, arguments: argparse.Namespace) -> None:
@@ -137,6 +154,8 @@ def run(server: RunningServer, arguments: argparse.Namespace) -> None:
             kinds.update(pool.map(load.run_one, range(part, arguments.requests, ROUNDS)))
         server.wait_for(lambda: server.metrics()["http_connections"] == 1, "the connections to close")
         server.wait_until_idle()
+        # Snapshots that wait for the disk still hold memory after the last request has ended.
+        server.wait_for(lambda: is_asleep(server), "the cache to be written")
         memory.append(private_memory(server))
         print(f"{kinds.total()} requests: {memory[-1]:.1f} MiB", flush=True)
     print(", ".join(f"{count} {kind.replace('_', ' ')}" for kind, count in kinds.most_common()))
@@ -153,13 +172,14 @@ def main() -> int:
     parser.add_argument("program", type=Path, help="the path of tandem")
     parser.add_argument("--requests", type=int, default=2000)
     parser.add_argument("--clients", type=int, default=64)
-    parser.add_argument("--growth", type=float, default=8, help="MiB that memory may grow in the second half")
+    parser.add_argument("--growth", type=float, default=5, help="MiB that memory may grow in the second half")
     parser.add_argument("--patience", type=float, default=120, help="seconds after which a wait is a hang")
     arguments, more = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as folder:
         options = ["--draft", "mini", "--cache-memory", "8MiB", "--kv-cache-dir", folder, "--kv-cache-size", "16MiB"]
         options += ["--heartbeat", "0.5", *more]
-        with RunningServer(arguments.program.resolve(), "mini", options, arguments.patience) as server:
+        environment = os.environ | RETURN_FREED_BLOCKS
+        with RunningServer(arguments.program.resolve(), "mini", options, arguments.patience, env=environment) as server:
             try:
                 run(server, arguments)
             except Exception as problem:
