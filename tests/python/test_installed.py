@@ -2,14 +2,10 @@
 
 import os
 import re
-import subprocess
 from pathlib import Path
 
 import pytest
-
-
-def output_of(*words, **options):
-    return subprocess.run(words, check=True, text=True, stdout=subprocess.PIPE, **options).stdout
+from programs import output_of
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,8 @@
 """V4.1's shared case on an NVIDIA GPU. It has its own file, because one skip lists a whole file as skipped."""
 
 import pytest
-from v41_case import BY_DECODE, BY_PREFILL, V41Case, output_of
+from programs import output_of
+from v41_case import BY_DECODE, BY_PREFILL, V41Case
 
 
 @pytest.fixture(scope="module")

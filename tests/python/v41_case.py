@@ -1,16 +1,11 @@
 """V4.1's shared case, whose logits come from another implementation."""
 
-import subprocess
 import sys
+
+from programs import output_of
 
 BY_DECODE = ("--rows", "1")
 BY_PREFILL = ("--prefill", "exact")
-
-
-def output_of(*command):
-    result = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 class V41Case:
