@@ -43,6 +43,19 @@ private:
     Rows& step_;
 };
 
+// Waiting pays only while the step has room for more prompts. A prompt of a few tokens reads few cold experts, so it
+// waits for no more steps than it has tokens.
+bool should_gather(const QueueView& queue, int room) {
+    for (const QueueView::Running& request : queue.running) {
+        if (request.prompt_rows == 0) continue;
+        room -= request.prompt_rows;
+        if (request.has_begun || room <= 0 || request.delay.rows >= max_gathering_rows ||
+            request.delay.steps >= std::min(request.prompt_rows, max_gathering_steps))
+            return false;
+    }
+    return true;
+}
+
 Rows next_step(const QueueView& queue, const StepBudget& budget) {
     Rows step{std::vector<int>(queue.running.size())};
     std::vector<size_t> prompts;
@@ -63,8 +76,10 @@ Rows next_step(const QueueView& queue, const StepBudget& budget) {
             .grant(queue.earliest_next ? earliest : prompts.front(), budget.chunk_rows);
         return step;
     }
-    // The earliest prompt is sure of half the rows, so none starves. The rest go to the shortest, so they pass it.
     const int rows = answers > 0 ? std::min(budget.mixed_rows, budget.step_rows - answers) : budget.chunk_rows;
+    // The answers decode meanwhile, so no device idles.
+    if (budget.gathers && answers > 0 && should_gather(queue, rows)) return step;
+    // The earliest prompt is sure of half the rows, so none starves. The rest go to the shortest, so they pass it.
     PromptRows dealer(queue, rows, budget.snapshots, step);
     dealer.grant(earliest, (rows + 1) / 2);
     for (const size_t index : prompts) dealer.grant(index, rows);

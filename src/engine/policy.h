@@ -9,6 +9,13 @@ namespace tandem::engine {
 
 // A request that is overtaken this often in the queue is not overtaken again.
 constexpr int max_times_passed = 32;
+// With StepBudget::gathers, a new prompt waits for others through at most this many decode steps, or rows in them.
+constexpr int max_gathering_steps = 16, max_gathering_rows = 128;
+
+// The decode steps that have run since a prompt became ready, and their rows, drafts included.
+struct Delay {
+    int steps = 0, rows = 0;
+};
 
 struct QueueView {
     struct Running {
@@ -16,6 +23,8 @@ struct QueueView {
         bool answers = false;          // it has generated a token
         int prompt_rows = 0;           // the most that it can take now. It is 0 while it waits for cached state
         std::vector<int> snapshots{};  // the counts of those rows after which it wants one, ascending
+        bool has_begun = false;        // part of its prompt has been computed
+        Delay delay{};
     };
     struct Waiting {
         int pages = 0;  // for all its tokens and its next step
@@ -37,6 +46,8 @@ struct StepBudget {
     int chunk_rows;  // of prompts, in any other. It is at most `step_rows`
     int snapshots;   // inside the runs of a step
     bool mixes;      // false gives each chunk a step of its own, and a size that depends on no other request
+    // A step with prompt rows has a large fixed cost, so new prompts wait briefly to share one. It needs `mixes`.
+    bool gathers = false;
 };
 
 // The latest running request must give up its pages.

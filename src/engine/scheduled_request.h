@@ -1,6 +1,7 @@
 // A request from its submission to its end, with the scheduler's bookkeeping.
 #pragma once
 
+#include "engine/policy.h"
 #include "engine/request_state.h"
 #include "engine/snapshots.h"
 #include "engine/stopwatch.h"
@@ -30,6 +31,7 @@ struct ScheduledRequest {
     PrefillRequest prefill{};                   // a session's cuts and callbacks
     std::optional<kv::SavedState> swapped_out;  // its KV cache on the host, while it is pre-empted
     int times_passed = 0;                       // how often a smaller request has overtaken it in the queue
+    Delay delay{};
 
     std::optional<RequestSnapshots> snapshots;  // once the engine's thread has the request
     // An earlier request that is prefilling the same prefix. This one waits for it, and then hits the cache.

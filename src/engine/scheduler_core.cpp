@@ -25,7 +25,8 @@ StepBudget budget_of(const Runtime& runtime, const ServingOptions& options) {
             .mixed_rows = std::min(options.mixed_chunk.value_or(plan.mixed_chunk), plan.chunk * plan.batches),
             .chunk_rows = plan.chunk * plan.batches,
             .snapshots = capacity.snapshots(),
-            .mixes = !capacity.approximate()};
+            .mixes = !capacity.approximate(),
+            .gathers = plan.experts.has_value()};
 }
 
 class SilentListener : public Listener {
@@ -177,7 +178,8 @@ QueueView SchedulerCore::view() const {
         std::vector<int> snapshots = request->snapshots->inside(length, length + rows);
         for (int& at : snapshots) at -= length;
         const int ahead = request->answers() ? request->state.max_rows() : request->prompt_length() - length;
-        view.running.push_back({request->sequence->pages_for(ahead), request->answers(), rows, std::move(snapshots)});
+        view.running.push_back({request->sequence->pages_for(ahead), request->answers(), rows, std::move(snapshots),
+                                request->outcome.prefilled > 0, request->delay});
     }
     for (const auto& request : waiting_) {
         const int with_a_spare_page = std::min(int(request->state.tokens.size()) + page_tokens, runtime_.plan.context);
@@ -280,6 +282,14 @@ void SchedulerCore::start(ScheduledRequest& request) {
     request.state.stop = Stop::MaxTokens;
 }
 
+void SchedulerCore::delay_ready_prompts(int decode_rows) {
+    for (const auto& request : running_) {
+        if (prompt_rows_of(*request) == 0) continue;
+        ++request->delay.steps;
+        request->delay.rows += decode_rows;
+    }
+}
+
 void SchedulerCore::step(const Rows& rows) {
     std::vector<BatchEntry> batch;
     int prompt_rows = 0;
@@ -295,6 +305,7 @@ void SchedulerCore::step(const Rows& rows) {
     const StepReport report = run_step(runtime_, batch);
     after_prompt_ = prompt_rows > 0;
     if (after_prompt_) earliest_next_ = !earliest_next_;
+    if (!after_prompt_) delay_ready_prompts(int(batch.size()) + report.offered);
     if (batch.front().request->rebuilds) return;
     (after_prompt_ ? totals_.prefill_seconds : totals_.decode_seconds) += clock.seconds();
     totals_.prefilled_tokens += prompt_rows;

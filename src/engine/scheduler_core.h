@@ -44,6 +44,7 @@ private:
     void preempt_latest();
     bool start_ready();
     void start(ScheduledRequest& request);
+    void delay_ready_prompts(int decode_rows);
     void step(const Rows& rows);
 
     Runtime& runtime_;

@@ -189,6 +189,40 @@ TEST_P(Batching, ShortPromptsShareOnePass) {
     EXPECT_EQ(served->statistics().finished, 4U);
 }
 
+// Gives the prompt tokens that each step computes, when two prompts arrive five steps apart beside a running answer.
+std::vector<uint64_t> prefilled_by_step(engine::Engine& engine) {
+    const std::vector jobs{job_for(random_tokens(5), 30), job_for(random_tokens(20, 2)), job_for(random_tokens(25, 3))};
+    std::vector<Recorder> alone;
+    for (Served served(engine); const Job& job : jobs) alone.push_back(served.ask_uncached(job));
+
+    Served served(engine, {.mixed_chunk = 60});
+    std::vector<std::shared_ptr<Recorder>> together;
+    std::vector<uint64_t> prefilled;
+    for (int step = 0; step < 20; ++step) {
+        if (step == 0 || step == 1 || step == 6) together.push_back(served.submit(jobs[together.size()]));
+        const uint64_t before = served->statistics().prefilled_tokens;
+        served->advance();
+        prefilled.push_back(served->statistics().prefilled_tokens - before);
+    }
+    served.finish();
+    for (size_t i = 0; i < jobs.size(); ++i) EXPECT_TRUE(same_output(*together[i], alone[i])) << "job " << i;
+    return prefilled;
+}
+
+TEST_P(Batching, PromptsThatArriveApartShareOnePassOnlyWithColdExperts) {
+    engine::Options options{.device = device(), .max_context = 99, .sequences = 4};
+    engine::Engine one_owner = load_engine(small_model, options);
+    options.hot_experts = 3;
+    engine::Engine two_owners = load_engine(small_model, options);
+    std::vector<uint64_t> at_once(20), gathered(20);
+    at_once[0] = gathered[0] = 5;
+    at_once[1] = 20;
+    at_once[6] = 25;
+    gathered[17] = 45;
+    EXPECT_EQ(prefilled_by_step(one_owner), at_once);
+    EXPECT_EQ(prefilled_by_step(two_owners), gathered);
+}
+
 ON_EACH_DEVICE(Batching);
 ON_EACH_DEVICE(LongBatching);
 ON_EACH_DEVICE(LargeBatching);

@@ -3,6 +3,7 @@
 #include <rapidcheck/gtest.h>
 
 #include <deque>
+#include <numeric>
 #include <set>
 
 #include "base/portable.h"
@@ -21,6 +22,7 @@ struct Simulated {
     std::set<int> snapshots{};
     int length = 0, generated = 0, times_passed = 0;
     int steps_unserved = 0;
+    Delay delay{};
 
     [[nodiscard]] int pages() const { return divide_up(length, page); }
     [[nodiscard]] int prompt_rows() const { return generated > 0 || disk_steps > 0 ? 0 : prompt - length; }
@@ -32,6 +34,7 @@ public:
     Simulation() : pool_(divide_up(context, page) + any_of(0, 60)) {
         const int places = any_of(1, 12), chunk = any_of(1, 40);
         budget_ = {places, std::max(chunk, 12), any_of(1, chunk), chunk, any_of(1, 4), any_of(0, 3) > 0};
+        budget_.gathers = any_of(0, 1) > 0;
         for (int count = any_of(1, 60), arrival = 0; count > 0; --count) {
             arrival += any_of(0, 1) * any_of(0, 9);
             const int prompt = any_of(0, 2) == 0 ? any_of(1, context - 1) : any_of(1, 8);
@@ -66,6 +69,8 @@ private:
             const int end = request.generated > 0 ? request.length + 1 : request.prompt;
             QueueView::Running& seen = view.running.emplace_back(QueueView::Running{
                 divide_up(end, page) - request.pages(), request.generated > 0, request.prompt_rows()});
+            seen.has_begun = request.length > 0;
+            seen.delay = request.delay;
             for (const int at : request.snapshots)
                 if (at > request.length && at < request.length + seen.prompt_rows)
                     seen.snapshots.push_back(at - request.length);
@@ -114,7 +119,8 @@ private:
     }
 
     // Fairness: every answer and the earliest prompt are in each step. Where prompts have steps of their own, an answer
-    // misses at most one in a row, and the earliest prompt three.
+    // misses at most one in a row, and the earliest prompt three. Where they gather, a prompt may miss more before it
+    // begins.
     void check_service(const Rows& rows) {
         bool is_earliest = true;
         for (size_t i = 0; i < running_.size(); ++i) {
@@ -122,7 +128,8 @@ private:
             const bool is_due =
                 request.generated > 0 || (request.prompt_rows() > 0 && std::exchange(is_earliest, false));
             request.steps_unserved = is_due && rows.of[i] == 0 ? request.steps_unserved + 1 : 0;
-            RC_ASSERT(request.steps_unserved <= (budget_.mixes ? 0 : request.generated > 0 ? 1 : 3));
+            const int gathering = budget_.gathers && request.length == 0 ? max_gathering_steps : 0;
+            RC_ASSERT(request.steps_unserved <= (budget_.mixes ? gathering : request.generated > 0 ? 1 : 3));
         }
     }
 
@@ -131,9 +138,13 @@ private:
         check_budget(rows);
         check_service(rows);
         after_prompt_ = false;
+        for (size_t i = 0; i < running_.size(); ++i)
+            after_prompt_ = after_prompt_ || (rows.of[i] > 0 && running_[i].generated == 0);
+        const int step_rows = std::accumulate(rows.of.begin(), rows.of.end(), 0);
         for (size_t i = 0; i < running_.size(); ++i) {
             Simulated& request = running_[i];
-            after_prompt_ = after_prompt_ || (rows.of[i] > 0 && request.generated == 0);
+            if (!after_prompt_ && request.prompt_rows() > 0)
+                request.delay = {request.delay.steps + 1, request.delay.rows + step_rows};
             request.length += rows.of[i];
             request.generated += int(rows.of[i] > 0 && request.length >= request.prompt);
             request.disk_steps = std::max(request.disk_steps - 1, 0);
@@ -158,12 +169,32 @@ RC_GTEST_PROP(Policy, EveryRequestFinishesFairlyWithinTheBudgetAndThePool, ()) {
 constexpr StepBudget budget{
     .places = 8, .step_rows = 512, .mixed_rows = 128, .chunk_rows = 512, .snapshots = 2, .mixes = true};
 
-std::vector<int> rows_for(std::vector<QueueView::Running> running) {
-    return std::get<Rows>(schedule({.running = std::move(running)}, budget)).of;
+std::vector<int> rows_for(std::vector<QueueView::Running> running, bool gathers = false) {
+    StepBudget chosen = budget;
+    chosen.gathers = gathers;
+    return std::get<Rows>(schedule({.running = std::move(running)}, chosen)).of;
 }
 
 TEST(Policy, ShortPromptsShareAStepWithEachOtherAndWithAnswers) {
     EXPECT_EQ(rows_for({{.answers = true}, {.prompt_rows = 40}, {.prompt_rows = 60}}), (std::vector{1, 40, 60}));
+}
+
+TEST(Policy, NewPromptsGatherUntilOneHasWaitedLongEnough) {
+    const auto after = [](Delay delay, int prompt_rows = 40) {
+        return rows_for({{.answers = true}, {.prompt_rows = prompt_rows, .delay = delay}, {.prompt_rows = 60}}, true);
+    };
+    EXPECT_EQ(after({15, 127}), (std::vector{1, 0, 0}));
+    EXPECT_EQ(after({16, 16}), (std::vector{1, 40, 60}));
+    EXPECT_EQ(after({2, 128}), (std::vector{1, 40, 60}));
+    EXPECT_EQ(after({2, 2}, 3), (std::vector{1, 0, 0}));
+    EXPECT_EQ(after({3, 3}, 3), (std::vector{1, 3, 60}));
+}
+
+TEST(Policy, NoPromptGathersWithoutAnswersOrInAFullStepOrBesideOneThatHasBegun) {
+    EXPECT_EQ(rows_for({{.prompt_rows = 40}}, true), (std::vector{40}));
+    EXPECT_EQ(rows_for({{.answers = true}, {.prompt_rows = 40}, {.prompt_rows = 88}}, true), (std::vector{1, 40, 88}));
+    EXPECT_EQ(rows_for({{.answers = true}, {.prompt_rows = 40, .has_begun = true}, {.prompt_rows = 60}}, true),
+              (std::vector{1, 40, 60}));
 }
 
 TEST(Policy, AShortPromptPassesALongOneWhichKeepsHalfTheRows) {
