@@ -42,6 +42,17 @@ TEST_P(Operation, MultiplyFollowsTheWrittenArithmetic) {
     }
 }
 
+// One row has kernels of its own, and some of those add in 16 bits. The last width is the CPU's limit.
+TEST_P(Operation, MultiplyTakesOneRowOfExtremeCodes) {
+    for (const TensorType type : weight_types) {
+        for (const auto& [width, outputs] : {std::pair(256, 1), {768, 333}, {on_gpu() ? 8192 : 65536, 3}}) {
+            Products products(1, width, {{type, outputs}});
+            std::ranges::fill(products.input, -3.0F);
+            if (const Planes want = products.exact(device()); !want.empty()) expect_bits(products.test(), want);
+        }
+    }
+}
+
 TEST_P(Operation, MultiplyTakesAnOddVocabularyAndASmallRouter) {
     using enum TensorType;
     std::vector<Products> cases{{1, 1024, {{F32, 32}}}, {5, 1536, {{F32, 40}}}, {150, 1536, {{F32, 40}}}};

@@ -36,9 +36,11 @@ struct Range {
 #define TANDEM_KERNEL_TABLES                                                    \
     TANDEM_KERNEL_TABLE(portable)                                               \
     TANDEM_KERNEL_TABLE(avx2)                                                   \
+    TANDEM_KERNEL_TABLE(avx_vnni)                                               \
     TANDEM_KERNEL_TABLE(avx512)                                                 \
     inline const Kernels& kernels_for(InstructionSet set) {                     \
         if (set == InstructionSet::Avx512) return avx512::kernels;              \
+        if (set == InstructionSet::AvxVnni) return avx_vnni::kernels;           \
         return set == InstructionSet::Avx2 ? avx2::kernels : portable::kernels; \
     }
 #elif defined(__aarch64__)

@@ -106,7 +106,29 @@ StagedGrids make_staged_grids() {
     return grids;
 }
 
+ByteValueGrids make_byte_value_grids() {
+    using namespace quant;
+    const auto iq2_octet = [](uint32_t pattern) {
+        return iq2_quad(pattern, 0, 0) | uint64_t{iq2_quad(pattern, 0, 1)} << 32;
+    };
+    ByteValueGrids grids{};
+    for (int i = 0; i < 2048; ++i)
+        grids.iq1[i] = 8 * (spread_fields<2>(iq1_pattern(i)) | uint64_t{spread_fields<2>(iq1_pattern(i) >> 8)} << 32);
+    for (int i = 0; i < 256; ++i) grids.iq2_xxs[i] = iq2_octet(iq2_xxs_pattern(i));
+    for (int i = 0; i < 512; ++i) grids.iq2_xs[i] = iq2_octet(iq2_xs_pattern(i));
+    for (int i = 0; i < 1024; ++i) grids.iq2_s[i] = iq2_octet(iq2_s_pattern(i));
+    for (int i = 0; i < 256; ++i) grids.iq3_xxs[i] = IQ3_XXS::Magnitudes::of(spread_fields<4>(iq3_xxs_pattern(i)));
+    for (int i = 0; i < 512; ++i) grids.iq3_s[i] = IQ3_S::magnitudes(i);
+    std::ranges::copy(iq2_nibble_tables().parities, grids.parities);
+    return grids;
+}
+
 }  // namespace
+
+const ByteValueGrids& byte_value_grids() {
+    static const ByteValueGrids grids = make_byte_value_grids();
+    return grids;
+}
 
 const ByteGrids& byte_grids() {
     static const ByteGrids grids = make_byte_grids();

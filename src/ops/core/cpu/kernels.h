@@ -88,6 +88,14 @@ struct alignas(64) StagedGrids {
 };
 const StagedGrids& staged_grids();
 
+// The grids as grid_segments.h reads them, with a byte for each weight: its magnitude, or in IQ1 0, 8 or 16.
+struct alignas(64) ByteValueGrids {
+    uint64_t iq1[2048], iq2_xxs[256], iq2_xs[512], iq2_s[1024];
+    uint32_t iq3_xxs[256], iq3_s[512];
+    uint8_t parities[16];  // in the top bit
+};
+const ByteValueGrids& byte_value_grids();
+
 // A GEMV keeps the sums of all its rows in registers.
 constexpr int max_gemv_rows = 8;
 

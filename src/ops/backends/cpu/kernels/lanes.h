@@ -10,9 +10,12 @@
 #if defined(TANDEM_KERNELS_AVX512)
 #include "ops/backends/cpu/kernels/native_avx512.h"
 #define TANDEM_INSTRUCTION_SET avx512
-#elif defined(TANDEM_KERNELS_AVX2)
+#elif defined(TANDEM_KERNELS_AVX_VNNI)
+#define TANDEM_INSTRUCTION_SET avx_vnni
 #include "ops/backends/cpu/kernels/native_avx2.h"
+#elif defined(TANDEM_KERNELS_AVX2)
 #define TANDEM_INSTRUCTION_SET avx2
+#include "ops/backends/cpu/kernels/native_avx2.h"
 #elif defined(TANDEM_KERNELS_I8MM)
 #define TANDEM_INSTRUCTION_SET i8mm
 #include "ops/backends/cpu/kernels/native_neon.h"

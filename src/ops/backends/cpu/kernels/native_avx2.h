@@ -1,16 +1,14 @@
-// The primitives of lanes.h on AVX2, FMA and F16C.
+// The primitives of lanes.h on AVX2, FMA and F16C. The AVX-VNNI build differs only in its integer products.
 #pragma once
 
 #include <immintrin.h>
 
 #include "base/portable.h"
 
-namespace tandem::ops::cpu::avx2::native {
+namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET::native {
 
 constexpr int width = 8;
 constexpr int registers = 16;
-constexpr int signed_bias = 0;
-constexpr bool splits_small_sums = true;
 constexpr bool multiplies_words = false;
 
 using Floats = float __attribute__((vector_size(32)));
@@ -38,6 +36,28 @@ TANDEM_PORTABLE Vector settled(Vector vector) {
     return vector;
 }
 
+#ifdef TANDEM_KERNELS_AVX_VNNI
+constexpr int signed_bias = 128;
+constexpr bool splits_small_sums = false;
+
+TANDEM_PORTABLE Words add_short_products(Words sum, Words a, Words b) {
+    return Words(_mm256_dpwssd_avx_epi32(__m256i(sum), __m256i(a), __m256i(b)));
+}
+
+// Around the intrinsic, GCC 12 copies every sum. Without the prefix, the assembler would choose AVX-512's encoding.
+template <bool Signed>
+TANDEM_PORTABLE Words add_byte_products(Words sum, Words weights, Words inputs) {
+    __asm__("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(weights), "x"(inputs));
+    return sum;
+}
+
+TANDEM_PORTABLE Words add_small_products(Words sum, Words weights, Words inputs) {
+    return add_byte_products<false>(sum, weights, inputs);
+}
+#else
+constexpr int signed_bias = 0;
+constexpr bool splits_small_sums = true;
+
 TANDEM_PORTABLE Words add_short_products(Words sum, Words a, Words b) {
     return settled(sum + Words(_mm256_madd_epi16(__m256i(a), __m256i(b))));
 }
@@ -55,6 +75,7 @@ TANDEM_PORTABLE Words add_byte_products(Words sum, Words weights, Words inputs) 
 TANDEM_PORTABLE Words add_small_products(Words sum, Words weights, Words inputs) {
     return settled(Words(_mm256_add_epi16(__m256i(sum), _mm256_maddubs_epi16(__m256i(weights), __m256i(inputs)))));
 }
+#endif
 
 TANDEM_PORTABLE Words look_up(const uint8_t* table, Words indices) {
     return Words(
@@ -108,4 +129,4 @@ TANDEM_PORTABLE void store_folded(const Floats (&vectors)[4], float* sums) {
     _mm_storeu_ps(sums, _mm_hadd_ps(_mm256_castps256_ps128(twos), _mm256_extractf128_ps(twos, 1)));
 }
 
-}  // namespace tandem::ops::cpu::avx2::native
+}  // namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET::native

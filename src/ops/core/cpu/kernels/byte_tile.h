@@ -32,7 +32,8 @@ public:
         for (int g = 0; g < U::groups; ++g) {
             Words sums[count];
 #pragma GCC unroll 16
-            for (int s = 0; s < count; ++s) sums[s] = start_group<U>(inputs[s / tile_vectors], g);
+            for (int s = 0; s < count; ++s)
+                sums[s] = scales_codes ? running[s] : start_group<U>(inputs[s / tile_vectors], g);
 #pragma GCC unroll 8
             for (int i = 0; i < U::group_words; ++i) {
                 Words codes[tile_vectors];
@@ -44,8 +45,9 @@ public:
             }
 #pragma GCC unroll 16
             for (int s = 0; s < count; ++s)
-                running[s] = finish_group<U>(running[s], sums[s], group_scales_[g][s % tile_vectors],
-                                             inputs[s / tile_vectors], g);
+                running[s] = scales_codes ? sums[s]
+                                          : finish_group<U>(running[s], sums[s], group_scales_[g][s % tile_vectors],
+                                                            inputs[s / tile_vectors], g);
         }
 #pragma GCC unroll 16
         for (int s = 0; s < count; ++s) {
@@ -55,6 +57,10 @@ public:
     }
 
 private:
+    // A Q2_K code times its group's scale is at most 180, and VNNI takes any unsigned byte. So the tile holds those
+    // products, and no input row has to scale its groups.
+    static constexpr bool scales_codes = std::is_same_v<typename U::Type, quant::Q2_K> && native::signed_bias == 128;
+
     struct Sink {
         ByteTile& tile;
         int vector;
@@ -62,7 +68,16 @@ private:
         TANDEM_PORTABLE void take(int g, int i, const Words& word) const {
             store(&tile.codes_[g * U::group_words + i][vector], word);
         }
-        TANDEM_PORTABLE void finish(int g, const Words& scale) const { store(&tile.group_scales_[g][vector], scale); }
+        TANDEM_PORTABLE void finish(int g, const Words& scale) const {
+            if constexpr (scales_codes) {
+                const Words factor = bytes_as_shorts(scale, 0, 0);
+#pragma GCC unroll 4
+                for (int i = 0; i < U::group_words; ++i)
+                    take(g, i, multiply_shorts(load_words(&tile.codes_[g * U::group_words + i][vector]), factor));
+            } else {
+                store(&tile.group_scales_[g][vector], scale);
+            }
+        }
     };
 
     Words codes_[segment_words][tile_vectors];

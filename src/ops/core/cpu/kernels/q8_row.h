@@ -5,6 +5,7 @@
 // transposed, to be added with an output in each lane. Memory limits the speed.
 #pragma once
 
+#include "ops/core/cpu/kernels/lane_sums.h"
 #include "ops/core/cpu/kernels/output_tile.h"
 #include "ops/core/cpu/kernels/quantised_sums.h"
 
@@ -51,19 +52,9 @@ private:
 #ifdef TANDEM_KERNELS_AVX512
         return _mm256_dpbusd_epi32(__m256i{}, weights ^ _mm256_set1_epi32(int(U::bias_bits)), codes);
 #else
-        return _mm256_madd_epi16(_mm256_maddubs_epi16(_mm256_abs_epi8(weights), _mm256_sign_epi8(codes, weights)),
-                                 _mm256_set1_epi16(1));
+        return __m256i(native::add_byte_products<true>(native::Words{}, native::Words(weights) ^ U::bias_bits,
+                                                       native::Words(codes)));
 #endif
-    }
-
-    // Lane i of each half is the sum of that half of block first + i.
-    TANDEM_PORTABLE static __m256i half_sums(const uint8_t* blocks, const InputSegment& input, size_t first) {
-        const auto two = [&](size_t g) __attribute__((always_inline)) {
-            const __m256i a = products_of(blocks, input, g), b = products_of(blocks, input, g + 1);
-            return _mm256_add_epi32(_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
-        };
-        const __m256i low = two(first), high = two(first + 2);
-        return _mm256_add_epi32(_mm256_unpacklo_epi64(low, high), _mm256_unpackhi_epi64(low, high));
     }
 
     // The scales of blocks 0 to G. Block g starts at byte 34g, so its scale is short g of the 16 bytes from 32g.
@@ -75,9 +66,8 @@ private:
     }
 
     TANDEM_PORTABLE static __m256 terms_of(const uint8_t* blocks, const InputSegment& input) {
-        const __m256i low = half_sums(blocks, input, 0), high = half_sums(blocks, input, 4);
         __m256i sums =
-            _mm256_add_epi32(_mm256_blend_epi32(low, high, 0xf0), _mm256_permute2x128_si256(low, high, 0x21));
+            sums_of_lanes([&](size_t g) __attribute__((always_inline)) { return products_of(blocks, input, g); });
         if constexpr (U::bias != 0) sums = _mm256_add_epi32(sums, read_unaligned<__m256i>(input.starts));
         return _mm256_cvtepi32_ps(sums) * _mm256_cvtph_ps(scales_up_to<segment_spans - 1>(blocks));
     }

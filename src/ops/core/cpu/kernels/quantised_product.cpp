@@ -17,8 +17,11 @@
 #ifdef TANDEM_KERNELS_I8MM
 #include "ops/core/cpu/kernels/tile_i8mm.h"
 #endif
-#if defined(TANDEM_KERNELS_AVX2) || defined(TANDEM_KERNELS_AVX512)
+#ifdef TANDEM_KERNELS_X86
 #include "ops/core/cpu/kernels/q8_row.h"
+#endif
+#if defined(TANDEM_KERNELS_AVX2) || defined(TANDEM_KERNELS_AVX_VNNI)
+#include "ops/core/cpu/kernels/grid_row.h"
 #endif
 
 namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
@@ -142,7 +145,7 @@ template <class U>
 void multiply_streaming(const ProductJob& job, Range outputs, Workspace& workspace) {
     const bool packed = workspace.packed_job == job.serial;
     workspace.packed_job = job.serial;
-#if defined(TANDEM_KERNELS_AVX2) || defined(TANDEM_KERNELS_AVX512)
+#ifdef TANDEM_KERNELS_X86
     if (std::is_same_v<U, Unpacker<quant::Q8_0>> && job.rows == 1) {
         auto& memory = memory_of<Q8Row::Memory>(workspace);
         for (int segment = 0; segment < job.inputs / segment_width && !packed; ++segment)
@@ -255,6 +258,10 @@ void multiply_quantised(const ProductJob& job, Range rows, Range outputs, Worksp
         multiply<InterleavedUnpacker>(job, rows, outputs, workspace);
         return;
     }
+#if defined(TANDEM_KERNELS_AVX2) || defined(TANDEM_KERNELS_AVX_VNNI)
+    const auto by_rows = [&]<class T>(T) { GridRow::multiply<T>(job, outputs, workspace); };
+    if (job.rows == 1 && quant::with_type_among(GridRow::Types{}, job.type, by_rows)) return;
+#endif
     constexpr quant::TypeList<quant::Q8_0, quant::Q2_K, quant::Q3_K, quant::Q4_K, quant::Q5_K, quant::IQ2_XXS>
         on_any_processor;
 #ifdef TANDEM_KERNELS_AVX512

@@ -25,9 +25,9 @@ TANDEM_PORTABLE Words bytes_from(const Words* words, unsigned byte, unsigned nee
     return skipped + needed <= 4 ? low : low | (words[byte / 4 + 1] << (32 - 8 * skipped));
 }
 
-// Extracts four fields of `Bits` bits from bit `first`, one in each byte.
-template <int Bits>
-TANDEM_PORTABLE Words fields_from(const Words& words, int first) {
+// Extracts four fields of `Bits` bits from bit `first`, one in each byte. W is Words or a part of one.
+template <int Bits, class W>
+TANDEM_PORTABLE W fields_from(const W& words, int first) {
     constexpr uint32_t one = (1U << Bits) - 1;
 #ifdef TANDEM_KERNELS_AVX512
     const uint64_t starts = first * each_byte + Bits * 0x03020100U;
@@ -35,8 +35,8 @@ TANDEM_PORTABLE Words fields_from(const Words& words, int first) {
     return Words{native::Words(_mm512_multishift_epi64_epi8(control, __m512i(words.part[0])))} & (one * each_byte);
 #else
     constexpr uint32_t two = (1U << (2 * Bits)) - 1;
-    const Words four = words >> first;
-    const Words twos = (four & two) | ((four << (16 - 2 * Bits)) & (two << 16));
+    const W four = words >> first;
+    const W twos = (four & two) | ((four << (16 - 2 * Bits)) & (two << 16));
     if constexpr (Bits <= 4) return (twos | (twos << (8 - Bits))) & (one * each_byte);
     return (twos & (one * 0x00010001U)) | ((twos << (8 - Bits)) & (one * 0x01000100U));
 #endif

@@ -31,11 +31,16 @@ struct Blocks {
     TANDEM_PORTABLE void load(int offset, Words* columns) const { load_columns(first + offset, stride, columns); }
 };
 
-// Expands the four fields of seven signs in an IQ group to a byte for each octet. `parities` are those of
-// Iq2NibbleTables.
+// Expands the four fields of seven signs in an IQ group to a byte for each octet. W is Words or a part of one.
+template <class W>
+TANDEM_PORTABLE W sign_fields(const W& signs_and_scale) {
+    const W fourteens = (signs_and_scale & 0x00003fff) | ((signs_and_scale << 2) & 0x3fff0000);
+    return fourteens + (fourteens & 0x3f803f80);
+}
+
+// The same with the eighth signs. `parities` are those of Iq2NibbleTables.
 TANDEM_PORTABLE Words with_eighth_signs(const Words& signs_and_scale, const uint8_t* parities) {
-    const Words fourteens = (signs_and_scale & 0x00003fff) | ((signs_and_scale << 2) & 0x3fff0000);
-    const Words sevens = fourteens + (fourteens & 0x3f803f80);
+    const Words sevens = sign_fields(signs_and_scale);
     return sevens | look_up(parities, sevens ^ (sevens >> 4));
 }
 
