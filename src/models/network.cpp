@@ -18,19 +18,25 @@ std::vector<Batch> Batch::within(int reach) const {
     return parts;
 }
 
+ops::Multiply Batch::multiply_op(const ops::Activations& input, std::span<const ops::Product> products,
+                                 ops::Dependency after) const {
+    return {rows.count, input, products, mode != PrefillMode::Exact, after};
+}
+
 void Batch::multiply(const ops::Activations& input, std::initializer_list<ops::Product> products,
                      ops::Dependency after) const {
     std::array<ops::Product, ops::max_products> present{};
     size_t count = 0;
     for (const ops::Product& product : products)
         if (product.matrix.outputs > 0) present.at(count++) = product;
-    if (count > 0)
-        ops.run(ops::Multiply{rows.count, input, {present.data(), count}, mode != PrefillMode::Exact, after});
+    if (count > 0) ops.run(multiply_op(input, {present.data(), count}, after));
 }
 
 void Batch::multiply_and_round(const ops::Activations& input, const ops::Product& product,
                                const ops::Activations& rounded, ops::Dependency after) const {
-    ops.run(ops::Multiply{rows.count, input, {&product, 1}, mode != PrefillMode::Exact, after, rounded});
+    ops::Multiply op = multiply_op(input, {&product, 1}, after);
+    op.rounded = rounded;
+    ops.run(op);
 }
 
 void Batch::multiply_exactly(const ops::Activations& input, std::initializer_list<ops::Product> products) const {

@@ -72,6 +72,9 @@ struct Batch {
     // The stretches of rows whose leads are at most `reach`. They have no snapshots, unless one is the whole batch.
     [[nodiscard]] std::vector<Batch> within(int reach) const;
 
+    // Describes those products in this batch's prefill mode. The result points to them.
+    [[nodiscard]] ops::Multiply multiply_op(const ops::Activations& input, std::span<const ops::Product> products,
+                                            ops::Dependency after) const;
     // One launch for the products that read one input. Matrices that the layer does not have are left out.
     void multiply(const ops::Activations& input, std::initializer_list<ops::Product> products,
                   ops::Dependency after = {}) const;

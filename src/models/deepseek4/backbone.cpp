@@ -92,7 +92,7 @@ SublayerOutput Backbone::mixture_of_experts(const Batch& batch, int layer, Depen
                    input_ready);
     ops.run(Activate{rows, work_.shared_gate, work_.shared_up, of_layer.shared_clamp, work_.shared_hidden});
     const Product shared_down{w_[t.shared.down], work_.sublayer_output};
-    const Multiply beside{rows, work_.shared_hidden, {&shared_down, 1}, batch.mode != PrefillMode::Exact, ops.now()};
+    const Multiply beside = batch.multiply_op(work_.shared_hidden, {&shared_down, 1}, ops.now());
     RunExperts with_shared = routed;
     with_shared.beside = &beside;
     ops.run(with_shared);

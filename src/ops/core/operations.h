@@ -145,7 +145,7 @@ struct RunExperts {
     Matrix gate, up, down;
     float clamp;
     float* out;          // [rows][used][width]
-    Dependency after{};  // only products may have run since this point
+    Dependency after{};  // only Multiply and Activate may have run since this point
     // An independent product that is also run, if there is one. A GPU fits it between the experts' own.
     const Multiply* beside = nullptr;
 

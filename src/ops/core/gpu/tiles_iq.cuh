@@ -150,7 +150,7 @@ struct Iq2Digits {
     using Block = WholeDigits<11>;
 
     template <class T>
-    TANDEM_DEVICE static uint32_t own_group_scales(const RowPair& rows) {
+    TANDEM_DEVICE static uint32_t own_scale_nibbles(const RowPair& rows) {
         const int t = lane_index() % 4;
         uint32_t nibbles = 0;
 #pragma unroll 1
@@ -226,7 +226,7 @@ struct Tile<quant::IQ2_XS> {
             lane_word(tile, word) = indices;
             lane_word(tile, 4 + word) = running_parities(signs) | ninth_bits;
         }
-        *vector_at<uint32_t>(tile, group_scales_plane, lane) = Iq2Digits::own_group_scales<T>(rows);
+        *vector_at<uint32_t>(tile, group_scales_plane, lane) = Iq2Digits::own_scale_nibbles<T>(rows);
         if (t == 0) *vector_at<uint32_t>(tile, scales_plane, lane / 4) = halves_of_rows(rows, 0);
     }
     template <class Stored>
@@ -284,7 +284,7 @@ struct Tile<quant::IQ2_S> {
             lane_word(tile, 4 + word) = signs;
         }
         *vector_at<uint32_t>(tile, high_bits_plane, lane) = high_bits;
-        *vector_at<uint32_t>(tile, group_scales_plane, lane) = Iq2Digits::own_group_scales<T>(rows);
+        *vector_at<uint32_t>(tile, group_scales_plane, lane) = Iq2Digits::own_scale_nibbles<T>(rows);
         if (t == 0) *vector_at<uint32_t>(tile, scales_plane, lane / 4) = halves_of_rows(rows, 0);
     }
     template <class Stored>
