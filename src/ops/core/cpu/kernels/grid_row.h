@@ -15,8 +15,12 @@ namespace tandem::ops::cpu::TANDEM_INSTRUCTION_SET {
 
 class GridRow {
 public:
-    using Types = quant::TypeList<quant::IQ1_S, quant::IQ1_M, quant::IQ2_XXS, quant::IQ2_XS, quant::IQ2_S,
-                                  quant::IQ3_XXS, quant::IQ3_S>;
+    static constexpr auto types =
+#ifdef TANDEM_KERNELS_AVX_VNNI
+        // Without GFNI for its signs, this type is faster through unpack_iq2_nibbles.h.
+        quant::TypeList<quant::IQ2_XXS>{} +
+#endif
+        quant::TypeList<quant::IQ1_S, quant::IQ1_M, quant::IQ2_XS, quant::IQ2_S, quant::IQ3_XXS, quant::IQ3_S>{};
 
     template <class T>
     static void multiply(const ProductJob& job, Range outputs, Workspace& workspace) {

@@ -260,7 +260,7 @@ void multiply_quantised(const ProductJob& job, Range rows, Range outputs, Worksp
     }
 #if defined(TANDEM_KERNELS_AVX2) || defined(TANDEM_KERNELS_AVX_VNNI)
     const auto by_rows = [&]<class T>(T) { GridRow::multiply<T>(job, outputs, workspace); };
-    if (job.rows == 1 && quant::with_type_among(GridRow::Types{}, job.type, by_rows)) return;
+    if (job.rows == 1 && quant::with_type_among(GridRow::types, job.type, by_rows)) return;
 #endif
     constexpr quant::TypeList<quant::Q8_0, quant::Q2_K, quant::Q3_K, quant::Q4_K, quant::Q5_K, quant::IQ2_XXS>
         on_any_processor;
