@@ -78,9 +78,10 @@ private:
     }
 
     // A step of this many prompt rows runs at nearly the rate of a whole chunk. With several owners, a GPU's step takes
-    // as long as the cold experts need to cross the link, however few rows it has.
+    // as long as the cold experts need to cross the link, however few rows it has. So does a CPU's with the disk.
     [[nodiscard]] int mixed_chunk_for(const Plan& plan, bool divided) const {
-        const int rows = !gpu_ ? plan.chunk / 4 : divided ? 2 * plan.chunk : plan.chunk / 2;
+        const int on_cpu = is_short_of_host_memory(inputs_) ? plan.chunk : plan.chunk / 4;
+        const int rows = !gpu_ ? on_cpu : divided ? 2 * plan.chunk : plan.chunk / 2;
         return std::min(std::max(rows, least_mixed_chunk), plan.chunk * plan.batches);
     }
 

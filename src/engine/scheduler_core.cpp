@@ -20,13 +20,15 @@ constexpr int scoring_chunk = 256;
 StepBudget budget_of(const Runtime& runtime, const ServingOptions& options) {
     const Plan& plan = runtime.plan;
     const models::Capacity capacity = capacity_of(plan);
+    const int mixed_rows = std::min(options.mixed_chunk.value_or(plan.mixed_chunk), plan.chunk * plan.batches);
     return {.places = plan.sequences,
             .step_rows = capacity.step_rows(),
-            .mixed_rows = std::min(options.mixed_chunk.value_or(plan.mixed_chunk), plan.chunk * plan.batches),
+            .mixed_rows = mixed_rows,
             .chunk_rows = plan.chunk * plan.batches,
             .snapshots = capacity.snapshots(),
             .mixes = !capacity.approximate(),
-            .gathers = plan.experts.has_value()};
+            // A smaller step seldom has room for a second prompt, so waiting for one would only delay the first.
+            .gathers = plan.experts && mixed_rows >= plan.chunk};
 }
 
 class SilentListener : public Listener {

@@ -190,12 +190,12 @@ TEST_P(Batching, ShortPromptsShareOnePass) {
 }
 
 // Gives the prompt tokens that each step computes, when two prompts arrive five steps apart beside a running answer.
-std::vector<uint64_t> prefilled_by_step(engine::Engine& engine) {
+std::vector<uint64_t> prefilled_by_step(engine::Engine& engine, int mixed_chunk) {
     const std::vector jobs{job_for(random_tokens(5), 30), job_for(random_tokens(20, 2)), job_for(random_tokens(25, 3))};
     std::vector<Recorder> alone;
     for (Served served(engine); const Job& job : jobs) alone.push_back(served.ask_uncached(job));
 
-    Served served(engine, {.mixed_chunk = 60});
+    Served served(engine, {.mixed_chunk = mixed_chunk});
     std::vector<std::shared_ptr<Recorder>> together;
     std::vector<uint64_t> prefilled;
     for (int step = 0; step < 20; ++step) {
@@ -209,8 +209,8 @@ std::vector<uint64_t> prefilled_by_step(engine::Engine& engine) {
     return prefilled;
 }
 
-TEST_P(Batching, PromptsThatArriveApartShareOnePassOnlyWithColdExperts) {
-    engine::Options options{.device = device(), .max_context = 99, .sequences = 4};
+TEST_P(Batching, PromptsThatArriveApartShareOnePassOnlyWithColdExpertsAndRoom) {
+    engine::Options options{.device = device(), .chunk = 64, .max_context = 99, .sequences = 4};
     engine::Engine one_owner = load_engine(small_model, options);
     options.hot_experts = 3;
     engine::Engine two_owners = load_engine(small_model, options);
@@ -219,8 +219,9 @@ TEST_P(Batching, PromptsThatArriveApartShareOnePassOnlyWithColdExperts) {
     at_once[1] = 20;
     at_once[6] = 25;
     gathered[17] = 45;
-    EXPECT_EQ(prefilled_by_step(one_owner), at_once);
-    EXPECT_EQ(prefilled_by_step(two_owners), gathered);
+    EXPECT_EQ(prefilled_by_step(one_owner, 64), at_once);
+    EXPECT_EQ(prefilled_by_step(two_owners, 63), at_once);
+    EXPECT_EQ(prefilled_by_step(two_owners, 64), gathered);
 }
 
 ON_EACH_DEVICE(Batching);

@@ -79,6 +79,13 @@ TEST_P(DiskTier, APromptReadsEachAbsentExpertOnce) {
     EXPECT_LE(activity.read_bytes, absent * (layers + 2) / layers);
 }
 
+// Each step of a prompt reads the absent experts again, so running answers do not cut it into smaller steps.
+TEST_P(DiskTier, AMixedStepTakesAWholeChunk) {
+    const size_t slot = write(many_experts);
+    EXPECT_EQ(load(8 * slot).plan().mixed_chunk, 128);
+    EXPECT_EQ(load({}).plan().mixed_chunk, 64);
+}
+
 TEST_P(DiskTier, AFileThatIsCutShortIsAnErrorThatNamesIt) {
     engine::Engine engine = load(8 * write(many_experts));
     std::filesystem::resize_file(path, std::filesystem::file_size(path) * 9 / 10);
