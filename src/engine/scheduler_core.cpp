@@ -306,8 +306,11 @@ void SchedulerCore::step(const Rows& rows) {
     const bool answers = std::ranges::count(batch, 0, &BatchEntry::prompt_rows) > 0;
     const StepReport report = run_step(runtime_, batch);
     after_prompt_ = prompt_rows > 0;
-    if (after_prompt_) earliest_next_ = !earliest_next_;
-    if (!after_prompt_) delay_ready_prompts(int(batch.size()) + report.offered);
+    if (after_prompt_) {
+        earliest_next_ = !earliest_next_;
+    } else {
+        delay_ready_prompts(int(batch.size()) + report.offered);
+    }
     if (batch.front().request->rebuilds) return;
     (after_prompt_ ? totals_.prefill_seconds : totals_.decode_seconds) += clock.seconds();
     totals_.prefilled_tokens += prompt_rows;

@@ -1,6 +1,3 @@
-#include <algorithm>
-#include <bit>
-
 #include "ops/core/cpu/kernels.h"
 
 namespace tandem::ops::cpu {
@@ -85,10 +82,7 @@ uint32_t nibbles_for(unsigned pattern) {
 Iq2NibbleTables make_nibble_tables() {
     Iq2NibbleTables tables{};
     for (int index = 0; index < 256; ++index) tables.octets[index] = nibbles_for(quant::iq2_xxs_pattern(index));
-    for (unsigned nibble = 0; nibble < 16; ++nibble) {
-        tables.codes[nibble] = uint8_t(iq2_bias + nibble_values[nibble]);
-        tables.parities[nibble] = uint8_t(std::popcount(nibble) << 7);
-    }
+    for (unsigned nibble = 0; nibble < 16; ++nibble) tables.codes[nibble] = uint8_t(iq2_bias + nibble_values[nibble]);
     return tables;
 }
 
@@ -102,7 +96,6 @@ StagedGrids make_staged_grids() {
     for (int i = 0; i < 1024; ++i) grids.iq2_s[i] = nibbles_for(quant::iq2_s_pattern(i));
     for (int i = 0; i < 256; ++i) grids.iq3_xxs[i] = quant::spread_fields<4>(quant::iq3_xxs_pattern(i));
     for (int i = 0; i < 512; ++i) grids.iq3_s[i] = quant::spread_fields<4>(quant::iq3_s_pattern(i));
-    std::ranges::copy(iq2_nibble_tables().parities, grids.parities);
     return grids;
 }
 
@@ -119,7 +112,6 @@ ByteValueGrids make_byte_value_grids() {
     for (int i = 0; i < 1024; ++i) grids.iq2_s[i] = iq2_octet(iq2_s_pattern(i));
     for (int i = 0; i < 256; ++i) grids.iq3_xxs[i] = IQ3_XXS::Magnitudes::of(spread_fields<4>(iq3_xxs_pattern(i)));
     for (int i = 0; i < 512; ++i) grids.iq3_s[i] = IQ3_S::magnitudes(i);
-    std::ranges::copy(iq2_nibble_tables().parities, grids.parities);
     return grids;
 }
 

@@ -55,7 +55,6 @@ struct alignas(64) Iq2ByteTables {
 struct alignas(64) Iq2NibbleTables {
     uint32_t octets[256];
     uint8_t codes[16];
-    uint8_t parities[16];  // in the top bit
 };
 constexpr int iq2_bias = 43;  // makes every code non-negative
 const Iq2ByteTables& iq2_byte_tables();
@@ -84,7 +83,6 @@ const ByteGrids& byte_grids();
 // of weight k + 4. Those of IQ2 are as Iq2NibbleTables::octets.
 struct alignas(64) StagedGrids {
     uint32_t iq1[2048], iq2_xs[512], iq2_s[1024], iq3_xxs[256], iq3_s[512];
-    uint8_t parities[16];  // in the top bit
 };
 const StagedGrids& staged_grids();
 
@@ -92,7 +90,6 @@ const StagedGrids& staged_grids();
 struct alignas(64) ByteValueGrids {
     uint64_t iq1[2048], iq2_xxs[256], iq2_xs[512], iq2_s[1024];
     uint32_t iq3_xxs[256], iq3_s[512];
-    uint8_t parities[16];  // in the top bit
 };
 const ByteValueGrids& byte_value_grids();
 

@@ -153,6 +153,7 @@ TANDEM_PORTABLE Words add_byte_products(const Words& sum, const Words& weights, 
 
 // The same for unsigned weights and a sum that stays within a short. Without VNNI, a lane keeps such a sum in two
 // shorts, which saves widening each product. add_scaled(total, sum, as_factor(a, byte)) adds it times that byte of `a`.
+// With VNNI, which has a signed_bias of 128, a weight may be any unsigned byte, and an unscaled sum may fill the word.
 TANDEM_PORTABLE Words add_small_products(const Words& sum, const Words& weights, const Words& inputs) {
     TANDEM_EACH_PART(Words, native::add_small_products(sum.part[p], weights.part[p], inputs.part[p]));
 }

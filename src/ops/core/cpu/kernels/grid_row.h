@@ -20,14 +20,14 @@ public:
         // Without GFNI for its signs, this type is faster through unpack_iq2_nibbles.h.
         quant::TypeList<quant::IQ2_XXS>{} +
 #endif
-        quant::TypeList<quant::IQ1_S, quant::IQ1_M, quant::IQ2_XS, quant::IQ2_S, quant::IQ3_XXS, quant::IQ3_S>{};
+        OtherGridTypes{};
 
     template <class T>
     static void multiply(const ProductJob& job, Range outputs, Workspace& workspace) {
         const int segments = job.inputs / segment_width;
         Memory& memory = memory_of<Memory>(workspace);
         for (int segment = 0; segment < segments && workspace.packed_job != job.serial; ++segment)
-            pack(job, segment, memory.inputs[segment]);
+            pack<T>(job, segment, memory.inputs[segment]);
         workspace.packed_job = job.serial;
         stream<T>(job, outputs, memory);
     }
@@ -39,7 +39,7 @@ private:
     // One segment of the input.
     struct Input {
         __m256i codes[8];  // in the order of GridSegment::codes
-        __m256i sums[2];   // of the even and the odd octets, as shorts
+        __m256i sums[2];   // of the even and the odd octets, as shorts. Only types without signs have them
         float scale;
     };
 
@@ -53,24 +53,31 @@ private:
         Partial partials[max_product_inputs / segment_width];
     };
 
+    template <class T>
+    static constexpr bool has_signs = requires(GridSegment<T> weights) {
+        weights.signs;
+    };
+
+    template <class T>
     static void pack(const ProductJob& job, int segment, Input& packed) {
         const size_t first = job.input_offset(0) + size_t(segment) * segment_width;
         const int8_t* codes = job.input.by_256.codes + first;
-        int16_t sums[2][segment_width / 16] = {};
-        for (size_t octet = 0; octet < segment_width / 8; ++octet) {
+        for (size_t octet = 0; octet < segment_width / 8; ++octet)
             packed.codes[octet % 8][octet / 8] = read_unaligned<int64_t>(codes + 8 * octet);
-            for (size_t j = 0; j < 8; ++j) sums[octet % 2][octet / 2] += codes[8 * octet + j];
-        }
-        memcpy(packed.sums, sums, sizeof sums);
         packed.scale = job.input.by_256.scales[first / segment_width];
+        if constexpr (!has_signs<T>) {
+            int16_t sums[2][segment_width / 16] = {};
+            for (size_t octet = 0; octet < segment_width / 8; ++octet)
+                for (size_t j = 0; j < 8; ++j) sums[octet % 2][octet / 2] += codes[8 * octet + j];
+            memcpy(packed.sums, sums, sizeof sums);
+        }
     }
 
     // Gives eight words that add up to the segment's integer I.
     template <class T>
     TANDEM_PORTABLE static __m256i products_of(const GridSegment<T>& weights, const Input& input) {
-        constexpr bool has_signs = requires { weights.signs; };
         const auto signed_input = [&](int v) __attribute__((always_inline)) {
-            if constexpr (has_signs) return _mm256_sign_epi8(input.codes[v], weights.signs.of(v));
+            if constexpr (has_signs<T>) return _mm256_sign_epi8(input.codes[v], weights.signs.of(v));
             return input.codes[v];
         };
         NativeWords sum{};
@@ -92,7 +99,7 @@ private:
                 sum = native::add_short_products(sum, NativeWords(four), NativeWords(scales));
             }
         }
-        if constexpr (!has_signs)
+        if constexpr (!has_signs<T>)
             for (int odd = 0; odd < 2; ++odd)
                 sum = native::add_short_products(sum, NativeWords(weights.offsets[odd]), NativeWords(input.sums[odd]));
         return __m256i(sum);

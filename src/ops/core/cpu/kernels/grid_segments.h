@@ -31,7 +31,7 @@ class Signs {
 public:
 #ifdef TANDEM_KERNELS_AVX_VNNI
     // With a lane's bytes as the matrix, a byte with one bit picks that column, and 0x7f gives the parities.
-    TANDEM_PORTABLE Signs(const ByteValueGrids& /*grids*/, __m256i bytes)
+    TANDEM_PORTABLE explicit Signs(__m256i bytes)
         : bits_(_mm256_gf2p8affine_epi64_epi8(_mm256_set1_epi64x(int64_t(HasParity ? 0x7f40201008040201 : each_bit)),
                                               bytes, 0)) {}
 
@@ -41,10 +41,8 @@ public:
         return v < 7 ? _mm256_slli_epi16(bits_ | ones, v) : _mm256_slli_epi16(bits_, v) | ones;
     }
 #else
-    TANDEM_PORTABLE Signs(const ByteValueGrids& grids, __m256i bytes) : bits_(bytes) {
-        const auto seven = NativeWords(bytes);
-        if (HasParity) bits_ |= __m256i(native::look_up(grids.parities, seven ^ (seven >> 4)));
-    }
+    TANDEM_PORTABLE explicit Signs(__m256i bytes)
+        : bits_(HasParity ? __m256i(with_eighth_signs(NativeWords(bytes))) : bytes) {}
 
     // The sum is at least 128 only where the bit is set.
     [[nodiscard]] TANDEM_PORTABLE __m256i of(int v) const {
@@ -184,7 +182,7 @@ template <>
 struct GridSegment<quant::IQ2_XXS> : GridSegmentBase {
     NativeWords groups = NativeWords(_mm256_permute4x64_epi64(
         __m256i(_mm256_shuffle_ps(__m256(load_32_bytes(block + 2)), read_unaligned<__m256>(block + 34), 0xdd)), 0xd8));
-    Signs<true> signs{grids, __m256i(sign_fields(groups))};
+    Signs<true> signs{__m256i(sign_fields(groups))};
     __m256i scales = scales_by_32(groups >> 27 | 1);
 
     [[nodiscard]] TANDEM_PORTABLE __m256i codes(int v) const {
@@ -197,7 +195,7 @@ template <>
 struct GridSegment<quant::IQ2_XS> : GridSegmentBase {
     __m256i sevens = _mm256_packus_epi16(_mm256_srli_epi16(load_32_bytes(block + 2), 9),
                                          _mm256_srli_epi16(load_32_bytes(block + 34), 9));
-    Signs<true> signs{grids, _mm256_permute4x64_epi64(sevens, 0xd8)};
+    Signs<true> signs{_mm256_permute4x64_epi64(sevens, 0xd8)};
     __m256i scales = scales_by_16(block + 66);
 
     [[nodiscard]] TANDEM_PORTABLE __m256i codes(int v) const {
@@ -208,7 +206,7 @@ struct GridSegment<quant::IQ2_XS> : GridSegmentBase {
 
 template <>
 struct GridSegment<quant::IQ2_S> : GridSegmentBase {
-    Signs<false> signs{grids, load_32_bytes(block + 34)};
+    Signs<false> signs{load_32_bytes(block + 34)};
     __m256i scales = scales_by_16(block + 74);
 
     TANDEM_PORTABLE static void join_indices(const uint8_t* from, JoinedIndices& joined) {
@@ -228,7 +226,7 @@ struct GridSegment<quant::IQ3_XXS> : GridSegmentBase {
     static constexpr float factor = 0.25F;
 
     NativeWords groups = NativeWords(load_32_bytes(block + 66));
-    Signs<true> signs{grids, __m256i(sign_fields(groups))};
+    Signs<true> signs{__m256i(sign_fields(groups))};
     __m256i scales = scales_by_32(groups >> 27 | 1);
 
     [[nodiscard]] TANDEM_PORTABLE __m256i codes(int v) const {
@@ -241,7 +239,7 @@ template <>
 struct GridSegment<quant::IQ3_S> : GridSegmentBase {
     static constexpr float factor = 1;
 
-    Signs<false> signs{grids, load_32_bytes(block + 74)};
+    Signs<false> signs{load_32_bytes(block + 74)};
     __m256i scales = scales_by_32(widened_nibbles(block + 106) << 1 | 1);
 
     TANDEM_PORTABLE static void join_indices(const uint8_t* from, JoinedIndices& joined) {

@@ -265,7 +265,7 @@ void multiply_quantised(const ProductJob& job, Range rows, Range outputs, Worksp
     constexpr quant::TypeList<quant::Q8_0, quant::Q2_K, quant::Q3_K, quant::Q4_K, quant::Q5_K, quant::IQ2_XXS>
         on_any_processor;
 #ifdef TANDEM_KERNELS_AVX512
-    constexpr auto unpacked_in_registers = on_any_processor + GridByteTypes{};
+    constexpr auto unpacked_in_registers = on_any_processor + OtherGridTypes{};
 #else
     constexpr auto unpacked_in_registers = on_any_processor;
 #endif

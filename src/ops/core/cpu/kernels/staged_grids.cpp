@@ -90,8 +90,7 @@ void unpack_iq2_xs(const ProductJob& /*job*/, Blocks blocks, StagedSegment& out)
     const LevelTable levels = iq2_levels();
 #pragma GCC unroll 1
     for (int pair = 0; pair < segment_octets / 2; ++pair) {
-        const Words seven = (words[pair] >> 9) & 0x007f007f;
-        const Words signs = seven | look_up(grids.parities, seven ^ (seven >> 4));
+        const Words signs = with_eighth_signs((words[pair] >> 9) & 0x007f007f);
 #pragma GCC unroll 2
         for (int i = 0; i < 2; ++i) {
             const Words flips = pick_bytes(signs, 2 * i * each_byte) & 0x88442211;
@@ -125,7 +124,7 @@ void unpack_iq3_xxs(const ProductJob& /*job*/, Blocks blocks, StagedSegment& out
     transpose_iq(blocks, quant::IQ3_XXS::bytes, 0.25F, words, out);
 #pragma GCC unroll 1
     for (int span = 0; span < segment_spans; ++span) {
-        const Words signs = with_eighth_signs(words[16 + span], grids.parities);
+        const Words signs = with_eighth_signs(sign_fields(words[16 + span]));
 #pragma GCC unroll 1
         for (int i = 0; i < 8; ++i) {
             const Words entry = look_up_words(grids.iq3_xxs, (words[2 * span + i / 4] >> (8 * (i % 4))) & 255);

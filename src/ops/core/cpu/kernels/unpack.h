@@ -38,11 +38,17 @@ TANDEM_PORTABLE W sign_fields(const W& signs_and_scale) {
     return fourteens + (fourteens & 0x3f803f80);
 }
 
-// The same with the eighth signs. `parities` are those of Iq2NibbleTables.
-TANDEM_PORTABLE Words with_eighth_signs(const Words& signs_and_scale, const uint8_t* parities) {
-    const Words sevens = sign_fields(signs_and_scale);
+// Sets the top bit of each byte to the parity of its seven signs, which is the eighth sign.
+template <class W>
+TANDEM_PORTABLE W with_eighth_signs(const W& sevens) {
+    static constexpr uint8_t parities[16] = {0, 128, 128, 0, 128, 0, 0, 128, 128, 0, 0, 128, 0, 128, 128, 0};
+    using native::look_up;
     return sevens | look_up(parities, sevens ^ (sevens >> 4));
 }
+
+// The types with a grid, other than IQ2_XXS.
+using OtherGridTypes =
+    quant::TypeList<quant::IQ1_S, quant::IQ1_M, quant::IQ2_XS, quant::IQ2_S, quant::IQ3_XXS, quant::IQ3_S>;
 
 template <class T, GroupScale Scale, int GroupWords = Scale == GroupScale::Short ? 4 : 8>
 struct UnpackerOf {

@@ -6,9 +6,6 @@
 
 namespace tandem::ops::cpu::avx512 {
 
-using GridByteTypes =
-    quant::TypeList<quant::IQ1_S, quant::IQ1_M, quant::IQ2_XS, quant::IQ2_S, quant::IQ3_XXS, quant::IQ3_S>;
-
 // Transposes `Count` words of each row, from a byte offset. Nothing beyond them is read.
 template <int Count>
 TANDEM_PORTABLE void load_words_from(Blocks blocks, int offset, Words (&words)[Count]) {

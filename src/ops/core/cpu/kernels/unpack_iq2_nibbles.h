@@ -21,7 +21,7 @@ struct Unpacker<quant::IQ2_XXS> : UnpackerOf<quant::IQ2_XXS, GroupScale::Integer
         for (int at = 0; at < 2 * groups; at += 4) blocks.load(2 + 4 * at, words + at);
 #pragma GCC unroll 1
         for (int g = 0; g < groups; ++g) {
-            const Words signs = with_eighth_signs(words[2 * g + 1], tables_.parities);
+            const Words signs = with_eighth_signs(sign_fields(words[2 * g + 1]));
 #pragma GCC unroll 4
             for (int octet = 0; octet < 4; ++octet) {
                 const Words flips = pick_bytes(signs, 0x01010101U * octet) & 0x88442211;
