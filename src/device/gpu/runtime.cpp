@@ -6,6 +6,7 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <utility>
 
 #include "base/error.h"
 #include "base/format.h"
@@ -22,6 +23,30 @@ constexpr size_t pool_reserve = size_t{128} << 20;
 void forget_error() { static_cast<void>(VENDOR(GetLastError)()); }
 
 VENDOR(Stream_t) handle_of(const Stream& stream) { return static_cast<VENDOR(Stream_t)>(stream.handle()); }
+
+std::shared_ptr<void> create_stream() {
+    VENDOR(Stream_t) stream = nullptr;
+    check(VENDOR(StreamCreateWithFlags)(&stream, VENDOR(StreamNonBlocking)), "to create a stream");
+    return {stream, VENDOR(StreamDestroy)};
+}
+
+std::shared_ptr<void> create_event(unsigned flags) {
+    VENDOR(Event_t) event = nullptr;
+    check(VENDOR(EventCreateWithFlags)(&event, flags | VENDOR(EventDisableTiming)), "to create an event");
+    return {event, VENDOR(EventDestroy)};
+}
+
+VENDOR(Event_t) record(const std::shared_ptr<void>& event, void* stream) {
+    auto* handle = static_cast<VENDOR(Event_t)>(event.get());
+    check(VENDOR(EventRecord)(handle, static_cast<VENDOR(Stream_t)>(stream)), "to record an event");
+    return handle;
+}
+
+// Makes later work in one stream follow the earlier work of another.
+void follow(void* later, void* earlier, const std::shared_ptr<void>& event) {
+    check(VENDOR(StreamWaitEvent)(static_cast<VENDOR(Stream_t)>(later), record(event, earlier), 0),
+          "to order two streams");
+}
 
 }  // namespace
 
@@ -153,9 +178,7 @@ void* Gpu::reach_untyped(const void* address) const {
 
 Stream::Stream(const Gpu& device) : device_(device) {
     device.make_current();
-    VENDOR(Stream_t) stream = nullptr;
-    check(VENDOR(StreamCreateWithFlags)(&stream, VENDOR(StreamNonBlocking)), "to create a stream");
-    stream_.reset(stream, VENDOR(StreamDestroy));
+    stream_ = create_stream();
 }
 
 void Stream::launch_untyped(const void* kernel, const LaunchShape& shape, const void* parameters) const {
@@ -164,6 +187,27 @@ void Stream::launch_untyped(const void* kernel, const LaunchShape& shape, const 
     void* argument = const_cast<void*>(parameters);
     vendor::launch(device_.capabilities(), handle_of(*this), kernel, shape, &argument);
     ++launches_;
+}
+
+void Stream::fork_untyped(const void* kernel, const LaunchShape& shape, const void* parameters) const {
+    if (only_loading_) return launch_untyped(kernel, shape, parameters);
+    device_.make_current();
+    if (!side_) {
+        side_event_ = create_event(0);
+        side_ = create_stream();
+    }
+    follow(side_.get(), handle(), side_event_);
+    is_forked_ = true;
+    Capabilities without_pdl = device_.capabilities();
+    without_pdl.has_pdl = false;
+    void* argument = const_cast<void*>(parameters);
+    vendor::launch(without_pdl, static_cast<VENDOR(Stream_t)>(side_.get()), kernel, shape, &argument);
+}
+
+void Stream::join() const {
+    if (only_loading_ || !std::exchange(is_forked_, false)) return;
+    device_.make_current();
+    follow(handle(), side_.get(), side_event_);
 }
 
 void Stream::upload(void* to, const void* from, size_t bytes) const {
@@ -194,29 +238,31 @@ void Stream::copy(void* to, const void* from, size_t bytes) const {
 
 void Stream::wait_asleep() const {
     device_.make_current();
-    VENDOR(Event_t) event = nullptr;
-    check(VENDOR(EventCreateWithFlags)(&event, VENDOR(EventBlockingSync) | VENDOR(EventDisableTiming)),
-          "to create an event");
-    const std::shared_ptr<void> owner(event, VENDOR(EventDestroy));
-    check(VENDOR(EventRecord)(event, handle_of(*this)), "to record an event");
-    check(VENDOR(EventSynchronize)(event), "while copying");
+    join();
+    const std::shared_ptr<void> event = create_event(VENDOR(EventBlockingSync));
+    check(VENDOR(EventSynchronize)(record(event, handle())), "while copying");
 }
 
 void Stream::wait() const {
     device_.make_current();
+    join();
     check(VENDOR(StreamSynchronize)(handle_of(*this)), "while running");
 }
 
 Graph Stream::capture(const std::function<void()>& launches) const {
     device_.make_current();
+    join();
     VENDOR(Graph_t) captured = nullptr;
     check(VENDOR(StreamBeginCapture)(handle_of(*this), VENDOR(StreamCaptureModeThreadLocal)),
           "to start capturing a graph");
     try {
         launches();
+        join();
     } catch (...) {
+        is_forked_ = false;
         if (VENDOR(StreamEndCapture)(handle_of(*this), &captured) == VENDOR(Success))
             static_cast<void>(VENDOR(GraphDestroy)(captured));
+        forget_error();
         throw;
     }
     check(VENDOR(StreamEndCapture)(handle_of(*this), &captured), "to capture a step's graph");

@@ -78,6 +78,13 @@ public:
     void launch(void (*kernel)(Parameters), const LaunchShape& shape, const Parameters& parameters) const {
         launch_untyped(reinterpret_cast<const void*>(kernel), shape, &parameters);
     }
+    // Launches on a second stream, or on a branch of the graph. The kernel follows all earlier work, and later work
+    // runs beside it until `join`. Waiting for the stream and ending a capture also join.
+    template <class Parameters>
+    void fork(void (*kernel)(Parameters), const LaunchShape& shape, const Parameters& parameters) const {
+        fork_untyped(reinterpret_cast<const void*>(kernel), shape, &parameters);
+    }
+    void join() const;
     [[nodiscard]] uint64_t launches() const { return launches_; }
     // Pinned memory is read later; other host memory may be reused at once. On an integrated GPU, both calls wait.
     void upload(void* to, const void* from, size_t bytes) const;
@@ -96,10 +103,13 @@ public:
 
 private:
     void launch_untyped(const void* kernel, const LaunchShape& shape, const void* parameters) const;
+    void fork_untyped(const void* kernel, const LaunchShape& shape, const void* parameters) const;
     void copy_in_order(void* to, const void* from, size_t bytes) const;
 
     const Gpu& device_;
     std::shared_ptr<void> stream_;
+    mutable std::shared_ptr<void> side_, side_event_;  // made by the first fork
+    mutable bool is_forked_ = false;
     mutable uint64_t launches_ = 0;
     bool only_loading_ = false;
 };

@@ -26,6 +26,12 @@ void check(const FetchExperts& op) {
             check_copy("fetch_experts", part.source.data, to, part.source.file_bytes());
 }
 
+void check(const PrefetchExpert& op) {
+    check_at_most("prefetch_expert", "a route count of", op.rows * op.used, max_dispatched_routes);
+    for (const PrefetchExpert::Part& part : op.parts)
+        check_copy("prefetch_expert", part.source.data, part.raw, part.source.file_bytes());
+}
+
 void check(const CopyRows& op) { check_copy("copy_rows", op.from, op.to, op.row_bytes); }
 
 }  // namespace tandem::ops

@@ -7,6 +7,7 @@ namespace tandem::ops {
 
 void check(const Dispatch& op);
 void check(const FetchExperts& op);
+void check(const PrefetchExpert& op);
 void check(const CopyRows& op);
 
 }  // namespace tandem::ops

@@ -13,12 +13,15 @@ namespace tandem::ops {
 constexpr int max_dispatched_routes = 512;
 constexpr int max_fetched = 32;
 
+TANDEM_PORTABLE int32_t expert_or_none(const int32_t* expert) { return expert != nullptr ? *expert : no_expert; }
+
 // What the main device tells another owner about one layer.
 struct DispatchMessage {
     alignas(128) uint32_t posted;
     alignas(16) int32_t sent[max_dispatched_routes];
     int32_t chosen[max_dispatched_routes];
     int32_t predicted[max_dispatched_routes];
+    int32_t prefetched;  // as in RouteDivision, or no_expert
     alignas(128) uint32_t answered;
 };
 
@@ -28,9 +31,9 @@ struct FetchQuota {
     uint8_t by_lacking[max_dispatched_routes + 1]{};  // at most that number, and `max_fetched`
 };
 
-// Main keeps each route whose expert it holds, in order, up to a quota. It also keeps every route to the first few
-// experts that it lacks, which it then fetches. The others are sent to their owners. A route of a padding row has
-// no_expert, and is neither.
+// Main keeps each route whose expert it holds, in order, up to a quota. It also keeps every route to the prefetched
+// expert, and to the first few others that it lacks, which it then fetches. The rest are sent to their owners. A route
+// of a padding row has no_expert, and is neither.
 struct RouteDivision {
     int routes;
     const int32_t* chosen;
@@ -43,6 +46,9 @@ struct RouteDivision {
     const uint8_t* owners = nullptr;  // of each expert, if main does not compute it. Null where there is only one
     int owner = 0;
     int fetches_from = 0;  // the owner whose experts count as lacking, and may be fetched
+    // What PrefetchExpert chose, or null. That expert does not count as lacking. If a route names it, it comes first in
+    // `fetched`, so the fetch quota must be below `max_fetched`.
+    const int32_t* prefetched = nullptr;
 
     TANDEM_PORTABLE bool is_of(int which, int32_t expert) const { return owners == nullptr || owners[expert] == which; }
 };
@@ -81,6 +87,29 @@ struct FetchExperts {
     Part parts[3];  // gate, up and down
     int slots;
     const int32_t* experts;  // [slots]; no_expert leaves its slot as it is
+    // What PrefetchExpert chose, or null. If it is the first of `experts`, it is taken from the first slot of `raw`.
+    const int32_t* prefetched = nullptr;
+};
+
+// Chooses the likeliest of the next layer's predicted experts that main lacks, and copies it from the host. A GPU goes
+// on with later operations meanwhile: the copy is only sure to be there for the next FetchExperts, or after a wait.
+struct PrefetchExpert {
+    static constexpr std::string_view name = "prefetch_expert";
+
+    struct Part {
+        Matrix source;   // as in FetchExperts
+        std::byte* raw;  // gets the matrix, in the file's layout
+    };
+
+    Part parts[3];
+    int rows, used;  // they make at most `max_dispatched_routes`
+    // [rows][used], each row's best first; may hold no_expert. The lowest rank wins, and then the first row.
+    const int32_t* predicted;
+    const std::byte* const* held;  // main's own experts, as in RouteDivision
+    int32_t* expert;               // gets the choice, or no_expert
+
+    // The predicted expert at that place in the order of preference.
+    TANDEM_PORTABLE int32_t candidate(int place) const { return predicted[place % rows * used + place / rows]; }
 };
 
 // Waits for a flag. It gives up when `broken` is raised, and raises that itself when its patience ends. A back end that

@@ -118,6 +118,89 @@ TEST_P(Operation, DispatchKeepsEveryRouteToTheFirstExpertsThatItLacks) {
     }
 }
 
+TEST_P(Operation, DispatchKeepsThePrefetchedExpertBesideTheFetchQuota) {
+    constexpr int32_t none = no_expert;
+    using Ids = std::vector<int32_t>;
+    struct Wanted {
+        int32_t prefetched;
+        Ids fetched, sent;
+    };
+    // Main holds expert 0, and fetches one expert only if it lacks exactly two or four.
+    const Ids chosen{3, 0, 5, 7, 5, none};
+    for (const auto& [prefetched, fetched, sent] : {Wanted{5, {5, 3, none}, {none, none, none, 7, none, none}},
+                                                    {3, {3, 5, none}, {none, none, none, 7, none, none}},
+                                                    {4, {none, none, none}, {3, none, 5, 7, 5, none}},
+                                                    {none, {none, none, none}, {3, none, 5, 7, 5, none}}}) {
+        SCOPED_TRACE(fmt::format("expert {} is prefetched", prefetched));
+        Stage stage(device(), 1, 0);
+        std::vector<const std::byte*> places(8);
+        places[0] = &poison;
+        const MeetingPlace place(device());
+        const Ids blank(max_fetched, 77);
+        Dispatch dispatch{{6,
+                           stage.put(chosen),
+                           stage.put(places),
+                           6,
+                           stage.put(blank),
+                           stage.put(blank),
+                           {{0, 0, 1, 0, 1}},
+                           stage.put(blank)},
+                          {},
+                          &place.meeting.message};
+        dispatch.division.prefetched = stage.put(Ids{prefetched});
+        device().run(dispatch);
+
+        Ids kept;
+        for (size_t route = 0; route < chosen.size(); ++route)
+            kept.push_back(sent[route] == none ? chosen[route] : none);
+        EXPECT_EQ(read_back(device(), dispatch.division.fetched, 3), fetched);
+        EXPECT_EQ(read_back(device(), dispatch.division.kept, 6), kept);
+        EXPECT_THAT(std::span(place.meeting.message.sent, 6), ElementsAreArray(sent));
+        EXPECT_EQ(place.meeting.message.prefetched, prefetched);
+    }
+}
+
+TEST_P(Operation, PrefetchTakesTheBestRankedExpertThatMainLacks) {
+    constexpr int experts = 4, bytes = 256 * sizeof(float), used = 8;
+    const MeetingPlace place(device());
+    auto* sources = reinterpret_cast<const std::byte**>(place.pages.get());
+    std::byte* first = place.pages.get() + bytes;
+    for (ptrdiff_t expert = 0; expert < experts; ++expert) {
+        sources[expert] = first + expert * bytes;
+        std::fill_n(first + expert * bytes, bytes, std::byte(expert));
+    }
+    const auto prefetch = [&](const std::vector<int32_t>& predicted) {
+        Stage stage(device(), 1, 0);
+        const std::vector<const std::byte*> held{&poison, nullptr, nullptr, nullptr};
+        PrefetchExpert op{{},
+                          int(predicted.size()) / used,
+                          used,
+                          stage.put(predicted),
+                          stage.put(held),
+                          stage.put(std::vector<int32_t>{77})};
+        for (PrefetchExpert::Part& part : op.parts)
+            part = {{first, gguf::TensorType::F32, 256, 1, experts, "", sources},
+                    stage.put(std::vector(bytes, poison))};
+        device().run(op);
+        device().wait();
+        const int32_t expert = read_back(device(), op.expert, 1)[0];
+        for (const PrefetchExpert::Part& part : op.parts)
+            EXPECT_THAT(read_back(device(), part.raw, bytes), Each(expert == no_expert ? poison : std::byte(expert)));
+        return expert;
+    };
+    for (const size_t rows : {3, max_dispatched_routes / used}) {
+        std::vector<int32_t> predicted(rows * used, 0);
+        std::fill_n(predicted.begin(), used, no_expert);
+        EXPECT_EQ(prefetch(predicted), no_expert);
+        predicted.back() = 1;
+        EXPECT_EQ(prefetch(predicted), 1);
+        predicted[used + 7] = 2;
+        EXPECT_EQ(prefetch(predicted), 2);
+        predicted[(rows - 1) * used + 6] = 3;
+        EXPECT_EQ(prefetch(predicted), 3);
+    }
+}
+
 TEST_P(Operation, AwaitSeesWhatWasWrittenBeforeTheFlag) {
     Stage stage(device(), 1, 0);
     const MeetingPlace place(device());

@@ -12,7 +12,7 @@ extern const Suite exchange_suite;
 Case dispatch_case(bool of_several);
 // Converts experts into the device's layout and back.
 Case move_case(TensorType type);
-// The same for experts that are fetched from pinned host memory.
-Case fetch_case(TensorType type);
+// The same for experts that are fetched from pinned host memory, of which one may have been prefetched.
+Case fetch_case(TensorType type, bool prefetches = false);
 
 }  // namespace tandem::selftest

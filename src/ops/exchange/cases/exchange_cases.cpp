@@ -111,7 +111,7 @@ Call set_up_move(Stage& stage, TensorType type) {
 }
 
 // Each part fetches the last and the first of three experts, into the first and the last of three slots.
-Call set_up_fetch(Stage& stage, TensorType type) {
+Call set_up_fetch(Stage& stage, TensorType type, bool prefetches) {
     constexpr int count = 3;
     Random random(1);
     const Weights weights = random_weights(random, type, 512, 96, count);
@@ -135,6 +135,19 @@ Call set_up_fetch(Stage& stage, TensorType type) {
         restored.push_back(reinterpret_cast<std::byte*>(
             stage.output<uint8_t>(fmt::format("part {}", restored.size()), int(2 * bytes))));
     }
+    PrefetchExpert prefetch{};
+    if (prefetches) {
+        const int32_t* predicted = stage.put(std::vector<int32_t>{1, 0, 2, no_expert});
+        prefetch = {{}, 2, 2, predicted, op.parts[0].held, stage.output<int32_t>("prefetched", 1)};
+        op.prefetched = prefetch.expert;
+        // The fetch is misled about the prefetched expert, so that it would show if it read the host again.
+        std::copy_n(sources, count, sources + count);
+        sources[2] = sources[1];
+        for (size_t part = 0; part < std::size(op.parts); ++part) {
+            prefetch.parts[part] = {op.parts[part].source, op.parts[part].raw};
+            prefetch.parts[part].source.places = sources + count;
+        }
+    }
     stage.after_run([pinned, op, bytes, &stage](Batching, Result& result) {
         for (const FetchExperts::Part& part : op.parts) {
             std::vector<const std::byte*> places(count);
@@ -144,6 +157,7 @@ Call set_up_fetch(Stage& stage, TensorType type) {
         }
     });
     return [=, &stage](Slice) {
+        if (prefetches) stage.device.run(prefetch);
         stage.device.run(op);
         for (size_t part = 0; part < restored.size(); ++part)
             for (const size_t taken : {0, 1})
@@ -154,9 +168,9 @@ Call set_up_fetch(Stage& stage, TensorType type) {
 
 }  // namespace
 
-Case fetch_case(TensorType type) {
-    return {fmt::format("fetch_experts, {}", gguf::size_of(type).name), 1,
-            [=](Stage& stage) { return set_up_fetch(stage, type); }};
+Case fetch_case(TensorType type, bool prefetches) {
+    return {fmt::format("{}fetch_experts, {}", prefetches ? "prefetch_expert and " : "", gguf::size_of(type).name), 1,
+            [=](Stage& stage) { return set_up_fetch(stage, type, prefetches); }};
 }
 
 Case dispatch_case(bool of_several) {

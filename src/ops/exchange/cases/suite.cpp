@@ -21,6 +21,9 @@ constexpr Subject exchange_subjects[] = {
     {"fetch_experts",
      [](Conformance& test) {
          for (const TensorType type : quant::AllTypes::ids) test.like_reference(fetch_case(type), {0});
+         // A GPU repacks the first of these types after the copy, and not the second.
+         for (const TensorType type : {TensorType::IQ2_XXS, TensorType::F16})
+             test.like_reference(fetch_case(type, true), {0});
      }},
     {"graphs and dispatch", test_dispatch},
 };

@@ -41,27 +41,36 @@ TANDEM_DEVICE bool divide_routes(const RouteDivision& division, DispatchMessage&
     static_assert(max_dispatched_routes == exchange_threads);
     __shared__ int leader_of[max_experts];
     __shared__ RouteSet held, leading;
-    __shared__ bool any_sent;
+    __shared__ bool any_sent, any_prefetched;
     const int route = int(threadIdx.x);
     const int32_t expert = route < division.routes ? division.chosen[route] : no_expert;
     const bool holds = expert != no_expert && division.places[expert] != nullptr;
-    const bool lacks = expert != no_expert && !holds && division.is_of(division.fetches_from, expert);
+    const int32_t prefetched = expert_or_none(division.prefetched);
+    const bool is_prefetched = expert != no_expert && expert == prefetched;
+    const bool lacks = expert != no_expert && !holds && !is_prefetched && division.is_of(division.fetches_from, expert);
     for (int each = route; each < max_experts; each += exchange_threads) leader_of[each] = max_dispatched_routes;
-    if (route == 0) any_sent = false;
+    if (route == 0) {
+        any_sent = any_prefetched = false;
+        message.prefetched = prefetched;
+    }
     held.set(holds);
     __syncthreads();
     if (lacks) atomicMin(&leader_of[expert], route);
+    if (is_prefetched) any_prefetched = true;
     __syncthreads();
     const bool leads = lacks && leader_of[expert] == route;
     leading.set(leads);
     __syncthreads();
 
     const bool may_fetch = division.fetched != nullptr;
-    const int fetches = may_fetch ? division.fetch_quota.by_lacking[leading.count_before(division.routes)] : 0;
+    const auto first_slot = int(any_prefetched);
+    const int fetches =
+        may_fetch ? first_slot + division.fetch_quota.by_lacking[leading.count_before(division.routes)] : 0;
+    if (any_prefetched && route == 0) division.fetched[0] = prefetched;
     if (may_fetch && route >= fetches && route < max_fetched) division.fetched[route] = no_expert;
     if (route < division.routes) {
-        const int slot = lacks ? leading.count_before(leader_of[expert]) : max_fetched;
-        const bool keeps = holds ? held.count_before(route) < division.quota : slot < fetches;
+        const int slot = lacks ? first_slot + leading.count_before(leader_of[expert]) : max_fetched;
+        const bool keeps = holds ? held.count_before(route) < division.quota : is_prefetched || slot < fetches;
         if (keeps && leads) division.fetched[slot] = expert;
         division.kept[route] = keeps ? expert : no_expert;
         const bool sends = !keeps && expert != no_expert && division.is_of(division.owner, expert);

@@ -7,7 +7,7 @@ namespace tandem::ops::gpu {
 void add_exchange_kernels(KernelTable& table, const Queue& queue) {
     const auto launch = [&queue](const auto& op) { run(queue, op); };
     table.add<Await, Raise>(launch);
-    table.add_checked<Dispatch, CopyRows>(launch);
+    table.add_checked<Dispatch, PrefetchExpert, CopyRows>(launch);
     table.add_checked<FetchExperts>([&queue](const FetchExperts& op) {
         for (const FetchExperts::Part& part : op.parts) check_movable(part.source);
         run(queue, op);

@@ -11,6 +11,7 @@ void add_exchange_kernels(KernelTable& table, const Queue& queue);
 
 void run(const Queue& queue, const Dispatch& op);
 void run(const Queue& queue, const FetchExperts& op);
+void run(const Queue& queue, const PrefetchExpert& op);
 void run(const Queue& queue, const Await& op);
 void run(const Queue& queue, const Raise& op);
 void run(const Queue& queue, const CopyRows& op);

@@ -21,14 +21,18 @@ uint64_t clock_nanoseconds() {
 
 std::span<const int32_t> choose_fetched(const RouteDivision& division) {
     if (division.fetched == nullptr) return {};
+    const int32_t prefetched = expert_or_none(division.prefetched);
     int32_t lacking[max_dispatched_routes];
     int count = 0;
     for (const int32_t expert : std::span(division.chosen, division.routes))
-        if (expert != no_expert && division.places[expert] == nullptr &&
+        if (expert != no_expert && expert != prefetched && division.places[expert] == nullptr &&
             division.is_of(division.fetches_from, expert) && std::count(lacking, lacking + count, expert) == 0)
             lacking[count++] = expert;
     std::fill_n(division.fetched, max_fetched, no_expert);
-    return {division.fetched, std::copy_n(lacking, division.fetch_quota.by_lacking[count], division.fetched)};
+    int32_t* next = division.fetched;
+    if (prefetched != no_expert && std::count(division.chosen, division.chosen + division.routes, prefetched) > 0)
+        *next++ = prefetched;
+    return {division.fetched, std::copy_n(lacking, division.fetch_quota.by_lacking[count], next)};
 }
 
 void dispatch_on_host(const Dispatch& op) {
@@ -40,6 +44,7 @@ void dispatch_on_host(const Dispatch& op) {
     std::copy_n(op.division.sent, op.division.routes, op.message->sent);
     std::copy_n(op.division.chosen, op.division.routes, op.message->chosen);
     if (op.predicted != nullptr) std::copy_n(op.predicted, op.division.routes, op.message->predicted);
+    op.message->prefetched = expert_or_none(op.division.prefetched);
     raise_flag(op.message->posted);
 }
 
@@ -49,10 +54,21 @@ void fetch_experts_on_host(const FetchExperts& op) {
         std::copy_n(part.held, part.source.count, part.places);
         for (int slot = 0; slot < op.slots; ++slot) {
             if (op.experts[slot] == no_expert) continue;
-            std::copy_n(part.source.places[op.experts[slot]], bytes, part.ready + slot * bytes);
+            const bool has_come = slot == 0 && op.experts[slot] == expert_or_none(op.prefetched);
+            std::copy_n(has_come ? part.raw : part.source.places[op.experts[slot]], bytes, part.ready + slot * bytes);
             part.places[op.experts[slot]] = part.ready + slot * bytes;
         }
     }
+}
+
+void prefetch_expert_on_host(const PrefetchExpert& op) {
+    *op.expert = no_expert;
+    for (int place = 0; place < op.rows * op.used && *op.expert == no_expert; ++place)
+        if (const int32_t expert = op.candidate(place); expert != no_expert && op.held[expert] == nullptr)
+            *op.expert = expert;
+    if (*op.expert == no_expert) return;
+    for (const PrefetchExpert::Part& part : op.parts)
+        std::copy_n(part.source.places[*op.expert], part.source.file_bytes(), part.raw);
 }
 
 void copy_rows_on_host(const CopyRows& op) {
@@ -101,6 +117,7 @@ int divide_routes(const RouteDivision& division) {
 void add_exchange_host_kernels(KernelTable& table) {
     table.add_checked<Dispatch>(dispatch_on_host);
     table.add_checked<FetchExperts>(fetch_experts_on_host);
+    table.add_checked<PrefetchExpert>(prefetch_expert_on_host);
     table.add_checked<CopyRows>(copy_rows_on_host);
     table.add<Await>(await_on_host);
     table.add<Raise>(raise_on_host);
