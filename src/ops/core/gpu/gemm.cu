@@ -90,9 +90,7 @@ public:
     }
     TANDEM_DEVICE void prefetch(int segment) const {
 #pragma unroll
-        for (const std::byte* row : rows_)
-            if (const int offset = lane_index() * cache_line; offset < size_)
-                prefetch_line(row + segment * size_ + offset);
+        for (const std::byte* row : rows_) prefetch_tile(row + segment * size_, size_);
     }
 
     typename Tile<T>::Packed packed[Count];

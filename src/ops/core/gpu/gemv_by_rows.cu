@@ -49,8 +49,7 @@ private:
     static constexpr int prefetched = 3;
 
     TANDEM_DEVICE void prefetch(int tile) const {
-        if (const int offset = lane_index() * cache_line; offset < tile_bytes<T> && tile < left_)
-            prefetch_line(address_ + tile * tile_bytes<T> + offset);
+        if (tile < left_) prefetch_tile(address_ + tile * tile_bytes<T>, tile_bytes<T>);
     }
 
     typename Tile<T>::Packed ahead_;

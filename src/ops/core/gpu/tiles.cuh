@@ -97,6 +97,11 @@ TANDEM_DEVICE auto* vector_at(Byte* tile, int plane, int index) {
     return reinterpret_cast<Qualified*>(tile + plane) + index;
 }
 
+// A warp prefetches a tile into the L2 cache, a line for each lane. Of a larger tile that is only the start.
+TANDEM_DEVICE void prefetch_tile(const std::byte* tile, int bytes) {
+    if (const int offset = lane_index() * cache_line; offset < bytes) prefetch_line(tile + offset);
+}
+
 struct GlobalTile {
     const std::byte* bytes;
 };
