@@ -77,8 +77,12 @@ double peer_rate(const engine::OwnerActivity& owners) {
 }
 
 std::string describe_owners(const engine::OwnerActivity& owners) {
-    const std::string fetched =
-        owners.borrowed_routes > 0 ? fmt::format(" ({:.1f}% fetched)", 100 * owners.borrowed_route_share()) : "";
+    const std::string hits = owners.prefetched_experts > 0
+                                 ? fmt::format("; {:.1f}% of prefetches hit", 100 * owners.prefetch_hit_share())
+                                 : "";
+    const std::string fetched = owners.borrowed_routes > 0
+                                    ? fmt::format(" ({:.1f}% fetched{})", 100 * owners.borrowed_route_share(), hits)
+                                    : "";
     return fmt::format("{:.1f}% of routes on main{}, busy {:.0f}%; second owner busy {:.0f}%",
                        100 * owners.main_route_share(), fetched, 100 * owners.main_busy / owners.seconds,
                        100 * owners.peer_busy / owners.seconds);
@@ -132,6 +136,8 @@ JsonObject owners_json(const engine::OwnerActivity& owners) {
     return JsonObject()
         .add("hot_route_share", owners.hot_route_share())
         .add("borrowed_route_share", owners.borrowed_route_share())
+        .add("prefetched_experts", owners.prefetched_experts)
+        .add("prefetch_hits", owners.prefetch_hits)
         .add("seconds", owners.seconds)
         .add("main_busy_s", owners.main_busy)
         .add("peer_busy_s", owners.peer_busy);

@@ -42,7 +42,8 @@ struct Assignment {
     Hotness prior{};  // all zeros without a hotness table
     // How long a local owner may show no progress, beyond what its work should take.
     std::chrono::milliseconds timeout{5000};
-    std::optional<ops::FetchQuota> fetch_quota{};  // replaces the quota that follows from the measured rates
+    std::optional<ops::FetchQuota>
+        fetch_quota{};  // replaces the quota that follows from the measured rates, and prefetches too
 
     // Makes a disk tier that takes over so many bytes of experts, when an owner is lost and no other can.
     std::function<Share(uint64_t bytes)> standby{};

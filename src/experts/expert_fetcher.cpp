@@ -39,8 +39,8 @@ ops::FetchExperts ExpertFetcher::fetch_of(int layer, int slots, const int32_t* e
     const PlaceTable& source = peer_.store().table(layer);
     const Places any = source.of(peer_expert(layer, 0));
     const uint64_t after_swaps = (transit_.slots - transit_.for_fetching) * workload_.largest_expert();
-    const Slots raw{workload_.layers[layer], transit_.raw + after_swaps, slots};
-    const Slots ready{raw.layer, transit_.ready + after_swaps, slots};
+    const Slots raw{workload_.layers[layer], transit_.raw + after_swaps, transit_.for_fetching};
+    const Slots ready{raw.layer, transit_.ready + after_swaps, transit_.for_fetching};
     ops::FetchExperts op{{}, slots, experts};
     for (int part = 0; part < expert_parts; ++part) {
         op.parts[part] = {raw.layer.matrices(part, any[part], raw.layer.experts()), raw.at(0, part), ready.at(0, part),
@@ -83,17 +83,25 @@ FetchRates ExpertFetcher::measure(const Rates& rates) {
     return std::isinf(best) ? FetchRates{} : FetchRates{best, std::max(of_peer, rates.peer.read)};
 }
 
-void ExpertFetcher::plan(int layer, int rows, const Rates& rates, ops::RouteDivision& division) const {
-    if (transit_.for_fetching == 0 || !can_fetch(layer)) return;
+int ExpertFetcher::cold_experts(int layer) const {
     int cold = 0;
     for (int expert = 0; expert < workload_.layers[layer].experts(); ++expert)
         cold += int(hot_.table(layer).present()[expert] == nullptr &&
                     peer_.store().table(layer).present()[expert] != nullptr);
-    const auto quota = given_ ? given_ : plan_fetches(workload_, layer, rates, rows, cold, transit_.for_fetching);
+    return cold;
+}
+
+void ExpertFetcher::plan(int layer, int rows, const Rates& rates, bool prefetched, ops::RouteDivision& division) const {
+    if (transit_.for_fetching == 0 || !can_fetch(layer)) return;
+    if (prefetched) {
+        division.prefetched = prefetched_id();
+        division.fetched = fetched_;
+    }
+    const int slots = transit_.for_fetching - int(prefetched);
+    const auto quota = given_ ? given_ : plan_fetches(workload_, layer, rates, rows, cold_experts(layer), slots);
     if (!quota) return;
     for (int lacking = 1; lacking <= division.routes; ++lacking) {
-        division.fetch_quota.by_lacking[lacking] =
-            uint8_t(std::min<int>(quota->by_lacking[lacking], transit_.for_fetching));
+        division.fetch_quota.by_lacking[lacking] = uint8_t(std::min<int>(quota->by_lacking[lacking], slots));
         if (division.fetch_quota.by_lacking[lacking] > 0) division.fetched = fetched_;
     }
 }
@@ -101,9 +109,27 @@ void ExpertFetcher::plan(int layer, int rows, const Rates& rates, ops::RouteDivi
 void ExpertFetcher::fetch(ops::Operations& ops, int layer, const ops::RouteDivision& division,
                           ops::RunExperts& op) const {
     if (division.fetched == nullptr) return;
-    ops.run(fetch_of(layer, std::ranges::max(division.fetch_quota.by_lacking), fetched_));
+    const int slots = std::ranges::max(division.fetch_quota.by_lacking) + int(division.prefetched != nullptr);
+    ops::FetchExperts fetch = fetch_of(layer, slots, fetched_);
+    fetch.prefetched = division.prefetched;
+    ops.run(fetch);
     const std::array matrices{&op.gate, &op.up, &op.down};
     for (int part = 0; part < expert_parts; ++part) matrices[part]->places = transit_.table.on_device(part);
+}
+
+bool ExpertFetcher::prefetches(int layer, int rows, const Rates& rates) const {
+    if (transit_.for_fetching == 0 || !can_fetch(layer)) return false;
+    if (given_) return true;
+    // What a branch in a HIP graph costs has not been measured.
+    return main_.info().id.starts_with("cuda") &&
+           is_worth_prefetching(workload_, layer, rates, rows, cold_experts(layer));
+}
+
+void ExpertFetcher::prefetch(ops::Operations& ops, int layer, int rows, const int32_t* predicted) const {
+    const ops::FetchExperts fetch = fetch_of(layer, 1, fetched_);
+    ops::PrefetchExpert op{{}, rows, workload_.routes, predicted, fetch.parts[0].held, prefetched_id()};
+    for (int part = 0; part < expert_parts; ++part) op.parts[part] = {fetch.parts[part].source, fetch.parts[part].raw};
+    ops.run(op);
 }
 
 }  // namespace tandem::experts

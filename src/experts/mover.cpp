@@ -26,6 +26,7 @@ Mover::Mover(ops::Backend& main, ExpertStore& hot, Transit& transit, const Workl
 Mover::~Mover() {
     try {
         copy_thread_.finish();
+        copier_->wait();
     } catch (const std::exception&) {  // nobody wants those experts any more
     }
 }
@@ -35,10 +36,14 @@ void Mover::add_copies(int layer, const Places& to, const Places& from) {
         copies_.push_back({writable(to[part]), from[part], workload_.layers[layer].part_bytes(part)});
 }
 
-void Mover::start_copies() {
+void Mover::queue_copies() {
+    for (const Copy& copy : std::exchange(copies_, {})) copier_->copy(copy.to, copy.from, copy.bytes);
+}
+
+void Mover::start_swap_copies() {
     copy_thread_.start([this] {
         for (const std::function<void()>& fill : std::exchange(fills_, {})) fill();
-        for (const Copy& copy : std::exchange(copies_, {})) copier_->copy(copy.to, copy.from, copy.bytes);
+        queue_copies();
         copier_->wait();
     });
 }
@@ -56,6 +61,7 @@ double Mover::measure_link(const std::function<bool(int layer)>& wanted) {
         const auto start = std::chrono::steady_clock::now();
         prefetch(layer, experts);
         copy_thread_.finish();
+        copier_->wait();
         const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
         if (prefetched_.empty()) continue;
         const double per_byte = took.count() / double(prefetched_.size() * workload_.layers[layer].expert_bytes());
@@ -64,31 +70,57 @@ double Mover::measure_link(const std::function<bool(int layer)>& wanted) {
     return best;
 }
 
+Slots Mover::stream_slots(std::byte* area, std::span<const int> experts, size_t first_slot) const {
+    return {workload_.layers[prefetched_layer_], area + first_slot * workload_.largest_expert(), int(experts.size())};
+}
+
+void Mover::add_streamed(std::span<const int> experts, size_t first_slot) {
+    const Slots raw = stream_slots(transit_.raw, experts, first_slot);
+    for (int slot = 0; slot < raw.count; ++slot)
+        add_copies(prefetched_layer_, raw.places(slot), source_->store().table(prefetched_layer_).of(experts[slot]));
+}
+
 void Mover::prefetch(int layer, std::vector<int> experts) {
     prefetched_layer_ = layer;
     prefetched_ = std::move(experts);
     prefetched_.resize(std::min<size_t>(prefetched_.size(), cache_.free_slots()));
     if (prefetched_.empty()) return;
-    const Slots raw{workload_.layers[layer], transit_.raw, int(prefetched_.size())};
-    for (int slot = 0; slot < raw.count; ++slot)
-        add_copies(layer, raw.places(slot), source_->store().table(layer).of(prefetched_[slot]));
+    add_streamed(prefetched_, 0);
     main_.wait();  // it may still be reading the area
-    start_copies();
+    // Queueing blocks where the source is not pinned.
+    copy_thread_.start([this] { queue_copies(); });
 }
 
-const PlaceTable& Mover::finish_prefetch() {
-    if (prefetched_.empty()) return hot_.table(prefetched_layer_);
-    copy_thread_.finish();
-    const ExpertLayer& layer = workload_.layers[prefetched_layer_];
-    const auto count = int(prefetched_.size());
-    const Slots raw{layer, transit_.raw, count}, ready{layer, transit_.ready, count};
+const PlaceTable& Mover::extend_prefetch(std::vector<int> experts) {
+    following_ = std::move(experts);
+    following_.resize(std::min(following_.size(), cache_.free_slots() - prefetched_.size()));
+    if (prefetched_.empty() && following_.empty()) return hot_.table(prefetched_layer_);
     transit_.table.copy_from(hot_.table(prefetched_layer_));
-    for (int slot = 0; slot < count; ++slot) transit_.table.set(prefetched_[slot], ready.places(slot));
-    transit_.table.publish(main_);
-    for (int part = 0; part < expert_parts; ++part)
-        main_.arrange(layer.matrices(part, raw.at(0, part), count), ready.at(0, part));
-    streamed_bytes_ += count * layer.expert_bytes();
+    for (size_t first = 0; const std::vector<int>* group : {&prefetched_, &following_}) {
+        const Slots ready = stream_slots(transit_.ready, *group, std::exchange(first, group->size()));
+        for (int slot = 0; slot < ready.count; ++slot) transit_.table.set((*group)[slot], ready.places(slot));
+    }
     return transit_.table;
+}
+
+// The CPU's experts now keep every core busy, and a thread that wakes may wait milliseconds for one. So this thread
+// queues the rest itself, and sleeps only once.
+void Mover::finish_prefetch() {
+    if (prefetched_.empty() && following_.empty()) return;
+    copy_thread_.finish();
+    add_streamed(following_, prefetched_.size());
+    queue_copies();
+    copier_->wait();
+    transit_.table.publish(main_);
+    const ExpertLayer& layer = workload_.layers[prefetched_layer_];
+    for (size_t first = 0; const std::vector<int>* group : {&prefetched_, &following_}) {
+        const Slots raw = stream_slots(transit_.raw, *group, first),
+                    ready = stream_slots(transit_.ready, *group, first);
+        for (int part = 0; part < expert_parts && raw.count > 0; ++part)
+            main_.arrange(layer.matrices(part, raw.at(0, part), raw.count), ready.at(0, part));
+        first = group->size();
+        streamed_bytes_ += group->size() * layer.expert_bytes();
+    }
 }
 
 Slots Mover::swap_slot(std::byte* area, int layer, int index) const {
@@ -109,7 +141,7 @@ void Mover::begin_swaps(const Ranking& ranking) {
     if (source_ != nullptr) begin_admissions(ranking);
     if (swaps_.empty() && admissions_.empty()) return;
     main_.wait();
-    start_copies();
+    start_swap_copies();
 }
 
 // A swap may move the source's experts of its layer.

@@ -27,8 +27,12 @@ public:
 
     // Starts copying cold experts, as many as fit beside the cache. No swap may be under way.
     void prefetch(int layer, std::vector<int> experts);
-    // Waits for the prefetch, and gives a table of the prefetched and the hot experts.
-    const PlaceTable& finish_prefetch();
+    [[nodiscard]] std::span<const int> prefetched() const { return prefetched_; }
+    // Names more experts that follow those, as far as they fit. Gives a table of all of them and the hot experts, which
+    // main may use after `finish_prefetch`. Main must be idle.
+    const PlaceTable& extend_prefetch(std::vector<int> experts);
+    // Copies those that follow, and waits for all.
+    void finish_prefetch();
 
     // Starts at most one swap in each layer, the most useful first, and in each other layer may admit an expert to the
     // cache. Call it between steps, with no swap under way.
@@ -57,7 +61,10 @@ private:
     void begin_admissions(const Ranking& ranking);
     void settle_admissions();
     void add_copies(int layer, const Places& to, const Places& from);
-    void start_copies();
+    void queue_copies();
+    void start_swap_copies();
+    void add_streamed(std::span<const int> experts, size_t first_slot);
+    [[nodiscard]] Slots stream_slots(std::byte* area, std::span<const int> experts, size_t first_slot) const;
     [[nodiscard]] Slots swap_slot(std::byte* area, int layer, int index) const;
 
     ops::Backend& main_;
@@ -70,7 +77,7 @@ private:
     std::vector<std::function<void()>> fills_;  // run before the copies
     std::vector<Copy> copies_;
     int prefetched_layer_ = 0;
-    std::vector<int> prefetched_;
+    std::vector<int> prefetched_, following_;
     std::vector<Move> swaps_;
     TransitCache cache_;
     std::vector<TransitCache::Admission> admissions_;  // they arrive in the slots after those of the swaps

@@ -34,7 +34,7 @@ Owners::MainMemory::MainMemory(const Workload& workload, const Assignment& assig
     : hot(workload, assignment.hot, false, arena),
       transit(workload, assignment.transit_slots, arena),
       kept(arena.take<int32_t>(size_t(workload.rows) * workload.routes)),
-      fetched(arena.take<int32_t>(ops::max_fetched)),
+      fetched(arena.take<int32_t>(ops::max_fetched + 1)),
       sent(max_owners + 1),
       table(arena.take<uint8_t>(Roster::table_bytes(workload))) {
     for (int32_t*& of_seat : sent) of_seat = arena.take<int32_t>(size_t(workload.rows) * workload.routes);
@@ -178,17 +178,12 @@ void Owners::count_sent(OwnerActivity& activity, Seat& seat, int layer, std::spa
     seat.report.routes += routes;
 }
 
-bool Owners::wants_predictions(int layer) {
-    return !prefill_ && layer + 1 < workload_.prefill_layers &&
-           std::ranges::any_of(roster_.active(), [](Seat* seat) { return seat->owner->wants_predictions(); });
-}
-
-ops::RunExperts Owners::dispatch(ops::Operations& ops, int layer, ops::RunExperts op, const int32_t* predicted) {
+ops::RunExperts Owners::dispatch(ops::Operations& ops, int layer, ops::RunExperts op, const Predictor& predictor) {
     if (prefill_) {
         dispatch_batch(layer, op);
         prefill_->table->point(workload_.layers[layer], op);
     } else {
-        dispatch_in_graph(ops, layer, op, predicted);
+        dispatch_in_graph(ops, layer, op, predictor);
     }
     op.chosen = on_main_.kept;
     return op;

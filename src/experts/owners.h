@@ -3,13 +3,16 @@
 // route's vector is the same bytes whoever computes it, so work can move to another owner at any time.
 //
 // In decode, dispatch and combine are operations in the step's graph, and the engine's thread takes no part; main may
-// fetch a few cold experts on demand. In prefill that thread divides each batch's routes, while the next layer's cold
-// experts cross the link.
+// fetch a few cold experts, on demand or by predicted routes. In prefill that thread divides each batch's routes, while
+// cold experts cross the link.
 #pragma once
 
 #include "experts/expert_fetcher.h"
 
 namespace tandem::experts {
+
+// Runs the operations that guess the next layer's routes, and gives those in main's memory.
+using Predictor = std::function<const int32_t*()>;
 
 class Owners {
 public:
@@ -27,11 +30,9 @@ public:
     // `prefill` takes the rows of each layer, as far as it has any.
     void prefill(std::span<const int> rows, int batch_rows, const std::function<void()>& step);
 
-    // Whether `dispatch` has a use for a guess at the routes of the layer after this one.
-    [[nodiscard]] bool wants_predictions(int layer);
     // Sends the other owners their routes, and gives the operation that main should run. It fills in the matrices of
-    // `op`. `predicted` is a guess at the next layer's routes, or null.
-    ops::RunExperts dispatch(ops::Operations& ops, int layer, ops::RunExperts op, const int32_t* predicted);
+    // `op`. It calls `predictor` at most once, and only in decode for a layer that has a next one.
+    ops::RunExperts dispatch(ops::Operations& ops, int layer, ops::RunExperts op, const Predictor& predictor);
     // Waits for their outputs. Afterwards `op.out` has every route's vector.
     void combine(ops::Operations& ops, int layer, const ops::RunExperts& op);
 
@@ -65,6 +66,8 @@ private:
         int batch_rows;
         int layer = -1;
         const PlaceTable* table = nullptr;
+        std::vector<int> held_back{};  // planned experts that wait for the layer's routes
+        double link_free = 0;          // when the experts under way should have come, in the steady clock's seconds
         std::vector<std::pair<Seat*, std::chrono::milliseconds>>
             busy{};  // the seats that have a batch, and their timeouts
     };
@@ -80,13 +83,16 @@ private:
     // These are in owners_decode.cpp.
     [[nodiscard]] bool try_decode(StepRows rows, const std::function<void()>& step, bool forgives);
     void count_decode(StepRows rows);
-    void dispatch_in_graph(ops::Operations& ops, int layer, ops::RunExperts& op, const int32_t* predicted);
+    void dispatch_in_graph(ops::Operations& ops, int layer, ops::RunExperts& op, const Predictor& predictor);
     void combine_in_graph(ops::Operations& ops, int layer, const ops::RunExperts& op);
 
     // These are in owners_prefill.cpp.
     // `on_main` is null for the experts that main lacks.
     [[nodiscard]] std::vector<int> worth_streaming(int layer, std::span<const std::byte* const> on_main) const;
+    [[nodiscard]] Rates prefill_rates(int layer) const;
     void prefetch(int layer);
+    [[nodiscard]] std::vector<int> worth_following(int layer, int rows);
+    void finish_streaming(int layer);
     void dispatch_batch(int layer, const ops::RunExperts& op);
     void send_batch(int layer, const ops::RunExperts& op, std::span<const int32_t> routes);
     void combine_batch(ops::Operations& ops, int layer, const ops::RunExperts& op);
@@ -107,6 +113,7 @@ private:
     Rates rates_;
     double unpinned_link_ = 0;  // in place of `rates_.link`, for the layers that are not pinned
     std::optional<Prefill> prefill_;
+    int prefetched_for_ = -1;  // the layer of a decode step for which the last dispatch prefetched
     std::vector<int32_t> chosen_, sent_;
     OwnerActivity in_decode_, in_prefill_;
     double main_waiting_ = 0;  // seconds of the current step

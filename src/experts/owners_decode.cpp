@@ -163,6 +163,10 @@ void Owners::count_decode(StepRows rows) {
         // Every cold route is either sent or fetched.
         const std::span<const std::byte* const> hot = on_main_.hot.table(layer).present();
         for (const int32_t expert : chosen) in_decode_.borrowed_routes += uint64_t(hot[expert] == nullptr);
+        if (const int32_t expert = seats.front()->channel().messages[layer].prefetched; expert != ops::no_expert) {
+            ++in_decode_.prefetched_experts;
+            in_decode_.prefetch_hits += uint64_t(std::ranges::count(chosen, expert) > 0);
+        }
         double longest = 0;
         for (Seat* seat : seats) {
             const std::span sent(seat->channel().messages[layer].sent, chosen.size());
@@ -181,15 +185,20 @@ void Owners::count_decode(StepRows rows) {
 }
 
 // Each owner's dispatch divides the routes alike, and posts that owner's part.
-void Owners::dispatch_in_graph(ops::Operations& ops, int layer, ops::RunExperts& op, const int32_t* predicted) {
+void Owners::dispatch_in_graph(ops::Operations& ops, int layer, ops::RunExperts& op, const Predictor& predictor) {
     on_main_.hot.table(layer).point(workload_.layers[layer], op);
     ops::RouteDivision division{op.rows * op.used, op.chosen, op.gate.places, quota(op.rows), on_main_.kept, nullptr};
     if (roster_.seats().size() > 1) division.owners = roster_.table_on_main(layer);
     const bool fetches = fetcher_ && !source_->lost;
+    const bool prefetched = std::exchange(prefetched_for_, -1) == layer;
     if (fetches) {
         division.fetches_from = source_->index;
-        fetcher_->plan(layer, op.rows, rates_, division);
+        fetcher_->plan(layer, op.rows, rates_, prefetched, division);
     }
+    const bool has_next = layer + 1 < workload_.prefill_layers;
+    const int32_t* predicted = nullptr;
+    if (has_next && std::ranges::any_of(roster_.active(), [](Seat* seat) { return seat->owner->wants_predictions(); }))
+        predicted = predictor();
     for (const Seat* seat : roster_.active()) {
         ops::Dispatch exchange{division, {}, &seat->channel().messages[layer]};
         exchange.division.owner = seat->index;
@@ -202,7 +211,14 @@ void Owners::dispatch_in_graph(ops::Operations& ops, int layer, ops::RunExperts&
                        });
         ops.run(exchange);
     }
-    if (fetches) fetcher_->fetch(ops, layer, division, op);
+    if (!fetches) return;
+    const bool prefetches = has_next && roster_.seats().size() == 1 && fetcher_->prefetches(layer + 1, op.rows, rates_);
+    // Unless an owner needed it, the prediction comes after the dispatch, so that the CPU does not wait for it.
+    if (prefetches && predicted == nullptr) predicted = predictor();
+    fetcher_->fetch(ops, layer, division, op);
+    if (!prefetches) return;
+    fetcher_->prefetch(ops, layer + 1, op.rows, predicted);
+    prefetched_for_ = layer + 1;
 }
 
 void Owners::combine_in_graph(ops::Operations& ops, int layer, const ops::RunExperts& op) {

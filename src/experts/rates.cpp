@@ -6,12 +6,6 @@
 namespace tandem::experts {
 namespace {
 
-// The latency of a dispatch and a combine with 16 KiB each way and no work between, measured over PCIe 5.
-constexpr double exchange_seconds = 10e-6;
-
-// Fetching must save this share of a layer's time, because a smaller gain is within the error of the rates.
-constexpr double min_gain = 0.05;
-
 // An owner may run this many times slower than it was measured, and a disk at so many bytes a second, without stalling.
 constexpr double slowdown = 20, slowest_disk = 50e6;
 
@@ -24,12 +18,6 @@ std::vector<int32_t> experts_in(const PlaceTable& table) {
     for (size_t expert = 0; expert < table.present().size(); ++expert)
         if (table.present()[expert] != nullptr) held.push_back(int32_t(expert));
     return held;
-}
-
-// The planner's split, unless rounding to a whole unit has made it slower than none.
-Split if_faster(int width, int alignment, Load main, Load peer) {
-    const Split split = balanced_split(width, alignment, main, peer), none = explicit_split(width, alignment, 0);
-    return finish_time(split, main, peer) < finish_time(none, main, peer) ? split : none;
 }
 
 // Times an owner's experts on rows of zeros.
@@ -125,59 +113,6 @@ int main_quota(const Workload& workload, const Rates& rates, int rows) {
     const double together =
         std::max(shared + seconds(rates.main, split.main), exchange_seconds + seconds(rates.peer, split.peer));
     return together < shared + seconds(rates.main, routes) ? split.main : routes;
-}
-
-std::optional<ops::FetchQuota> plan_fetches(const Workload& workload, int layer, const Rates& rates, int rows, int cold,
-                                            int slots) {
-    if (rates.fetching.main <= 0) return std::nullopt;
-    const int routes = rows * workload.routes;
-    const auto bytes = double(workload.layers[layer].expert_bytes());
-    const auto seconds = [&](int lacking, int fetched) {
-        const double on_main = (routes - lacking + fetched) * rates.main.read + fetched * rates.fetching.main;
-        const double on_peer = (lacking - fetched) * (fetched > 0 ? rates.fetching.peer : rates.peer.read);
-        return std::max(rates.main.seconds(1, rows, workload.shared_bytes) + on_main * bytes,
-                        fetched < lacking ? exchange_seconds + on_peer * bytes : 0);
-    };
-    ops::FetchQuota quota;
-    for (int lacking = 1; lacking <= routes; ++lacking) {
-        double best = (1 - min_gain) * seconds(lacking, 0);
-        for (int fetched = 1; fetched <= std::min(lacking, slots); ++fetched) {
-            if (seconds(lacking, fetched) >= best) continue;
-            best = seconds(lacking, fetched);
-            quota.by_lacking[lacking] = uint8_t(fetched);
-        }
-    }
-    // Cold experts get at most their share of the routes.
-    const int often_lacking = std::min(divide_up(routes * cold, workload.layers[layer].experts()) + 1, routes);
-    if (cold == 0 || std::ranges::max(std::span(quota.by_lacking, often_lacking + 1)) == 0) return std::nullopt;
-    return quota;
-}
-
-std::vector<int> experts_to_stream(const Workload& workload, int layer, const Rates& rates, int rows, int batches,
-                                   std::span<const double> shares, std::vector<int> cold) {
-    if (rates.link <= 0) return {};
-    std::sort(cold.begin(), cold.end(),
-              [&](int a, int b) { return std::pair(shares[b], a) < std::pair(shares[a], b); });
-
-    // The link works all through a layer, the peer only once main has the routes. So the peer starts that much later.
-    const uint64_t bytes = workload.layers[layer].expert_bytes();
-    const double main_seconds = rates.main.multiply * double(bytes) * rows * (workload.dense_work + workload.routes);
-    const auto peer_seconds = [&](int expert) {
-        const double routes = shares[expert] * rows * workload.routes;
-        return rates.peer.seconds(batches * -std::expm1(-routes / batches), routes, bytes);
-    };
-    // The peer gets the least used experts, so its rate depends on how many it gets. A few rounds settle both.
-    auto left = int(cold.size());
-    for (int round = 0; round < 4 && left > 0; ++round) {
-        double seconds = 0;
-        for (const int expert : std::span(cold).last(left)) seconds += peer_seconds(expert);
-        const double rate = left / seconds;
-        const int next =
-            if_faster(int(cold.size()), 1, {1 / (rates.link * double(bytes))}, {rate, main_seconds * rate}).peer;
-        left = round == 0 || next == 0 ? next : (left + next) / 2;
-    }
-    cold.resize(cold.size() - left);
-    return cold;
 }
 
 Split shared_expert_split(const Workload& workload, const Rates& rates, double hot_share) {

@@ -7,9 +7,11 @@
 
 #include "experts/expert_store.h"
 #include "experts/stage_planner.h"
-#include "ops/exchange/operations.h"
 
 namespace tandem::experts {
+
+// The latency of a dispatch and a combine with 16 KiB each way and no work between, measured over PCIe 5.
+constexpr double exchange_seconds = 10e-6;
 
 // Costs in seconds for each byte of an expert's weights.
 struct OwnerRates {
@@ -53,16 +55,6 @@ double measure_reading(ops::Backend& backend, const Workload& workload, const Ex
 
 // How many of a layer's routes main should keep, if the peer could take any of them.
 int main_quota(const Workload& workload, const Rates& rates, int rows);
-
-// The fetch quota, of at most `slots` experts, that finishes a layer of a decode step soonest. Gives nothing if the
-// `cold` experts are so few that most steps would launch the fetch kernel for nothing.
-std::optional<ops::FetchQuota> plan_fetches(const Workload& workload, int layer, const Rates& rates, int rows, int cold,
-                                            int slots);
-
-// The cold experts that should cross the link for `batches` batches of `rows` in all, the most used first. The peer
-// computes the rest. `shares` is each expert's chance of a route.
-std::vector<int> experts_to_stream(const Workload& workload, int layer, const Rates& rates, int rows, int batches,
-                                   std::span<const double> shares, std::vector<int> cold);
 
 // What the peer should take of the shared expert's width in decode, when main has `hot_share` of the routes.
 // A model without a shared expert gets an empty split.

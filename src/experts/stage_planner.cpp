@@ -27,6 +27,11 @@ Split balanced_split(int width, int alignment, Load main, Load peer) {
     return explicit_split(width, alignment, std::clamp(share, 0.0, double(width)) / width);
 }
 
+Split if_faster(int width, int alignment, Load main, Load peer) {
+    const Split split = balanced_split(width, alignment, main, peer), none = explicit_split(width, alignment, 0);
+    return finish_time(split, main, peer) < finish_time(none, main, peer) ? split : none;
+}
+
 double finish_time(const Split& split, Load main, Load peer) {
     return std::max((main.queued + split.main) / main.rate, (peer.queued + split.peer) / peer.rate);
 }

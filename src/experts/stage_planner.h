@@ -26,6 +26,9 @@ struct Load {
 // The split at which both owners finish together, rounded as above. That is not always the faster neighbour.
 Split balanced_split(int width, int alignment, Load main, Load peer);
 
+// The balanced split, unless rounding to a whole unit has made it slower than leaving everything on main.
+Split if_faster(int width, int alignment, Load main, Load peer);
+
 // The time at which the slower owner finishes.
 double finish_time(const Split& split, Load main, Load peer);
 

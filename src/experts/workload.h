@@ -36,8 +36,9 @@ struct Workload {
     // Main's other work in a layer. A model without a shared expert has 0 for its size.
     uint64_t shared_bytes = 0;
     int shared_width = 0;
-    double dense_work = 0;  // a row's other arithmetic, counted in routes
-    int later_routes = 0;   // routed experts that a row uses in the later layers, if that is fewer
+    double dense_work = 0;     // a row's other arithmetic, counted in routes
+    int later_routes = 0;      // routed experts that a row uses in the later layers, if that is fewer
+    uint64_t dense_bytes = 0;  // all of a layer's other matrices, the shared expert's too
 
     [[nodiscard]] int width() const { return int(layers[0].parts[0]->dims[0]); }
     [[nodiscard]] int routes_in(int layer) const {

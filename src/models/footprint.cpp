@@ -71,8 +71,10 @@ experts::Workload workload_of(const Architecture& model, const Capacity& capacit
     workload.shared_width = model.shared_expert().width;
     const double route_weights = 3.0 * model.dimensions().width * model.dimensions().expert_width;
     for (const WeightSpec& spec : model.weights())
-        if (spec.layer == model.layers() - 1 && spec.use == ops::Use::Product)
+        if (spec.layer == model.layers() - 1 && spec.use == ops::Use::Product) {
             workload.dense_work += double(weights_of_matrix(*spec.tensor)) / route_weights;
+            workload.dense_bytes += spec.tensor->bytes;
+        }
     return workload;
 }
 

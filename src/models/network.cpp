@@ -55,8 +55,8 @@ const int32_t* Batch::predict(const ops::Activations& input, const ops::Matrix& 
     return route.chosen;
 }
 
-ops::RunExperts Batch::dispatch(int layer, const ops::RunExperts& routed, const int32_t* predicted) const {
-    return owners != nullptr ? owners->dispatch(ops, layer, routed, predicted) : routed;
+ops::RunExperts Batch::dispatch(int layer, const ops::RunExperts& routed, const experts::Predictor& predictor) const {
+    return owners != nullptr ? owners->dispatch(ops, layer, routed, predictor) : routed;
 }
 
 void Batch::combine(int layer, const ops::RunExperts& routed) const {

@@ -84,13 +84,12 @@ struct Batch {
     // The same as `multiply`, but never with approximate arithmetic.
     void multiply_exactly(const ops::Activations& input, std::initializer_list<ops::Product> products) const;
 
-    // Whether an owner reads experts from disk, and so has a use for a guess at the routes of the layer after this one.
-    [[nodiscard]] bool predicts(int layer) const { return owners != nullptr && owners->wants_predictions(layer); }
-    // Makes that guess, by giving this layer's input to the next layer's router. It replaces the buffers of `route`.
+    // Guesses the next layer's routes, by giving this layer's input to its router. It replaces the buffers of `route`.
     [[nodiscard]] const int32_t* predict(const ops::Activations& input, const ops::Matrix& router, ops::Route route,
                                          const StepBuffers& step) const;
     // Sends a layer's cold routes to their owners, and returns the part that is left for the main device.
-    [[nodiscard]] ops::RunExperts dispatch(int layer, const ops::RunExperts& routed, const int32_t* predicted) const;
+    [[nodiscard]] ops::RunExperts dispatch(int layer, const ops::RunExperts& routed,
+                                           const experts::Predictor& predictor) const;
     // Takes what `dispatch` returned. Afterwards its output has every route.
     void combine(int layer, const ops::RunExperts& routed) const;
 };

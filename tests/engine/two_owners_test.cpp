@@ -126,6 +126,26 @@ TEST_P(TwoOwners, WhileMainFetchesColdExperts) {
     }
 }
 
+TEST_P(TwoOwners, WhileMainOnlyPrefetchesPredictedExperts) {
+    uint64_t misses = 0;
+    for (const models::SyntheticOptions& model : {many_experts, many_granite_experts}) {
+        const Outcome want = alone(model, capacity).decoded(tokens);
+        // Two transit slots leave one for fetching, which the prefetch takes.
+        Split split = split_of(first_of_each_layer(12), false, Holds::Cold, 2);
+        split.fetch_quota.emplace();
+        Rig rig = together(model, capacity, split);
+        EXPECT_TRUE(rig.identical(rig.decoded(tokens), want));
+        const OwnerActivity decode = rig.owners().decode_activity();
+        EXPECT_LE(decode.prefetched_experts, tokens.size() * (layer_count - 1));
+        EXPECT_GE(decode.borrowed_routes, decode.prefetch_hits);
+        EXPECT_EQ(decode.prefetch_hits > 0, streams());
+        misses += decode.prefetched_experts - decode.prefetch_hits;
+        EXPECT_TRUE(rig.identical(in_every_way(rig, tokens, row_stride), want));
+    }
+    // Only Granite can miss, because V4's first layers route by token id.
+    EXPECT_EQ(misses > 0, streams());
+}
+
 TEST_P(TwoOwners, IdleTransitSlotsCacheColdExperts) {
     const Outcome want = alone(many_experts, capacity).decoded(tokens);
     // With no hot experts nothing can be swapped, so whatever main computes in decode comes from the cache.

@@ -7,8 +7,8 @@
 #include <random>
 #include "device/cpu/pages.h"
 
+#include "experts/link_planner.h"
 #include "experts/ranking.h"
-#include "experts/rates.h"
 #include "support/files.h"
 
 namespace tandem::experts {
@@ -85,7 +85,7 @@ protected:
     }
 
     const gguf::Tensor part{"", gguf::TensorType::Q2_K, {4096, 2048, 256}, uint64_t{2359296} * 256, nullptr, {}};
-    const Workload workload{{{{&part, &part, &part}, 10}}, nullptr, 1, 4096, 6, 26738688, 2048, 6};
+    const Workload workload{{{{&part, &part, &part}, 10}}, nullptr, 1, 4096, 6, 26738688, 2048, 6, 0, 170'000'000};
     const Rates with_cpu{{1 / 2e12, 1 / 3e13}, {1 / 6e10, 1 / 4e11}, 1 / 4.8e10};
     const Rates alike{with_cpu.main, with_cpu.main, 0};
     std::vector<double> shares = std::vector<double>(256, 1.0 / 256);
@@ -135,6 +135,42 @@ TEST_F(CostModel, MainFetchesWhatTheLinkCarriesSoonerThanThePeerReadsIt) {
     // No link, a slow one, and one that takes its bytes from the peer's.
     for (const FetchRates useless : {FetchRates{}, {1 / 6e9, 1 / 6e10}, {1 / 2.4e10, 1 / 3.6e10}})
         EXPECT_THAT(fetches(useless, 1), testing::IsEmpty());
+}
+
+TEST_F(CostModel, APredictedExpertIsPrefetchedOnlyOverALinkThatHasTimeAndBandwidthOfItsOwn) {
+    const auto prefetches = [&](FetchRates together, int cold = 192) {
+        Rates rates = with_cpu;
+        rates.fetching = together;
+        return is_worth_prefetching(workload, 0, rates, 1, cold);
+    };
+    EXPECT_TRUE(prefetches({1 / 4e10, 1 / 5.5e10}));
+    EXPECT_TRUE(prefetches({1 / 2.4e10, 1 / 5.5e10}));
+    EXPECT_FALSE(prefetches({1 / 4e10, 1 / 5.5e10}, 4));
+    // No link, one that outlasts a layer, and one that takes its bytes from the peer's.
+    for (const FetchRates useless : {FetchRates{}, {1 / 1.2e10, 1 / 6e10}, {1 / 2.4e10, 1 / 3.6e10}})
+        EXPECT_FALSE(prefetches(useless)) << 1 / useless.main;
+}
+
+TEST_F(CostModel, AShortPromptStreamsLittleBeforeItsRoutesAreKnown) {
+    EXPECT_GE(streamed_before_routes(workload, 0, with_cpu, 1), 1);
+    EXPECT_LT(size_t(streamed_before_routes(workload, 0, with_cpu, 256)), streamed(with_cpu, 256) / 3);
+    EXPECT_GT(streamed_before_routes(workload, 0, with_cpu, 4096), 128);
+}
+
+TEST_F(CostModel, TheExpertsWithTheMostRoutesFollowUntilLinkAndPeerEndTogether) {
+    std::vector<int> routes_to(256);
+    std::fill_n(routes_to.begin() + 100, 90, 1);
+    routes_to[7] = 5;
+    routes_to[250] = 9;
+    const auto follow = [&](double queued) { return experts_to_follow(workload, 0, with_cpu, 16, routes_to, queued); };
+    const std::vector<int> experts = follow(0);
+    // The link carries 48 experts while the peer reads 60.
+    EXPECT_NEAR(double(experts.size()), 92.0 * 48 / 108, 2);
+    EXPECT_EQ(experts.at(0), 250);
+    EXPECT_EQ(experts.at(1), 7);
+    for (const int expert : experts) EXPECT_GT(routes_to[expert], 0);
+    EXPECT_LT(follow(5e-3).size(), experts.size() - 15);
+    EXPECT_THAT(follow(1), testing::IsEmpty());
 }
 
 TEST(MappedPages, TensorsThatShareAPageAreOneRun) {

@@ -23,12 +23,18 @@ struct OwnerActivity {
     uint64_t peer_bytes = 0;              // the expert weights that the other owners read
     double seconds = 0;                   // the wall time of the steps
     double main_busy = 0, peer_busy = 0;  // the seconds in which each owner was not waiting for the other
+    // The cold experts that decode prefetched by predicted routes, and those of them that a route then named. Such
+    // routes count as borrowed.
+    uint64_t prefetched_experts = 0, prefetch_hits = 0;
 
     [[nodiscard]] double main_route_share() const { return routes > 0 ? double(main_routes) / double(routes) : 1; }
     [[nodiscard]] double borrowed_route_share() const {
         return routes > 0 ? double(borrowed_routes) / double(routes) : 0;
     }
     [[nodiscard]] double hot_route_share() const { return main_route_share() - borrowed_route_share(); }
+    [[nodiscard]] double prefetch_hit_share() const {
+        return prefetched_experts > 0 ? double(prefetch_hits) / double(prefetched_experts) : 0;
+    }
     [[nodiscard]] OwnerActivity since(const OwnerActivity& earlier) const {
         return {.routes = routes - earlier.routes,
                 .main_routes = main_routes - earlier.main_routes,
@@ -36,7 +42,9 @@ struct OwnerActivity {
                 .peer_bytes = peer_bytes - earlier.peer_bytes,
                 .seconds = seconds - earlier.seconds,
                 .main_busy = main_busy - earlier.main_busy,
-                .peer_busy = peer_busy - earlier.peer_busy};
+                .peer_busy = peer_busy - earlier.peer_busy,
+                .prefetched_experts = prefetched_experts - earlier.prefetched_experts,
+                .prefetch_hits = prefetch_hits - earlier.prefetch_hits};
     }
 };
 

@@ -79,14 +79,13 @@ SublayerOutput Backbone::mixture_of_experts(const Batch& batch, int layer, Depen
                      config_.version == Version::V4 ? 0x1p-14F : 1e-20F};
     };
     ops.run(route_of(layer));
-    const int32_t* predicted =
-        batch.predicts(layer)
-            ? batch.predict(work_.ffn_input, w_[tensors_.layers[layer + 1].router], route_of(layer + 1), step_)
-            : nullptr;
+    const auto predictor = [&] {
+        return batch.predict(work_.ffn_input, w_[tensors_.layers[layer + 1].router], route_of(layer + 1), step_);
+    };
     RunExperts routed = batch.dispatch(layer,
                                        {rows, work_.ffn_input, chosen, used, w_[t.experts.gate], w_[t.experts.up],
                                         w_[t.experts.down], of_layer.expert_clamp, work_.route_outputs},
-                                       predicted);
+                                       predictor);
     routed.after = ops.now();
     batch.multiply(work_.ffn_input, {{w_[t.shared.gate], work_.shared_gate}, {w_[t.shared.up], work_.shared_up}},
                    input_ready);

@@ -84,13 +84,13 @@ ops::SublayerOutput Forward::mixture_of_experts(const Batch& batch, int layer) c
     const ops::Route route{batch.rows, router_logits_, config_.experts,       used,           nullptr, nullptr, 1, true,
                            chosen,     route_weights_, ops::Scoring::Softmax, batch.live_rows};
     batch.ops.run(route);
-    const int32_t* predicted = batch.predicts(layer)
-                                   ? batch.predict(ffn_input_, w_[tensors_.layers[layer + 1].router], route, step_)
-                                   : nullptr;
+    const auto predictor = [&] {
+        return batch.predict(ffn_input_, w_[tensors_.layers[layer + 1].router], route, step_);
+    };
     const ops::RunExperts routed = batch.dispatch(layer,
                                                   {batch.rows.count, ffn_input_, chosen, used, w_[t.experts.gate],
                                                    w_[t.experts.up], w_[t.experts.down], no_clamp, route_outputs_},
-                                                  predicted);
+                                                  predictor);
     batch.ops.run(routed);
     batch.combine(layer, routed);
     return {nullptr, route_outputs_, route_weights_, used};
